@@ -1,0 +1,27 @@
+#!/bin/sh
+# Builds mote if a source file is newer than it, then runs it in the caller's directory.
+set -eu
+root=$(dirname -- "$(readlink -f -- "$0")")
+
+lacks() {
+  echo "mote: can't build without $1; install $2" >&2
+  exit 2
+}
+
+build() (
+  export PATH # the compiler needs it, even from an empty environment
+  unset MAKEFLAGS MAKELEVEL OPENROUTER_API_KEY OPENAI_API_KEY
+  compiler=${CC:-cc}
+  command -v make >/dev/null || lacks make "the package make"
+  command -v "${compiler%% *}" >/dev/null ||
+    lacks "a C compiler" "build-essential (Debian, Ubuntu), gcc (Fedora) or build-base (Alpine)"
+  # shellcheck disable=SC2086 # these hold several words
+  echo '#include <openssl/ssl.h>' | $compiler ${CPPFLAGS:-} ${CFLAGS:-} -E - >/dev/null 2>&1 ||
+    lacks "OpenSSL's headers" "libssl-dev (Debian, Ubuntu), openssl-devel (Fedora) or openssl-dev (Alpine)"
+  make -s -C "$root" mote </dev/null >&2
+)
+
+if [ ! -x "$root/mote" ] || [ -n "$(find "$root"/*.[ch] -newer "$root/mote")" ]; then
+  build
+fi
+exec "$root/mote" "$@"
