@@ -53,8 +53,8 @@ build/%.o: %.c mote.h | build
 build/mote-checked: $(CHECKED) build/main.o
 	$(CC) $(SANITIZE) -o $@ $^ $(LIBS)
 
-build/probe: tests/probe.c $(CHECKED)
-	$(CC) $(BASE_FLAGS) $(SANITIZE) -o $@ $^ $(LIBS)
+build/probe: tests/probe.c tests/parsers.h $(CHECKED)
+	$(CC) $(BASE_FLAGS) $(SANITIZE) -o $@ $< $(CHECKED) $(LIBS)
 
 build/faults.so: tests/faults.c | build
 	$(CC) $(BASE_FLAGS) -shared -fPIC -o $@ $< -ldl
@@ -70,7 +70,7 @@ demo: mote
 FUZZ_SECONDS ?= 300
 FUZZERS = fuzz-json fuzz-http fuzz-stream fuzz-frontmatter fuzz-shell
 
-build/fuzz: tests/fuzz.c $(LIBRARY) mote.h | build
+build/fuzz: tests/fuzz.c tests/parsers.h $(LIBRARY) mote.h | build
 	clang $(BASE_FLAGS) $(SANITIZE) -fsanitize=fuzzer -o $@ tests/fuzz.c $(LIBRARY) $(LIBS)
 
 fuzz: $(FUZZERS)

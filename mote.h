@@ -19,8 +19,8 @@
 // come in the opposite order.
 //
 // A Buf or an Arena owns memory; every other pointer borrows. All zeroes is an empty Buf, Arena,
-// List or Error. A function that can fail returns false and fills its Error,
-// which may be NULL if the cause is of no interest.
+// List or Error. A function that can fail returns false and fills its Error.
+// json_parse() and the file readers take NULL for it, where the cause is of no interest.
 #ifndef MOTE_H
 #define MOTE_H
 

@@ -1,0 +1,11 @@
+#!/bin/sh
+# Runs every test, or those whose names hold one of the given words, under ASan and UBSan.
+# With --live, it runs the tests that need a real model instead; see examples/local-model.sh.
+set -eu
+cd -- "$(dirname -- "$0")"
+make -s -j4 test-programs
+if [ "${1:-}" = --live ]; then
+  LOCAL_CONTEXT=4096 exec examples/local-model.sh python3 tests/run.py "$@"
+fi
+make -s static || echo "test.sh: no static build, so its tests are skipped" >&2
+exec python3 tests/run.py "$@"

@@ -1,0 +1,66 @@
+"""Each field of a Tool has a consumer: change the field, and the executor acts differently."""
+
+import json
+
+from harness import BYPASS, PROBE, Case
+
+READ = {"file_path": "a"}
+WRITE = {"file_path": "b", "content": "x"}
+
+
+class Metadata(Case):
+    def call(self, tool, arguments, change, *flags):
+        self.write("a", "text")
+        out = self.mote("call", tool, json.dumps(arguments), change, *flags, program=[PROBE])
+        self.trace, schemas, result = map(json.loads, out.splitlines())
+        self.offered = [schema["function"] for schema in schemas]
+        return result
+
+    def test_name_and_description(self):
+        self.assertIn("unknown tool", self.call("Read", READ, "name=View"))
+        self.assertEqual(self.offered[0]["name"], "View")
+        self.assertEqual(self.call("Read", READ, "description=New."), "text")
+        self.assertEqual(self.offered[0]["description"], "New.")
+
+    def test_params_feed_both_schema_and_validation(self):
+        self.assertIn("offset is missing", self.call("Read", READ, "required=1"))
+        self.assertEqual(self.offered[0]["parameters"]["required"], ["file_path", "offset"])
+
+    def test_category(self):
+        rule = "--disallowedTools=Edit(a)"
+        self.assertEqual(self.call("Read", READ, "nothing=", rule), "text")
+        self.assertIn("deny rule Edit(a)", self.call("Read", READ, "category=1", rule))
+
+    def test_risk(self):
+        outside = {"file_path": "../b", "content": "x"}
+        self.assertIn("outside the workspace", self.call("Write", outside, "nothing="))
+        self.assertIn("Wrote", self.call("Write", outside, "risk=0"))
+        self.assertIn("can't be confined", self.call("Write", WRITE, "risk=2"))
+
+    def test_requires_approval(self):
+        mode = "--permission-mode=default"
+        self.assertIn("permission denied", self.call("Write", WRITE, "nothing=", mode))
+        self.assertIn("Wrote", self.call("Write", WRITE, "requires_approval=0", mode))
+        self.assertIn("permission denied", self.call("Read", READ, "requires_approval=1", mode))
+
+    def test_side_effect(self):
+        mode = "--permission-mode=plan"
+        self.assertEqual((self.call("Read", READ, "nothing=", mode), len(self.offered)), ("text", 1))
+        self.assertIn("plan mode", self.call("Read", READ, "side_effect=1", mode))
+        self.assertEqual(self.offered, [])
+
+    def test_idempotent(self):
+        for value, attempts in [(1, 3), (0, 1)]:
+            self.assertIn("Input/output error", self.call("Read", READ, f"idempotent={value}"))
+            self.assertEqual(self.trace["attempts"], attempts)
+
+    def test_timeout(self):
+        command = {"command": "sleep 0.3; echo woke"}
+        self.assertEqual(self.call("Bash", command, "nothing=", BYPASS), "woke\n")
+        self.assertIn("timed out", self.call("Bash", {"command": "sleep 60"}, "timeout_ms=50", BYPASS))
+        self.write("long", "\n" * 5_000_000)
+        self.assertIn("timed out", self.call("Read", {"file_path": "long", "offset": 4_999_999}, "timeout_ms=1"))
+
+    def test_version(self):
+        self.call("Read", READ, "version=7.1")
+        self.assertEqual(self.trace["version"], "7.1")
