@@ -4,57 +4,47 @@
 // starts a job (the user's message, with any /skill in it), and forks.
 #include "mote.h"
 
-#include <fcntl.h>
-
 static const char base_prompt[] =
     "You are mote, a coding agent in a terminal. Do the user's task with your tools, check your "
     "work, then answer briefly. If an answer format is requested, follow it exactly.";
 
-// ---- Conversations ----
-
 // A fork gets no skills, and is not saved.
 static void open_conversation(Agent *agent, Conversation *conversation, bool is_fork) {
   const Config *config = agent->config;
-  *conversation =
-      (Conversation){.bench.skills = is_fork ? NULL : &agent->skills,
-                     .history = {.model = config->endpoint.model,
-                                 .cwd = config->policy.places.cwd,
-                                 .folder = config->state_folder,
-                                 .keys = &config->keys,
-                                 .saves = !is_fork && !config->no_saving && config->state_folder}};
-  Buf prompt = {0};
+  History *history = &conversation->history;
+  history_open(history, config, !is_fork && !config->no_saving && config->state_folder);
+  conversation->bench = (Workbench){is_fork ? NULL : &agent->skills, .arena = &history->arena};
+  Buf *prompt = arena_buf(&history->turn);
   if (config->system_prompt)
-    buf_puts(&prompt, config->system_prompt);
+    buf_puts(prompt, config->system_prompt);
   else
-    buf_printf(&prompt, "%s\nWorking directory: %s", base_prompt, config->policy.places.cwd);
+    buf_printf(prompt, "%s\nWorking directory: %s", base_prompt, config->policy.places.cwd);
   if (config->policy.mode == MODE_PLAN)
-    buf_puts(&prompt, "\nThis is plan mode: look and advise, but change nothing.");
-  buf_puts(&prompt, buf_str(&agent->instructions));
-  if (executor_offer(&agent->executor, &conversation->bench, &conversation->tools))
-    skills_catalog(&agent->skills, &prompt);
+    buf_puts(prompt, "\nThis is plan mode: look and advise, but change nothing.");
+  buf_puts(prompt, buf_str(agent->instructions));
+  if (executor_offer(&agent->executor, &conversation->bench, history->tools))
+    skills_catalog(&agent->skills, prompt);
   if (config->append_system_prompt)
-    buf_printf(&prompt, "\n\n%s", config->append_system_prompt);
-  history_begin(&conversation->history, prompt.data);
-  buf_free(&prompt);
-}
-
-static void close_conversation(Conversation *conversation) {
-  history_close(&conversation->history);
-  arena_free(&conversation->bench.arena);
-  buf_free(&conversation->tools);
+    buf_printf(prompt, "\n\n%s", config->append_system_prompt);
+  history_add(history, ROLE_SYSTEM, prompt->data, prompt->len, false);
 }
 
 // ---- The loop ----
 
-static bool converse(Agent *agent, Conversation *conversation, Buf *answer, Error *err);
+static bool converse(Agent *agent, Conversation *conversation, Error *err);
 
-// Runs `text`, a skill's body, in a conversation of its own, and replaces it by the answer.
+// Runs `text`, a skill's body, in a conversation of its own, and replaces it by the outcome.
 static bool run_fork(Agent *agent, Buf *text, Error *err) {
   Conversation fork;
   open_conversation(agent, &fork, true);
-  history_add_user(&fork.history, text);
-  bool ok = converse(agent, &fork, text, err);
-  close_conversation(&fork);
+  history_add(&fork.history, ROLE_USER, text->data, text->len, false);
+  bool ok = converse(agent, &fork, err);
+  buf_cut(text, 0);
+  if (ok)
+    buf_move(text, fork.history.reply.text);
+  else
+    buf_printf(text, "Error: the skill did not finish: %s", err->message.data);
+  history_close(&fork.history);
   return ok;
 }
 
@@ -62,28 +52,26 @@ static bool run_call(Agent *agent, Conversation *conversation, const Call *call,
   if (caught_signal)
     return fail_interrupted(err);
   Result result = {0};
+  Buf *text = &result.output.text;
   bool ok = executor_run(&agent->executor, &conversation->bench, call, &result, err);
   if (result.skill)
-    skill_grant_tools(&agent->skills, result.skill, &agent->config->policy);
+    skill_grant_tools(result.skill, &agent->config->policy);
   if (result.skill && result.skill->forks) {
     result.skill = NULL;
-    ok = run_fork(agent, &result.text, err);
-    if (!ok) {
-      buf_cut(&result.text, 0);
-      buf_printf(&result.text, "Error: the skill did not finish: %s", err->message.data);
-    }
+    ok = run_fork(agent, text, err);
     executor_trim(&agent->executor, &result);
   }
-  history_add_result(&conversation->history, &result.text, result.skill != NULL);
-  buf_free(&result.text);
+  if (!text->len) // which some providers refuse
+    buf_puts(text, "[No output.]");
+  history_add(&conversation->history, ROLE_TOOL, text->data, text->len, result.skill != NULL);
+  buf_free(text);
   return ok;
 }
 
 static bool within_limits(const Agent *agent, Error *err) {
   const Config *config = agent->config;
   if (agent->turns >= config->max_turns)
-    return fail(err, ERR_MAX_TURNS,
-                "no answer after %ld turns; raise --max-turns, or go on with -c", agent->turns);
+    return fail(err, ERR_MAX_TURNS, "no answer after %ld turns; raise --max-turns", agent->turns);
   if (config->max_budget > 0 && agent->chat.usage.cost >= config->max_budget)
     return fail(err, ERR_MAX_BUDGET, "the budget is spent, at $%.4f; raise --max-budget-usd",
                 agent->chat.usage.cost);
@@ -91,34 +79,28 @@ static bool within_limits(const Agent *agent, Error *err) {
 }
 
 // Gets one turn from the model, and adds it to the history.
-static bool take_turn(Agent *agent, Conversation *conversation, Buf *text, Error *err) {
-  Reply reply = {0};
-  if (!chat_ask(&agent->chat, &conversation->history, &conversation->tools, &reply, err))
+static bool take_turn(Agent *agent, History *history, Error *err) {
+  const Reply *reply = &history->reply;
+  if (!chat_ask(&agent->chat, history, err))
     return false;
   agent->turns++;
-  if (agent->config->max_budget > 0 && !reply.usage.has_cost && !agent->warned_of_cost) {
+  if (agent->config->max_budget > 0 && !reply->usage.has_cost && !agent->warned_of_cost) {
     warning("the provider reports no cost, so --max-budget-usd can't stop this run");
     agent->warned_of_cost = true;
   }
-  if (reply.call_count || !is_blank(buf_str(&reply.text)))
-    history_add_reply(&conversation->history, &reply);
-  buf_move(text, &reply.text);
-  Ending ending = reply.ending;
-  reply_free(&reply);
-  if (ending == ENDED_AT_CAP)
-    return fail(err, ERR_FAILED, "the answer was cut off by the token cap; raise --max-tokens");
-  if (ending == ENDED_BY_FILTER)
-    return fail(err, ERR_FAILED,
-                "the provider's content filter cut the answer off; reword the task");
-  return true;
+  if (reply->call_count || !is_blank(buf_str(reply->text)))
+    history_add_reply(history);
+  return !reply->cut_off_by ||
+         fail(err, ERR_FAILED, "the answer was cut off by %s", reply->cut_off_by);
 }
 
-static bool converse(Agent *agent, Conversation *conversation, Buf *answer, Error *err) {
-  while (within_limits(agent, err) && take_turn(agent, conversation, answer, err)) {
-    const Call *call = history_next_call(&conversation->history);
-    if (!call)
+// On success the answer is the text of the last reply.
+static bool converse(Agent *agent, Conversation *conversation, Error *err) {
+  History *history = &conversation->history;
+  while (within_limits(agent, err) && take_turn(agent, history, err)) {
+    if (!history->reply.call_count)
       return true;
-    for (; call; call = history_next_call(&conversation->history))
+    for (const Call *call; (call = history_next_call(history));)
       if (!run_call(agent, conversation, call, err))
         return false;
   }
@@ -129,18 +111,15 @@ static bool converse(Agent *agent, Conversation *conversation, Buf *answer, Erro
 
 // Every call needs a result, also one that a signal or a crash left open.
 static bool settle_open_calls(Agent *agent, Error *err) {
-  Buf note = {0};
-  buf_puts(&note, "Error: this call was interrupted. It may or may not have taken effect; check "
-                  "before you repeat it.");
-  bool ok = true;
-  for (const Call *call; ok && (call = history_next_call(&agent->main.history));) {
-    if (executor_may_repeat(&agent->executor, call))
-      ok = run_call(agent, &agent->main, call, err);
-    else
-      history_add_result(&agent->main.history, &note, false);
+  static const char note[] = "Error: this call was interrupted, and may or may not have run.";
+  for (const Call *call; (call = history_next_call(&agent->main.history));) {
+    const Tool *tool = executor_find(&agent->executor, call->name->data);
+    if (!tool || !tool->idempotent)
+      history_add(&agent->main.history, ROLE_TOOL, note, strlen(note), false);
+    else if (!run_call(agent, &agent->main, call, err))
+      return false;
   }
-  buf_free(&note);
-  return ok;
+  return true;
 }
 
 static const Skill *skill_at(const Agent *agent, const char *word) {
@@ -152,93 +131,74 @@ static const char *next_word(const char *at) {
   return at + strspn(at, SPACES);
 }
 
-// A first word that is no skill must be plainly a path, or a mistyped name would go unnoticed.
-static bool check_plain_prompt(const Agent *agent, const char *prompt, Error *err) {
-  Arena arena = {0};
-  const char *word = arena_copy(&arena, prompt, strcspn(prompt, SPACES));
-  bool ok = *word != '/' || strchr(word + 1, '/') || !access(word, F_OK) ||
-            fail(err, ERR_USAGE, "there is no skill %s; the skills are: %s", word,
-                 skills_names(&arena, &agent->skills, false));
-  arena_free(&arena);
-  return ok;
+static void add_paragraph(Buf *message, const char *text, size_t len) {
+  buf_puts(message, message->len && len ? "\n\n" : "");
+  buf_add(message, text, len);
 }
 
+// Adds a skill that the user named. One that forks gets the input too, and runs at once.
 static bool add_skill(Agent *agent, const Skill *skill, const char *args, const Buf *input,
                       Buf *message, Error *err) {
   if (!skill->for_user)
-    return fail(err, ERR_USAGE,
-                "only the model may start the skill %s (user-invocable is false); "
-                "describe the task instead",
-                skill->name);
-  Buf text = {0};
-  bool ok = skill_expand(&agent->skills, skill, args, &text, err);
-  skill_grant_tools(&agent->skills, skill, &agent->config->policy);
-  if (skill->forks) {
-    buf_puts(&text, input->len ? "\n\n" : "");
-    buf_add(&text, input->data, input->len);
-    ok = ok && run_fork(agent, &text, err);
-    buf_printf(message,
-               "I ran the skill %s in a conversation of its own. Do not call it again; "
-               "give me its answer, which is:\n\n",
-               skill->name);
-  } else {
-    buf_printf(message,
-               "%sThe skill %s is already loaded, so do not call the Skill tool for it. "
-               "Follow its instructions:\n\n",
-               message->len ? "\n\n" : "", skill->name);
-  }
-  buf_add(message, text.data, text.len);
-  buf_free(&text);
-  return ok;
+    return fail(err, ERR_USAGE, "only the model may start %s; describe the task", skill->name);
+  Buf *text = arena_buf(&agent->main.history.turn);
+  if (!skill_expand(skill, args, text, err))
+    return false;
+  skill_grant_tools(skill, &agent->config->policy);
+  add_paragraph(text, input->data, skill->forks ? input->len : 0);
+  if (skill->forks && !run_fork(agent, text, err))
+    return false;
+  const char *state = skill->forks ? "has already run, so do not call it. Give me its answer"
+                                   : "is already loaded, so do not call it. Follow it";
+  buf_printf(message, "%sThe skill %s %s:", message->len ? "\n\n" : "", skill->name, state);
+  add_paragraph(message, text->data, text->len);
+  return true;
 }
 
 // In "/a /b words", both skills get the words. A skill that forks stands alone.
 static bool compose(Agent *agent, const char *prompt, const Buf *input, Buf *message, Error *err) {
-  const char *first = prompt + strspn(prompt, SPACES), *args = first;
+  Arena *arena = &agent->main.history.turn;
+  const char *first = trim(arena, prompt), *args = first;
+  const char *word = arena_copy(arena, first, strcspn(first, SPACES));
   const Skill *skill = skill_at(agent, first);
   if (skill && skill->forks)
     return add_skill(agent, skill, next_word(first), input, message, err);
-  if (!skill && !check_plain_prompt(agent, first, err))
-    return false;
+  // A first word that is no skill must be plainly a path, or a mistyped name would go unnoticed.
+  if (!skill && *word == '/' && !strchr(word + 1, '/') && access(word, F_OK))
+    return fail(err, ERR_USAGE, "there is no skill %s; the skills are: %s", word,
+                skills_names(arena, &agent->skills, false));
   if (!skill && *first)
     buf_puts(message, prompt);
   while ((skill = skill_at(agent, args)) && !skill->forks)
     args = next_word(args);
-  for (const char *word = first; word < args; word = next_word(word))
+  for (word = first; word < args; word = next_word(word))
     if (!add_skill(agent, skill_at(agent, word), args, input, message, err))
       return false;
-  buf_puts(message, message->len && input->len ? "\n\n" : "");
-  buf_add(message, input->data, input->len);
+  add_paragraph(message, input->data, input->len);
   return true;
 }
 
-bool agent_run(Agent *agent, const char *prompt, const Buf *input, Buf *answer, Error *err) {
+const Buf *agent_run(Agent *agent, const char *prompt, const Buf *input, Error *err) {
   History *history = &agent->main.history;
+  Buf *message = arena_buf(&history->turn);
   agent->turns = 0;
-  policy_revoke_skills(&agent->config->policy);
-  Buf message = {0};
-  bool ok = settle_open_calls(agent, err) && compose(agent, prompt, input, &message, err);
-  if (ok && message.len)
-    history_add_user(history, &message);
-  buf_free(&message);
-  if (ok && !history_awaits_model(history))
-    return fail(err, ERR_USAGE, "the prompt is empty; give one, as in: mote -p \"task\"");
-  return ok && converse(agent, &agent->main, answer, err);
+  agent->config->policy.rule_count = agent->own_rules;
+  if (!settle_open_calls(agent, err) || !compose(agent, prompt, input, message, err))
+    return NULL;
+  if (message->len)
+    history_add(history, ROLE_USER, message->data, message->len, false);
+  Role last = history->messages[history->count - 1].role;
+  bool has_task = last == ROLE_USER || last == ROLE_TOOL ||
+                  fail(err, ERR_USAGE, "the prompt is empty; give one, as in: mote -p \"task\"");
+  return has_task && converse(agent, &agent->main, err) ? history->reply.text : NULL;
 }
 
-bool agent_open(Agent *agent, Config *config, const Frontend *frontend, Error *err) {
-  *agent = (Agent){config, .chat = chat_open(&config->endpoint, frontend, &config->keys)};
+bool agent_open(Agent *agent, Config *config, Error *err) {
+  *agent = (Agent){config, .chat = chat_open(config), .own_rules = config->policy.rule_count};
   skills_discover(&agent->skills, &config->policy);
-  instructions_gather(&config->policy, &agent->instructions);
-  agent->executor =
-      executor_open(tools_registry(), &config->policy, &agent->skills, frontend, &config->keys);
+  instructions_gather(&config->policy, agent->instructions = arena_buf(config->arena));
+  agent->executor = executor_open(tool_registry, config, &agent->skills);
   open_conversation(agent, &agent->main, false);
-  if (config->trace_file) {
-    int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC;
-    if ((agent->executor.trace_fd = open(config->trace_file, flags, 0600)) < 0)
-      return fail(err, ERR_USAGE, "can't open %s: %s; check --trace", config->trace_file,
-                  strerror(errno));
-  }
   if (config->resume_id || config->resume_latest)
     return history_resume(&agent->main.history, config->resume_id, err);
   if (!config->state_folder && !config->no_saving)
@@ -247,14 +207,12 @@ bool agent_open(Agent *agent, Config *config, const Frontend *frontend, Error *e
 }
 
 void agent_clear(Agent *agent) {
-  close_conversation(&agent->main);
+  history_close(&agent->main.history);
   open_conversation(agent, &agent->main, false);
 }
 
 void agent_close(Agent *agent) {
-  close_conversation(&agent->main);
-  chat_close(&agent->chat);
-  executor_close(&agent->executor);
-  buf_free(&agent->instructions);
-  arena_free(&agent->skills.arena);
+  history_close(&agent->main.history);
+  http_close(&agent->chat.http);
+  sandbox_close(&agent->executor.sandbox);
 }

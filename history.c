@@ -5,26 +5,28 @@
 // message has any effect. docs/scripting.md describes it.
 #include "mote.h"
 
-#include <fcntl.h>
 #include <sys/file.h>
 
 enum { FORMAT_VERSION = 1 };
 
-static const char *const role_names[] = {[ROLE_SYSTEM] = "system",
-                                         [ROLE_USER] = "user",
-                                         [ROLE_ASSISTANT] = "assistant",
-                                         [ROLE_TOOL] = "tool"};
+static const char *const role_names[] = {"system", "user", "assistant", "tool"}; // by Role
 
 // ---- Saving ----
 
 static const char *saved_path(History *history, const char *id) {
-  return arena_printf(&history->arena, "%s/%s.jsonl", history->folder, id);
+  return arena_printf(&history->arena, "%s/%s.jsonl", history->config->state_folder, id);
+}
+
+static void stop_saving(History *history) {
+  const char *why = strerror(errno);
+  warning("can't save %s: %s; going on without", saved_path(history, history->id), why);
+  history->saves = false; // for good, since a later record would leave a gap
 }
 
 static bool create_file(History *history, Buf *header) {
   json_open(header, NULL, '{');
   json_put_number(header, "format", FORMAT_VERSION);
-  json_put_string(header, "cwd", history->cwd);
+  json_put_string(header, "cwd", history->config->policy.places.cwd);
   json_close(header, "}\n");
   const char *path = saved_path(history, history->id);
   if (make_parents(path, 0700))
@@ -33,194 +35,171 @@ static bool create_file(History *history, Buf *header) {
 }
 
 static void save(History *history, const Message *message) {
-  if (!history->saves || message->role == ROLE_SYSTEM)
-    return;
   Buf record = {0};
-  bool ok = history->fd >= 0 || create_file(history, &record);
+  bool is_open = history->fd >= 0 || create_file(history, &record);
   json_open(&record, NULL, '{');
   if (message->role == ROLE_ASSISTANT)
-    json_put_string(&record, "model", history->model);
+    json_put_string(&record, "model", history->config->model);
   if (message->pinned)
     json_put_raw(&record, "pinned", "true");
-  json_put_raw(&record, "message", message->json.data);
+  json_put_raw(&record, "message", message->json->data);
   json_close(&record, "}\n");
-  if (!ok || !write_all(history->fd, record.data, record.len)) {
-    warning("can't save the conversation in %s: %s; going on without", history->folder,
-            strerror(errno));
-    history->saves = false; // a later record would leave a gap
-  }
+  if (!is_open || !write_all(history->fd, record.data, record.len))
+    stop_saving(history);
   buf_free(&record);
 }
 
 // ---- Adding messages ----
 
-static Buf text_message(Role role, const char *call_id, const char *text, size_t len) {
-  Buf json = {0};
-  json_open(&json, NULL, '{');
-  json_put_string(&json, "role", role_names[role]);
-  if (call_id)
-    json_put_string(&json, "tool_call_id", call_id);
-  json_put_bytes(&json, "content", text, len);
-  json_close(&json, "}");
-  return json;
+void history_open(History *history, const Config *config, bool saves) {
+  *history = (History){config, .saves = saves, .fd = -1};
+  history->tools = arena_buf(&history->arena);
+  char *uuid = arena_printf(&history->arena, "xxxxxxxx-xxxx-4xxx-axxx-xxxxxxxxxxxx");
+  history->id = uuid;
+  while ((uuid = strchr(uuid, 'x')))
+    *uuid = "0123456789abcdef"[random_below(16)];
 }
 
-// Takes over `json`. A tool result answers the next open call.
-static const Message *keep(History *history, Role role, Buf json, bool pinned) {
-  mask(&json, history->keys);
+static void keep(History *history, Message message) {
+  mask(message.json, &history->config->keys);
   history->messages =
-      arena_extend(&history->arena, history->messages, history->count, sizeof(Message));
-  const char *call_id = role == ROLE_TOOL ? history->calls[history->answered++].id : NULL;
-  history->messages[history->count] = (Message){role, json, call_id, pinned};
-  history->bytes += json.len;
-  return &history->messages[history->count++];
+      arena_extend(&history->arena, history->messages, history->count, sizeof message);
+  history->messages[history->count++] = message;
+  history->bytes += message.json->len;
+  if (history->saves && message.role != ROLE_SYSTEM)
+    save(history, &message);
 }
 
-void history_begin(History *history, const char *system_prompt) {
-  Buf id = {0};
-  for (const char *c = "xxxxxxxx-xxxx-4xxx-axxx-"; *c; c++) // a random UUID
-    buf_printf(&id, *c == 'x' ? "%x" : "%c", *c == 'x' ? random_below(16) : (uint32_t)*c);
-  buf_printf(&id, "%06x%06x", random_below(1 << 24), random_below(1 << 24));
-  history->id = arena_take(&history->arena, &id);
-  history->fd = -1;
-  keep(history, ROLE_SYSTEM, text_message(ROLE_SYSTEM, NULL, system_prompt, strlen(system_prompt)),
-       false);
+static void write_text(const Message *message, const char *text, size_t len) {
+  json_open(message->json, NULL, '{');
+  json_put_string(message->json, "role", role_names[message->role]);
+  if (message->call_id)
+    json_put_string(message->json, "tool_call_id", message->call_id);
+  json_put_bytes(message->json, "content", text, len);
+  json_close(message->json, "}");
 }
 
-void history_add_user(History *history, const Buf *text) {
-  save(history,
-       keep(history, ROLE_USER, text_message(ROLE_USER, NULL, text->data, text->len), false));
+void history_add(History *history, Role role, const char *text, size_t len, bool pinned) {
+  Message message = {role, arena_buf(&history->arena), .pinned = pinned};
+  if (role == ROLE_TOOL)
+    message.call_id = history->call_ids.items[history->call_ids.count - history->unanswered--];
+  write_text(&message, text, len);
+  keep(history, message);
 }
 
 const Call *history_next_call(const History *history) {
-  return history->answered < history->call_count ? &history->calls[history->answered] : NULL;
+  const Reply *reply = &history->reply;
+  return history->unanswered ? &reply->calls[reply->call_count - history->unanswered] : NULL;
 }
 
-void history_add_result(History *history, const Buf *text, bool pinned) {
-  const char *content = text->len ? text->data : "[No output.]"; // some providers refuse ""
-  Buf json = text_message(ROLE_TOOL, history_next_call(history)->id, content,
-                          text->len ? text->len : strlen(content));
-  save(history, keep(history, ROLE_TOOL, json, pinned));
+Reply reply_open(Arena *arena) {
+  return (Reply){arena, arena_buf(arena), arena_buf(arena), .details = arena_buf(arena)};
 }
 
-static void forget_calls(History *history) {
-  arena_free(&history->call_arena);
-  history->call_count = history->answered = 0;
+Call *reply_add_call(Reply *reply, double index) {
+  Arena *arena = reply->arena;
+  reply->calls = arena_extend(arena, reply->calls, reply->call_count, sizeof(Call));
+  Call *call = &reply->calls[reply->call_count++];
+  *call = (Call){arena_buf(arena), arena_buf(arena), arena_buf(arena), arena_buf(arena), index};
+  return call;
 }
 
-static const Call *open_call(History *history, const char *id, const char *name,
-                             const char *arguments, size_t len) {
-  Arena *arena = &history->call_arena;
-  list_add(&history->arena, &history->call_ids, id = arena_copy(&history->arena, id, strlen(id)));
-  history->calls = arena_extend(arena, history->calls, history->call_count, sizeof(Call));
-  history->calls[history->call_count] =
-      (Call){id, arena_copy(arena, name, strlen(name)), arena_copy(arena, arguments, len), len};
-  return &history->calls[history->call_count++];
+Reply *history_new_reply(History *history) {
+  arena_free(&history->turn);
+  history->reply = reply_open(&history->turn);
+  return &history->reply;
 }
 
-// Keeps the server's id if every provider would take it; else makes one that they all do.
-static const char *legal_id(History *history, const char *id) {
-  while (!*id || strlen(id) > 40 || id[strspn(id, ALNUM "_-")] || list_has(&history->call_ids, id))
-    id = arena_printf(&history->call_arena, "c%08x", random_below(UINT32_MAX));
-  return id;
-}
-
-static const char *legal_name(Arena *arena, const Buf *name) {
-  char *legal = arena_copy(arena, name->data, MIN(strlen(name->data), 64));
-  for (char *c = legal; *(c += strspn(c, ALNUM "_-"));)
+// Keeps the server's id and name if every provider would take them back; else makes them so.
+static void make_legal(History *history, const Call *call) {
+  Buf *id = call->id;
+  while (!id->len || id->len > 40 || strspn(id->data, ALNUM "_-") < id->len ||
+         list_has(&history->call_ids, id->data)) {
+    buf_cut(id, 0);
+    buf_printf(id, "c%08x", random_below(UINT32_MAX));
+  }
+  list_add(&history->arena, &history->call_ids, arena_copy(&history->arena, id->data, id->len));
+  buf_cut(call->name, MIN(call->name->len, 64));
+  for (char *c = call->name->data; *(c += strspn(c, ALNUM "_-"));)
     *c = '_';
-  return legal;
 }
 
 // The executor gets the arguments as they came. The provider gets them back only as an object
 // that is valid JSON, with no half of a surrogate pair in it.
-static void put_arguments(Buf *json, const Call *call) {
-  Arena arena = {0};
-  Buf rewritten = {0};
-  const Json *args = json_parse(&arena, call->arguments, call->arguments_len, NULL);
+static const char *legal_arguments(Arena *arena, const Buf *arguments) {
+  const Json *args = json_parse(arena, buf_str(arguments), arguments->len, NULL);
   if (!json_is(args, JSON_OBJECT))
-    buf_puts(&rewritten, "{}");
-  else if (strcasestr(call->arguments, "\\ud"))
-    json_put(&rewritten, NULL, args);
-  json_put_string(json, "arguments", rewritten.len ? rewritten.data : call->arguments);
-  buf_free(&rewritten);
-  arena_free(&arena);
+    return "{}";
+  Buf *rewritten = arena_buf(arena);
+  json_put(rewritten, NULL, args);
+  return strcasestr(arguments->data, "\\ud") ? rewritten->data : arguments->data;
 }
 
-static void put_call(History *history, const CallDraft *draft, Buf *json) {
-  const Call *call = open_call(history, legal_id(history, buf_str(&draft->id)),
-                               legal_name(&history->call_arena, &draft->name),
-                               draft->arguments.data, draft->arguments.len);
+static void write_call(History *history, const Call *call, Buf *json) {
+  make_legal(history, call);
   json_open(json, NULL, '{');
-  json_put_string(json, "id", call->id);
+  json_put_string(json, "id", call->id->data);
   json_put_string(json, "type", "function");
   json_open(json, "function", '{');
-  json_put_string(json, "name", call->name);
-  put_arguments(json, call);
+  json_put_string(json, "name", call->name->data);
+  json_put_string(json, "arguments", legal_arguments(&history->turn, call->arguments));
   json_close(json, "}");
-  if (draft->extra.len)
-    json_put_raw(json, "extra_content", draft->extra.data);
+  if (call->extra->len)
+    json_put_raw(json, "extra_content", call->extra->data);
   json_close(json, "}");
 }
 
-void history_add_reply(History *history, const Reply *reply) {
-  forget_calls(history);
-  Buf json = {0};
-  json_open(&json, NULL, '{');
-  json_put_string(&json, "role", role_names[ROLE_ASSISTANT]);
-  if (is_blank(buf_str(&reply->text)))
-    json_put_raw(&json, "content", "null");
+void history_add_reply(History *history) {
+  const Reply *reply = &history->reply;
+  Buf *json = arena_buf(&history->arena);
+  json_open(json, NULL, '{');
+  json_put_string(json, "role", role_names[ROLE_ASSISTANT]);
+  if (is_blank(buf_str(reply->text)))
+    json_put_raw(json, "content", "null");
   else
-    json_put_bytes(&json, "content", reply->text.data, reply->text.len);
-  if (reply->reasoning.data) // even if it came empty
-    json_put_bytes(&json, "reasoning_content", reply->reasoning.data, reply->reasoning.len);
-  if (reply->details.len)
-    json_put_raw(&json, "reasoning_details", reply->details.data);
+    json_put_bytes(json, "content", reply->text->data, reply->text->len);
+  if (reply->reasoning->data) // even if it came empty
+    json_put_bytes(json, "reasoning_content", reply->reasoning->data, reply->reasoning->len);
+  if (reply->details->len)
+    json_put_raw(json, "reasoning_details", reply->details->data);
   if (reply->call_count)
-    json_open(&json, "tool_calls", '[');
+    json_open(json, "tool_calls", '[');
   for (size_t i = 0; i < reply->call_count; i++)
-    put_call(history, &reply->calls[i], &json);
-  json_close(&json, reply->call_count ? "]}" : "}");
-  save(history, keep(history, ROLE_ASSISTANT, json, false));
-}
-
-bool history_awaits_model(const History *history) {
-  Role last = history->messages[history->count - 1].role;
-  return last == ROLE_USER || last == ROLE_TOOL;
+    write_call(history, &reply->calls[i], json);
+  json_close(json, reply->call_count ? "]}" : "}");
+  history->unanswered = reply->call_count;
+  keep(history, (Message){ROLE_ASSISTANT, .json = json});
 }
 
 void history_write(const History *history, Buf *out) {
   Role previous = ROLE_SYSTEM;
   for (size_t i = 0; i < history->count; i++) {
     const Message *message = &history->messages[i];
-    if (!message->json.len)
+    if (!message->json->len)
       continue;
-    if (previous == ROLE_TOOL && message->role == ROLE_USER) { // which Mistral refuses
-      Buf filler = text_message(ROLE_ASSISTANT, NULL, "[Stopped.]", strlen("[Stopped.]"));
-      json_put_raw(out, NULL, filler.data);
-      buf_free(&filler);
-    }
-    json_put_raw(out, NULL, "");
-    buf_add(out, message->json.data, message->json.len);
+    if (previous == ROLE_TOOL && message->role == ROLE_USER) // which Mistral refuses
+      write_text(&(Message){ROLE_ASSISTANT, .json = out}, "[Stopped.]", strlen("[Stopped.]"));
+    json_put_raw(out, NULL, message->json->data);
     previous = message->role;
   }
 }
 
 // ---- Fitting the window ----
 
-static void replace_message(History *history, Message *message, Buf json) {
-  history->bytes = history->bytes + json.len - message->json.len;
-  buf_move(&message->json, &json);
+static void empty_message(History *history, const Message *message) {
+  history->bytes -= message->json->len;
+  buf_free(message->json);
 }
 
 static void mask_results(History *history, size_t end, size_t target) {
-  static const char mark[] = "[Output removed to fit the context. If you need it, get it again, "
-                             "in small parts.]";
+  static const char mark[] = "[Output removed to fit the context. Get it again in smaller parts.]";
   for (size_t i = 0; i < end && history->bytes > target; i++) {
-    Message *message = &history->messages[i];
-    if (message->role == ROLE_TOOL && !message->pinned && message->json.len > 3 * sizeof mark)
-      replace_message(history, message,
-                      text_message(ROLE_TOOL, message->call_id, mark, strlen(mark)));
+    const Message *message = &history->messages[i];
+    if (message->role == ROLE_TOOL && !message->pinned && message->json->len > 3 * sizeof mark) {
+      empty_message(history, message);
+      write_text(message, mark, strlen(mark));
+      history->bytes += message->json->len;
+    }
   }
 }
 
@@ -232,7 +211,7 @@ static void drop_turns(History *history, size_t end, size_t target) {
     for (next = first + 1; next < history->count && messages[next].role == ROLE_TOOL; next++)
       stays |= messages[next].pinned;
     for (size_t i = first; i < next && !stays; i++)
-      replace_message(history, &messages[i], (Buf){0});
+      empty_message(history, &messages[i]);
   }
 }
 
@@ -251,124 +230,118 @@ bool history_fit(History *history, size_t room, bool spare_last_turn) {
 
 // ---- Resuming ----
 
-static bool was_saved_here(const History *history, const char *path) {
-  char *line = NULL;
-  FILE *file = fopen(path, "re");
-  ssize_t len = file ? getline(&line, &(size_t){0}, file) : -1;
-  Arena arena = {0};
-  Buf cwd = {0};
-  buf_puts(&cwd, history->cwd);
-  utf8_repair(&cwd); // as the writer did
-  bool same =
-      len > 0 && !strcmp(json_string(json_parse(&arena, line, (size_t)len, NULL), "cwd"), cwd.data);
-  if (file)
-    fclose(file);
-  free(line);
-  buf_free(&cwd);
-  arena_free(&arena);
-  return same;
+static bool was_saved_here(History *history, const char *path) {
+  char line[8 * PATH_MAX] = ""; // room for any header, however much of its path is escaped
+  int fd = open_file(path, NULL);
+  bool has_text = fd >= 0 && read(fd, line, sizeof line - 1) > 0;
+  close(fd);
+  const Json *header =
+      has_text ? json_parse(&history->turn, line, strcspn(line, "\n"), NULL) : NULL;
+  Buf *cwd = arena_buf(&history->turn);
+  buf_puts(cwd, history->config->policy.places.cwd);
+  utf8_repair(cwd); // as the writer did
+  return !strcmp(json_string(header, "cwd"), cwd->data);
 }
 
 static const char *newest_id(History *history) {
+  const char *folder = history->config->state_folder, *id = NULL;
   List names = {0};
-  const char *id = NULL;
-  int64_t newest = 0;
-  list_folder(&history->arena, history->folder, &names);
+  int64_t newest = INT64_MIN;
+  list_folder(&history->turn, folder, &names);
   for (size_t i = 0; i < names.count; i++) {
-    const char *name = names.items[i], *path = path_clean(&history->arena, history->folder, name);
+    const char *name = names.items[i], *path = path_clean(&history->turn, folder, name);
     struct stat info;
-    if (!ends_with(name, ".jsonl") || stat(path, &info) || !S_ISREG(info.st_mode))
-      continue;
-    int64_t changed = (int64_t)info.st_mtim.tv_sec * 1000000 + info.st_mtim.tv_nsec / 1000;
-    if (changed >= newest && was_saved_here(history, path)) {
-      newest = changed;
+    if (ends_with(name, ".jsonl") && !stat(path, &info) && modified_ns(&info) >= newest &&
+        was_saved_here(history, path)) {
+      newest = modified_ns(&info);
       id = arena_copy(&history->arena, name, strlen(name) - strlen(".jsonl"));
     }
   }
   return id;
 }
 
+// Reasoning is signed, and only the model that made it takes it back.
+static void load_reply(History *history, const Json *message, bool with_reasoning) {
+  Reply *reply = history_new_reply(history);
+  json_add_text(reply->text, message, "content");
+  json_add_text(reply->reasoning, with_reasoning ? message : NULL, "reasoning_content");
+  if (with_reasoning && json_get(message, "reasoning_details"))
+    json_put(reply->details, NULL, json_get(message, "reasoning_details"));
+  for (const Json *saved = json_items(json_get(message, "tool_calls")); saved;
+       saved = saved->next) {
+    const Call *call = reply_add_call(reply, -1);
+    buf_puts(call->id, json_string(saved, "id"));
+    buf_puts(call->name, json_string(json_get(saved, "function"), "name"));
+    buf_puts(call->arguments, json_string(json_get(saved, "function"), "arguments"));
+    if (with_reasoning && json_get(saved, "extra_content"))
+      json_put(call->extra, NULL, json_get(saved, "extra_content"));
+  }
+  history_add_reply(history);
+}
+
 // Returns false if the record is not a message that can come next.
 static bool load_record(History *history, const Json *record) {
-  Json *message = json_get(record, "message");
-  Role role = ROLE_TOOL;
-  while (role != ROLE_SYSTEM && strcmp(json_string(message, "role"), role_names[role]) != 0)
-    role--;
-  const Call *open = history_next_call(history);
-  if (role == ROLE_SYSTEM || (role == ROLE_TOOL) != (open != NULL) ||
-      (open && strcmp(open->id, json_string(message, "tool_call_id")) != 0))
-    return false;
-  if (role == ROLE_ASSISTANT)
-    forget_calls(history);
-  // Reasoning is signed, and only the model that made it takes it back.
-  bool is_foreign = strcmp(json_string(record, "model"), history->model) != 0;
-  if (is_foreign) {
-    json_remove(message, "reasoning_content");
-    json_remove(message, "reasoning_details");
+  const Json *message = json_get(record, "message"), *content = json_get(message, "content");
+  const Call *call = history_next_call(history);
+  Role role = call ? ROLE_TOOL : ROLE_USER;
+  if (!call && !strcmp(json_string(message, "role"), role_names[ROLE_ASSISTANT])) {
+    load_reply(history, message, !strcmp(json_string(record, "model"), history->config->model));
+    return true;
   }
-  for (Json *call = json_items(json_get(message, "tool_calls")); call; call = call->next) {
-    const Json *function = json_get(call, "function");
-    const char *arguments = json_string(function, "arguments");
-    open_call(history, json_string(call, "id"), json_string(function, "name"), arguments,
-              strlen(arguments));
-    if (is_foreign)
-      json_remove(call, "extra_content");
-  }
-  Buf json = {0};
-  json_put(&json, NULL, message);
-  keep(history, role, json, json_is(json_get(record, "pinned"), JSON_TRUE));
-  return true;
+  bool fits = !strcmp(json_string(message, "role"), role_names[role]) &&
+              json_is(content, JSON_STRING) &&
+              !strcmp(json_string(message, "tool_call_id"), call ? call->id->data : "");
+  if (fits)
+    history_add(history, role, content->text, content->len, json_get(record, "pinned"));
+  return fits;
 }
 
 // Loads each line, and leaves the file ready for the next: a torn last line is cut off.
 static bool load_lines(History *history, const char *path, const Buf *text, Error *err) {
   bool ok = true;
-  for (size_t at = 0, len, number = 1; ok && at < text->len; at += len + 1, number++) {
+  for (size_t at = 0, len, number = 1; ok && (!at || at < text->len); at += len + 1, number++) {
     const char *line = text->data + at, *newline = memchr(line, '\n', text->len - at);
     len = newline ? (size_t)(newline - line) : text->len - at;
     Arena arena = {0};
-    const Json *record = json_parse(&arena, line, len, err);
+    const Json *record = json_parse(&arena, line, len, NULL);
     if (number == 1 && json_number(record, "format") > FORMAT_VERSION)
       ok = fail(err, ERR_USAGE, "%s was saved by a newer mote; upgrade to open it", path);
     else if (!record && !newline && number > 1)
-      ok = !history->saves || !ftruncate(history->fd, (off_t)at) || fail_errno(err, "mend", path);
+      ok = history->fd < 0 || !ftruncate(history->fd, (off_t)at) || fail_errno(err, "mend", path);
     else if (number == 1 ? json_number(record, "format") < 1 : !load_record(history, record))
       ok = fail(err, ERR_USAGE, "%s is damaged at line %zu; mend it, or start anew", path, number);
-    else if (!newline && history->saves)
-      ok = write_all(history->fd, "\n", 1) || fail_errno(err, "mend", path);
+    else if (!newline && history->fd >= 0 && !write_all(history->fd, "\n", 1))
+      ok = fail_errno(err, "mend", path);
     arena_free(&arena);
   }
-  return ok && (text->len || fail(err, ERR_USAGE, "%s is empty; start anew", path));
+  return ok;
 }
 
 bool history_resume(History *history, const char *id, Error *err) {
-  if (!history->folder)
+  const char *folder = history->config->state_folder;
+  if (!folder)
     return fail(err, ERR_USAGE, "there are no saved conversations; set HOME or XDG_STATE_HOME");
   if (!id && !(id = newest_id(history)))
     return fail(err, ERR_USAGE, "no conversation was saved in this folder; start one without -c");
-  const char *path = saved_path(history, id);
+  const char *path = saved_path(history, history->id = id);
   if (id[strspn(id, ALNUM "_-")] || !is_file(path))
-    return fail(err, ERR_USAGE, "there is no conversation \"%s\"; see the ids in %s", id,
-                history->folder);
-  history->id = id;
-  history->fd = history->saves ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
-  if (history->saves && history->fd < 0) {
-    warning("can't save to %s: %s; going on without", path, strerror(errno));
-    history->saves = false;
-  }
+    return fail(err, ERR_USAGE, "there is no conversation \"%s\"; see the ids in %s", id, folder);
+  if (history->saves && (history->fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC)) < 0)
+    stop_saving(history);
   if (history->saves && flock(history->fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
     return fail(err, ERR_USAGE, "the conversation %s is in use by another run; wait for it", id);
-  Buf text = {0};
-  bool ok = read_file(path, SIZE_MAX, &text, err) && load_lines(history, path, &text, err);
-  buf_free(&text);
+  Arena arena = {0};
+  const Buf *text = read_file(&arena, path, SIZE_MAX, err);
+  history->saves = false; // what is being loaded is saved already
+  bool ok = text && load_lines(history, path, text, err);
+  history->saves = history->fd >= 0;
+  arena_free(&arena);
   return ok;
 }
 
 void history_close(History *history) {
   if (history->fd >= 0)
     close(history->fd);
-  for (size_t i = 0; i < history->count; i++)
-    buf_free(&history->messages[i].json);
-  forget_calls(history);
+  arena_free(&history->turn);
   arena_free(&history->arena);
 }

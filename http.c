@@ -2,14 +2,13 @@
 // kept-alive connection, direct or through a proxy. No other file knows of OpenSSL.
 #include "mote.h"
 
-#include <arpa/inet.h>
-#include <fcntl.h>
+#include <glob.h>
 #include <netdb.h>
+#include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
-#include <poll.h>
 #include <sys/socket.h>
 
 // `make static` generates this file from the build machine's bundle of root certificates.
@@ -33,6 +32,7 @@ static bool parse_authority(Arena *arena, Url *url) {
   if (!len || (is_ipv6 && *at++ != ']'))
     return false;
   url->port = *at == ':' ? at + 1 : url->tls ? "443" : "80";
+  url->endpoint = *at ? url->authority : arena_printf(arena, "%s:%s", url->authority, url->port);
   long port = strtol(url->port, NULL, 10);
   return (!*at || *at == ':') && !url->port[strspn(url->port, DIGITS)] && port > 0 && port < 65536;
 }
@@ -173,7 +173,7 @@ bool http_parse(Response *response, const char *bytes, size_t len, Error *err) {
 
 // ---- Whom to trust ----
 
-static const char hashed_folder[] = "/etc/ssl/certs";
+#define HASHED_FOLDER "/etc/ssl/certs"
 static const char *const bundles[] = {
     "/etc/ssl/certs/ca-certificates.crt",                // Debian, Alpine
     "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", // Fedora
@@ -182,22 +182,14 @@ static const char *const bundles[] = {
     "/etc/ssl/cert.pem",                                 // Alpine, the BSDs
 };
 
-static bool has_hashed_folder(void) {
-  Arena arena = {0};
-  List names = {0};
-  bool found = false;
-  list_folder(&arena, hashed_folder, &names);
-  for (size_t i = 0; i < names.count; i++)
-    found |= ends_with(names.items[i], ".0");
-  arena_free(&arena);
-  return found;
-}
-
 static void load_bundle(X509_STORE *store) {
   for (size_t i = 0; i < COUNT(bundles); i++)
     if (X509_STORE_load_locations(store, bundles[i], NULL))
       return;
-  if (has_hashed_folder()) // the machine has its own idea of whom to trust
+  glob_t hashed;
+  bool has_store = !glob(HASHED_FOLDER "/*.0", GLOB_NOSORT, NULL, &hashed);
+  globfree(&hashed);
+  if (has_store) // the machine has its own idea of whom to trust
     return;
   BIO *pem = BIO_new_mem_buf(embedded_roots, -1);
   for (X509 *root; (root = PEM_read_bio_X509(pem, NULL, NULL, NULL)); X509_free(root))
@@ -232,7 +224,7 @@ static bool tls_prepare(Http *http, Error *err) {
   SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
   const char *file = env("SSL_CERT_FILE"), *folder = env("SSL_CERT_DIR");
   if (!file && !folder) {
-    folder = hashed_folder;
+    folder = HASHED_FOLDER;
     SSL_CTX_set_cert_verify_callback(context, verify_chain, NULL);
   }
   return SSL_CTX_load_verify_locations(context, file, folder) ||
@@ -393,27 +385,25 @@ static bool open_socket(Http *http, Error *err) {
 static void add_proxy_credentials(Buf *head, const Url *proxy) {
   if (!proxy->userinfo)
     return;
-  Buf plain = {0};
+  Arena arena = {0};
+  Buf *plain = arena_buf(&arena);
   for (const char *at = proxy->userinfo; *at;) {
     uint32_t byte;
     bool is_escape = *at == '%' && read_hex(at + 1, 2, &byte);
-    buf_putc(&plain, (char)(is_escape ? byte : (uint8_t)*at));
+    buf_putc(plain, (char)(is_escape ? byte : (uint8_t)*at));
     at += is_escape ? 3 : 1;
   }
-  buf_puts(&plain, strchr(proxy->userinfo, ':') ? "" : ":");
-  Arena arena = {0};
-  char *base64 = arena_alloc(&arena, plain.len * 4 / 3 + 5);
-  EVP_EncodeBlock((uint8_t *)base64, (uint8_t *)plain.data, (int)plain.len);
+  buf_puts(plain, strchr(proxy->userinfo, ':') ? "" : ":");
+  char *base64 = arena_alloc(&arena, plain->len * 4 / 3 + 5);
+  EVP_EncodeBlock((uint8_t *)base64, (uint8_t *)plain->data, (int)plain->len);
   buf_printf(head, "Proxy-Authorization: Basic %s\r\n", base64);
   arena_free(&arena);
-  buf_free(&plain);
 }
 
 static bool open_tunnel(Http *http, Error *err) {
   const Url *url = http->url;
-  Buf target = {0}, head = {0};
-  buf_printf(&target, strchr(url->host, ':') ? "[%s]:%s" : "%s:%s", url->host, url->port);
-  buf_printf(&head, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", target.data, target.data);
+  Buf head = {0};
+  buf_printf(&head, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", url->endpoint, url->endpoint);
   add_proxy_credentials(&head, http->proxy);
   buf_puts(&head, "\r\n");
   Response response = {0};
@@ -421,10 +411,10 @@ static bool open_tunnel(Http *http, Error *err) {
   if (ok && response.status / 100 != 2)
     ok = fail(err, response.status >= 500 ? ERR_TRANSIENT : ERR_FAILED,
               "the proxy %s refused a tunnel to %s (HTTP %d); check HTTPS_PROXY and its password",
-              peer_name(http), target.data, response.status);
+              peer_name(http), url->endpoint, response.status);
   response_free(&response);
   buf_free(&head);
-  buf_free(&target);
+
   return ok;
 }
 
@@ -468,7 +458,8 @@ static bool exchange(Http *http, const Buf *body, Response *response, Error *err
   buf_free(&head);
   // A server may refuse a request and hang up before it has read all of it.
   bool ok = (sent || wait_for(http->fd, POLLIN, 0)) && receive_head(http, response, err);
-  response->keep_alive &= sent;
+  // Some proxies pass later requests on unread, with the password that was meant for them.
+  response->keep_alive &= sent && !relayed;
   return ok;
 }
 

@@ -69,21 +69,11 @@ static bool scan_number(Parser *p) {
   return accept_many(p, DIGITS) || syntax_error(p, "expected a digit");
 }
 
-static bool peek_unicode_escape(const Parser *p, uint32_t *unit) {
-  return p->end - p->at >= 6 && !memcmp(p->at, "\\u", 2) && read_hex(p->at + 2, 4, unit);
-}
-
 static bool scan_escape(Parser *p, Buf *out) {
-  uint32_t code, low;
-  if (peek_unicode_escape(p, &code)) {
-    p->at += 6;
-    if (peek_unicode_escape(p, &low) && join_surrogates(code, low)) {
-      code = join_surrogates(code, low);
-      p->at += 6;
-    }
-    utf8_encode(out, code);
+  size_t used = read_unicode_escape(p->at, p->end - p->at, out);
+  p->at += used;
+  if (used)
     return true;
-  }
   if (!accept(p, "\\"))
     return syntax_error(p, p->at < p->end ? "control character in a string" : "unclosed string");
   if (!accept(p, escape_names))
@@ -176,26 +166,14 @@ Json *json_parse(Arena *arena, const char *bytes, size_t len, Error *err) {
   return p.at == p.end || syntax_error(&p, "text after the value") ? value : NULL;
 }
 
-bool json_is_valid(const char *bytes, size_t len) {
-  Arena arena = {0};
-  bool valid = json_parse(&arena, bytes, len, NULL);
-  arena_free(&arena);
-  return valid;
-}
-
 bool json_is(const Json *value, JsonType type) {
   return value && value->type == type;
 }
 
-static bool has_key(const Json *member, const char *key) {
-  return !strcmp(member->key, key) && member->key_len == strlen(key);
-}
-
 Json *json_get(const Json *object, const char *key) {
-  Json *found = NULL;
-  for (Json *member = json_is(object, JSON_OBJECT) ? object->child : NULL; member;
-       member = member->next)
-    if (has_key(member, key))
+  Json *found = NULL, *member = json_is(object, JSON_OBJECT) ? object->child : NULL;
+  for (; member; member = member->next)
+    if (!strcmp(member->key, key) && member->key_len == strlen(key))
       found = member; // the last one counts, as in most parsers
   return json_is(found, JSON_NULL) ? NULL : found;
 }
@@ -209,19 +187,16 @@ const char *json_string(const Json *object, const char *key) {
   return json_is(value, JSON_STRING) ? value->text : "";
 }
 
+void json_add_text(Buf *out, const Json *object, const char *key) {
+  const Json *value = json_get(object, key);
+  if (json_is(value, JSON_STRING))
+    buf_add(out, value->text, value->len);
+}
+
 double json_number(const Json *object, const char *key) {
   const Json *value = json_get(object, key);
   double number = json_is(value, JSON_NUMBER) ? strtod(value->text, NULL) : 0;
   return number < -1e15 ? -1e15 : MIN(number, 1e15); // so that sums and casts are safe
-}
-
-void json_remove(Json *object, const char *key) {
-  for (Json **link = &object->child; object->type == JSON_OBJECT && *link;) {
-    if (has_key(*link, key))
-      *link = (*link)->next;
-    else
-      link = &(*link)->next;
-  }
 }
 
 // ---- The writer ----

@@ -2,12 +2,10 @@
 // terminal. Both hand the agent a Frontend, through which it shows progress and asks the user.
 #include "mote.h"
 
-#include <fcntl.h>
-#include <poll.h>
 #include <termios.h>
 
 #define MAX_STDIN (10 * MB)
-enum { STDIN_PATIENCE_MS = 3000 };
+enum { PATIENCE_MS = 3000 };
 
 static void report(const Config *config, Error *err) {
   mask(&err->message, &config->keys);
@@ -28,11 +26,12 @@ static void list_tools(void) {
   static const char row[] = "%-6s %-8s %-9s %-7s %-12s %-18s %-11s %s";
   static const char *const categories[] = {"read", "edit", "shell", "skill"},
                            *yes[] = {"no", "yes"};
-  Registry registry = tools_registry();
+
   printf(row, "name", "version", "category", "risk", "side_effect", "requires_approval",
          "idempotent", "timeout\n");
-  for (const Tool *tool = registry.tools; tool < registry.tools + registry.count; tool++) {
-    printf(row, tool->name, tool->version, categories[tool->category], risk_name(tool->risk),
+  for (size_t i = 0; i < tool_registry.count; i++) {
+    const Tool *tool = &tool_registry.tools[i];
+    printf(row, tool->name, tool->version, categories[tool->category], risk_names[tool->risk],
            yes[tool->side_effect], yes[tool->requires_approval], yes[tool->idempotent], "");
     printf(tool->timeout_ms ? "%d s\n" : "none\n", tool->timeout_ms / 1000);
   }
@@ -44,14 +43,12 @@ static void describe_skill(const Skill *skill) {
     print_safely(stdout, "  shadowed by: %s\n", skill->shadowed_by);
     return;
   }
-  print_safely(stdout, "  description: %s\n", skill->description);
+  print_safely(stdout, "  description: %s\n", skill->description->data);
   if (!skill->for_model || !skill->for_user)
-    printf("  started by: %s\n", skill->for_model  ? "the model only"
-                                 : skill->for_user ? "the user only"
-                                                   : "nobody");
+    printf("  not offered to: the %s\n", skill->for_model ? "user" : "model");
   if (skill->forks)
     puts("  context: fork");
-  if (skill->allowed_tools)
+  if (*skill->allowed_tools)
     print_safely(stdout, "  allowed-tools: %s%s\n", skill->allowed_tools,
                  skill->trusted ? "" : " (only with --trust-project)");
   if (*skill->ignored_fields)
@@ -69,7 +66,7 @@ static int list_skills(const Config *config) {
     warning("%s is not a skill: a skill is a folder that holds a SKILL.md", skills.strays.items[i]);
   if (!skills.count)
     puts("No skills. Put one in .claude/skills/NAME/SKILL.md.");
-  arena_free(&skills.arena);
+
   return skills.failures > 0;
 }
 
@@ -84,9 +81,8 @@ static void show_progress(void *self, const char *what, const char *detail) {
 static bool read_stdin(const Config *config, Buf *input, Error *err) {
   if (isatty(STDIN_FILENO))
     return true;
-  if (config->prompt && !wait_for(STDIN_FILENO, POLLIN, now_ms() + STDIN_PATIENCE_MS)) {
-    if (!caught_signal)
-      warning("stdin stayed silent for 3 s, so it is skipped; add </dev/null not to wait");
+  if (config->prompt && !wait_for(STDIN_FILENO, POLLIN, now_ms() + PATIENCE_MS) && !caught_signal) {
+    warning("stdin stayed silent for 3 s, so it is skipped; add </dev/null not to wait");
     return true;
   }
   char bytes[16384];
@@ -100,27 +96,25 @@ static bool read_stdin(const Config *config, Buf *input, Error *err) {
     if (input->len > MAX_STDIN)
       return fail(err, ERR_USAGE, "stdin is over the limit of 10 MB; name the file in the prompt");
   }
-  if (is_utf16(input->data, input->len))
-    utf16_to_utf8(input);
+  utf16_to_utf8(input);
   if (strspn(buf_str(input), SPACES) == input->len)
     buf_cut(input, 0);
   return !caught_signal || fail_interrupted(err);
 }
 
-// `err` is NULL after a success.
+// `answer` is NULL after a failure.
 static void write_json_result(const Agent *agent, const Buf *answer, const Error *err,
                               int64_t duration_ms, Buf *out) {
   const Usage *usage = &agent->chat.usage;
   double uncached = usage->input - MIN(usage->input, usage->cache_read + usage->cache_write);
+  const char *failure = err->kind == ERR_MAX_TURNS    ? "error_max_turns"
+                        : err->kind == ERR_MAX_BUDGET ? "error_max_budget_usd"
+                                                      : "error_during_execution";
   json_open(out, NULL, '{');
   json_put_string(out, "type", "result");
-  json_put_string(out, "subtype",
-                  !err                          ? "success"
-                  : err->kind == ERR_MAX_TURNS  ? "error_max_turns"
-                  : err->kind == ERR_MAX_BUDGET ? "error_max_budget_usd"
-                                                : "error_during_execution");
-  json_put_raw(out, "is_error", err ? "true" : "false");
-  if (err) {
+  json_put_string(out, "subtype", answer ? "success" : failure);
+  json_put_raw(out, "is_error", answer ? "false" : "true");
+  if (!answer) {
     json_open(out, "errors", '[');
     json_put_string(out, NULL, buf_str(&err->message));
     json_close(out, "]");
@@ -138,46 +132,40 @@ static void write_json_result(const Agent *agent, const Buf *answer, const Error
   json_put_number(out, "cache_read_input_tokens", usage->cache_read);
   json_close(out, "}");
   json_open(out, "permission_denials", '[');
-  json_put_raw(out, NULL, buf_str(&agent->executor.denials));
+  json_put_raw(out, NULL, buf_str(agent->executor.denials));
   json_close(out, "]}");
 }
 
 // Without an operand, stdin is the prompt and may start with /name, unless it is not even text.
-static bool run_job(Agent *agent, Buf *answer, Error *err) {
+static const Buf *run_job(Agent *agent, Error *err) {
   const char *prompt = agent->config->prompt;
-  Buf input = {0};
-  bool ok = read_stdin(agent->config, &input, err);
-  if (ok && !prompt && strlen(buf_str(&input)) == input.len)
-    ok = agent_run(agent, buf_str(&input), &(Buf){0}, answer, err);
-  else if (ok)
-    ok = agent_run(agent, prompt ? prompt : "", &input, answer, err);
-  buf_free(&input);
-  return ok;
+  Buf *input = arena_buf(agent->config->arena);
+  if (!read_stdin(agent->config, input, err))
+    return NULL;
+  if (!prompt && strlen(buf_str(input)) == input->len)
+    return agent_run(agent, buf_str(input), &(Buf){0}, err);
+  return agent_run(agent, prompt ? prompt : "", input, err);
 }
 
 static int print_mode(Config *config, Error *err) {
-  Frontend frontend = {config, .show_step = show_progress};
+  config->frontend = (Frontend){config, .show_step = show_progress};
   Agent agent;
-  Buf answer = {0}, out = {0};
+  Buf *out = arena_buf(config->arena);
   int64_t started = now_ms();
-  bool ok = agent_open(&agent, config, &frontend, err) && run_job(&agent, &answer, err);
-  int status = ok ? 0 : exit_status(config, err);
+  const Buf *answer = agent_open(&agent, config, err) ? run_job(&agent, err) : NULL;
+  int status = answer ? 0 : exit_status(config, err);
   if (config->json_output && (status != 2 || agent.turns))
-    write_json_result(&agent, &answer, ok ? NULL : err, now_ms() - started, &out);
-  else if (ok)
-    buf_move(&out, &answer);
-  mask(&out, &config->keys);
-  if (isatty(STDOUT_FILENO))
-    make_printable(&out);
-  buf_puts(&out, out.len ? "\n" : "");
-  if (!write_all(STDOUT_FILENO, out.data, out.len)) {
-    fail_errno(err, "write", "the answer");
-    status = exit_status(config, err);
-  }
+    write_json_result(&agent, answer, err, now_ms() - started, out);
+  else if (answer)
+    buf_add(out, answer->data, answer->len);
   agent_close(&agent);
-  buf_free(&answer);
-  buf_free(&out);
-  return status;
+  mask(out, &config->keys);
+  if (isatty(STDOUT_FILENO))
+    make_printable(out);
+  buf_puts(out, out->len ? "\n" : "");
+  bool written =
+      write_all(STDOUT_FILENO, out->data, out->len) || fail_errno(err, "write", "stdout");
+  return written ? status : exit_status(config, err);
 }
 
 // ---- The interactive prompt ----
@@ -185,21 +173,20 @@ static int print_mode(Config *config, Error *err) {
 typedef struct {
   const Config *config;
   const char *dim, *bold, *plain; // escape sequences, or all ""
-  Buf held;                       // streamed text that may be the start of a key
+  Buf *line;                      // as typed
+  Buf *held;                      // streamed text that may be the start of a key
   bool mid_line;
 } Terminal;
 
 static void show_held(Terminal *terminal, size_t len) {
-  Buf shown = {0}, rest = {0};
-  buf_add(&shown, buf_str(&terminal->held), len);
-  buf_add(&rest, buf_str(&terminal->held) + len, terminal->held.len - len);
-  buf_move(&terminal->held, &rest);
-  make_printable(&shown);
-  fputs(buf_str(&shown), stdout);
+  Buf *held = terminal->held;
+  if (!len)
+    return;
+  print_safely(stdout, "%.*s", (int)len, held->data);
   fflush(stdout);
-  if (shown.len)
-    terminal->mid_line = shown.data[shown.len - 1] != '\n';
-  buf_free(&shown);
+  terminal->mid_line = held->data[len - 1] != '\n';
+  memmove(held->data, held->data + len, held->len - len);
+  buf_cut(held, held->len - len);
 }
 
 static bool may_start_key(const List *keys, const char *text) {
@@ -211,8 +198,9 @@ static bool may_start_key(const List *keys, const char *text) {
 
 static void show_text(void *self, const char *bytes, size_t len) {
   Terminal *terminal = self;
-  Buf *held = &terminal->held;
+  Buf *held = terminal->held;
   buf_add(held, bytes, len);
+  buf_replace(held, "", 1, "", 0); // a NUL would cut the text short
   mask(held, &terminal->config->keys);
   size_t safe = 0;
   while (safe < held->len && !may_start_key(&terminal->config->keys, held->data + safe))
@@ -221,7 +209,7 @@ static void show_text(void *self, const char *bytes, size_t len) {
 }
 
 static void end_line(Terminal *terminal) {
-  show_held(terminal, terminal->held.len);
+  show_held(terminal, terminal->held->len);
   if (terminal->mid_line)
     putchar('\n');
   terminal->mid_line = false;
@@ -235,9 +223,10 @@ static void show_step(void *self, const char *what, const char *detail) {
   puts(terminal->plain);
 }
 
-// The terminal does the editing. A line that ends in a backslash goes on. Returns false on Ctrl-D
+// The terminal does the editing. A line that ends in a backslash goes on. Returns NULL on Ctrl-D
 // and on a signal.
-static bool read_line(Terminal *terminal, const char *prompt, Buf *line) {
+static const char *read_line(Terminal *terminal, const char *prompt) {
+  Buf *line = terminal->line;
   printf("%s%s%s", terminal->bold, prompt, terminal->plain);
   fflush(stdout);
   buf_cut(line, 0);
@@ -247,46 +236,33 @@ static bool read_line(Terminal *terminal, const char *prompt, Buf *line) {
     else if (ends_with(buf_str(line), "\\"))
       line->data[line->len - 1] = '\n';
     else
-      return true;
+      return trim(terminal->config->arena, buf_str(line));
   }
   putchar('\n');
-  return false;
+  return NULL;
 }
 
 static Answer ask_user(void *self, const char *question) {
-  Terminal *terminal = self;
   tcflush(STDIN_FILENO, TCIFLUSH); // what was typed ahead is no answer
   print_safely(stdout, "%s", question);
-  Buf line = {0};
-  bool answered = false;
-  while (!answered && read_line(terminal, "Allow? [y]es, [n]o, [a]lways: ", &line)) {
-    squeeze(&line);
-    answered = is_one_of(buf_str(&line), "y yes n no a always");
+  for (;;) {
+    const char *word = read_line(self, "Allow? [y]es, [n]o, [a]lways: ");
+    if (!word || is_one_of(word, "n no"))
+      return ANSWER_NO;
+    if (is_one_of(word, "y yes a always"))
+      return is_one_of(word, "y yes") ? ANSWER_YES : ANSWER_ALWAYS;
   }
-  const char *word = answered ? line.data : "no";
-  Answer answer = is_one_of(word, "y yes")      ? ANSWER_YES
-                  : is_one_of(word, "a always") ? ANSWER_ALWAYS
-                                                : ANSWER_NO;
-  buf_free(&line);
-  return answer;
 }
 
-static void show_help(const Agent *agent) {
-  Arena arena = {0};
-  print_safely(stdout,
-               "Type a task. End a line with \\ to go on in the next.\n"
-               "  /NAME ARGS  start a skill: %s\n"
-               "  /clear      start a new conversation\n"
-               "  /exit       leave, as Ctrl-D does\n"
-               "Ctrl-C stops a turn, and keeps the conversation.\n",
-               skills_names(&arena, &agent->skills, false));
-  arena_free(&arena);
-}
+static const char help[] = "Type a task. End a line with \\ to go on in the next.\n"
+                           "Ctrl-C stops a turn, and keeps the conversation.\n"
+                           "  /clear      start a new conversation\n"
+                           "  /exit       leave, as Ctrl-D does\n"
+                           "  /NAME ARGS  start a skill:";
 
 static void take_job(Terminal *terminal, Agent *agent, const char *prompt, Error *err) {
   Usage before = agent->chat.usage, *after = &agent->chat.usage;
-  Buf answer = {0};
-  bool ok = agent_run(agent, prompt, &(Buf){0}, &answer, err);
+  bool ok = agent_run(agent, prompt, &(Buf){0}, err);
   terminal->mid_line |= caught_signal == SIGINT; // the terminal has echoed ^C
   end_line(terminal);
   if (!ok)
@@ -298,48 +274,38 @@ static void take_job(Terminal *terminal, Agent *agent, const char *prompt, Error
       printf(", $%.4f ($%.4f in all)", after->cost - before.cost, after->cost);
     puts(terminal->plain);
   }
-  buf_free(&answer);
 }
 
 static void prompt_loop(Terminal *terminal, Agent *agent, Error *err) {
-  Buf line = {0};
-  Arena arena = {0};
-  while (!caught_signal || caught_signal == SIGINT) {
-    caught_signal = 0;
-    arena_free(&arena);
-    bool has_line = read_line(terminal, "> ", &line);
-    const char *typed = has_line ? trim(&arena, buf_str(&line)) : caught_signal ? "" : "/exit";
-    if (!strcmp(typed, "/exit"))
-      break;
-    if (!strcmp(typed, "/help")) {
-      show_help(agent);
-    } else if (!strcmp(typed, "/clear")) {
+  const char *typed = agent->config->prompt ? agent->config->prompt : "";
+  while (typed ? strcmp(typed, "/exit") != 0 : caught_signal == SIGINT) {
+    if (typed && !strcmp(typed, "/help"))
+      print_safely(stdout, "%s %s\n", help,
+                   skills_names(agent->config->arena, &agent->skills, false));
+    else if (typed && !strcmp(typed, "/clear"))
       agent_clear(agent);
-      puts("Started a new conversation.");
-    } else if (*typed) {
+    else if (typed && *typed)
       take_job(terminal, agent, typed, err);
-    }
+    if (caught_signal == SIGINT)
+      caught_signal = 0;
+    typed = read_line(terminal, "> ");
   }
-  arena_free(&arena);
-  buf_free(&line);
 }
 
 static int interactive_mode(Config *config, Error *err) {
-  Terminal terminal = {config, "\033[2m", "\033[1m", "\033[0m", {0}, false};
+  Terminal terminal = {
+      config, "\033[2m", "\033[1m", "\033[0m", arena_buf(config->arena), arena_buf(config->arena),
+      false};
   if (env("NO_COLOR") || (env("TERM") && !strcmp(env("TERM"), "dumb")))
     terminal.dim = terminal.bold = terminal.plain = "";
-  Frontend frontend = {&terminal, show_text, show_step, ask_user};
+  config->frontend = (Frontend){&terminal, show_text, show_step, ask_user};
   Agent agent;
-  bool ok = agent_open(&agent, config, &frontend, err);
+  bool ok = agent_open(&agent, config, err);
   if (ok) {
-    print_safely(stdout, "mote " MOTE_VERSION " with %s. Type /help for help.\n",
-                 config->endpoint.model);
-    if (config->prompt)
-      take_job(&terminal, &agent, config->prompt, err);
+    print_safely(stdout, "mote " MOTE_VERSION " with %s. Type /help for help.\n", config->model);
     prompt_loop(&terminal, &agent, err);
   }
   agent_close(&agent);
-  buf_free(&terminal.held);
   return ok && !caught_signal ? 0 : exit_status(config, err);
 }
 
@@ -366,10 +332,11 @@ static void prepare_process(void) {
 
 int main(int argc, char **argv) {
   prepare_process();
+  Arena arena = {0};
   Config config;
   Error err = {0};
   int status = 0;
-  if (!config_load(&config, argv + (argc > 0), &err))
+  if (!config_load(&config, &arena, argv + (argc > 0), &err))
     status = exit_status(&config, &err);
   else if (config.help)
     config_print_help();
@@ -383,7 +350,7 @@ int main(int argc, char **argv) {
     status = print_mode(&config, &err);
   else
     status = interactive_mode(&config, &err);
-  config_free(&config);
+  arena_free(&arena);
   buf_free(&err.message);
   return fflush(stdout) && !status ? 1 : status;
 }

@@ -19,20 +19,27 @@
 // come in the opposite order.
 //
 // A Buf or an Arena owns memory; every other pointer borrows. All zeroes is an empty Buf, Arena,
-// List or Error. A function that can fail returns false and fills its Error.
+// List or Error. A function that can fail returns false or NULL, and fills its Error.
 // json_parse() and the file readers take NULL for it, where the cause is of no interest.
 #ifndef MOTE_H
 #define MOTE_H
 
+#include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #define MOTE_VERSION "0.1.0"
@@ -71,6 +78,7 @@ typedef struct {
 void *arena_alloc(Arena *arena, size_t size); // zeroed
 // Returns `items`, or a copy of them, with room for one more.
 void *arena_extend(Arena *arena, void *items, size_t count, size_t size);
+Buf *arena_buf(Arena *arena); // a Buf that is freed with the arena
 char *arena_copy(Arena *arena, const char *bytes, size_t len);
 char *arena_take(Arena *arena, Buf *buf); // frees the Buf
 PRINTF(2) char *arena_printf(Arena *arena, const char *format, ...);
@@ -112,29 +120,33 @@ void utf8_repair(Buf *text);                                       // invalid by
 size_t utf8_floor(const char *text, size_t at); // the start of the character at `at`
 // Reads `digits` hex digits. `text` must end in a byte that is not one.
 bool read_hex(const char *text, int digits, uint32_t *value);
-uint32_t join_surrogates(uint32_t high, uint32_t low); // 0 unless they are a UTF-16 pair
-bool is_utf16(const char *bytes, size_t len);          // by its byte-order mark
-void utf16_to_utf8(Buf *text);
+// Reads a \uXXXX, or two that make a pair. Returns the bytes used, or 0 if there is none.
+size_t read_unicode_escape(const char *bytes, size_t len, Buf *out);
+bool is_utf16(const char *bytes, size_t len); // by its byte-order mark
+void utf16_to_utf8(Buf *text);                // if it is UTF-16
 bool starts_with(const char *text, const char *prefix);
 bool ends_with(const char *text, const char *suffix); // ignores case
 bool is_one_of(const char *word, const char *words);  // `words` is parted by spaces
 bool is_blank(const char *text);
 bool is_visible_ascii(const char *text);
 const char *trim(Arena *arena, const char *text);
-void squeeze(Buf *text);                // onto one line, with single spaces
+void squeeze(Buf *text); // onto one line, with single spaces
+List split(Arena *arena, const char *text, const char *separators); // no piece is empty
 void shorten(Buf *text, size_t most);   // to at most `most` bytes, ending in "..." if cut
 void mask(Buf *text, const List *keys); // hides API keys
-void make_printable(Buf *text);         // takes out what a terminal would obey
+const char *summarize(Arena *arena, const char *text, const List *keys, size_t most); // all three
+void make_printable(Buf *text); // takes out what a terminal would obey
 PRINTF(2) void print_safely(FILE *out, const char *format, ...);
 PRINTF(1) void warning(const char *format, ...); // one line on stderr
 
 const char *env(const char *name);           // NULL if unset or empty
 int open_file(const char *path, Error *err); // a regular file, for reading; else -1
-bool read_file(const char *path, size_t limit, Buf *out, Error *err);
+Buf *read_file(Arena *arena, const char *path, size_t limit, Error *err);
 // Reads what a person saved, in whatever encoding, as UTF-8 with \n line ends.
-bool read_text(const char *path, size_t limit, Buf *out, Error *err);
+Buf *read_text(Arena *arena, const char *path, size_t limit, Error *err);
 bool write_all(int fd, const char *bytes, size_t len);
 bool make_parents(const char *path, mode_t mode);
+int64_t modified_ns(const struct stat *info);
 bool is_file(const char *path);
 bool is_folder(const char *path);
 bool list_folder(Arena *arena, const char *path, List *names); // sorted; sets errno
@@ -185,15 +197,15 @@ typedef struct Json {
 } Json;
 
 Json *json_parse(Arena *arena, const char *bytes, size_t len, Error *err); // NULL on failure
-bool json_is_valid(const char *bytes, size_t len);
+
 // These take NULL or a value of the wrong type, and give NULL, "" or 0, so that they chain.
 // A member that is null counts as absent.
 bool json_is(const Json *value, JsonType type);
 Json *json_get(const Json *object, const char *key);
 Json *json_items(const Json *array); // the first; the others follow by `next`
 const char *json_string(const Json *object, const char *key);
+void json_add_text(Buf *out, const Json *object, const char *key); // a string, NULs and all
 double json_number(const Json *object, const char *key);
-void json_remove(Json *object, const char *key);
 
 // The writer places the commas, and emits valid UTF-8 only. `key` is NULL outside an object.
 void json_open(Buf *out, const char *key, char bracket);
@@ -208,7 +220,8 @@ void json_put(Buf *out, const char *key, const Json *value);
 
 typedef struct {
   bool tls;
-  const char *host, *port, *authority; // the last is host and port as they were written
+  const char *host, *port;
+  const char *authority, *endpoint; // both of those, as written; and with the default port
   const char *path, *query, *userinfo;
 } Url;
 
@@ -255,8 +268,9 @@ void http_close(Http *http);
 
 // ---- process.c ----
 
-// What confines a command. The caller sets the first three fields.
+// What confines a command. The caller sets the fields up to `allow_net`.
 typedef struct {
+  Arena *arena;
   const Places *places;
   bool read_only, allow_net;
   bool prepared, warned;
@@ -264,15 +278,17 @@ typedef struct {
   const char *obstacle; // why commands can't be confined, or NULL
   const char *scratch;  // $TMPDIR of a read-only sandbox
   List writable;
-  Arena arena;
 } Sandbox;
+
+typedef struct {
+  Buf text;
+  size_t dropped; // bytes cut from the middle of a long text
+} Output;
 
 const char *sandbox_obstacle(Sandbox *sandbox);
 void sandbox_close(Sandbox *sandbox);
-// Fails unless the command exits with 0. `sandbox` is NULL to run it unconfined. Long output
-// loses its middle, and `dropped` counts those bytes.
-bool process_run(const char *command, Sandbox *sandbox, int64_t deadline, Buf *output,
-                 size_t *dropped, Error *err);
+// Fails unless the command exits with 0. `sandbox` is NULL to run it unconfined.
+bool process_run(const char *command, Sandbox *sandbox, int64_t deadline, Output *out, Error *err);
 
 // ---- permit.c ----
 
@@ -286,7 +302,7 @@ typedef struct {
   const char *pattern;     // NULL if the rule covers the whole tool
   const char *exact;       // the command that a Bash rule spells out
   const char *base;        // the folder that a path pattern starts from
-  bool from_skill;
+
 } Rule;
 
 typedef struct {
@@ -295,7 +311,7 @@ typedef struct {
   bool never_ask, allow_net, trust_project;
   Rule *rules;
   size_t rule_count;
-  Arena arena;
+  Arena *arena;
 } Policy;
 
 // What a call would do, with every fact that takes I/O to learn.
@@ -309,9 +325,10 @@ typedef struct {
 
 typedef struct {
   Verdict verdict;
+  const char *reason, *remedy; // why it is not allowed, and what would allow it
   bool confined;               // if it runs
   bool unconfinable;           // it asks only because it can't be confined
-  const char *reason, *remedy; // why it is not allowed, and what would allow it
+
 } Decision;
 
 typedef struct {
@@ -324,8 +341,7 @@ typedef struct {
 bool policy_add_rule(Policy *policy, Verdict verdict, const char *text, const char *root,
                      const char *cwd, Error *err);
 bool policy_add_list(Policy *policy, Verdict verdict, const char *list, Error *err);
-void policy_grant_skill(Policy *policy, const char *list); // until policy_revoke_skills()
-void policy_revoke_skills(Policy *policy);
+
 bool policy_hides(const Policy *policy, const Tool *tool, const char *obstacle);
 bool policy_guards(const Policy *policy, const char *target); // from being read
 Script shell_split(Arena *arena, const char *command);
@@ -339,11 +355,11 @@ typedef struct {
 } Frontmatter;
 
 typedef struct {
-  const char *name, *file, *folder;
-  const char *description; // as the model sees it
+  const char *name, *file, *folder, *project;
+  Buf *description; // as the model sees it
   const char *allowed_tools, *ignored_fields;
   const char *shadowed_by; // the file of an earlier skill of this name, or NULL
-  bool for_model, for_user, forks, trusted, is_command, has_description, is_shortened;
+  bool for_model, for_user, forks, trusted, is_command, has_description;
   size_t rank; // in the order of discovery
 } Skill;
 
@@ -354,7 +370,6 @@ typedef struct {
   size_t offered;  // how many the model may call
   size_t failures; // how many could not be loaded
   List strays;     // what lies among the skills and is none
-  Arena arena;
 } Skills;
 
 bool frontmatter_parse(Arena *arena, const char *text, Frontmatter *out, Error *err);
@@ -362,8 +377,8 @@ void skills_discover(Skills *skills, const Policy *policy);
 const Skill *skills_find(const Skills *skills, const char *name, size_t len);
 void skills_catalog(const Skills *skills, Buf *out);
 const char *skills_names(Arena *arena, const Skills *skills, bool for_model); // else for the user
-bool skill_expand(const Skills *skills, const Skill *skill, const char *args, Buf *out, Error *err);
-void skill_grant_tools(const Skills *skills, const Skill *skill, Policy *policy);
+bool skill_expand(const Skill *skill, const char *args, Buf *out, Error *err);
+void skill_grant_tools(const Skill *skill, Policy *policy);
 void instructions_gather(const Policy *policy, Buf *out);
 
 // ---- tools.c ----
@@ -384,14 +399,13 @@ typedef struct {
 // What tools remember during one conversation.
 typedef struct {
   const Skills *skills; // NULL in a fork
-  struct SeenFile *seen;
-  Arena arena;
+  Arena *arena;
+  List seen; // the files that the model has seen, and a stamp of each version
 } Workbench;
 
 typedef struct {
-  Buf text;
-  size_t dropped;     // bytes already cut from the middle of `text`
-  const Skill *skill; // set if `text` is that skill's body
+  Output output;
+  const Skill *skill; // set if the output is that skill's body
 } Result;
 
 // What the executor hands to a tool.
@@ -401,6 +415,7 @@ typedef struct {
   int64_t deadline;
   Sandbox *sandbox; // NULL if the call is not confined
   Workbench *bench;
+  Arena *arena; // freed after the call
 } Invocation;
 
 struct Tool {
@@ -420,17 +435,17 @@ typedef struct {
   size_t count;
 } Registry;
 
-Registry tools_registry(void);
-const char *risk_name(Risk risk);
+extern const Registry tool_registry;
+extern const char *const risk_names[];
 void tool_schema(const Tool *tool, Buf *out);
 bool tool_validate(const Tool *tool, const Json *args, Error *err);
 
-// ---- executor.c ----
+// ---- What a run is given: config.c fills this in, and the files from here on read it ----
 
 typedef struct {
-  const char *id, *name, *arguments;
-  size_t arguments_len;
-} Call;
+  const char *key_variable, *url_variable, *url, *model; // the last two are defaults
+  bool is_openrouter;
+} Provider;
 
 typedef enum { ANSWER_NO, ANSWER_YES, ANSWER_ALWAYS } Answer;
 
@@ -443,28 +458,50 @@ typedef struct {
 } Frontend;
 
 typedef struct {
+  Arena *arena; // lasts as long as the run
+  // The flags; a text that was not given is NULL.
+  const char *prompt, *model, *system_prompt, *append_system_prompt;
+  const char *output_format, *mode_name, *trace_file, *resume_id;
+  bool print, verbose, help, version, list_tools, list_skills, resume_latest, no_saving, bypass;
+  long max_turns, max_tokens, max_retries, context_window;
+  double max_budget, timeout; // in US dollars, or 0; in seconds
+  List allowed, denied, added_folders;
+  // What follows from them, the environment and the settings.
+  const Provider *provider;
+  Url url, proxy;                   // proxy.host is NULL for none
+  const char *key, *state_folder;   // either may be NULL
+  List keys;                        // to be masked
+  bool json_output, has_extensions; // the latter: hooks, plugins or MCP servers
+  int trace_fd;                     // -1 for none
+  Policy policy;
+  Frontend frontend; // set by main.c
+} Config;
+
+// ---- executor.c ----
+
+typedef struct {
+  Buf *id, *name, *arguments;
+  Buf *extra;   // JSON that must go back unchanged: Gemini's thought signature
+  double index; // the server's number for the call, or -1
+} Call;
+
+typedef struct {
   Registry registry;
-  const Policy *policy;
+  const Config *config;
   const Skills *skills;
-  const Frontend *frontend;
-  const List *keys;
   Sandbox sandbox;
-  int trace_fd;  // -1 for none
   List approved; // what the user said "always" to
-  Buf denials;   // JSON objects, parted by commas
-  Arena arena;
+  Buf *denials;  // JSON objects, parted by commas
 } Executor;
 
-Executor executor_open(Registry registry, const Policy *policy, const Skills *skills,
-                       const Frontend *frontend, const List *keys);
+Executor executor_open(Registry registry, const Config *config, const Skills *skills);
 // Writes the schemas of the tools on offer, parted by commas. Returns whether one loads skills.
 bool executor_offer(Executor *executor, const Workbench *bench, Buf *schemas);
-bool executor_may_repeat(const Executor *executor, const Call *call);
+const Tool *executor_find(const Executor *executor, const char *name);
 // Always fills `result`, with what went wrong if need be. Fails only if the whole run must end.
 bool executor_run(Executor *executor, Workbench *bench, const Call *call, Result *result,
                   Error *err);
 void executor_trim(const Executor *executor, Result *result);
-void executor_close(Executor *executor);
 
 // ---- history.c ----
 
@@ -474,56 +511,48 @@ typedef struct {
   bool has_cost;
 } Usage;
 
-typedef struct {
-  Buf id, name, arguments;
-  Buf extra;    // JSON that must go back unchanged: Gemini's thought signature
-  double index; // the server's number for the call, or -1
-} CallDraft;
-
-typedef enum { ENDED_WELL, ENDED_AT_CAP, ENDED_BY_FILTER } Ending;
-
 // One turn of the model.
 typedef struct {
-  Buf text, reasoning, details; // `details` is a JSON array, or empty
-  CallDraft *calls;
+  Arena *arena;
+  Buf *text, *reasoning, *details; // `details` is a JSON array, or empty
+  Call *calls;
   size_t call_count;
-  Ending ending;
+  const char *cut_off_by; // with the remedy; NULL if the turn is whole
   Usage usage;
-  Arena arena;
 } Reply;
 
 typedef enum { ROLE_SYSTEM, ROLE_USER, ROLE_ASSISTANT, ROLE_TOOL } Role;
 
 typedef struct {
   Role role;
-  Buf json;            // as it is sent; empty once dropped
+  Buf *json;           // as it is sent; empty once dropped
   const char *call_id; // of a tool result
   bool pinned;         // a skill's body
 } Message;
 
-// The caller sets the fields up to `saves`, then calls history_begin().
 typedef struct {
-  const char *model, *cwd;
-  const char *folder; // of saved conversations, or NULL
-  const List *keys;
-  bool saves;
+  const Config *config;
   const char *id;
-  int fd; // of the saved file, or -1
+  bool saves;
+  int fd;     // of the saved file, or -1
+  Buf *tools; // the schemas on offer
   Message *messages;
   size_t count, bytes;
-  List call_ids; // all that were ever used
-  Call *calls;   // of the last reply
-  size_t call_count, answered;
-  Arena arena, call_arena;
+  List call_ids;     // all that were ever used
+  Reply reply;       // the last one, which lives in `turn`
+  size_t unanswered; // of its calls
+  Arena arena, turn;
 } History;
 
-void history_begin(History *history, const char *system_prompt);
-bool history_resume(History *history, const char *id, Error *err); // NULL: the newest of `cwd`
-void history_add_user(History *history, const Buf *text);
-void history_add_reply(History *history, const Reply *reply);
+Reply reply_open(Arena *arena);
+Call *reply_add_call(Reply *reply, double index);
+void history_open(History *history, const Config *config, bool saves);
+bool history_resume(History *history, const char *id, Error *err); // NULL: the newest of cwd
+// Adds a message of the system, of the user, or the result of the next call.
+void history_add(History *history, Role role, const char *text, size_t len, bool pinned);
+Reply *history_new_reply(History *history); // to be filled, and then added by the next
+void history_add_reply(History *history);
 const Call *history_next_call(const History *history); // that has no result yet, or NULL
-void history_add_result(History *history, const Buf *text, bool pinned); // for that call
-bool history_awaits_model(const History *history);
 // If the messages exceed `room` bytes, cuts them well below it. Returns whether anything went.
 bool history_fit(History *history, size_t room, bool spare_last_turn);
 void history_write(const History *history, Buf *out);
@@ -531,57 +560,40 @@ void history_close(History *history);
 
 // ---- stream.c ----
 
-enum { MAX_CALLS = 1000 }; // in one turn
-
 typedef struct {
   Reply *reply;
-  Buf line, data, details; // the line, the event and the reasoning details being read
-  Buf refusal;             // the JSON of an error that the provider sent in place of a turn
-  bool started, is_document, has_events, after_cr;
+  Buf *line, *data, *details; // the line, the event and the reasoning details being read
+  Buf *refusal;               // the JSON of an error that the provider sent in place of a turn
+  char first_byte;
+  bool is_document, has_events, after_cr;
   bool is_whole; // a finish_reason or [DONE] has come
   bool done;     // [DONE] has come
 } Stream;
 
-// Neither does I/O. stream_finish() fails unless a whole turn has come.
+// None does I/O. stream_finish() fails unless a whole turn has come.
+Stream stream_open(Reply *reply);
 bool stream_feed(Stream *stream, const char *bytes, size_t len, Error *err);
 bool stream_finish(Stream *stream, Error *err);
-void stream_free(Stream *stream);
-void reply_free(Reply *reply);
 
 // ---- chat.c ----
 
 typedef struct {
-  Url url, proxy; // proxy.host is NULL for none
-  const char *key, *key_variable, *url_variable, *model;
-  bool is_openrouter;
-  long max_tokens, max_retries, context_window;
-  double timeout; // in seconds
-} Endpoint;
-
-typedef struct {
-  const Endpoint *endpoint;
-  const Frontend *frontend;
-  const List *keys;
+  const Config *config;
   Http http;
-  Buf body;
+  Buf *body;
   Usage usage; // of all requests so far
-  double bytes_per_token;
+  double bytes_per_token, retry_after_ms;
   size_t learned_room; // bytes for messages, as far as overflows have shown
-  double retry_after_ms;
 } Chat;
 
-Chat chat_open(const Endpoint *endpoint, const Frontend *frontend, const List *keys);
-bool chat_ask(Chat *chat, History *history, const Buf *tools, Reply *reply, Error *err);
-void chat_close(Chat *chat);
+Chat chat_open(const Config *config);
+bool chat_ask(Chat *chat, History *history, Error *err); // fills history->reply
 
 // ---- agent.c ----
-
-typedef struct Config Config;
 
 typedef struct {
   History history;
   Workbench bench;
-  Buf tools;
 } Conversation;
 
 typedef struct {
@@ -589,44 +601,24 @@ typedef struct {
   Skills skills;
   Executor executor;
   Chat chat;
-  Buf instructions;
   Conversation main;
-  long turns; // since the user's last message, forks included
+  Buf *instructions;
+  size_t own_rules; // those after them were granted by skills, until the user's next message
+  long turns;       // since the user's last message, forks included
   bool warned_of_cost;
 } Agent;
 
 // agent_close() must follow, whether or not this fails.
-bool agent_open(Agent *agent, Config *config, const Frontend *frontend, Error *err);
+bool agent_open(Agent *agent, Config *config, Error *err);
 // Runs one job: a prompt, which may start with /name, then `input`, which is plain text. If both
-// are empty it goes on with an unfinished conversation.
-bool agent_run(Agent *agent, const char *prompt, const Buf *input, Buf *answer, Error *err);
+// are empty it goes on with an unfinished conversation. The answer lasts until the next job.
+const Buf *agent_run(Agent *agent, const char *prompt, const Buf *input, Error *err);
 void agent_clear(Agent *agent);
 void agent_close(Agent *agent);
 
 // ---- config.c ----
 
-struct Config {
-  const char *prompt; // NULL if none was given
-  bool print, verbose, json_output, help, version, list_tools, list_skills;
-  const char *system_prompt, *append_system_prompt, *trace_file;
-  bool resume_latest;
-  const char *resume_id, *state_folder; // the folder is NULL if there is none
-  bool no_saving;
-  long max_turns;
-  double max_budget; // 0 for none
-  Endpoint endpoint;
-  Policy policy;
-  List keys; // to be masked
-  // Flags as they were typed, from which config.c derives some of the above.
-  const char *output_format, *mode_name;
-  List allowed, denied, added_folders;
-  bool bypass;
-  Arena arena;
-};
-
-// config_free() must follow, whether or not this fails.
-bool config_load(Config *config, char **args, Error *err);
+bool config_load(Config *config, Arena *arena, char **args, Error *err);
 void config_print_help(void);
-void config_free(Config *config);
 
 #endif

@@ -4,8 +4,6 @@
 // the decision is a pure function of the Policy and the Request.
 #include "mote.h"
 
-#include <fnmatch.h>
-
 // ---- Splitting a shell command ----
 //
 // It errs in the safe direction for both kinds of rule. What it does not understand makes the
@@ -187,21 +185,18 @@ Script shell_split(Arena *arena, const char *command) {
 //
 // One written rule may become several simple ones, which keeps the matching plain.
 
-static const char *const rule_names[] = {[CATEGORY_READ] = "Read",
-                                         [CATEGORY_EDIT] = "Edit",
-                                         [CATEGORY_SHELL] = "Bash",
-                                         [CATEGORY_SKILL] = "Skill"};
+static const char *const rule_names[] = {"Read", "Edit", "Bash", "Skill"}; // by Category
 
 static void keep_rule(Policy *policy, Rule rule, const char *pattern) {
   rule.pattern = pattern;
-  policy->rules = arena_extend(&policy->arena, policy->rules, policy->rule_count, sizeof rule);
+  policy->rules = arena_extend(policy->arena, policy->rules, policy->rule_count, sizeof rule);
   policy->rules[policy->rule_count++] = rule;
 }
 
 // Makes a pattern for fnmatch() in which only "*" is special. A final " *" or ":*" stands for
 // any arguments or none.
 static void keep_text_rule(Policy *policy, Rule rule) {
-  Arena *arena = &policy->arena;
+  Arena *arena = policy->arena;
   bool is_prefix = ends_with(rule.exact, ":*") || ends_with(rule.exact, " *");
   const char *text = arena_copy(arena, rule.exact, strlen(rule.exact) - (is_prefix ? 2 : 0));
   Script script = shell_split(arena, text); // so that quotes and spacing don't matter
@@ -221,10 +216,10 @@ static void keep_glob(Policy *policy, Rule rule, const char *base, const char *g
   size_t literal = strcspn(glob, "*?[");
   while (glob[literal] && literal && glob[literal - 1] != '/')
     literal--;
-  const char *start = arena_copy(&policy->arena, glob, literal);
-  rule.base = path_clean(&policy->arena, base, start);
+  const char *start = arena_copy(policy->arena, glob, literal);
+  rule.base = path_clean(policy->arena, base, start);
   keep_rule(policy, rule, glob + literal);
-  rule.base = path_resolve(&policy->arena, base, start);
+  rule.base = path_resolve(policy->arena, base, start);
   if (rule.verdict != ALLOW)
     keep_rule(policy, rule, glob + literal);
 }
@@ -241,13 +236,13 @@ static void keep_path_rule(Policy *policy, Rule rule, const char *root, const ch
   } else {
     keep_glob(policy, rule, cwd, glob);
     if (!slash || !slash[1] || rule.verdict != ALLOW) // these match at any depth
-      keep_glob(policy, rule, cwd, arena_printf(&policy->arena, "**/%s", glob));
+      keep_glob(policy, rule, cwd, arena_printf(policy->arena, "**/%s", glob));
   }
 }
 
 bool policy_add_rule(Policy *policy, Verdict verdict, const char *text, const char *root,
                      const char *cwd, Error *err) {
-  Arena *arena = &policy->arena;
+  Arena *arena = policy->arena;
   size_t len = strlen(text), name_len = strspn(text, ALNUM "_-*.:");
   bool has_pattern = text[name_len] == '(' && text[len - 1] == ')' && len > name_len + 2;
   if (!name_len || (text[name_len] && !has_pattern))
@@ -272,26 +267,11 @@ bool policy_add_list(Policy *policy, Verdict verdict, const char *list, Error *e
     size_t len = 0;
     for (int depth = 0; list[len] && (depth > 0 || !strchr(separators, list[len])); len++)
       depth += (list[len] == '(') - (list[len] == ')');
-    if (!policy_add_rule(policy, verdict, arena_copy(&policy->arena, list, len), cwd, cwd, err))
+    if (!policy_add_rule(policy, verdict, arena_copy(policy->arena, list, len), cwd, cwd, err))
       return false;
     list += len;
   }
   return true;
-}
-
-void policy_grant_skill(Policy *policy, const char *list) {
-  size_t first = policy->rule_count;
-  Error err = {0};
-  if (!policy_add_list(policy, ALLOW, list, &err))
-    warning("in a skill's allowed-tools, %s", err.message.data);
-  buf_free(&err.message);
-  for (size_t i = first; i < policy->rule_count; i++)
-    policy->rules[i].from_skill = true;
-}
-
-void policy_revoke_skills(Policy *policy) {
-  while (policy->rule_count && policy->rules[policy->rule_count - 1].from_skill)
-    policy->rule_count--;
 }
 
 // ---- Matching rules ----
@@ -302,12 +282,11 @@ static const char *next_name(const char *path) {
 }
 
 static bool name_matches(const char *glob, const char *path) {
-  Buf pattern = {0}, name = {0};
-  buf_add(&pattern, glob, strcspn(glob, "/"));
-  buf_add(&name, path, strcspn(path, "/"));
-  bool matches = !strcmp(pattern.data, name.data) || !fnmatch(pattern.data, name.data, 0);
-  buf_free(&pattern);
-  buf_free(&name);
+  Arena arena = {0};
+  const char *pattern = arena_copy(&arena, glob, strcspn(glob, "/"));
+  const char *name = arena_copy(&arena, path, strcspn(path, "/"));
+  bool matches = !strcmp(pattern, name) || !fnmatch(pattern, name, 0);
+  arena_free(&arena);
   return matches;
 }
 
@@ -419,33 +398,33 @@ static bool is_protected(const Policy *policy, const Tool *tool, const char *pat
 
 static Decision decide_by_mode(Arena *arena, const Policy *policy, const Request *request) {
   const Tool *tool = request->tool;
-  const char *target = request->target,
-             *allow = arena_printf(arena, "--allowedTools %s", tool->name);
+  const char *target = request->target, *obstacle = request->obstacle;
+  const char *flag = arena_printf(arena, "--allowedTools %s", tool->name);
   bool inside = target && (path_within_any(target, &policy->places.workspace) ||
                            (request->in_skill_folder && tool->category == CATEGORY_READ));
-  Decision outside = {ASK, .reason = "it is outside the workspace", .remedy = allow};
+  Decision run = {.verdict = ALLOW}, outside = {ASK, "it is outside the workspace", .remedy = flag};
   if (target)
-    outside.remedy = arena_printf(arena, "--add-dir %s or %s", path_parent(arena, target), allow);
+    outside.remedy = arena_printf(arena, "--add-dir %s or %s", path_parent(arena, target), flag);
 
   if (policy->mode == MODE_DEFAULT && tool->requires_approval)
-    return (Decision){ASK, .reason = "this permission mode asks first", .remedy = allow};
+    return (Decision){ASK, "this permission mode asks first", .remedy = flag};
   if (policy->mode == MODE_DEFAULT)
-    return target && !inside ? outside : (Decision){.verdict = ALLOW};
+    return target && !inside ? outside : run;
   if (policy->mode == MODE_PLAN || tool->risk == RISK_LOW)
-    return (Decision){.verdict = ALLOW};
+    return run;
   if (tool->risk == RISK_MEDIUM)
-    return inside ? (Decision){.verdict = ALLOW} : outside;
-  if (can_confine(tool, request->obstacle))
+    return inside ? run : outside;
+  if (can_confine(tool, obstacle))
     return (Decision){ALLOW, .confined = true};
-  const char *why = request->obstacle ? request->obstacle : "it is not a command";
-  return (Decision){ASK, .unconfinable = request->obstacle != NULL, .remedy = allow,
-                    .reason = arena_printf(arena, "it can't be confined: %s", why)};
+  const char *why =
+      arena_printf(arena, "it can't be confined: %s", obstacle ? obstacle : "no shell");
+  return (Decision){ASK, why, flag, .unconfinable = obstacle != NULL};
 }
 
 static Decision decide_by_rule(Arena *arena, const Rule *rule, bool confined) {
   const char *kind = rule->verdict == DENY ? "deny" : "ask";
-  return (Decision){rule->verdict, confined, .remedy = "removing that rule",
-                    .reason = arena_printf(arena, "the %s rule %s covers it", kind, rule->text)};
+  const char *reason = arena_printf(arena, "the %s rule %s covers it", kind, rule->text);
+  return (Decision){rule->verdict, reason, "removing that rule", .confined = confined};
 }
 
 Decision permit(Arena *arena, const Policy *policy, const Request *request) {
@@ -457,8 +436,7 @@ Decision permit(Arena *arena, const Policy *policy, const Request *request) {
   if (rule)
     return decide_by_rule(arena, rule, false);
   if (plan_forbids(policy, tool, request->obstacle))
-    return (Decision){DENY, .reason = "plan mode changes nothing",
-                      .remedy = "--permission-mode sandbox"};
+    return (Decision){DENY, "plan mode changes nothing", .remedy = "--permission-mode sandbox"};
   rule = find_ban(policy, ASK, request, &script);
   if (rule)
     return decide_by_rule(arena, rule, planning);
@@ -466,8 +444,7 @@ Decision permit(Arena *arena, const Policy *policy, const Request *request) {
     return (Decision){ALLOW, .confined = planning};
   if (request->target &&
       (is_protected(policy, tool, request->target) || is_protected(policy, tool, request->link)))
-    return (Decision){ASK, .reason = "that path is protected",
-                      .remedy = "--dangerously-skip-permissions"};
+    return (Decision){ASK, "that path is protected", .remedy = "--dangerously-skip-permissions"};
   if (is_allowed(policy, request, &script))
     return (Decision){.verdict = ALLOW};
   return decide_by_mode(arena, policy, request);

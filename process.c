@@ -4,9 +4,7 @@
 // So a credential store is hidden by granting everything that lies beside the path to it.
 #include "mote.h"
 
-#include <fcntl.h>
 #include <ftw.h>
-#include <poll.h>
 #include <sys/wait.h>
 #ifdef __linux__
 #include <linux/capability.h>
@@ -41,12 +39,10 @@ static const char *cache_path(Arena *arena, const Places *places, const Cache *c
 }
 
 static bool is_on_path(Arena *arena, const char *program) {
-  for (const char *at = env("PATH"); at && *at; at += strspn(at, ":")) {
-    int len = (int)strcspn(at, ":");
-    if (is_file(arena_printf(arena, "%.*s/%s", len, at, program)))
+  List folders = split(arena, env("PATH") ? env("PATH") : "", ":");
+  for (size_t i = 0; i < folders.count; i++)
+    if (is_file(arena_printf(arena, "%s/%s", folders.items[i], program)))
       return true;
-    at += len;
-  }
   return false;
 }
 
@@ -69,25 +65,22 @@ static void make_caches(const Places *places, const char *command) {
 
 // Returns the text of one of git's small files, or "".
 static const char *read_git_file(Arena *arena, const char *folder, const char *name) {
-  Buf text = {0};
-  read_text(arena_printf(arena, "%s/%s", folder, name), MB, &text, NULL);
-  buf_cut(&text, text.len - ends_with(buf_str(&text), "\n"));
-  return arena_take(arena, &text);
+  const Buf *text = read_text(arena, arena_printf(arena, "%s/%s", folder, name), MB, NULL);
+  return text ? trim(arena, text->data) : "";
 }
 
 // In a worktree or a submodule, .git is a file that points elsewhere. Anyone can ship such a
 // file, so it counts only if the other end says that it has a work tree.
 static void add_git_folders(Sandbox *sandbox) {
-  Arena *arena = &sandbox->arena;
+  Arena *arena = sandbox->arena;
   const char *root = sandbox->places->root, *dot_git = path_clean(arena, root, ".git");
   const char *pointer = read_git_file(arena, root, ".git");
   const char *git =
       path_resolve(arena, root, starts_with(pointer, "gitdir: ") ? pointer + 8 : ".git");
-  const char *common = read_git_file(arena, git, "commondir");
-  bool is_worktree =
-      !strcmp(path_resolve(arena, git, read_git_file(arena, git, "gitdir")), dot_git);
-  if (is_worktree && path_within(git, path_resolve(arena, git, common)))
-    git = path_resolve(arena, git, common);
+  const char *common = path_resolve(arena, git, read_git_file(arena, git, "commondir"));
+  const char *way_back = path_resolve(arena, git, read_git_file(arena, git, "gitdir"));
+  if (!strcmp(way_back, dot_git) && path_within(git, common))
+    git = common;
   else if (strcmp(git, dot_git) != 0 && !strstr(read_git_file(arena, git, "config"), "worktree ="))
     return;
   if (*read_git_file(arena, git, "HEAD"))
@@ -95,7 +88,7 @@ static void add_git_folders(Sandbox *sandbox) {
 }
 
 static void add_working_folders(Sandbox *sandbox, const char *temp) {
-  Arena *arena = &sandbox->arena;
+  Arena *arena = sandbox->arena;
   const Places *places = sandbox->places;
   const char *shared[] = {"/tmp", "/dev/shm", temp};
   for (size_t i = 0; i < places->workspace.count; i++)
@@ -118,7 +111,7 @@ static const char *find_exposed(Sandbox *sandbox) {
       return sandbox->writable.items[i];
   const char *settings[] = {".claude", ".claude/settings.json"};
   for (size_t i = 0; places->home && i < COUNT(settings); i++) {
-    const char *path = path_resolve(&sandbox->arena, places->home, settings[i]);
+    const char *path = path_resolve(sandbox->arena, places->home, settings[i]);
     if (path_within_any(path, &sandbox->writable))
       return path;
   }
@@ -210,7 +203,7 @@ static bool confine(Sandbox *sandbox) {
   int ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
   if (ruleset < 0)
     return false;
-  grant_reading(&sandbox->arena, ruleset, &sandbox->places->stores);
+  grant_reading(sandbox->arena, ruleset, &sandbox->places->stores);
   for (size_t i = 0; i < COUNT(devices); i++)
     grant(ruleset, devices[i], handled.files & FS_FILE_ACCESS);
   for (size_t i = 0; i < sandbox->writable.count; i++)
@@ -230,7 +223,7 @@ static bool confine(Sandbox *sandbox) {
 #endif
 
 static const char *prepare_sandbox(Sandbox *sandbox) {
-  Arena *arena = &sandbox->arena;
+  Arena *arena = sandbox->arena;
   const char *temp = env("TMPDIR") ? env("TMPDIR") : "/tmp";
   sandbox->abi = landlock_abi();
   if (sandbox->abi < 2)
@@ -264,7 +257,6 @@ static int remove_entry(const char *path, const struct stat *info, int type, str
 void sandbox_close(Sandbox *sandbox) {
   if (sandbox->scratch)
     nftw(sandbox->scratch, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
-  arena_free(&sandbox->arena);
 }
 
 // ---- The child ----
@@ -293,8 +285,7 @@ typedef struct {
   pid_t pid;
   int pipe; // -1 after its end
   int status;
-  Buf *output;
-  size_t *dropped;
+  Output *output;
 } Child;
 
 // Reads once, keeping the head and the tail of the output. Returns whether anything came.
@@ -308,11 +299,11 @@ static bool collect(Child *child) {
   }
   if (got <= 0)
     return false;
-  Buf *output = child->output;
+  Buf *output = &child->output->text;
   buf_add(output, bytes, (size_t)got);
   if (output->len > 8 * kept) {
     memmove(output->data + kept, output->data + output->len - kept, kept);
-    *child->dropped += output->len - 2 * kept;
+    child->output->dropped += output->len - 2 * kept;
     buf_cut(output, 2 * kept);
   }
   return true;
@@ -356,15 +347,14 @@ static bool spawn(Child *child, const char *command, Sandbox *sandbox, Error *er
   return child->pid > 0 && !fcntl(child->pipe, F_SETFL, O_NONBLOCK);
 }
 
-bool process_run(const char *command, Sandbox *sandbox, int64_t deadline, Buf *output,
-                 size_t *dropped, Error *err) {
+bool process_run(const char *command, Sandbox *sandbox, int64_t deadline, Output *out, Error *err) {
   if (sandbox && sandbox->abi < 4 && !sandbox->allow_net && !sandbox->warned) {
     warning("this kernel's Landlock confines files only: the network is open to commands");
     sandbox->warned = true;
   }
   if (sandbox && !sandbox->read_only)
     make_caches(sandbox->places, command);
-  Child child = {.output = output, .dropped = dropped};
+  Child child = {.output = out};
   int64_t started = now_ms();
   if (!spawn(&child, command, sandbox, err))
     return false;

@@ -3,11 +3,7 @@
 // Discovery keeps each skill's frontmatter only. A body is read from disk when it is called.
 #include "mote.h"
 
-#include <ctype.h>
-
 enum { MAX_DESCRIPTION = 1536, MAX_CATALOG = 32768 };
-#define MAX_SKILL_FILE MB
-#define MAX_INSTRUCTION_FILE (4 * MB)
 
 static const char *next_line(const char *line) {
   line += strcspn(line, "\n");
@@ -31,11 +27,6 @@ static bool is_fence(const char *line) {
   return starts_with(line, "---") && ends_line(line + 3);
 }
 
-// Unlike YAML, "#12" after a space is text, as its author meant it to be.
-static bool is_comment(const char *at) {
-  return at[0] == '#' && strchr(SPACES, at[1]);
-}
-
 static bool ends_value(const char *at) {
   return ends_line(at) || at[indent_of(at)] == '#';
 }
@@ -48,16 +39,16 @@ static const char *find_value(const char *line, size_t indent) {
   return has_key && *colon == ':' && !starts_with(colon, "://") ? colon + 1 : NULL;
 }
 
-// Reads the escape after a backslash. One that YAML lacks, as in C:\Users, stays as it is.
+// Reads the escape that starts at a backslash. One that YAML lacks, as in C:\Users, stays as it is.
 static const char *read_escape(const char *at, Buf *out) {
-  int digits = *at == 'x' ? 2 : *at == 'u' ? 4 : *at == 'U' ? 8 : 0;
-  uint32_t code, low;
+  size_t used = read_unicode_escape(at, strnlen(at, 12), out);
+  if (used)
+    return at + used;
+  int digits = *++at == 'x' ? 2 : *at == 'U' ? 8 : 0;
+  uint32_t code;
   if (digits && read_hex(at + 1, digits, &code)) {
-    at += 1 + digits;
-    bool is_pair =
-        starts_with(at, "\\u") && read_hex(at + 2, 4, &low) && join_surrogates(code, low);
-    utf8_encode(out, is_pair ? join_surrogates(code, low) : code);
-    return at + (is_pair ? 6 : 0);
+    utf8_encode(out, code);
+    return at + 1 + digits;
   }
   if (*at == '\n')
     return at + 1 + indent_of(at + 1);
@@ -72,7 +63,7 @@ static const char *read_quoted(const char *at, Buf *out) {
   while (*at) {
     char c = *at++;
     if (c == '\\' && quote == '"')
-      at = read_escape(at, out);
+      at = read_escape(at - 1, out);
     else if (c != quote)
       buf_putc(out, c);
     else if (quote == '\'' && *at == '\'')
@@ -85,9 +76,8 @@ static const char *read_quoted(const char *at, Buf *out) {
 
 // Reads a plain value, a list, or a block after ">" or "|". Returns the line after it.
 static const char *read_unquoted(const char *value, size_t indent, Buf *out) {
-  const char *first = value + indent_of(value);
-  bool is_block =
-      strspn(first, "|>") == 1 && ends_value(first + 1 + strspn(first + 1, "+-" DIGITS));
+  const char *mark = value + indent_of(value);
+  bool is_block = strspn(mark, "|>") == 1 && ends_value(mark + 1 + strspn(mark + 1, "+-" DIGITS));
   const char *line = is_block ? next_line(value) : value;
   for (; *line && (line == value || !find_value(line, indent)); line = next_line(line)) {
     const char *text = line + indent_of(line), *end = text + strcspn(text, "\n");
@@ -95,11 +85,10 @@ static const char *read_unquoted(const char *value, size_t indent, Buf *out) {
       continue;
     if (!is_block && line != value && starts_with(text, "- "))
       text += 2;
-    for (const char *at = text; !is_block && (at = memchr(at, '#', end - at)); at++)
-      if (is_comment(at) && strchr(SPACES, at[-1])) {
+    // Unlike in YAML, "#12" after a space is text, as its author meant it to be.
+    for (const char *at = text; !is_block && at < end; at++)
+      if (*at == '#' && strchr(SPACES, at[-1]) && strchr(SPACES, at[1]))
         end = at;
-        break;
-      }
     buf_add(out, text, end - text);
     buf_putc(out, ' ');
   }
@@ -147,12 +136,10 @@ bool frontmatter_parse(Arena *arena, const char *text, Frontmatter *out, Error *
 
 // ---- Discovery ----
 
-// `text` owns the bytes that the frontmatter's body points into.
-static bool read_skill(Arena *arena, const char *file, Buf *text, Frontmatter *out, Error *err) {
-  if (!read_text(file, MAX_SKILL_FILE, text, err))
-    return false;
-  return frontmatter_parse(arena, buf_str(text), out, err) ||
-         fail(err, ERR_FAILED, "%s: %s", file, err->message.data);
+static bool read_skill(Arena *arena, const char *file, Frontmatter *out, Error *err) {
+  const Buf *text = read_text(arena, file, MB, err);
+  return text && (frontmatter_parse(arena, text->data, out, err) ||
+                  fail(err, ERR_FAILED, "%s: %s", file, err->message.data));
 }
 
 // A heading serves only if no prose follows it.
@@ -166,130 +153,111 @@ static void add_first_paragraph(const char *body, Buf *out) {
   buf_add(out, start, end - start);
 }
 
-static bool read_switch(const char *value, bool *on) {
+// Returns the value of a field, or "". Its key is struck out, so that those left are the ignored.
+static const char *take_field(Frontmatter *front, const char *key) {
+  const char *value = "";
+  for (size_t i = 0; i < front->keys.count; i++)
+    if (!strcasecmp(front->keys.items[i], key)) {
+      value = front->values.items[i];
+      front->keys.items[i] = "";
+    }
+  return value;
+}
+
+static bool take_switch(Frontmatter *front, const Skill *skill, const char *key, bool usual) {
+  const char *value = take_field(front, key);
   bool yes = is_one_of(value, "true yes on y 1"), no = is_one_of(value, "false no off n 0");
-  *on = yes || (*on && !no);
-  return yes || no;
+  if (*value && !yes && !no)
+    warning("%s: %s must be true or false, not \"%s\"; it is ignored", skill->file, key, value);
+  return yes || (usual && !no);
 }
 
-static void apply_fields(Arena *arena, const Frontmatter *front, Skill *skill) {
-  const char *description = "", *when = "";
-  bool hidden = false;
-  Buf text = {0};
+static void apply_fields(Arena *arena, Frontmatter *front, Skill *skill) {
+  Buf *text = skill->description = arena_buf(arena);
+  buf_printf(text, "%s %s", take_field(front, "description"), take_field(front, "when_to_use"));
+  skill->has_description = !is_blank(text->data);
+  if (!skill->has_description)
+    add_first_paragraph(front->body, text);
+  squeeze(text);
+  skill->for_model = !take_switch(front, skill, "disable-model-invocation", false);
+  skill->for_user = take_switch(front, skill, "user-invocable", true);
+  skill->forks = is_one_of(take_field(front, "context"), "fork");
+  skill->allowed_tools = trim(arena, take_field(front, "allowed-tools"));
+  Buf ignored = {0};
   for (size_t i = 0; i < front->keys.count; i++) {
-    const char *key = front->keys.items[i], *value = front->values.items[i];
-    bool understood = true;
-    if (is_one_of(key, "description"))
-      description = value;
-    else if (is_one_of(key, "when_to_use"))
-      when = value;
-    else if (is_one_of(key, "allowed-tools"))
-      skill->allowed_tools = arena_copy(arena, value, strlen(value));
-    else if (is_one_of(key, "disable-model-invocation"))
-      understood = read_switch(value, &hidden);
-    else if (is_one_of(key, "user-invocable"))
-      understood = read_switch(value, &skill->for_user);
-    else if (is_one_of(key, "context") && is_one_of(value, "fork"))
-      skill->forks = true;
-    else if (!is_one_of(key, "name") || strcmp(value, skill->name) != 0)
-      buf_printf(&text, text.len ? ", %s" : "%s", key);
-    if (!understood)
-      warning("%s: %s must be true or false, not \"%s\"; it is ignored", skill->file, key, value);
+    const char *key = front->keys.items[i];
+    if (*key && (strcasecmp(key, "name") != 0 || strcmp(front->values.items[i], skill->name) != 0))
+      buf_printf(&ignored, ignored.len ? ", %s" : "%s", key);
   }
-  skill->ignored_fields = arena_take(arena, &text);
-  skill->for_model = !hidden;
-  skill->has_description = *description || *when;
-  if (skill->has_description)
-    buf_printf(&text, "%s %s", description, when);
-  else
-    add_first_paragraph(front->body, &text);
-  squeeze(&text);
-  size_t end = 0;
-  for (int count = 0; end < text.len && count < MAX_DESCRIPTION; count++)
-    end += utf8_decode(text.data + end, text.len - end, &(uint32_t){0});
-  skill->is_shortened = end < text.len;
-  shorten(&text, end);
-  skill->description = arena_take(arena, &text);
-}
-
-static void report_failure(Skills *skills, Error *err) {
-  warning("skipped a skill: %s", err->message.data);
-  buf_free(&err->message);
-  skills->failures++;
+  skill->ignored_fields = arena_take(arena, &ignored);
 }
 
 // Takes a skill whose name, file and folder are known, and whose folder is resolved.
 static void add_skill(Skills *skills, Skill skill) {
+  const Policy *policy = skills->policy;
   Arena scratch = {0};
-  Buf text = {0};
   Error err = {0};
   Frontmatter front = {0};
   const char *target = path_resolve(&scratch, skill.folder, strrchr(skill.file, '/') + 1);
   // A link in a cloned repository must not send the user's secrets to the model.
-  if (!skill.trusted && (!ends_with(target, ".md") || policy_guards(skills->policy, target)))
+  if (!skill.trusted && (!ends_with(target, ".md") || policy_guards(policy, target)))
     fail(&err, ERR_FAILED, "%s leads to %s, which a project may not read; see --trust-project",
          skill.file, *target ? target : "a loop of links");
-  if (!err.message.len && read_skill(&scratch, skill.file, &text, &front, &err)) {
-    skill.for_user = true;
+  if (!err.message.len && read_skill(&scratch, skill.file, &front, &err)) {
     skill.rank = skills->count;
-    apply_fields(&skills->arena, &front, &skill);
-    skills->items = arena_extend(&skills->arena, skills->items, skills->count, sizeof skill);
+    skill.project = policy->places.root;
+    apply_fields(policy->arena, &front, &skill);
+    skills->items = arena_extend(policy->arena, skills->items, skills->count, sizeof skill);
     skills->items[skills->count++] = skill;
   } else {
-    report_failure(skills, &err);
+    warning("skipped a skill: %s", err.message.data);
+    skills->failures++;
   }
-  buf_free(&text);
+  buf_free(&err.message);
   arena_free(&scratch);
 }
 
 // Lists a folder. One that is not there is no failure, unless it is a broken link.
 static List list_or_report(Skills *skills, const char *folder) {
   List names = {0};
-  Error err = {0};
-  struct stat info;
-  if (list_folder(&skills->arena, folder, &names))
-    return names;
-  bool is_plain_file = errno == ENOTDIR;
-  fail_errno(&err, "open", folder);
-  if (!is_plain_file && (err.kind != ERR_MISSING || !lstat(folder, &info)))
-    report_failure(skills, &err);
-  buf_free(&err.message);
+  int problem = list_folder(skills->policy->arena, folder, &names) ? 0 : errno;
+  if (problem && problem != ENOTDIR && (problem != ENOENT || !lstat(folder, &(struct stat){0}))) {
+    warning("skipped a skill: can't open %s: %s", folder, strerror(problem));
+    skills->failures++;
+  }
   return names;
 }
 
 // Returns the path of SKILL.md, in whatever case it is spelled, or NULL.
 static const char *find_skill_file(Skills *skills, const char *folder) {
-  const char *usual = path_clean(&skills->arena, folder, "SKILL.md");
+  Arena *arena = skills->policy->arena;
+  const char *usual = path_clean(arena, folder, "SKILL.md");
   if (!access(usual, F_OK))
     return usual;
-  size_t failures = skills->failures;
   List names = list_or_report(skills, folder);
   for (size_t i = 0; i < names.count; i++)
     if (is_one_of(names.items[i], "SKILL.md"))
-      return path_clean(&skills->arena, folder, names.items[i]);
-  if (failures == skills->failures)
-    list_add(&skills->arena, &skills->strays, folder);
+      return path_clean(arena, folder, names.items[i]);
+  list_add(arena, &skills->strays, folder);
   return NULL;
 }
 
 static void scan_skills(Skills *skills, const char *folder, bool trusted) {
-  Arena *arena = &skills->arena;
+  Arena *arena = skills->policy->arena;
   List names = list_or_report(skills, folder);
   const char *resolved = names.count ? path_resolve(arena, "/", folder) : "";
   for (size_t i = 0; i < names.count; i++) {
-    const char *name = names.items[i];
-    const char *file =
-        *name == '.' ? NULL : find_skill_file(skills, path_clean(arena, folder, name));
-    if (file)
-      add_skill(skills,
-                (Skill){name, file, path_resolve(arena, resolved, name), .trusted = trusted});
+    const char *name = names.items[i], *path = path_clean(arena, folder, name);
+    Skill skill = {name, .folder = path_resolve(arena, resolved, name), .trusted = trusted};
+    if (*name != '.' && (skill.file = find_skill_file(skills, path)))
+      add_skill(skills, skill);
   }
 }
 
 // commands/a/b.md is the skill a:b. `visited` stops a loop of links.
 static void scan_commands(Skills *skills, const char *folder, const char *prefix, bool trusted,
                           List *visited) {
-  Arena *arena = &skills->arena;
+  Arena *arena = skills->policy->arena;
   List names = list_or_report(skills, folder);
   const char *resolved = names.count ? path_resolve(arena, "/", folder) : "";
   if (list_has(visited, resolved))
@@ -309,7 +277,7 @@ static void scan_commands(Skills *skills, const char *folder, const char *prefix
 }
 
 static void scan_place(Skills *skills, const char *place, bool trusted) {
-  Arena *arena = &skills->arena;
+  Arena *arena = skills->policy->arena;
   scan_skills(skills, path_clean(arena, place, ".claude/skills"), trusted);
   scan_skills(skills, path_clean(arena, place, ".agents/skills"), trusted);
   scan_commands(skills, path_clean(arena, place, ".claude/commands"), "", trusted, &(List){0});
@@ -346,37 +314,39 @@ static void settle_names(Skills *skills) {
 // ---- The catalog ----
 
 static size_t catalog_size(const Skills *skills, size_t most) {
-  size_t size = 0;
+  size_t size = 256; // for the sentences around the list
   for (size_t i = 0; i < skills->count; i++) {
     const Skill *skill = &skills->items[i];
     if (skill->for_model)
-      size += strlen("- : \n") + strlen(skill->name) + strnlen(skill->description, most);
+      size += strlen("- : \n") + strlen(skill->name) + MIN(skill->description->len, most);
   }
   return size;
 }
 
+// Returns how many bytes the first `characters` of a text take.
+static size_t measure(const Buf *text, size_t characters) {
+  size_t at = 0;
+  while (at < text->len && characters--)
+    at += utf8_decode(text->data + at, text->len - at, &(uint32_t){0});
+  return at;
+}
+
 // Finds the greatest length at which the descriptions fit, and shortens the longer ones to it.
 static void fit_catalog(Skills *skills) {
-  const size_t budget = MAX_CATALOG - 256; // less the sentences around the list
-  size_t most = catalog_size(skills, SIZE_MAX) <= budget ? SIZE_MAX : 0, shortened = 0;
-  for (size_t step = 4096; step && most != SIZE_MAX; step /= 2)
-    if (catalog_size(skills, most + step) <= budget)
+  size_t most = 0, shortened = 0;
+  for (size_t step = 4096; step; step /= 2)
+    if (catalog_size(skills, most + step) <= MAX_CATALOG)
       most += step;
   for (size_t i = 0; i < skills->count; i++) {
-    Skill *skill = &skills->items[i];
-    if (skill->for_model && strlen(skill->description) > most) {
-      Buf text = {0};
-      buf_puts(&text, skill->description);
-      shorten(&text, most);
-      skill->description = arena_take(&skills->arena, &text);
-      skill->is_shortened = true;
-    }
-    shortened += skill->for_model && skill->is_shortened;
+    Buf *text = skills->items[i].description;
+    size_t before = text->len;
+    if (before > MAX_DESCRIPTION && measure(text, MAX_DESCRIPTION) < before)
+      shorten(text, measure(text, MAX_DESCRIPTION - 3) + 3);
+    shorten(text, most);
+    shortened += skills->items[i].for_model && text->len != before;
   }
   if (shortened)
-    warning("shortened the description of %zu skill(s) to fit the catalog's budget (1,536 "
-            "characters each, 32 KB in all); see --list-skills",
-            shortened);
+    warning("shortened %zu description(s) to fit the catalog; see --list-skills", shortened);
 }
 
 void skills_discover(Skills *skills, const Policy *policy) {
@@ -401,10 +371,9 @@ const Skill *skills_find(const Skills *skills, const char *name, size_t len) {
 void skills_catalog(const Skills *skills, Buf *out) {
   buf_puts(out, "\n\nYou have access to the following skills:\n\n");
   for (size_t i = 0; i < skills->count; i++) {
-    const Skill *skill = &skills->items[i];
-    if (skill->for_model)
-      buf_printf(out, "- %s%s%s\n", skill->name, *skill->description ? ": " : "",
-                 skill->description);
+    const char *name = skills->items[i].name, *description = skills->items[i].description->data;
+    if (skills->items[i].for_model)
+      buf_printf(out, "- %s%s%s\n", name, *description ? ": " : "", description);
   }
   buf_puts(out, "\nIf a skill matches the user's request, call the Skill tool with its name\n"
                 "and follow the instructions it returns.");
@@ -471,35 +440,30 @@ static size_t match_argument(const char *at, Arguments *args, const char **value
   return len;
 }
 
-// One pass, so that no value is ever scanned again. `args` is NULL to fill in folders only.
-static void substitute(const Skills *skills, const Skill *skill, const char *body, Arguments *args,
-                       Buf *out) {
-  static const char skill_dir[] = "${CLAUDE_SKILL_DIR}", project_dir[] = "${CLAUDE_PROJECT_DIR}";
-  for (size_t len; *body; body += len) {
-    const char *value = NULL;
-    len = 0;
-    if (starts_with(body, skill_dir)) {
-      value = skill->folder;
-      len = strlen(skill_dir);
-    } else if (starts_with(body, project_dir)) {
-      value = skills->policy->places.root;
-      len = strlen(project_dir);
-    } else if (starts_with(body, "\\\\")) {
-      value = "\\\\";
-      len = 2;
-    } else if (starts_with(body, "\\$") &&
-               (isdigit((uint8_t)body[2]) || starts_with(body + 2, "ARGUMENTS"))) {
-      value = "$";
-      len = 2;
-    } else if (*body == '$' && args) {
+// Likewise for what needs no arguments: the two folders, and escapes.
+static size_t match_fixed(const char *at, const Skill *skill, const char **value) {
+  const char *table[][2] = {{"${CLAUDE_SKILL_DIR}", skill->folder},
+                            {"${CLAUDE_PROJECT_DIR}", skill->project},
+                            {"\\$ARGUMENTS", "$ARGUMENTS"},
+                            {"\\\\", "\\\\"}};
+  for (size_t i = 0; i < COUNT(table); i++) {
+    *value = table[i][1];
+    if (starts_with(at, table[i][0]))
+      return strlen(table[i][0]);
+  }
+  *value = "$";
+  return starts_with(at, "\\$") && isdigit((uint8_t)at[2]) ? 2 : 0;
+}
+
+// One pass, so that no value is ever scanned again.
+static void substitute(const Skill *skill, const char *body, Arguments *args, Buf *out) {
+  while (*body) {
+    const char *value;
+    size_t len = match_fixed(body, skill, &value), plain = 1 + strcspn(body + 1, "$\\");
+    if (!len && *body == '$')
       len = match_argument(body, args, &value);
-    }
-    if (len) {
-      buf_puts(out, value);
-    } else {
-      len = 1 + strcspn(body + 1, "$\\");
-      buf_add(out, body, len);
-    }
+    buf_add(out, len ? value : body, len ? strlen(value) : plain);
+    body += len ? len : plain;
   }
 }
 
@@ -512,33 +476,31 @@ static bool has_inline_command(const char *body) {
   return false;
 }
 
-bool skill_expand(const Skills *skills, const Skill *skill, const char *args, Buf *out,
-                  Error *err) {
+bool skill_expand(const Skill *skill, const char *args, Buf *out, Error *err) {
   Arena arena = {0};
-  Buf text = {0};
   Frontmatter front = {0};
-  bool ok = read_skill(&arena, skill->file, &text, &front, err);
+  bool ok = read_skill(&arena, skill->file, &front, err);
   if (ok) {
     Arguments arguments = {args, split_words(&arena, args), false};
     buf_printf(out, "Base directory for this skill: %s\n\n", skill->folder);
     if (has_inline_command(front.body))
-      buf_puts(out, "First run each command marked !`like this` with Bash, and use its output "
-                    "in its place.\n\n");
-    substitute(skills, skill, front.body, &arguments, out);
+      buf_puts(out,
+               "First run each command marked !`like this` with Bash, and use its output.\n\n");
+    substitute(skill, front.body, &arguments, out);
     if (!arguments.taken && !is_blank(args))
       buf_printf(out, "\n\nARGUMENTS: %s", args);
   }
-  buf_free(&text);
   arena_free(&arena);
   return ok;
 }
 
-void skill_grant_tools(const Skills *skills, const Skill *skill, Policy *policy) {
-  Buf rules = {0};
-  substitute(skills, skill, skill->allowed_tools ? skill->allowed_tools : "", NULL, &rules);
-  if (skill->trusted)
-    policy_grant_skill(policy, buf_str(&rules));
-  buf_free(&rules);
+void skill_grant_tools(const Skill *skill, Policy *policy) {
+  Buf *rules = arena_buf(policy->arena);
+  Error err = {0};
+  substitute(skill, skill->allowed_tools, &(Arguments){.all = ""}, rules);
+  if (skill->trusted && !policy_add_list(policy, ALLOW, buf_str(rules), &err))
+    warning("%s: in allowed-tools, %s", skill->file, err.message.data);
+  buf_free(&err.message);
 }
 
 // ---- CLAUDE.md and AGENTS.md ----
@@ -566,9 +528,9 @@ static void queue_file(Instructions *all, const char *path) {
 // "@word" is an import only if it names a file, with or without the sentence's punctuation.
 static void queue_import(Instructions *all, const char *importer, const char *word) {
   Arena *arena = &all->arena;
+  const char *home = all->policy->places.home;
   for (size_t len = strcspn(word, SPACES); len; len--) {
-    const char *name =
-        path_from_home(arena, all->policy->places.home, arena_copy(arena, word, len));
+    const char *name = path_from_home(arena, home, arena_copy(arena, word, len));
     const char *path = path_clean(arena, path_parent(arena, importer), name);
     if (is_file(path))
       queue_file(all, path);
@@ -599,17 +561,16 @@ static void gather_folder(Instructions *all, const char *folder, Buf *out) {
   if (!access(path, F_OK))
     queue_file(all, path);
   for (; all->read < all->files.count; all->read++) {
-    Buf text = {0};
     Error err = {0};
     path = all->files.items[all->read];
-    if (read_text(path, MAX_INSTRUCTION_FILE, &text, &err)) {
-      buf_printf(out, "\n\nInstructions from %s:\n\n%s", path, buf_str(&text));
-      queue_imports(all, path, buf_str(&text));
+    const Buf *text = read_text(&all->arena, path, 4 * MB, &err);
+    if (text) {
+      buf_printf(out, "\n\nInstructions from %s:\n\n%s", path, text->data);
+      queue_imports(all, path, text->data);
     } else {
       warning("skipped instructions: %s", err.message.data);
     }
     buf_free(&err.message);
-    buf_free(&text);
   }
 }
 

@@ -4,47 +4,34 @@
 // the executor has checked its arguments and its permission, and will trim its result.
 #include "mote.h"
 
-#include <fcntl.h>
 #ifdef __linux__
 #include <sys/xattr.h>
 #endif
 
-#define MAX_WHOLE_FILE (64 * MB)
+#define MAX_FILE (64 * MB) // of a file that must be held whole
 
 // ---- What the model has seen of each file ----
 
-struct SeenFile {
-  const char *path;
+// Names the version of the file that is on disk. NULL if there is none.
+static const char *stamp(const Invocation *call) {
   struct stat info;
-  struct SeenFile *next;
-};
-
-static struct SeenFile *find_seen(const Invocation *call) {
-  struct SeenFile *seen = call->bench->seen;
-  while (seen && strcmp(seen->path, call->path) != 0)
-    seen = seen->next;
-  return seen;
+  if (stat(call->path, &info))
+    return NULL;
+  return arena_printf(call->bench->arena, "%ju %jd %jd %s", (uintmax_t)info.st_ino,
+                      (intmax_t)info.st_size, (intmax_t)modified_ns(&info), call->path);
 }
 
 static void remember(const Invocation *call) {
   Workbench *bench = call->bench;
-  struct SeenFile *seen = find_seen(call);
-  if (!seen) {
-    seen = arena_alloc(&bench->arena, sizeof *seen);
-    seen->path = arena_copy(&bench->arena, call->path, strlen(call->path));
-    seen->next = bench->seen;
-    bench->seen = seen;
-  }
-  stat(call->path, &seen->info);
+  const char *version = stamp(call);
+  list_add(bench->arena, &bench->seen, arena_copy(bench->arena, call->path, strlen(call->path)));
+  list_add(bench->arena, &bench->seen, version ? version : "");
 }
 
 static bool changed_since_seen(const Invocation *call) {
-  const struct SeenFile *seen = find_seen(call);
-  struct stat now;
-  return seen && !stat(call->path, &now) &&
-         (now.st_ino != seen->info.st_ino || now.st_size != seen->info.st_size ||
-          now.st_mtim.tv_sec != seen->info.st_mtim.tv_sec ||
-          now.st_mtim.tv_nsec != seen->info.st_mtim.tv_nsec);
+  const List *seen = &call->bench->seen;
+  const char *version = stamp(call);
+  return version && list_has(seen, call->path) && !list_has(seen, version);
 }
 
 // ---- Read ----
@@ -53,25 +40,22 @@ static bool changed_since_seen(const Invocation *call) {
 // but invalid bytes, each three once replaced, fits on a page.
 enum { MAX_PIECE = 16000, MAX_PAGE = MAX_RESULT - 1000 };
 
-// Opens a text file as a stream of UTF-8. `decoded` backs the stream of a UTF-16 file.
-static FILE *open_text(const char *path, Buf *decoded, Error *err) {
-  int fd = open_file(path, err);
+// Opens a text file as a stream of UTF-8. Only UTF-16 has to be read whole.
+static FILE *open_text(const Invocation *call, Error *err) {
+  int fd = open_file(call->path, err);
   if (fd < 0)
     return NULL;
   char start[8192];
   ssize_t got = pread(fd, start, sizeof start, 0);
   size_t len = got > 0 ? (size_t)got : 0;
-  bool is_wide = is_utf16(start, len);
-  if (!is_wide && !memchr(start, '\0', len))
+  if (!is_utf16(start, len) && !memchr(start, '\0', len))
     return fdopen(fd, "r");
   close(fd);
-  if (is_wide && !read_file(path, MAX_WHOLE_FILE, decoded, err))
-    return NULL;
-  utf16_to_utf8(decoded);
-  if (is_wide && strlen(buf_str(decoded)) == decoded->len)
-    return decoded->len ? fmemopen(decoded->data, decoded->len, "r") : fopen("/dev/null", "re");
-  fail(err, ERR_FAILED, "%s is a binary file; look into it with Bash", path);
-  return NULL;
+  fail(err, ERR_FAILED, "%s is a binary file; look into it with Bash", call->path);
+  Buf *text = is_utf16(start, len) ? read_file(call->arena, call->path, MAX_FILE, err) : NULL;
+  if (text)
+    utf16_to_utf8(text);
+  return text && strlen(text->data) == text->len ? fmemopen(text->data, text->len, "r") : NULL;
 }
 
 // Reads a line, or a piece of a long one that ends between two characters.
@@ -90,41 +74,37 @@ static bool read_line(FILE *file, Buf *line) {
 
 static bool read_page(const Invocation *call, FILE *file, Buf *page, Error *err) {
   double offset = json_number(call->args, "offset"), limit = json_number(call->args, "limit");
-  long long first = offset > 1 ? (long long)offset : 1, number = 1;
-  Buf line = {0};
-  while (number < first && now_ms() < call->deadline && !caught_signal && read_line(file, &line))
-    number++;
-  for (; number >= first && read_line(file, &line); number++) {
-    utf8_repair(&line);
-    if (page->len + line.len > MAX_PAGE || (limit > 0 && (double)(number - first) >= limit)) {
-      buf_printf(page, "\n[%s. To go on, Read with offset=%lld.]",
-                 page->data[page->len - 1] == '\n' ? "There is more" : "This long line goes on",
-                 number);
-      break;
+  Buf *line = arena_buf(call->arena);
+  long number = 1, first = offset > 1 ? (long)offset : 1;
+  for (; read_line(file, line); number++) {
+    if (now_ms() >= call->deadline || caught_signal)
+      return fail(err, ERR_FAILED, "timed out or interrupted at line %ld", number);
+    if (number < first)
+      continue;
+    utf8_repair(line);
+    if (page->len + line->len > MAX_PAGE || (limit > 0 && number - first >= (long)limit)) {
+      const char *why = page->data[page->len - 1] == '\n' ? "There is more" : "This line goes on";
+      buf_printf(page, "\n[%s. To go on, Read with offset=%ld.]", why, number);
+      return true;
     }
-    buf_add(page, line.data, line.len);
+    buf_add(page, line->data, line->len);
   }
   if (ferror(file))
-    fail_errno(err, "read", call->path);
-  else if (!page->len && !feof(file))
-    fail(err, ERR_FAILED, "timed out before line %lld of %s", first, call->path);
-  else if (!page->len && first > 1)
-    fail(err, ERR_FAILED, "offset %lld is past the end: there are %lld lines", first, number - 1);
-  buf_free(&line);
-  return !ferror(file) && (page->len || first == 1);
+    return fail_errno(err, "read", call->path);
+  if (!page->len && first > 1)
+    return fail(err, ERR_FAILED, "that offset is past the end: there are %ld lines", number - 1);
+  buf_puts(page, page->len ? "" : "[The file is empty.]");
+  return true;
 }
 
 static bool run_read(const Invocation *call, Result *result, Error *err) {
-  Buf decoded = {0};
-  FILE *file = open_text(call->path, &decoded, err);
-  bool ok = file && read_page(call, file, &result->text, err);
+  FILE *file = open_text(call, err);
+  if (!file)
+    return false;
+  bool ok = read_page(call, file, &result->output.text, err);
+  fclose(file);
   if (ok)
     remember(call);
-  if (ok && !result->text.len)
-    buf_puts(&result->text, "[The file is empty.]");
-  if (file)
-    fclose(file);
-  buf_free(&decoded);
   return ok;
 }
 
@@ -148,141 +128,122 @@ static bool copy_identity(int fd, const char *path, const struct stat *old) {
   return !fchmod(fd, old->st_mode & 07777);
 }
 
-// Writes a new file and renames it over the old, which so stays whole whatever happens. Sets errno.
-static bool replace_file(const char *path, const struct stat *old, const char *bytes, size_t len) {
-  Arena arena = {0};
-  const char *temp = arena_printf(&arena, "%s/.mote-%08x.tmp", path_parent(&arena, path),
-                                  random_below(UINT32_MAX));
+// Writes a new file and renames it over the old, which so stays whole whatever happens.
+// Returns 0 or an errno, as the next function does.
+static int replace_file(const Invocation *call, const struct stat *old, const Buf *text) {
+  const char *folder = path_parent(call->arena, call->path);
+  const char *temp = arena_printf(call->arena, "%s/.mote-%08x", folder, random_below(UINT32_MAX));
   int fd = open(temp, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, old ? 0600 : 0666);
-  bool ok = fd >= 0 && write_all(fd, bytes, len) && (!old || copy_identity(fd, path, old)) &&
-            !fsync(fd) && !rename(temp, path);
-  int problem = errno;
-  if (fd >= 0 && !ok)
+  if (fd < 0)
+    return errno;
+  bool ok = write_all(fd, text->data, text->len) && (!old || copy_identity(fd, call->path, old));
+  int problem = ok && !fsync(fd) && !rename(temp, call->path) ? 0 : errno;
+  if (problem)
     unlink(temp);
-  if (fd >= 0)
-    close(fd);
-  arena_free(&arena);
-  errno = problem;
-  return ok;
+  close(fd);
+  return problem;
 }
 
-// Writes the part that grows the file first, so that a full disk leaves the old content. Sets
-// errno.
-static bool overwrite_file(const char *path, const struct stat *old, const char *bytes,
-                           size_t len) {
+static bool write_part(int fd, const Buf *text, size_t from, size_t to) {
+  return lseek(fd, (off_t)from, SEEK_SET) >= 0 && write_all(fd, buf_str(text) + from, to - from);
+}
+
+// Writes the part that grows the file first, so that a full disk leaves the old content.
+static int overwrite_file(const char *path, const struct stat *old, const Buf *text) {
   int fd = open(path, O_WRONLY | O_CLOEXEC);
   if (fd < 0)
-    return false;
-  size_t shared = MIN(len, (size_t)old->st_size);
-  bool ok = lseek(fd, (off_t)shared, SEEK_SET) >= 0 &&
-            write_all(fd, bytes + shared, len - shared) && lseek(fd, 0, SEEK_SET) == 0 &&
-            write_all(fd, bytes, shared);
-  int problem = errno;
-  ok = !ftruncate(fd, ok ? (off_t)len : old->st_size) && ok && !fsync(fd);
+    return errno;
+  size_t both = MIN(text->len, (size_t)old->st_size);
+  int problem = write_part(fd, text, both, text->len) && write_part(fd, text, 0, both) ? 0 : errno;
+  if (ftruncate(fd, problem ? old->st_size : (off_t)text->len) || fsync(fd))
+    problem = errno;
   close(fd);
-  errno = problem;
-  return ok;
+  return problem;
 }
 
-static bool save_file(const char *path, const char *bytes, size_t len, Error *err) {
+static bool save_file(const Invocation *call, const Buf *text, Error *err) {
+  const char *path = call->path;
   struct stat old;
-  if (stat(path, &old))
-    return (errno == ENOENT && make_parents(path, 0777) && replace_file(path, NULL, bytes, len)) ||
-           fail_errno(err, "write", path);
-  if (!S_ISREG(old.st_mode))
+  bool exists = !stat(path, &old);
+  if (exists && !S_ISREG(old.st_mode))
     return fail(err, ERR_FAILED, "%s is not a regular file", path);
-  if (access(path, W_OK))
+  if (exists ? access(path, W_OK) != 0 : errno != ENOENT || !make_parents(path, 0777))
     return fail_errno(err, "write", path);
-  if (old.st_nlink == 1 && replace_file(path, &old, bytes, len))
-    return true;
+  int problem = exists && old.st_nlink > 1 ? EBUSY : replace_file(call, exists ? &old : NULL, text);
   // A hard link, a mount point, a closed folder or another's file can only be written in place.
-  bool in_place = old.st_nlink > 1 || errno == EBUSY || errno == EACCES || errno == EPERM;
-  return (in_place && overwrite_file(path, &old, bytes, len)) || fail_errno(err, "write", path);
+  if (exists && (problem == EBUSY || problem == EACCES || problem == EPERM))
+    problem = overwrite_file(path, &old, text);
+  errno = problem;
+  return !problem || fail_errno(err, "write", path);
 }
 
-// The model never sees the API key, so it would write the mask over it.
-static bool would_lose_key(const Invocation *call, const char *content) {
-  Buf old = {0};
-  bool loses = strstr(content, KEY_MASK) && read_file(call->path, MAX_WHOLE_FILE, &old, NULL) &&
-               !strstr(buf_str(&old), KEY_MASK);
-  buf_free(&old);
-  return loses;
+static Buf *text_argument(const Invocation *call, const char *name, bool as_crlf) {
+  Buf *text = arena_buf(call->arena);
+  json_add_text(text, call->args, name);
+  if (as_crlf) {
+    buf_replace(text, "\r\n", 2, "\n", 1);
+    buf_replace(text, "\n", 1, "\r\n", 2);
+  }
+  return text;
 }
 
 static bool run_write(const Invocation *call, Result *result, Error *err) {
-  const Json *content = json_get(call->args, "content");
+  const Buf *content = text_argument(call, "content", false);
   if (changed_since_seen(call))
-    return fail(err, ERR_FAILED, "%s has changed on disk since you read it; Read it again first",
-                call->path);
-  if (would_lose_key(call, content->text))
+    return fail(err, ERR_FAILED, "%s changed since you read it; Read it again first", call->path);
+  // The model never sees the API key, so it would write the mask over it.
+  bool has_mask = strstr(content->data, KEY_MASK);
+  const Buf *old = has_mask ? read_file(call->arena, call->path, MAX_FILE, NULL) : NULL;
+  if (old && !strstr(old->data, KEY_MASK))
     return fail(err, ERR_FAILED, "this would replace a key by " KEY_MASK "; Edit around it");
-  if (!save_file(call->path, content->text, content->len, err))
+  if (!save_file(call, content, err))
     return false;
   remember(call);
-  buf_printf(&result->text, "Wrote %zu bytes to %s", content->len, call->path);
+  buf_printf(&result->output.text, "Wrote %zu bytes to %s", content->len, call->path);
   return true;
-}
-
-static void take_argument(const Invocation *call, const char *name, bool as_crlf, Buf *out) {
-  const Json *argument = json_get(call->args, name);
-  buf_cut(out, 0);
-  buf_add(out, argument->text, argument->len);
-  if (as_crlf) {
-    buf_replace(out, "\r\n", 2, "\n", 1);
-    buf_replace(out, "\n", 1, "\r\n", 2);
-  }
 }
 
 // Overlapping matches count, since they too leave in doubt which one is meant.
 static size_t count_matches(const Buf *text, const Buf *part) {
   size_t count = 0;
-  const char *at = buf_str(text), *end = at + text->len;
+  const char *at = text->data, *end = at + text->len;
   for (; part->len && (at = memmem(at, end - at, part->data, part->len)); at++)
     count++;
   return count;
 }
 
-// Returns how many matches were replaced, or 0 on failure.
-static size_t edit_text(const Invocation *call, Buf *text, Error *err) {
-  const char *newline = memchr(buf_str(text), '\n', text->len);
-  bool as_crlf = newline && newline > text->data && newline[-1] == '\r';
-  Buf old = {0}, new = {0};
-  take_argument(call, "old_string", as_crlf, &old);
-  if (!count_matches(text, &old)) // the file may mix both kinds of line end
-    take_argument(call, "old_string", as_crlf = !as_crlf, &old);
-  take_argument(call, "new_string", as_crlf, &new);
-  size_t count = count_matches(text, &old), replaced = 0;
-  if (!old.len)
-    fail(err, ERR_FAILED, "old_string is empty, so it has 0 matches; Write makes a whole file");
-  else if (!count)
-    fail(err, ERR_FAILED, "old_string was found 0 times; Read the file and copy the text exactly");
-  else if (count > 1 && !json_is(json_get(call->args, "replace_all"), JSON_TRUE))
-    fail(err, ERR_FAILED,
-         "old_string was found %zu times; give more of the text around it, or set "
-         "replace_all",
-         count);
-  else
-    replaced = buf_replace(text, old.data, old.len, new.data, new.len);
-  buf_free(&old);
-  buf_free(&new);
-  return replaced;
+// The file's first line end is tried first, but a file may mix both kinds.
+static bool match_is_crlf(const Invocation *call, const Buf *text) {
+  const char *newline = memchr(text->data, '\n', text->len);
+  bool crlf = newline && newline > text->data && newline[-1] == '\r';
+  return count_matches(text, text_argument(call, "old_string", crlf)) ? crlf : !crlf;
 }
 
 static bool run_edit(const Invocation *call, Result *result, Error *err) {
-  Buf text = {0};
   bool was_stale = changed_since_seen(call); // then the model still has not seen all of it
-  bool ok = read_file(call->path, MAX_WHOLE_FILE, &text, err);
-  if (ok && is_utf16(text.data, text.len))
-    ok = fail(err, ERR_FAILED, "%s is UTF-16, which Edit can't change; use iconv", call->path);
-  size_t count = ok ? edit_text(call, &text, err) : 0;
-  ok = count && save_file(call->path, buf_str(&text), text.len, err);
-  if (ok && !was_stale)
+  Buf *text = read_file(call->arena, call->path, MAX_FILE, err);
+  if (!text)
+    return false;
+  if (is_utf16(text->data, text->len))
+    return fail(err, ERR_FAILED, "%s is UTF-16, which Edit can't change; use iconv", call->path);
+  bool crlf = match_is_crlf(call, text);
+  const Buf *old = text_argument(call, "old_string", crlf);
+  const Buf *new = text_argument(call, "new_string", crlf);
+  size_t count = count_matches(text, old);
+  if (!old->len)
+    return fail(err, ERR_FAILED, "old_string is empty, so it has 0 matches; Write makes a file");
+  if (!count)
+    return fail(err, ERR_FAILED, "old_string was found 0 times; copy it exactly from the file");
+  if (count > 1 && !json_is(json_get(call->args, "replace_all"), JSON_TRUE))
+    return fail(err, ERR_FAILED, "old_string was found %zu times; widen it or set replace_all",
+                count);
+  count = buf_replace(text, old->data, old->len, new->data, new->len);
+  if (!save_file(call, text, err))
+    return false;
+  if (!was_stale)
     remember(call);
-  if (ok)
-    buf_printf(&result->text, "Replaced %zu match%s in %s", count, count > 1 ? "es" : "",
-               call->path);
-  buf_free(&text);
-  return ok;
+  buf_printf(&result->output.text, "Replaced %zu match(es) in %s", count, call->path);
+  return true;
 }
 
 // ---- Bash ----
@@ -290,8 +251,8 @@ static bool run_edit(const Invocation *call, Result *result, Error *err) {
 static bool run_bash(const Invocation *call, Result *result, Error *err) {
   double asked = json_number(call->args, "timeout");
   int64_t wanted = now_ms() + (asked > 0 ? (int64_t)asked : 120000);
-  if (process_run(json_string(call->args, "command"), call->sandbox, MIN(wanted, call->deadline),
-                  &result->text, &result->dropped, err))
+  const char *command = json_string(call->args, "command");
+  if (process_run(command, call->sandbox, MIN(wanted, call->deadline), &result->output, err))
     return true;
   if (call->sandbox && call->sandbox->read_only)
     buf_puts(&err->message, "\nIt ran confined by plan mode, and could write only in $TMPDIR "
@@ -314,8 +275,8 @@ static bool run_skill(const Invocation *call, Result *result, Error *err) {
     return fail(err, ERR_FAILED, "only the user may start the skill %s, by typing /%s", name, name);
   if (!skill)
     return fail(err, ERR_FAILED, "there is no skill \"%s\"; the skills are: %s", name,
-                skills_names(&call->bench->arena, skills, true));
-  if (!skill_expand(skills, skill, json_string(call->args, "args"), &result->text, err))
+                skills_names(call->arena, skills, true));
+  if (!skill_expand(skill, json_string(call->args, "args"), &result->output.text, err))
     return false;
   result->skill = skill;
   return true;
@@ -326,8 +287,7 @@ static bool run_skill(const Invocation *call, Result *result, Error *err) {
 static const Tool tools[] = {
     {
         .name = "Read",
-        .description =
-            "Read a text file. Use it before you change one. A long file comes in pages.",
+        .description = "Read a text file. Use it before changing one. Long files come in pages.",
         .version = "1",
         .params = {{"file_path", PARAM_STRING, true, "The path of the file"},
                    {"offset", PARAM_INTEGER, false, "The first line to read, from 1"},
@@ -350,8 +310,7 @@ static const Tool tools[] = {
     },
     {
         .name = "Write",
-        .description = "Create a file, and its folders, or replace all of a file. To change a "
-                       "part, use Edit.",
+        .description = "Create a file, or replace all of one. To change a part, use Edit.",
         .version = "1",
         .params = {{"file_path", PARAM_STRING, true, "The path of the file"},
                    {"content", PARAM_CONTENT, true, "The whole content"}},
@@ -391,20 +350,13 @@ static const Tool tools[] = {
     },
 };
 
-Registry tools_registry(void) {
-  return (Registry){tools, COUNT(tools)};
-}
+const Registry tool_registry = {tools, COUNT(tools)};
 
-const char *risk_name(Risk risk) {
-  return (const char *[]){[RISK_LOW] = "low", [RISK_MEDIUM] = "medium", [RISK_HIGH] = "high"}[risk];
-}
+const char *const risk_names[] = {"low", "medium", "high"};
 
 // ---- The schema, and validation by the same table ----
 
-static const char *const type_names[] = {[PARAM_STRING] = "string",
-                                         [PARAM_CONTENT] = "string",
-                                         [PARAM_INTEGER] = "integer",
-                                         [PARAM_BOOLEAN] = "boolean"};
+static const char *const type_names[] = {"string", "string", "integer", "boolean"}; // by ParamType
 
 void tool_schema(const Tool *tool, Buf *out) {
   json_open(out, NULL, '{');

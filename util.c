@@ -1,14 +1,8 @@
 // What every other file needs: buffers, errors, text, files, paths and the clock.
 #include "mote.h"
 
-#include <ctype.h>
 #include <dirent.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <poll.h>
 #include <stdarg.h>
-#include <stddef.h>
-#include <time.h>
 
 volatile sig_atomic_t caught_signal;
 
@@ -102,12 +96,13 @@ void buf_free(Buf *buf) {
 // Each allocation is its own malloc, so that a sanitizer sees overruns.
 struct Block {
   struct Block *next;
+  Buf buf; // used by arena_buf()
   _Alignas(max_align_t) char bytes[];
 };
 
 void *arena_alloc(Arena *arena, size_t size) {
   struct Block *block = or_exit(malloc(sizeof *block + size));
-  block->next = arena->blocks;
+  *block = (struct Block){.next = arena->blocks};
   arena->blocks = block;
   return memset(block->bytes, 0, size);
 }
@@ -118,6 +113,11 @@ void *arena_extend(Arena *arena, void *items, size_t count, size_t size) {
     return items;
   void *larger = arena_alloc(arena, (count ? 2 * count : 1) * size);
   return count ? memcpy(larger, items, count * size) : larger;
+}
+
+Buf *arena_buf(Arena *arena) {
+  arena_alloc(arena, 0);
+  return &arena->blocks->buf;
 }
 
 char *arena_copy(Arena *arena, const char *bytes, size_t len) {
@@ -142,6 +142,7 @@ char *arena_printf(Arena *arena, const char *format, ...) {
 void arena_free(Arena *arena) {
   for (struct Block *next; arena->blocks; arena->blocks = next) {
     next = arena->blocks->next;
+    free(arena->blocks->buf.data);
     free(arena->blocks);
   }
 }
@@ -269,9 +270,22 @@ bool read_hex(const char *text, int digits, uint32_t *value) {
   return true;
 }
 
-uint32_t join_surrogates(uint32_t high, uint32_t low) {
+// Returns 0 unless the two are a UTF-16 pair.
+static uint32_t join_surrogates(uint32_t high, uint32_t low) {
   bool is_pair = high >> 10 == 0xD800 >> 10 && low >> 10 == 0xDC00 >> 10;
   return is_pair ? 0x10000 + ((high & 0x3FF) << 10 | (low & 0x3FF)) : 0;
+}
+
+size_t read_unicode_escape(const char *bytes, size_t len, Buf *out) {
+  uint32_t units[2] = {0};
+  size_t used = 0;
+  while (used < 12 && used + 6 <= len && !memcmp(bytes + used, "\\u", 2) &&
+         read_hex(bytes + used + 2, 4, &units[used / 6]))
+    used += 6;
+  uint32_t pair = used == 12 ? join_surrogates(units[0], units[1]) : 0;
+  if (used)
+    utf8_encode(out, pair ? pair : units[0]);
+  return pair ? 12 : MIN(used, 6);
 }
 
 bool is_utf16(const char *bytes, size_t len) {
@@ -285,7 +299,11 @@ static uint32_t utf16_unit(const Buf *text, size_t at) {
 }
 
 void utf16_to_utf8(Buf *text) {
+  if (!is_utf16(text->data, text->len))
+    return;
   Buf out = {0};
+  buf_puts(&out, "");
+
   for (size_t at = 2; at < text->len;) {
     uint32_t unit = utf16_unit(text, at), pair = join_surrogates(unit, utf16_unit(text, at + 2));
     utf8_encode(&out, pair ? pair : unit);
@@ -330,6 +348,14 @@ const char *trim(Arena *arena, const char *text) {
   return arena_copy(arena, text, len);
 }
 
+List split(Arena *arena, const char *text, const char *separators) {
+  List pieces = {0};
+  char *rest = arena_copy(arena, text, strlen(text));
+  for (char *piece; (piece = strtok_r(rest, separators, &rest));)
+    list_add(arena, &pieces, piece);
+  return pieces;
+}
+
 void squeeze(Buf *text) {
   size_t len = 0;
   for (size_t at = 0; at < text->len; at++) {
@@ -351,6 +377,15 @@ void shorten(Buf *text, size_t most) {
 void mask(Buf *text, const List *keys) {
   for (size_t i = 0; i < keys->count; i++)
     buf_replace(text, keys->items[i], strlen(keys->items[i]), KEY_MASK, strlen(KEY_MASK));
+}
+
+const char *summarize(Arena *arena, const char *text, const List *keys, size_t most) {
+  Buf *summary = arena_buf(arena);
+  buf_puts(summary, text);
+  mask(summary, keys);
+  squeeze(summary);
+  shorten(summary, most);
+  return summary->data;
 }
 
 void make_printable(Buf *text) {
@@ -409,38 +444,40 @@ int open_file(const char *path, Error *err) {
   return fd;
 }
 
-bool read_file(const char *path, size_t limit, Buf *out, Error *err) {
+Buf *read_file(Arena *arena, const char *path, size_t limit, Error *err) {
   int fd = open_file(path, err);
   if (fd < 0)
-    return false;
+    return NULL;
+  Buf *out = arena_buf(arena);
   char chunk[16384];
-  ssize_t got = 0;
-  while (out->len <= limit && (got = read(fd, chunk, sizeof chunk)) > 0)
+  ssize_t got = 1;
+  while (got > 0 && out->len <= limit && (got = read(fd, chunk, sizeof chunk)) >= 0)
     buf_add(out, chunk, (size_t)got);
   if (got < 0)
     fail_errno(err, "read", path);
   if (got > 0)
-    fail(err, ERR_FAILED, "%s is over the limit of %zu MB", path, limit / MB);
+    fail(err, ERR_LIMIT, "%s is over the limit of %zu MB", path, limit / MB);
   close(fd);
-  return got == 0;
+  return got ? NULL : out;
 }
 
-bool read_text(const char *path, size_t limit, Buf *out, Error *err) {
-  if (!read_file(path, limit, out, err))
-    return false;
-  if (is_utf16(out->data, out->len))
-    utf16_to_utf8(out);
-  if (strlen(buf_str(out)) != out->len)
-    return fail(err, ERR_FAILED, "%s holds NUL bytes, so it is not text; save it as UTF-8", path);
-  replace_invalid(out, true);
-  if (strstr(buf_str(out), "\xEF\xBB\xBF"))
-    buf_replace(out, "\xEF\xBB\xBF", 3, "", 0);
-  if (strchr(buf_str(out), '\r')) {
-    buf_replace(out, "\r\r\n", 3, "\n", 1); // CRLF that was converted twice
-    buf_replace(out, "\r\n", 2, "\n", 1);
-    buf_replace(out, "\r", 1, "\n", 1);
+Buf *read_text(Arena *arena, const char *path, size_t limit, Error *err) {
+  Buf *text = read_file(arena, path, limit, err);
+  if (!text)
+    return NULL;
+  utf16_to_utf8(text);
+  if (strlen(text->data) != text->len) {
+    fail(err, ERR_FAILED, "%s holds NUL bytes, so it is not text; save it as UTF-8", path);
+    return NULL;
   }
-  return true;
+  replace_invalid(text, true);
+  buf_replace(text, "\xEF\xBB\xBF", 3, "", 0);
+  if (strchr(text->data, '\r')) {
+    buf_replace(text, "\r\r\n", 3, "\n", 1); // CRLF that was converted twice
+    buf_replace(text, "\r\n", 2, "\n", 1);
+    buf_replace(text, "\r", 1, "\n", 1);
+  }
+  return text;
 }
 
 bool write_all(int fd, const char *bytes, size_t len) {
@@ -463,6 +500,10 @@ bool make_parents(const char *path, mode_t mode) {
   return ok;
 }
 
+int64_t modified_ns(const struct stat *info) {
+  return (int64_t)((uint64_t)info->st_mtim.tv_sec * 1000000000 + (uint64_t)info->st_mtim.tv_nsec);
+}
+
 bool is_file(const char *path) {
   struct stat info;
   return !stat(path, &info) && S_ISREG(info.st_mode);
@@ -473,21 +514,14 @@ bool is_folder(const char *path) {
   return !stat(path, &info) && S_ISDIR(info.st_mode);
 }
 
-static int compare_names(const void *a, const void *b) {
-  return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 bool list_folder(Arena *arena, const char *path, List *names) {
-  DIR *folder = opendir(path);
-  if (!folder)
-    return false;
-  for (struct dirent *entry; (entry = readdir(folder));)
-    if (!is_one_of(entry->d_name, ". .."))
-      list_add(arena, names, arena_copy(arena, entry->d_name, strlen(entry->d_name)));
-  closedir(folder);
-  if (names->count)
-    qsort(names->items, names->count, sizeof *names->items, compare_names);
-  return true;
+  struct dirent **entries = NULL;
+  int count = scandir(path, &entries, NULL, alphasort);
+  for (int i = 0; i < count; free(entries[i++]))
+    if (!is_one_of(entries[i]->d_name, ". .."))
+      list_add(arena, names, arena_copy(arena, entries[i]->d_name, strlen(entries[i]->d_name)));
+  free(entries);
+  return count >= 0;
 }
 
 // ---- Paths ----

@@ -35,28 +35,28 @@ static void describe_http(const char *bytes, size_t len, size_t first, size_t st
 }
 
 static void describe_stream(const char *bytes, size_t len, size_t first, size_t step, Buf *out) {
-  Reply reply = {0};
-  Stream stream = {.reply = &reply};
+  Arena arena = {0};
+  Reply reply = reply_open(&arena);
+  Stream stream = stream_open(&reply);
   Error err = {0};
   bool ok = stream_feed(&stream, bytes, first, &err);
   for (size_t at = first; ok && at < len; at += step)
     ok = stream_feed(&stream, bytes + at, MIN(step, len - at), &err);
   if (ok && stream_finish(&stream, &err)) {
-    put_buf(out, "text", &reply.text);
-    put_buf(out, "details", &reply.details);
+    put_buf(out, "text", reply.text);
+    put_buf(out, "details", reply.details);
     json_open(out, "calls", '[');
     for (size_t i = 0; i < reply.call_count; i++) {
       json_open(out, NULL, '[');
-      put_buf(out, NULL, &reply.calls[i].name);
-      put_buf(out, NULL, &reply.calls[i].arguments);
+      put_buf(out, NULL, reply.calls[i].name);
+      put_buf(out, NULL, reply.calls[i].arguments);
       json_close(out, "]");
     }
     json_close(out, "]");
   } else {
     put_buf(out, "error", &err.message);
   }
-  stream_free(&stream);
-  reply_free(&reply);
+  arena_free(&arena);
   buf_free(&err.message);
 }
 
@@ -93,7 +93,8 @@ static bool describe_input(const char *parser, const char *bytes, size_t len, si
   } else if (!strcmp(parser, "string")) {
     json_put_bytes(out, "value", bytes, len);
   } else if (is_one_of(parser, "http stream")) {
-    describe_however_split(*parser == 'h' ? describe_http : describe_stream, bytes, len, splits, out);
+    describe_however_split(*parser == 'h' ? describe_http : describe_stream, bytes, len, splits,
+                           out);
   } else if (!strcmp(parser, "frontmatter")) {
     Frontmatter front;
     if (frontmatter_parse(&arena, text, &front, &err)) {

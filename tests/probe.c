@@ -81,47 +81,48 @@ static void ignore_step(void *self, const char *what, const char *detail) {
 }
 
 // Prints three lines of JSON: the trace, the schemas on offer, and the result.
-static void call_tool(Config *config, const Tool *tool, const Call *call) {
-  Frontend frontend = {.show_step = ignore_step};
-  Executor executor =
-      executor_open((Registry){tool, 1}, &config->policy, NULL, &frontend, &config->keys);
-  executor.trace_fd = dup(STDOUT_FILENO);
-  Workbench bench = {0};
+static void call_tool(Config *config, const Tool *tool, const char *name, const char *arguments) {
+  config->frontend.show_step = ignore_step;
+  config->trace_fd = STDOUT_FILENO;
+  Executor executor = executor_open((Registry){tool, 1}, config, NULL);
+  Workbench bench = {.arena = config->arena};
+  Reply reply = reply_open(config->arena);
+  const Call *call = reply_add_call(&reply, 0);
+  buf_puts(call->id, "id");
+  buf_puts(call->name, name);
+  buf_puts(call->arguments, arguments);
   Result result = {0};
-  Error err = {0};
-  Buf out = {0};
-  executor_run(&executor, &bench, call, &result, &err);
-  buf_free(&err.message);
-  json_open(&out, NULL, '[');
-  executor_offer(&executor, &bench, &out);
-  json_close(&out, "]\n");
-  put_buf(&out, NULL, &result.text);
-  puts(out.data);
-  buf_free(&out);
-  buf_free(&result.text);
-  arena_free(&bench.arena);
-  executor_close(&executor);
+  executor_run(&executor, &bench, call, &result, NULL);
+  Buf *out = arena_buf(config->arena);
+  json_open(out, NULL, '[');
+  executor_offer(&executor, &bench, out);
+  json_close(out, "]\n");
+  put_buf(out, NULL, &result.output.text);
+  puts(out->data);
+  buf_free(&result.output.text);
+  sandbox_close(&executor.sandbox);
 }
 
 int main(int argc, char **argv) {
   if (argc == 2)
     return parse_all(argv[1]);
   bool is_call = !strcmp(argv[1], "call");
+  Arena arena = {0};
   Config config;
   Error err = {0};
-  if (!config_load(&config, argv + (is_call ? 5 : 3), &err))
+  if (!config_load(&config, &arena, argv + (is_call ? 5 : 3), &err))
     abort();
   buf_free(&err.message);
-  const Tool *found = tools_registry().tools;
+  const Tool *found = tool_registry.tools;
   while (strcmp(found->name, argv[2]) != 0)
     found++;
   Tool tool = *found;
   if (is_call) {
     change_tool(&tool, argv[4], argv[4] + strcspn(argv[4], "=") + 1);
-    call_tool(&config, &tool, &(Call){"id", argv[2], argv[3], strlen(argv[3])});
+    call_tool(&config, &tool, argv[2], argv[3]);
   } else {
     decide_all(&config.policy, &tool);
   }
-  config_free(&config);
+  arena_free(&arena);
   return 0;
 }

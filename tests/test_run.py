@@ -138,7 +138,7 @@ class CommandLine(Case):
         self.assertEqual(self.server.connections, 0)
 
     def test_wrong_configuration(self):
-        self.fails(2, "set OPENROUTER_API_KEY", "-p", "go", env={**NO_OPENROUTER, "OPENAI_API_KEY": " "})
+        self.fails(2, "Set OPENROUTER_API_KEY", "-p", "go", env={**NO_OPENROUTER, "OPENAI_API_KEY": " "})
         self.fails(2, "--model", "-p", "go", env={**NO_OPENROUTER, "OPENAI_BASE_URL": self.server.url})
         self.fails(2, "copy the key again", "-p", "go", env={"OPENROUTER_API_KEY": "a\r\nX: b"})
         for url in ["127.0.0.1:1", "ftp://127.0.0.1", "http://", "http://127.0.0.1:99999", "http://[::1", "http://u:p@127.0.0.1"]:
@@ -199,7 +199,7 @@ class Stdin(Case):
 
     def test_closed_descriptors(self):
         self.assertEqual(self.first_request(preexec_fn=lambda: os.close(0)).last, "go")
-        self.fails(1, "can't write the answer", "-p", "go", script=[say("ok")], preexec_fn=lambda: os.close(1))
+        self.fails(1, "can't write stdout", "-p", "go", script=[say("ok")], preexec_fn=lambda: os.close(1))
 
 
 USAGE = {

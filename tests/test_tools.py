@@ -213,7 +213,7 @@ class Key(Case):
         env = {"COPY": f"Bearer {KEY}", "OPENAI_API_KEY": "short", "OTHER": "kept"}
         self.bash("env >seen; cat /proc/$PPID/environ >>seen", BYPASS, env=env)
         self.assertIn(b"OTHER=kept", self.read("seen"))
-        self.assertNotRegex(self.read("seen").decode(), f"{KEY}|API_KEY")
+        self.assertNotRegex(self.read("seen").decode(), f"{KEY}|short|API_KEY=[^\0]")
 
     def test_it_is_masked_everywhere(self):
         self.write("f", f"key={KEY}")
