@@ -78,7 +78,7 @@ fuzz: $(FUZZERS)
 $(FUZZERS): fuzz-%: build/fuzz
 	mkdir -p build/corpus/$*
 	FUZZ_TARGET=$* build/fuzz -max_total_time=$(FUZZ_SECONDS) -timeout=10 -dict=tests/fuzz.dict \
-		-artifact_prefix=build/$*- -verbosity=0 -print_final_stats=1 build/corpus/$*
+		-artifact_prefix=build/$*- -verbosity=0 -print_funcs=0 -print_final_stats=1 build/corpus/$*
 
 build/measure: bench/measure.c | build
 	$(COMPILE) -static -o $@ $<

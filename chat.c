@@ -128,13 +128,13 @@ static bool read_stream(Chat *chat, Response *response, Stream *stream, Error *e
       config->frontend.show_text(config->frontend.self, text->data + shown, text->len - shown);
     if (response->state == HTTP_DONE)
       break;
-    // After [DONE], only the connection is still worth a short wait.
-    int64_t patience = stream->done ? MIN(chat->http.timeout_ms, 500) : chat->http.timeout_ms;
-    connected = http_receive(&chat->http, response, patience, err);
+    // Once the turn is whole, only its usage and the connection are still worth a wait.
+    int64_t patience = stream->done ? 500 : stream->is_whole ? 10000 : NEVER;
+    connected = http_receive(&chat->http, response, MIN(patience, chat->http.timeout_ms), err);
   }
   if (!connected && (!stream->is_whole || err->kind != ERR_TRANSIENT))
     return false;
-  bool is_page = stream->first_byte && !stream->is_document && !stream->has_events;
+  bool is_page = !strchr(":{[", stream->first_byte) && !stream->has_events;
   if (is_page && !strcasestr(http_header(response, "Content-Type"), "event-stream"))
     return fail(err, ERR_FAILED, "%s answered with a page, not a chat completion; check %s",
                 config->url.authority, config->provider->url_variable);
@@ -191,6 +191,7 @@ static size_t room_for_messages(const Chat *chat, const Buf *tools) {
 
 // The provider knows better than the estimate, now and for the rest of the run.
 static bool make_room(Chat *chat, History *history, Error *err) {
+  chat->config->frontend.show_step(chat->config->frontend.self, "Making room:", err->message.data);
   chat->learned_room = history->bytes / 4 * 3;
   if (history_fit(history, chat->learned_room, true) ||
       history_fit(history, chat->learned_room, false))

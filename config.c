@@ -181,6 +181,7 @@ static const char *const mode_names[] = {"plan", "default manual dontAsk",
 
 static bool set_mode(Policy *policy, const char *name, bool may_widen, Error *err) {
   Mode mode = MODE_PLAN;
+  name = trim(policy->arena, name);
   while (!is_one_of(name, mode_names[mode]))
     if (mode++ == MODE_BYPASS)
       return fail(err, ERR_USAGE, "unknown permission mode \"%s\"; use " MODES, name);
@@ -238,7 +239,7 @@ static bool load_settings(Config *config, const char *project, const char *name,
   const char *file =
       path_clean(config->arena, project ? project : config->policy.places.home, name);
   const Buf *text = read_text(config->arena, file, 4 * MB, err);
-  if (text ? is_blank(text->data) : err->kind == ERR_MISSING)
+  if (!text && err->kind == ERR_MISSING)
     return true;
   const Json *root = text ? json_parse(config->arena, text->data, text->len, err) : NULL;
   return (root && apply_settings(config, root, file, project, err)) ||

@@ -222,7 +222,7 @@ bool history_fit(History *history, size_t room, bool spare_last_turn) {
   while (spare_last_turn && end && history->messages[--end].role != ROLE_ASSISTANT)
     continue;
   // Every cut costs the provider's cached prefix, so each one makes room for many turns.
-  mask_results(history, end, room / 2);
+  mask_results(history, end, room / 3);
   if (history->bytes > room / 4 * 3 && (spare_last_turn || history->bytes == before))
     drop_turns(history, end, room / 2);
   return history->bytes < before;

@@ -63,7 +63,7 @@ static int list_skills(const Config *config) {
   for (size_t i = 0; i < skills.count; i++)
     describe_skill(&skills.items[i]);
   for (size_t i = 0; i < skills.strays.count; i++)
-    warning("%s is not a skill: a skill is a folder that holds a SKILL.md", skills.strays.items[i]);
+    warning("%s is not a skill: it holds no SKILL.md", skills.strays.items[i]);
   if (!skills.count)
     puts("No skills. Put one in .claude/skills/NAME/SKILL.md.");
 

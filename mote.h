@@ -369,7 +369,7 @@ typedef struct {
   size_t count;
   size_t offered;  // how many the model may call
   size_t failures; // how many could not be loaded
-  List strays;     // what lies among the skills and is none
+  List strays;     // folders among the skills that hold none
 } Skills;
 
 bool frontmatter_parse(Arena *arena, const char *text, Frontmatter *out, Error *err);

@@ -4,6 +4,7 @@
 #include "mote.h"
 
 enum { MAX_DESCRIPTION = 1536, MAX_CATALOG = 32768 };
+#define NO_BREAK_SPACE "\xC2\xA0" // as in text copied from a web page
 
 static const char *next_line(const char *line) {
   line += strcspn(line, "\n");
@@ -126,7 +127,10 @@ bool frontmatter_parse(Arena *arena, const char *text, Frontmatter *out, Error *
       end = next_line(end);
     if (!*end)
       return fail(err, ERR_FAILED, "its frontmatter is never closed; add a line of ---");
-    read_fields(arena, arena_copy(arena, start, end - start), out);
+    Buf *fields = arena_buf(arena);
+    buf_add(fields, start, end - start);
+    buf_replace(fields, NO_BREAK_SPACE, 2, " ", 1);
+    read_fields(arena, fields->data, out);
     out->body = next_line(end);
   }
   while (*out->body && ends_line(out->body))
@@ -235,10 +239,18 @@ static const char *find_skill_file(Skills *skills, const char *folder) {
   if (!access(usual, F_OK))
     return usual;
   List names = list_or_report(skills, folder);
-  for (size_t i = 0; i < names.count; i++)
+  bool meant_as_one = ends_with(folder, ".md") && !ends_with(folder, "/README.md");
+  for (size_t i = 0; i < names.count; i++) {
+    const char *path = path_clean(arena, folder, names.items[i]);
     if (is_one_of(names.items[i], "SKILL.md"))
-      return path_clean(arena, folder, names.items[i]);
-  list_add(arena, &skills->strays, folder);
+      return path;
+    meant_as_one |=
+        strcasestr(names.items[i], "skill") || is_file(path_clean(arena, path, "SKILL.md"));
+  }
+  if (meant_as_one)
+    warning("skipped %s: a skill must be saved as skills/NAME/SKILL.md", folder);
+  else if (is_folder(folder))
+    list_add(arena, &skills->strays, folder);
   return NULL;
 }
 
@@ -563,9 +575,10 @@ static void gather_folder(Instructions *all, const char *folder, Buf *out) {
   for (; all->read < all->files.count; all->read++) {
     Error err = {0};
     path = all->files.items[all->read];
-    const Buf *text = read_text(&all->arena, path, 4 * MB, &err);
+    Buf *text = read_text(&all->arena, path, 4 * MB, &err);
     if (text) {
       buf_printf(out, "\n\nInstructions from %s:\n\n%s", path, text->data);
+      buf_replace(text, NO_BREAK_SPACE, 2, " ", 1);
       queue_imports(all, path, text->data);
     } else {
       warning("skipped instructions: %s", err.message.data);

@@ -18,10 +18,20 @@ with tempfile.TemporaryDirectory() as home:
     environment = {"HOME": home, "OPENAI_BASE_URL": server.url, "MOTE_MODEL": "scripted"}
     command = [ROOT / "mote", "--verbose", "-p", PROMPT]
     done = subprocess.run(
-        command, cwd=ROOT / "examples/orchard", env=environment, stdin=subprocess.DEVNULL, check=False
+        command,
+        cwd=ROOT / "examples/orchard",
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        check=False,
     )
 print()
 for request in server.requests:
-    sent = [name for name, word in [("apple", b"blueberry"), ("grape", b"tangerine")] if word in request.raw]
-    print(f"Request {request.number + 1}: {len(request.raw)} bytes; skill bodies in it: {', '.join(sent) or 'none'}")
+    sent = [
+        name
+        for name, word in [("apple", b"blueberry"), ("grape", b"tangerine")]
+        if word in request.raw
+    ]
+    print(
+        f"Request {request.number + 1}: {len(request.raw)} bytes; skill bodies in it: {', '.join(sent) or 'none'}"
+    )
 sys.exit(done.returncode)

@@ -37,7 +37,10 @@ def needs_landlock(abi):
 
 def can_unshare():
     command = ["unshare", "--mount", "--net", "true"]
-    return shutil.which("unshare") and not subprocess.run(command, capture_output=True, check=False).returncode
+    return (
+        shutil.which("unshare")
+        and not subprocess.run(command, capture_output=True, check=False).returncode
+    )
 
 
 needs_namespaces = unittest.skipUnless(can_unshare(), "needs mount and network namespaces")
@@ -107,7 +110,12 @@ class Case(unittest.TestCase):
     def shell(self, command, cwd=None):
         environment = {"HOME": str(self.home), "PATH": PATH}
         done = subprocess.run(
-            ["sh", "-ec", command], cwd=cwd or self.project, env=environment, capture_output=True, text=True, check=False
+            ["sh", "-ec", command],
+            cwd=cwd or self.project,
+            env=environment,
+            capture_output=True,
+            text=True,
+            check=False,
         )
         self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
         return done.stdout
@@ -124,7 +132,9 @@ class Case(unittest.TestCase):
     def peer(self, command, port):
         """Starts another program's server for the length of the test."""
         environment = {"HOME": str(self.home), "PATH": PATH}
-        process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        process = subprocess.Popen(
+            command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
         self.addCleanup(process.wait)
         self.addCleanup(process.terminate)
         wait_until(lambda: process.poll() is not None or is_listening(port))
@@ -134,7 +144,10 @@ class Case(unittest.TestCase):
         """Makes a server's TLS context, signed by the authority in self.top / 'ca.pem'."""
         new_key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
         if not (self.top / "ca.pem").exists():
-            self.shell(f"openssl req -x509 {new_key} -keyout ca.key -out ca.pem -subj /CN=test-ca", self.top)
+            self.shell(
+                f"openssl req -x509 {new_key} -keyout ca.key -out ca.pem -subj /CN=test-ca",
+                self.top,
+            )
         self.shell(
             f"openssl req {new_key} -keyout leaf.key -subj /CN=leaf -addext subjectAltName={names} |"
             f"openssl x509 -req -CA ca.pem -CAkey ca.key -days {days} -copy_extensions copy -out leaf.pem",
@@ -154,11 +167,22 @@ class Case(unittest.TestCase):
             "ASAN_OPTIONS": "exitcode=99:verify_asan_link_order=0",
             "UBSAN_OPTIONS": "exitcode=99",
         }
-        return {name: str(value) for name, value in {**base, **(changes or {})}.items() if value is not None}
+        return {
+            name: str(value)
+            for name, value in {**base, **(changes or {})}.items()
+            if value is not None
+        }
 
     def start(self, *args, env=None, cwd=None, program=(CHECKED,), **options):
-        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
-        process = subprocess.Popen([*program, *args], env=self.environment(env), cwd=cwd or self.project, **options)
+        options = {
+            "stdin": subprocess.DEVNULL,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+            **options,
+        }
+        process = subprocess.Popen(
+            [*program, *args], env=self.environment(env), cwd=cwd or self.project, **options
+        )
         self.addCleanup(process.wait)
         self.addCleanup(process.kill)
         return process
@@ -190,7 +214,9 @@ class Case(unittest.TestCase):
 
     def results(self, pairs, *args, **options):
         """Makes the (tool, arguments) calls in one turn, and returns what the model got back."""
-        self.assertEqual(self.mote("-p", "go", *args, script=[calls(*pairs), say("done")], **options), "done\n")
+        self.assertEqual(
+            self.mote("-p", "go", *args, script=[calls(*pairs), say("done")], **options), "done\n"
+        )
         return self.server.requests[-1].results
 
     def tool(self, tool, *args, env=None, cwd=None, **arguments):

@@ -13,7 +13,9 @@ import threading
 import time
 
 CLOSE, RESET = "close", "reset"
-STREAM_HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
+STREAM_HEAD = (
+    b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
+)
 DONE = b"data: [DONE]\n\n"
 
 
@@ -107,11 +109,15 @@ def check_messages(messages):
             require(not waiting, "a call with no result")
         require((previous, role) != ("tool", "user"), "a user message right after a result")
         require(message.get("tool_calls") != [], "an empty list of calls")
-        require(message["content"] or message.get("tool_calls") or role == "system", "an empty message")
+        require(
+            message["content"] or message.get("tool_calls") or role == "system", "an empty message"
+        )
         for made in message.get("tool_calls", []):
             require(re.fullmatch(r"[\w-]{1,40}", made["id"], re.ASCII), "an illegal id")
             require(made["id"] not in used, "an id used twice")
-            require(re.fullmatch(r"[\w-]{1,64}", made["function"]["name"], re.ASCII), "an illegal name")
+            require(
+                re.fullmatch(r"[\w-]{1,64}", made["function"]["name"], re.ASCII), "an illegal name"
+            )
             require(isinstance(strict_json(made["function"]["arguments"]), dict), "bad arguments")
             used.add(made["id"])
             waiting.append(made["id"])
@@ -133,8 +139,12 @@ class Request:
         check_messages(self.messages)
         self.system = self.messages[0]["content"]
         self.last = self.messages[-1]["content"]
-        self.results = [message["content"] for message in self.messages if message["role"] == "tool"]
-        self.tools = {tool["function"]["name"]: tool["function"] for tool in self.body.get("tools", [])}
+        self.results = [
+            message["content"] for message in self.messages if message["role"] == "tool"
+        ]
+        self.tools = {
+            tool["function"]["name"]: tool["function"] for tool in self.body.get("tools", [])
+        }
 
 
 class Server:

@@ -16,7 +16,9 @@ class Conversations(Case):
         return file
 
     def said(self, *flags, **options):
-        return [message["content"] for message in self.first_request(*flags, **options).messages[1:]]
+        return [
+            message["content"] for message in self.first_request(*flags, **options).messages[1:]
+        ]
 
     def start_hanging(self, *more_calls):
         self.serve([calls(("Bash", {"command": HANG}), *more_calls)])
@@ -25,14 +27,24 @@ class Conversations(Case):
         return process
 
     def test_continue_and_resume(self):
-        first = json.loads(self.mote("-p", "one", "--output-format=json", script=[say("1")]))["session_id"]
+        first = json.loads(self.mote("-p", "one", "--output-format=json", script=[say("1")]))[
+            "session_id"
+        ]
         self.assertEqual(self.saved(), self.home / f".local/state/mote/{first}.jsonl")
-        self.assertEqual([self.saved().stat().st_mode & 0o777, self.saved().parent.stat().st_mode & 0o777], [0o600, 0o700])
+        self.assertEqual(
+            [self.saved().stat().st_mode & 0o777, self.saved().parent.stat().st_mode & 0o777],
+            [0o600, 0o700],
+        )
         self.mote("-p", "two", script=[say("2")])
         self.mote("-p", "elsewhere", script=[say("3")], cwd=self.home)
         self.assertEqual(self.said("-c"), ["two", "2", "go"])
         self.assertEqual(self.said("-r", first, cwd=self.home), ["one", "1", "go"])
-        self.assertEqual(json.loads(self.mote("-p", "x", "-c", "--output-format=json", script=[say("4")]))["session_id"], first)
+        self.assertEqual(
+            json.loads(self.mote("-p", "x", "-c", "--output-format=json", script=[say("4")]))[
+                "session_id"
+            ],
+            first,
+        )
 
     def test_where_it_is_saved_or_not(self):
         self.first_request("--no-session-persistence")
@@ -62,15 +74,27 @@ class Conversations(Case):
 
     def test_a_file_cut_at_any_point_resumes(self):
         self.write("f", "é")
-        self.mote("-p", "job", BYPASS, script=[calls(("Read", {"file_path": "f"}), ("Bash", {"command": "echo >>log"})), say("end")])
+        self.mote(
+            "-p",
+            "job",
+            BYPASS,
+            script=[
+                calls(("Read", {"file_path": "f"}), ("Bash", {"command": "echo >>log"})),
+                say("end"),
+            ],
+        )
         whole = self.saved().read_bytes()
         ends = [at for at, byte in enumerate(whole) if byte == ord("\n")]
         for cut in [end + offset for end in ends for offset in (0, 1, 2, 30)]:
             self.saved().write_bytes(whole[:cut])
             request = self.first_request("-c", BYPASS)
             self.assertEqual(request.results[:1], ["é"] if cut >= ends[2] else [])
-            self.assertTrue(self.saved().read_bytes().startswith(whole[: whole.rfind(b"\n", 0, cut) + 1]))
-            self.assertEqual(self.first_request("-c").messages[: len(request.messages)], request.messages)
+            self.assertTrue(
+                self.saved().read_bytes().startswith(whole[: whole.rfind(b"\n", 0, cut) + 1])
+            )
+            self.assertEqual(
+                self.first_request("-c").messages[: len(request.messages)], request.messages
+            )
         self.assertEqual(self.read("log"), b"\n")
 
     def test_after_kill_9_only_an_idempotent_call_runs_again(self):
@@ -84,14 +108,21 @@ class Conversations(Case):
         finally:
             self.shell("kill $(cat pid)")
         interrupted, repeated = self.server.requests[0].results
-        self.assertEqual(["interrupted" in interrupted, repeated, self.read("log")], [True, "text", b"ran\n"])
+        self.assertEqual(
+            ["interrupted" in interrupted, repeated, self.read("log")], [True, "text", b"ran\n"]
+        )
 
     def test_a_signal_takes_the_commands_group_along(self):
         for number in [signal.SIGINT, signal.SIGTERM]:
             process = self.start_hanging(("Write", {"file_path": "x", "content": ""}))
             process.send_signal(number)
             self.assertEqual(self.finish(process, 128 + number), "")
-            wait_until(lambda: not is_running(int(self.read("pid"))) and not is_running(int(self.read("shell"))))
+            wait_until(
+                lambda: (
+                    not is_running(int(self.read("pid")))
+                    and not is_running(int(self.read("shell")))
+                )
+            )
             self.assertRegex(self.first_request("-c").results[0], "(?s)early.*interrupted")
             self.assertFalse((self.project / "x").exists())
             (self.project / "log").unlink()
@@ -114,7 +145,12 @@ class Conversations(Case):
 
         self.write("f", "x" * 5000)
         for options in [{"env": {"XDG_STATE_HOME": self.project / "f"}}, {"preexec_fn": limit}]:
-            self.assertEqual(self.mote("-p", "job", script=[call("Read", file_path="f")] * 2 + [say("ok")], **options), "ok\n")
+            self.assertEqual(
+                self.mote(
+                    "-p", "job", script=[call("Read", file_path="f")] * 2 + [say("ok")], **options
+                ),
+                "ok\n",
+            )
             self.assertEqual(self.err.count("can't save"), 1)
         self.assertEqual(self.said("-c")[0], "job")
 
@@ -126,4 +162,6 @@ class Conversations(Case):
         self.assertEqual(len(stored), 8)
         self.assertEqual(self.first_request("-r", "old").messages[1:-1], stored)
         squeezed = self.first_request("-r", "old", "--context-window=100")
-        self.assertEqual([b"exactly one word" in squeezed.raw, b"Tree 40" in squeezed.raw], [True, False])
+        self.assertEqual(
+            [b"exactly one word" in squeezed.raw, b"Tree 40" in squeezed.raw], [True, False]
+        )

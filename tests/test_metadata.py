@@ -45,7 +45,9 @@ class Metadata(Case):
 
     def test_side_effect(self):
         mode = "--permission-mode=plan"
-        self.assertEqual((self.call("Read", READ, "nothing=", mode), len(self.offered)), ("text", 1))
+        self.assertEqual(
+            (self.call("Read", READ, "nothing=", mode), len(self.offered)), ("text", 1)
+        )
         self.assertIn("plan mode", self.call("Read", READ, "side_effect=1", mode))
         self.assertEqual(self.offered, [])
 
@@ -57,9 +59,14 @@ class Metadata(Case):
     def test_timeout(self):
         command = {"command": "sleep 0.3; echo woke"}
         self.assertEqual(self.call("Bash", command, "nothing=", BYPASS), "woke\n")
-        self.assertIn("timed out", self.call("Bash", {"command": "sleep 60"}, "timeout_ms=50", BYPASS))
+        self.assertIn(
+            "timed out", self.call("Bash", {"command": "sleep 60"}, "timeout_ms=50", BYPASS)
+        )
         self.write("long", "\n" * 5_000_000)
-        self.assertIn("timed out", self.call("Read", {"file_path": "long", "offset": 4_999_999}, "timeout_ms=1"))
+        self.assertIn(
+            "timed out",
+            self.call("Read", {"file_path": "long", "offset": 4_999_999}, "timeout_ms=1"),
+        )
 
     def test_version(self):
         self.call("Read", READ, "version=7.1")

@@ -8,12 +8,29 @@ import ssl
 import time
 import unittest
 import warnings
+from itertools import pairwise
 
 from harness import BYPASS, KEY, RELEASE, Case, free_port, needs
-from server import CLOSE, DONE, RESET, STREAM_HEAD, call, chunk, delta, error, event, plain, say, stream
+from server import (
+    CLOSE,
+    DONE,
+    RESET,
+    STREAM_HEAD,
+    call,
+    chunk,
+    delta,
+    error,
+    event,
+    plain,
+    say,
+    stream,
+)
 
 SOON = "Retry-After-Ms: 1\r\n"
-HALF = delta(content="half", tool_calls=[{"id": "a", "function": {"name": "Bash", "arguments": '{"command":"touch x"}'}}])
+HALF = delta(
+    content="half",
+    tool_calls=[{"id": "a", "function": {"name": "Bash", "arguments": '{"command":"touch x"}'}}],
+)
 READ = call("Read", file_path="f")
 
 
@@ -30,11 +47,17 @@ class Requests(Case):
         url = self.serve([say("ok")]).url
         other = {"OPENROUTER_BASE_URL": None, "OPENROUTER_API_KEY": None, "OPENAI_BASE_URL": url}
         self.mote("-p", "go", "--model", model, env={} if openrouter else other)
-        return {k: v for k, v in self.server.requests[0].body.items() if k not in ("model", "stream", "tools", "messages")}
+        return {
+            k: v
+            for k, v in self.server.requests[0].body.items()
+            if k not in ("model", "stream", "tools", "messages")
+        }
 
     def test_a_field_goes_only_to_the_provider_that_knows_it(self):
         cap, usage = {"max_tokens": 16000}, {"stream_options": {"include_usage": True}}
-        self.assertEqual(self.extras("anthropic/claude-x", True), {**cap, "cache_control": {"type": "ephemeral"}})
+        self.assertEqual(
+            self.extras("anthropic/claude-x", True), {**cap, "cache_control": {"type": "ephemeral"}}
+        )
         self.assertEqual(self.extras("openai/gpt-5", True), cap)
         self.assertEqual(self.extras("claude-x", False), {**cap, **usage})
         self.assertEqual(self.extras("gpt-oss", False), {**cap, **usage})
@@ -42,16 +65,23 @@ class Requests(Case):
 
     def test_each_request_starts_with_the_one_before(self):
         self.mote("-p", "go", script=[READ] * 5 + [say("ok")])
-        for before, after in zip(self.server.requests, self.server.requests[1:]):
+        for before, after in pairwise(self.server.requests):
             self.assertTrue(after.raw.startswith(before.raw[: -len("]}")]))
         self.assertEqual(self.server.connections, 1)
 
     def test_ids_are_kept_where_legal_and_else_replaced(self):
         def turn(*ids):
-            made = [{"index": n, "id": i, "function": {"name": "Read", "arguments": "{}"}} for n, i in enumerate(ids)]
+            made = [
+                {"index": n, "id": i, "function": {"name": "Read", "arguments": "{}"}}
+                for n, i in enumerate(ids)
+            ]
             return stream(delta(tool_calls=made), DONE)
 
-        self.mote("-p", "go", script=[turn("good", "", "good", "a.b:0", "x" * 41), turn("good"), say("ok")])
+        self.mote(
+            "-p",
+            "go",
+            script=[turn("good", "", "good", "a.b:0", "x" * 41), turn("good"), say("ok")],
+        )
         ids = [m["tool_call_id"] for m in self.server.requests[-1].messages if m["role"] == "tool"]
         self.assertRegex(" ".join(ids), r"^good( [a-z0-9]{9}){5}$")
 
@@ -60,16 +90,32 @@ class Requests(Case):
         sealed = {"type": "reasoning.encrypted", "data": "xyz", "index": 1}
         extra = {"google": {"thought_signature": "sig"}}
         turn = stream(
-            delta(reasoning_content="hm", reasoning_details=[{**thought, "text": "a", "signature": ""}]),
+            delta(
+                reasoning_content="hm",
+                reasoning_details=[{**thought, "text": "a", "signature": ""}],
+            ),
             delta(reasoning_content="m", reasoning_details=[{**thought, "text": "b"}]),
             delta(reasoning_details=[{**thought, "signature": "s"}, sealed]),
-            delta(tool_calls=[{"id": "a", "function": {"name": "Read", "arguments": "{}"}, "extra_content": extra}]),
+            delta(
+                tool_calls=[
+                    {
+                        "id": "a",
+                        "function": {"name": "Read", "arguments": "{}"},
+                        "extra_content": extra,
+                    }
+                ]
+            ),
             DONE,
         )
         self.mote("-p", "go", script=[turn, say("ok")])
         message = self.server.requests[1].messages[2]
-        self.assertEqual(message["reasoning_details"], [{**thought, "text": "ab", "signature": "s"}, sealed])
-        self.assertEqual([message["reasoning_content"], message["tool_calls"][0]["extra_content"]], ["hmm", extra])
+        self.assertEqual(
+            message["reasoning_details"], [{**thought, "text": "ab", "signature": "s"}, sealed]
+        )
+        self.assertEqual(
+            [message["reasoning_content"], message["tool_calls"][0]["extra_content"]],
+            ["hmm", extra],
+        )
         self.assertEqual(self.first_request("-c").messages[2], message)
         self.assertNotRegex(self.first_request("-c", "--model=other").raw, b"reasoning|signature")
 
@@ -82,6 +128,7 @@ class Framing(Case):
             [b"HTTP/1.0 200 OK\r\n\r\n" + events, CLOSE],
             plain(200, {"choices": [{"message": {"content": "é"}}]}),
             [STREAM_HEAD + chunk(events), 600],
+            [STREAM_HEAD + chunk(delta("stop", content="é")), 600],
             [STREAM_HEAD + chunk(delta("stop", content="é")), CLOSE],
         ]:
             self.assertEqual(self.mote("-p", "go", "--max-retries=0", script=[reply]), "é\n")
@@ -93,8 +140,15 @@ class Framing(Case):
         self.assertEqual(self.server.requests[0].headers["host"], f"[::1]:{self.server.port}")
 
     def test_comments_keep_a_slow_stream_alive(self):
-        reply = [STREAM_HEAD, *[chunk(b": wait\n\n"), 0.1] * 25, chunk(delta("stop", content="ok")), chunk(b"")]
-        self.assertEqual(self.mote("-p", "go", "--timeout=2", "--max-retries=0", script=[reply]), "ok\n")
+        reply = [
+            STREAM_HEAD,
+            *[chunk(b": wait\n\n"), 0.1] * 25,
+            chunk(delta("stop", content="ok")),
+            chunk(b""),
+        ]
+        self.assertEqual(
+            self.mote("-p", "go", "--timeout=2", "--max-retries=0", script=[reply]), "ok\n"
+        )
 
     def test_a_closed_idle_connection_costs_no_retry(self):
         for script in [[lambda r: [*READ(r), CLOSE], say("ok")], [READ, [RESET], say("ok")]]:
@@ -112,23 +166,36 @@ class Retries(Case):
             "silence halfway": [STREAM_HEAD + chunk(HALF), 600],
             "cut off": [STREAM_HEAD + chunk(HALF), CLOSE],
             "ended early": stream(HALF),
-            "error in the stream": stream(HALF, event({"error": {"message": "x", "code": "server_error"}}), DONE),
+            "error in the stream": stream(
+                HALF, event({"error": {"message": "x", "code": "server_error"}}), DONE
+            ),
             "error in a 200": plain(200, {"error": {"message": "x", "code": 502}}),
             "empty": stream(delta("stop"), DONE),
         }
         for name, failure in table.items():
             with self.subTest(name):
-                self.assertEqual(self.mote("-p", "go", BYPASS, "--timeout=2", script=[failure, say("ok")]), "ok\n")
+                self.assertEqual(
+                    self.mote("-p", "go", BYPASS, "--timeout=2", script=[failure, say("ok")]),
+                    "ok\n",
+                )
                 self.assertEqual(self.server.requests[0].raw, self.server.requests[1].raw)
                 self.assertEqual([self.err, (self.project / "x").exists()], ["", False])
 
     def test_what_ends_the_run_after_one_request(self):
         table = [
-            *[(error(status, "Own words"), f"{status}: Own words") for status in (400, 401, 402, 403, 404, 413, 422)],
+            *[
+                (error(status, "Own words"), f"{status}: Own words")
+                for status in (400, 401, 402, 403, 404, 413, 422)
+            ],
             (error(429, "You exceeded your current quota"), "current quota"),
             (error(429, "Slow down", "Retry-After: 3600\r\n"), "try again in 3600 s"),
             (plain(200, {"error": {"message": "No credit", "code": 402}}), "No credit"),
-            (plain(400, {"error": {"message": "Provider error", "metadata": {"raw": "the cause"}}}), "the cause"),
+            (
+                plain(
+                    400, {"error": {"message": "Provider error", "metadata": {"raw": "the cause"}}}
+                ),
+                "the cause",
+            ),
             (plain(400, [{"error": {"message": "In an array"}}]), "400: In an array"),
             (plain(422, {"message": {"detail": "An object"}}), "An object"),
             (error(401, f"Bad key {KEY}"), r"Bad key \[API key hidden\]"),
@@ -138,15 +205,29 @@ class Retries(Case):
             self.fails(1, words, "-p", "go", script=[reply])
 
     def test_it_gives_up_and_says_why(self):
-        self.fails(1, "503: busy; gave up after 5 retries", "-p", "go", script=lambda _: error(503, "busy", SOON))
+        self.fails(
+            1,
+            "503: busy; gave up after 5 retries",
+            "-p",
+            "go",
+            script=lambda _: error(503, "busy", SOON),
+        )
         self.assertEqual(len(self.server.requests), 6)
-        self.fails(1, "silence.*--timeout", "-p", "go", "--timeout=0.2", "--max-retries=0", script=[[600]])
+        self.fails(
+            1, "silence.*--timeout", "-p", "go", "--timeout=0.2", "--max-retries=0", script=[[600]]
+        )
 
     def test_it_waits_at_least_as_long_as_it_should(self):
         def dated(_):
-            return error(503, "x", f"Retry-After: {email.utils.formatdate(time.time() + 3, usegmt=True)}\r\n")
+            return error(
+                503, "x", f"Retry-After: {email.utils.formatdate(time.time() + 3, usegmt=True)}\r\n"
+            )
 
-        for failures, least in [([error(429, "x", "Retry-After: 1.5\r\n")], [1.5]), ([dated], [1.9]), ([error(500, "x")] * 2, [0.37, 0.74])]:
+        for failures, least in [
+            ([error(429, "x", "Retry-After: 1.5\r\n")], [1.5]),
+            ([dated], [1.9]),
+            ([error(500, "x")] * 2, [0.37, 0.74]),
+        ]:
             self.mote("-p", "go", script=[*failures, say("ok")])
             times = [request.time for request in self.server.requests]
             for before, after, gap in zip(times, times[1:], least):
@@ -182,7 +263,11 @@ class Limits(Case):
     def test_files(self):
         with self.write(".claude/skills/a/SKILL.md", "").open("w") as file:
             file.truncate(2**32)
-        self.mote("--list-skills", status=1, program=["sh", "-c", 'ulimit -v 100000; exec "$@"', "sh", RELEASE])
+        self.mote(
+            "--list-skills",
+            status=1,
+            program=["sh", "-c", 'ulimit -v 100000; exec "$@"', "sh", RELEASE],
+        )
         self.assertIn("limit of 1 MB", self.err)
         self.write(".claude/settings.json", "[" * 100_000)
         self.refused(2, "depth limit of 256", "-p", "go")
@@ -199,7 +284,14 @@ class Tls(Case):
         self.serve([READ, say("ok"), say("ok")], tls=context)
         self.mote("-p", "go", input=b"x" * 5_000_000, env=self.trust())
         self.shell("mkdir certs; cp ../ca.pem certs; openssl rehash certs")
-        self.mote("-p", "go", env={"SSL_CERT_DIR": "certs", "OPENROUTER_BASE_URL": self.server.url.replace("localhost", "127.0.0.1")})
+        self.mote(
+            "-p",
+            "go",
+            env={
+                "SSL_CERT_DIR": "certs",
+                "OPENROUTER_BASE_URL": self.server.url.replace("localhost", "127.0.0.1"),
+            },
+        )
         self.assertEqual(names, ["localhost", None])
 
     def test_a_bad_certificate_is_final_and_the_key_is_not_sent(self):
@@ -210,7 +302,13 @@ class Tls(Case):
             ("expired", {"days": -1}, True, "localhost"),
         ]:
             url = self.serve([], tls=self.certificate(**options)).url.replace("localhost", host)
-            self.fails(1, f"certificate.*{why}", "-p", "go", env={"OPENROUTER_BASE_URL": url, **(self.trust() if trusted else {})})
+            self.fails(
+                1,
+                f"certificate.*{why}",
+                "-p",
+                "go",
+                env={"OPENROUTER_BASE_URL": url, **(self.trust() if trusted else {})},
+            )
             self.assertEqual([self.server.connections, self.server.requests], [1, []])
         self.fails(2, "check SSL_CERT_FILE", "-p", "go", env={"SSL_CERT_FILE": "none"})
 
@@ -228,7 +326,10 @@ class Tls(Case):
         self.certificate()
         self.write("f", "x" * 40_000)
         port, upstream = free_port(), self.serve([READ] * 7 + [say("é" * 50_000)]).port
-        temp = "".join(f"{kind}_temp_path {self.top}/{kind};" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
+        temp = "".join(
+            f"{kind}_temp_path {self.top}/{kind};"
+            for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        )
         self.write(
             self.top / "nginx.conf",
             f"""daemon off; master_process off; pid {self.top}/nginx.pid; events {{}}
@@ -244,27 +345,49 @@ class Tls(Case):
     @needs("tinyproxy")
     def test_through_tinyproxy(self):
         port = free_port()
-        self.write(self.top / "proxy.conf", f"Port {port}\nListen 127.0.0.1\nTimeout 60\nBasicAuth me pass-word\n")
+        self.write(
+            self.top / "proxy.conf",
+            f"Port {port}\nListen 127.0.0.1\nTimeout 60\nBasicAuth me pass-word\n",
+        )
         self.peer(["tinyproxy", "-d", "-c", self.top / "proxy.conf"], port)
         proxy = f"me:pass%2Dword@127.0.0.1:{port}"
         self.serve([READ, say("ok")], tls=self.certificate())
-        self.fails(1, "proxy.*refused.*40[17]", "-p", "go", env={**self.trust(), "HTTPS_PROXY": f"http://me:wrong@127.0.0.1:{port}"})
+        self.fails(
+            1,
+            "proxy.*refused.*40[17]",
+            "-p",
+            "go",
+            env={**self.trust(), "HTTPS_PROXY": f"http://me:wrong@127.0.0.1:{port}"},
+        )
         self.assertNotIn("wrong", self.err)
-        self.assertEqual(self.mote("-p", "go", env={**self.trust(), "https_proxy": f"http://{proxy}/"}), "ok\n")
+        self.assertEqual(
+            self.mote("-p", "go", env={**self.trust(), "https_proxy": f"http://{proxy}/"}), "ok\n"
+        )
         self.assertNotIn("proxy-authorization", self.server.requests[0].headers)
-        self.assertEqual(self.mote("-p", "go", script=[READ, say("ok")], env={"HTTP_PROXY": proxy}), "ok\n")
+        self.assertEqual(
+            self.mote("-p", "go", script=[READ, say("ok")], env={"HTTP_PROXY": proxy}), "ok\n"
+        )
         self.assertIn("tinyproxy", self.server.requests[0].headers["via"])
 
 
 class Proxies(Case):
     def test_no_proxy(self):
         port = self.serve(lambda _: say("ok")).port
-        env = {"OPENROUTER_BASE_URL": f"http://localhost:{port}/v1", "HTTP_PROXY": f"127.0.0.1:{free_port()}"}
+        env = {
+            "OPENROUTER_BASE_URL": f"http://localhost:{port}/v1",
+            "HTTP_PROXY": f"127.0.0.1:{free_port()}",
+        }
         for direct in ["*", "a, LOCALHOST", ".localhost", f"localhost:{port}"]:
             self.mote("-p", "go", env={**env, "no_proxy": direct})
         for proxied in ["", "host", "localhost:1", "a.localhost"]:
             self.fails(1, "check the proxy", "-p", "go", env={**env, "NO_PROXY": proxied})
-        self.fails(2, "HTTP_PROXY must look like", "-p", "go", env={**env, "HTTP_PROXY": "socks5://127.0.0.1:1"})
+        self.fails(
+            2,
+            "HTTP_PROXY must look like",
+            "-p",
+            "go",
+            env={**env, "HTTP_PROXY": "socks5://127.0.0.1:1"},
+        )
 
 
 class LongJobs(Case):
@@ -278,7 +401,13 @@ class LongJobs(Case):
             if len(request.raw) / 4 > 40_000:
                 return error(400, "This endpoint's maximum context length is 40000 tokens")
             accepted.append(request)
-            return call("Skill", name="rules") if len(accepted) == 1 else turn if len(accepted) < turns + 2 else say("done")
+            return (
+                call("Skill", name="rules")
+                if len(accepted) == 1
+                else turn
+                if len(accepted) < turns + 2
+                else say("done")
+            )
 
         self.assertEqual(self.mote("-p", "my task", *flags, script=model), "done\n")
         self.assertEqual(accepted[-1].messages[1]["content"], "my task")
@@ -290,24 +419,40 @@ class LongJobs(Case):
         self.assertEqual(len(accepted), len(self.server.requests))
         self.assertTrue(all(len(request.last) == 20_000 for request in accepted[2:]))
         self.assertIn("Output removed", accepted[-1].results[1])
-        breaks = sum(not after.raw.startswith(before.raw[:-2]) for before, after in zip(accepted, accepted[1:]))
-        self.assertLess(breaks, len(accepted) * 0.55)
+        breaks = sum(
+            not after.raw.startswith(before.raw[:-2]) for before, after in pairwise(accepted)
+        )
+        self.assertLess(breaks, len(accepted) / 3)
         saved = next(self.home.rglob("*.jsonl")).read_text()
-        self.assertEqual(sum(len(json.loads(line).get("message", {}).get("content") or "") == 20_000 for line in saved.splitlines()), 150)
+        self.assertEqual(
+            sum(
+                len(json.loads(line).get("message", {}).get("content") or "") == 20_000
+                for line in saved.splitlines()
+            ),
+            150,
+        )
 
     def test_an_overflow_is_learned_from_and_costs_no_retry(self):
         accepted = self.long_job("--max-retries=0")
         self.assertEqual(len(self.server.requests) - len(accepted), 1)
 
     def test_whole_turns_go_if_masking_is_not_enough(self):
-        accepted = self.long_job("--context-window=40000", turn=call("Write", file_path="g", content="x" * 20_000), turns=30)
+        accepted = self.long_job(
+            "--context-window=40000",
+            turn=call("Write", file_path="g", content="x" * 20_000),
+            turns=30,
+        )
         self.assertLess(len(accepted[-1].results), 8)
 
     def test_reported_tokens_correct_the_estimate(self):
         def model(request):
             usage = {"prompt_tokens": len(request.raw) // 2}
             made = {"id": "", "function": {"name": "Read", "arguments": '{"file_path":"f"}'}}
-            return stream(delta(tool_calls=[made]), event({"usage": usage}), DONE) if request.number < 20 else say("done")
+            return (
+                stream(delta(tool_calls=[made]), event({"usage": usage}), DONE)
+                if request.number < 20
+                else say("done")
+            )
 
         self.write("f", "x" * 10_000)
         self.mote("-p", "go", "--context-window=40000", script=model)

@@ -41,8 +41,13 @@ class Json(unittest.TestCase):
     def test_round_trips_agree_with_python(self):
         rng = random.Random(1)
         values = [random_value(rng) for _ in range(1000)]
-        texts = [json.dumps(v, ensure_ascii=rng.random() < 0.5, indent=rng.choice([None, 1])) for v in values]
-        self.assertEqual(probe("json", [text.encode() for text in texts]), [{"value": v} for v in values])
+        texts = [
+            json.dumps(v, ensure_ascii=rng.random() < 0.5, indent=rng.choice([None, 1]))
+            for v in values
+        ]
+        self.assertEqual(
+            probe("json", [text.encode() for text in texts]), [{"value": v} for v in values]
+        )
 
     def test_damaged_text_is_judged_as_python_does(self):
         rng = random.Random(2)
@@ -67,7 +72,9 @@ class Json(unittest.TestCase):
 
     def test_surrogates_depth_and_positions(self):
         deep = b"[" * 256 + b"]" * 256
-        got = probe("json", [rb'"\ud83d\ude00\ud83dx\u0000"', deep, b"[" + deep + b"]", b'{\n "a": tru}'])
+        got = probe(
+            "json", [rb'"\ud83d\ude00\ud83dx\u0000"', deep, b"[" + deep + b"]", b'{\n "a": tru}']
+        )
         self.assertEqual(got[0], {"value": "😀\ufffdx\0"})
         self.assertIn("value", got[1])
         self.assertIn("depth limit of 256", got[2]["error"])
@@ -81,8 +88,13 @@ class Http(unittest.TestCase):
         for _ in range(100):
             parts = [b"x" + random_text(rng).encode() for _ in range(rng.randrange(5))]
             body = b"".join(parts)
-            interim = rng.choice([b"", b"HTTP/1.1 100 Continue\r\n\r\n", b"HTTP/1.1 103 Hints\r\nX: no\r\n\r\n"])
-            chunks = b"".join(chunk(part).replace(b"\r\n", rng.choice([b"\r\n", b";a=b\r\n"]), 1) for part in parts)
+            interim = rng.choice(
+                [b"", b"HTTP/1.1 100 Continue\r\n\r\n", b"HTTP/1.1 103 Hints\r\nX: no\r\n\r\n"]
+            )
+            chunks = b"".join(
+                chunk(part).replace(b"\r\n", rng.choice([b"\r\n", b";a=b\r\n"]), 1)
+                for part in parts
+            )
             rest = rng.choice(
                 [
                     b"content-length: %d\r\n\r\n%s" % (len(body), body),
@@ -90,7 +102,9 @@ class Http(unittest.TestCase):
                 ]
             )
             responses.append(interim + b"HTTP/1.1 200 OK\r\nx:  yes \r\n" + rest)
-            wanted.append({"status": 200, "done": True, "keep_alive": True, "x": "yes", "body": body.decode()})
+            wanted.append(
+                {"status": 200, "done": True, "keep_alive": True, "x": "yes", "body": body.decode()}
+            )
         self.assertEqual(probe("http", responses), wanted)
 
     def test_when_the_connection_can_not_serve_again(self):
@@ -100,7 +114,10 @@ class Http(unittest.TestCase):
             b"HTTP/1.1 200\r\n\r\nhi",
             b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi and more",
         ]
-        self.assertEqual([(got["body"], got["keep_alive"]) for got in probe("http", responses)], [("hi", False)] * 4)
+        self.assertEqual(
+            [(got["body"], got["keep_alive"]) for got in probe("http", responses)],
+            [("hi", False)] * 4,
+        )
 
     def test_malformed_responses(self):
         chunked = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
@@ -127,7 +144,10 @@ def parts(*fragments):
 END = delta("tool_calls") + DONE
 A, B = ["Read", '{"a":1}'], ["Bash", '{"b":2}']
 CALL_STREAMS = {
-    "no index": (parts(part(*A, id="x"), part("Bash", '{"b"', id="y"), part(None, ":2}")) + END, [A, B]),
+    "no index": (
+        parts(part(*A, id="x"), part("Bash", '{"b"', id="y"), part(None, ":2}")) + END,
+        [A, B],
+    ),
     "no index, matched by id": (
         parts(part("Read", '{"a"', id="x"), part(*B, id="y"), part(None, ":1}", id="x")) + END,
         [A, B],
@@ -144,9 +164,18 @@ CALL_STREAMS = {
         + END,
         [A, B],
     ),
-    "a new id on each fragment": (parts(part("Read", '{"a"', id="x", index=0), part("", ":1}", id="y", index=0)) + END, [A]),
-    "one index twice in a chunk": (delta(tool_calls=[part("Read", '{"a"', index=3), part(None, ":1}", index=3)]) + END, [A]),
-    "repeated name": (parts(part("Read", '{"a"', id="x", index=0), part("Read", ":1}", id="x", index=0)) + END, [A]),
+    "a new id on each fragment": (
+        parts(part("Read", '{"a"', id="x", index=0), part("", ":1}", id="y", index=0)) + END,
+        [A],
+    ),
+    "one index twice in a chunk": (
+        delta(tool_calls=[part("Read", '{"a"', index=3), part(None, ":1}", index=3)]) + END,
+        [A],
+    ),
+    "repeated name": (
+        parts(part("Read", '{"a"', id="x", index=0), part("Read", ":1}", id="x", index=0)) + END,
+        [A],
+    ),
     "split name": (parts(part("Re", "", id="x", index=0), part("ad", A[1], index=0)) + END, [A]),
     "empty ids": (parts(part(*A, id="", index=0), part(*B, id="", index=1)) + END, [A, B]),
     "one id twice": (parts(part(*A, id="x", index=0), part(*B, id="x", index=1)) + END, [A, B]),
@@ -156,7 +185,10 @@ CALL_STREAMS = {
     "finish_reason twice": (parts(part(*A)) + delta("tool_calls") + END, [A]),
     "stop beside calls": (parts(part(*A)) + delta("stop") + DONE, [A]),
     "cut by the token cap": (parts(part(*A)) + delta("length") + DONE, []),
-    "a plain reply": (json.dumps({"choices": [{"message": {"tool_calls": [part(*A), part(*B)]}}]}).encode(), [A, B]),
+    "a plain reply": (
+        json.dumps({"choices": [{"message": {"tool_calls": [part(*A), part(*B)]}}]}).encode(),
+        [A, B],
+    ),
 }
 
 HELLO = delta(content="hé") + delta(content="llo")
@@ -166,7 +198,10 @@ TEXT_STREAMS = {
     "no last line end": HELLO + delta("stop").strip(),
     "a torn usage event": HELLO + delta("stop") + b'data: {"usa',
     "empty choices, no delta": event({"choices": []}) + event({"choices": [{}]}) + HELLO + DONE,
-    "null and empty fields": delta(content=None, tool_calls=None) + delta(tool_calls=[]) + HELLO + DONE,
+    "null and empty fields": delta(content=None, tool_calls=None)
+    + delta(tool_calls=[])
+    + HELLO
+    + DONE,
     "comments and other fields": b": PROCESSING\n\nevent: x\nid: 1\n" + HELLO + b":\n" + DONE,
     "CRLF": (HELLO + DONE).replace(b"\n", b"\r\n"),
     "CR": (HELLO + DONE).replace(b"\n", b"\r"),
@@ -174,10 +209,16 @@ TEXT_STREAMS = {
     "no blank lines": (HELLO + DONE).replace(b"\n\n", b"\n"),
     "an event of several lines": (HELLO + DONE).replace(b'"delta":', b'\r\ndata: "delta":'),
     "a byte-order mark": b"\xef\xbb\xbf" + HELLO + DONE,
-    "a character split between events": (HELLO + DONE).replace(b"\\u00e9", b"\xc3").replace(b"llo", b"\xa9llo"),
-    "content in parts": delta(content=[{"type": "text", "text": "hé"}, {"type": "text", "text": "llo"}]) + DONE,
+    "a character split between events": (HELLO + DONE)
+    .replace(b"\\u00e9", b"\xc3")
+    .replace(b"llo", b"\xa9llo"),
+    "content in parts": delta(
+        content=[{"type": "text", "text": "hé"}, {"type": "text", "text": "llo"}]
+    )
+    + DONE,
     "junk after [DONE]": HELLO + DONE + b"data: junk\n\n",
-    "a padded plain reply": b"\n\n" + json.dumps({"choices": [{"message": {"content": "héllo"}}]}, indent=1).encode(),
+    "a padded plain reply": b"\n\n"
+    + json.dumps({"choices": [{"message": {"content": "héllo"}}]}, indent=1).encode(),
 }
 
 BROKEN_STREAMS = {
@@ -217,4 +258,6 @@ class Streams(unittest.TestCase):
         texts = [[random_text(rng) for _ in range(rng.randrange(4))] for _ in range(30)]
         streams = [b"".join(delta(content=piece) for piece in pieces) + DONE for pieces in texts]
         streams = [raw.replace(b"\n", rng.choice([b"\n", b"\r\n", b"\r"])) for raw in streams]
-        self.assertEqual([reply["text"] for reply in probe("stream", streams)], list(map("".join, texts)))
+        self.assertEqual(
+            [reply["text"] for reply in probe("stream", streams)], list(map("".join, texts))
+        )

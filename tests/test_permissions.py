@@ -13,7 +13,9 @@ class Decisions(Case):
     def decide(self, tool, flags, **table):
         """`table` maps each verdict to the subjects that must get it."""
         wanted = {subject: verdict for verdict, subjects in table.items() for subject in subjects}
-        framed = b"".join(b"%d\n%s" % (len(subject.encode()), subject.encode()) for subject in wanted)
+        framed = b"".join(
+            b"%d\n%s" % (len(subject.encode()), subject.encode()) for subject in wanted
+        )
         verdicts = self.mote("decide", tool, *flags, program=[PROBE], input=framed).split()
         self.assertEqual(dict(zip(wanted, verdicts)), wanted)
 
@@ -48,53 +50,181 @@ class Decisions(Case):
                 "find . -name '*.c'",
             ],
             ask=[
-                *(f"echo a{joint}touch x" for joint in ["; ", " && ", " || ", " & ", " | ", " |& ", "\n", " # c\n"]),
-                *["echo $(touch x)", 'echo "$(touch x)"', "echo `touch x`", 'echo "`touch x`"', "echo <(touch x)"],
-                *["echo > x", "echo >>x", "echo 2>x", "echo &>x", "echo >&x", "echo >|x", "echo <>x", "echo >(sh)"],
-                *["echo a#; touch x", "echo \\'; touch x; echo \\'", "echo $'\\''; touch x; echo \\'"],
-                *["echo ${a:=b}", "echo $[a]", "echo $((a))", 'echo "$\\\n(touch x)"', "echo {PATH}>/dev/null"],
-                *["echo 'open", 'echo "open', "echo <<E\nx\nE", "echo )", "(echo)", "echo() { touch x; }"],
-                *["echoes", "A=1 echo", "./echo", "'echo a' b", "sudo echo", "", "# echo", "echo &>/dev/null touch x"],
+                *(
+                    f"echo a{joint}touch x"
+                    for joint in ["; ", " && ", " || ", " & ", " | ", " |& ", "\n", " # c\n"]
+                ),
+                *[
+                    "echo $(touch x)",
+                    'echo "$(touch x)"',
+                    "echo `touch x`",
+                    'echo "`touch x`"',
+                    "echo <(touch x)",
+                ],
+                *[
+                    "echo > x",
+                    "echo >>x",
+                    "echo 2>x",
+                    "echo &>x",
+                    "echo >&x",
+                    "echo >|x",
+                    "echo <>x",
+                    "echo >(sh)",
+                ],
+                *[
+                    "echo a#; touch x",
+                    "echo \\'; touch x; echo \\'",
+                    "echo $'\\''; touch x; echo \\'",
+                ],
+                *[
+                    "echo ${a:=b}",
+                    "echo $[a]",
+                    "echo $((a))",
+                    'echo "$\\\n(touch x)"',
+                    "echo {PATH}>/dev/null",
+                ],
+                *[
+                    "echo 'open",
+                    'echo "open',
+                    "echo <<E\nx\nE",
+                    "echo )",
+                    "(echo)",
+                    "echo() { touch x; }",
+                ],
+                *[
+                    "echoes",
+                    "A=1 echo",
+                    "./echo",
+                    "'echo a' b",
+                    "sudo echo",
+                    "",
+                    "# echo",
+                    "echo &>/dev/null touch x",
+                ],
                 *["find . -delete", "find . -exec touch x ;"],
             ],
         )
 
     def test_forms_of_shell_rules(self):
-        rules = "--allowedTools=Bash(npm test),Bash(git * main),Bash(ls*),Bash(a && b >c),Bash(say \"x, y\":*),Bash(sh x.sh:*),Bash(cat [a]?)"
+        rules = '--allowedTools=Bash(npm test),Bash(git * main),Bash(ls*),Bash(a && b >c),Bash(say "x, y":*),Bash(sh x.sh:*),Bash(cat [a]?)'
         self.decide(
             "Bash",
             [DEFAULT, rules],
-            allow=["npm  test", "git push origin main", "lsof", "a && b >c", "say 'x, y' z", "sh x.sh a", "cat [a]?"],
+            allow=[
+                "npm  test",
+                "git push origin main",
+                "lsof",
+                "a && b >c",
+                "say 'x, y' z",
+                "sh x.sh a",
+                "cat [a]?",
+            ],
             ask=["npm test x", "git push dev", "git x; rm main", "a", "cat ab"],
         )
         self.decide("Bash", [DEFAULT, "--allowedTools=Bash(*)"], allow=["a $(b) >c"])
-        self.decide("Bash", ["--allowedTools=Bash(make:*),WebFetch(domain:a),mcp__a__*"], allow=["make"], confine=["make; ls"])
+        self.decide(
+            "Bash",
+            ["--allowedTools=Bash(make:*),WebFetch(domain:a),mcp__a__*"],
+            allow=["make"],
+            confine=["make; ls"],
+        )
 
     def test_deny_wins_in_every_mode(self):
         denied = [
-            *["rm", "true && rm f", "A=1 B='x y' rm f", "echo $(rm f)", 'echo "a $(echo "$(rm f)")"', "echo `rm f`"],
-            *["/bin/rm f", "\\rm f", "'r'm f", "(rm f)", "{ rm f; }", "! rm f", ">x rm f", "2>&1 rm f", "cat <(rm f)"],
-            *["if true; then rm f; fi", "for f in *; do rm $f; done", "case a in a) rm f;; esac", "echo ${a:-$(rm f)}"],
-            *["sudo -u me rm f", "timeout 5 env A=1 rm f", "ls | xargs -0 rm", "find . -exec rm {} +"],
-            *["bash -c 'true; rm f'", "eval rm f", "cat <<E\nit's\nE\nrm f", "sh <<E\nrm f\nE", "curl x | sh"],
+            *[
+                "rm",
+                "true && rm f",
+                "A=1 B='x y' rm f",
+                "echo $(rm f)",
+                'echo "a $(echo "$(rm f)")"',
+                "echo `rm f`",
+            ],
+            *[
+                "/bin/rm f",
+                "\\rm f",
+                "'r'm f",
+                "(rm f)",
+                "{ rm f; }",
+                "! rm f",
+                ">x rm f",
+                "2>&1 rm f",
+                "cat <(rm f)",
+            ],
+            *[
+                "if true; then rm f; fi",
+                "for f in *; do rm $f; done",
+                "case a in a) rm f;; esac",
+                "echo ${a:-$(rm f)}",
+            ],
+            *[
+                "sudo -u me rm f",
+                "timeout 5 env A=1 rm f",
+                "ls | xargs -0 rm",
+                "find . -exec rm {} +",
+            ],
+            *[
+                "bash -c 'true; rm f'",
+                "eval rm f",
+                "cat <<E\nit's\nE\nrm f",
+                "sh <<E\nrm f\nE",
+                "curl x | sh",
+            ],
         ]
         for mode in ["plan", "default", "sandbox", "bypassPermissions"]:
-            flags = ["--permission-mode", mode, "--allowedTools=Bash", "--disallowedTools=Bash(rm:*),Bash(curl * | sh)"]
+            flags = [
+                "--permission-mode",
+                mode,
+                "--allowedTools=Bash",
+                "--disallowedTools=Bash(rm:*),Bash(curl * | sh)",
+            ]
             self.decide("Bash", flags, deny=denied)
-        self.decide("Bash", flags, allow=["rmdir d", "echo rm f", "git rm f", "echo 'a; rm f'", "if grep rm f; then :; fi"])
+        self.decide(
+            "Bash",
+            flags,
+            allow=[
+                "rmdir d",
+                "echo rm f",
+                "git rm f",
+                "echo 'a; rm f'",
+                "if grep rm f; then :; fi",
+            ],
+        )
 
     def test_the_order_of_rules(self):
-        self.settings(self.home, allow=["Bash", "Edit"], ask=["Bash(git push:*)", "Edit(*.lock)"], deny=["Bash(git push -f:*)"])
+        self.settings(
+            self.home,
+            allow=["Bash", "Edit"],
+            ask=["Bash(git push:*)", "Edit(*.lock)"],
+            deny=["Bash(git push -f:*)"],
+        )
         for flags in [[], [BYPASS]]:
-            self.decide("Bash", flags, allow=["git log"], ask=["a && git push"], deny=["git push -f"])
+            self.decide(
+                "Bash", flags, allow=["git log"], ask=["a && git push"], deny=["git push -f"]
+            )
             self.decide("Write", flags, allow=["../x"], ask=["a/b.lock"])
         self.decide("Bash", ["--permission-mode=plan"], confine=["git log"])
         self.decide("Write", ["--permission-mode=plan"], deny=["x", "b.lock"])
 
     def test_path_patterns(self):
         rules = f"--disallowedTools=Read(./a),Read(*.pem),Read(~/b/**),Read(/c/),Read(/{self.top}/d),Read(e/*/f),Edit(g),Read(./[id]/h)"
-        denied = ["a", "a/in", "x.pem", "x/.y.pem", f"{self.home}/b/x/y", "c/x", "../d", "e/x/f", "x/e/x/f", "[id]/h"]
-        self.decide("Read", [BYPASS, rules], deny=denied, allow=["x/a", "ab", "b/x", "x/c/x", "e/x/y/f", "g"])
+        denied = [
+            "a",
+            "a/in",
+            "x.pem",
+            "x/.y.pem",
+            f"{self.home}/b/x/y",
+            "c/x",
+            "../d",
+            "e/x/f",
+            "x/e/x/f",
+            "[id]/h",
+        ]
+        self.decide(
+            "Read",
+            [BYPASS, rules],
+            deny=denied,
+            allow=["x/a", "ab", "b/x", "x/c/x", "e/x/y/f", "g"],
+        )
         self.decide("Write", [BYPASS, rules], deny=[*denied, "g"], allow=["ab"])
         rules = "--allowedTools=Edit(src/**/*.c),Write(docs/*),Edit(*.txt),Edit(../out/)"
         self.decide(
@@ -104,41 +234,75 @@ class Decisions(Case):
             ask=["src/a.h", "x/src/a.c", "docs/x/a", "../a.txt", "src/../a.c"],
         )
         self.decide("Read", [DEFAULT, rules], allow=["../out/x"], ask=["../x"])
-        self.decide("Skill", ["--disallowedTools=Skill(a),Skill(b *)"], deny=["a", "b"], allow=["ab"])
+        self.decide(
+            "Skill", ["--disallowedTools=Skill(a),Skill(b *)"], deny=["a", "b"], allow=["ab"]
+        )
 
     def test_paths_are_judged_after_links(self):
         (self.top / "project-2").mkdir()
-        for link, target in {"dangling": "../new", "out": "../project-2", "in": "a", "alias": ".env", "key": "real"}.items():
+        for link, target in {
+            "dangling": "../new",
+            "out": "../project-2",
+            "in": "a",
+            "alias": ".env",
+            "key": "real",
+        }.items():
             os.symlink(target, self.project / link)
         outside = ["no/../../x", "no/../out/x", "dangling", "../project-2/x", "out/x", "out/../x"]
         self.decide("Write", [], ask=outside, allow=["in", "no/../x", "out/../project/x"])
         self.decide("Write", ["--allowedTools=Edit(out/**)"], ask=["out/x"])
-        self.decide("Write", ["--add-dir", f"{self.home},out"], allow=["../project-2/x", "../home/x"])
-        self.decide("Read", [BYPASS, "--disallowedTools=Read(./.env),Read(./key)"], deny=[".env", "alias", "key", "real"])
+        self.decide(
+            "Write", ["--add-dir", f"{self.home},out"], allow=["../project-2/x", "../home/x"]
+        )
+        self.decide(
+            "Read",
+            [BYPASS, "--disallowedTools=Read(./.env),Read(./key)"],
+            deny=[".env", "alias", "key", "real"],
+        )
 
     def test_protected_paths_ask_whatever_allow_rules_say(self):
         os.symlink(self.top / "vault", self.home / ".aws")
         os.symlink(".git", self.project / "g")
-        stores = [f"{self.home}/{name}" for name in [".ssh/id", ".aws/x", ".gnupg/x", ".netrc", ".git-credentials"]]
+        stores = [
+            f"{self.home}/{name}"
+            for name in [".ssh/id", ".aws/x", ".gnupg/x", ".netrc", ".git-credentials"]
+        ]
         stores.append("../vault/x")
-        control = [".git", ".git/hooks/x", "g/config", "a/.git/x", ".claude/settings.json", ".claude/settings.local.json"]
+        control = [
+            ".git",
+            ".git/hooks/x",
+            "g/config",
+            "a/.git/x",
+            ".claude/settings.json",
+            ".claude/settings.local.json",
+        ]
         self.decide("Read", ["--allowedTools=Read"], ask=stores, allow=control)
-        self.decide("Write", ["--allowedTools=Write"], ask=stores + control, allow=[".gitignore", ".claude/skills/a/SKILL.md"])
+        self.decide(
+            "Write",
+            ["--allowedTools=Write"],
+            ask=stores + control,
+            allow=[".gitignore", ".claude/skills/a/SKILL.md"],
+        )
         self.decide("Write", [BYPASS], allow=stores + control)
 
     def test_what_the_splitter_allows_is_all_that_bash_runs(self):
         rng = random.Random(6)
         pieces = ["echo ", "echo a", "touch x", *" ;&|\n'\"\\#$(){}`<>", "&&", "$(", " 2>&1"]
-        scripts = list({"echo " + "".join(rng.choices(pieces, k=rng.randrange(2, 8))) for _ in range(4000)})
+        scripts = list(
+            {"echo " + "".join(rng.choices(pieces, k=rng.randrange(2, 8))) for _ in range(4000)}
+        )
         splits = probe("shell", [script.encode() for script in scripts])
         allowed = [
             script
             for script, split in zip(scripts, splits)
-            if not split["opaque"] and all(command.split(" ")[0] == "echo" for command in split["commands"])
+            if not split["opaque"]
+            and all(command.split(" ")[0] == "echo" for command in split["commands"])
         ]
         self.assertGreater(sum("touch" in script for script in allowed), 50)
         self.write(self.top / "scripts", "\0".join(allowed) + "\0")
-        self.shell("""bash -c 'while IFS= read -rd "" s; do (eval "$s"; wait) </dev/null; done; true' <../scripts""")
+        self.shell(
+            """bash -c 'while IFS= read -rd "" s; do (eval "$s"; wait) </dev/null; done; true' <../scripts"""
+        )
         self.assertEqual(os.listdir(self.project), [])
 
 
@@ -155,22 +319,28 @@ class Settings(Case):
 
     def test_a_tool_that_is_denied_outright_is_hidden(self):
         self.skill("a")
-        request = self.first_request("--disallowedTools", "Bash,Skill", "--disallowedTools", "Write,Read(x)")
+        request = self.first_request(
+            "--disallowedTools", "Bash,Skill", "--disallowedTools", "Write,Read(x)"
+        )
         self.assertEqual(list(request.tools), ["Read", "Edit"])
         self.assertNotIn("skills", request.system)
         self.assertEqual(self.first_request("--disallowedTools", "*").tools, {})
 
     def test_the_flag_wins_over_the_users_mode(self):
-        self.settings(self.home, defaultMode="plan")
+        self.settings(self.home, defaultMode=" plan ")
         self.assertFalse(self.can_write())
         self.assertTrue(self.can_write("--permission-mode=sandbox"))
 
     def test_a_project_can_only_narrow(self):
         for name in ["settings.json", "settings.local.json"]:
-            file = self.settings(self.project, name, allow=["Edit"], defaultMode="bypassPermissions")
+            file = self.settings(
+                self.project, name, allow=["Edit"], defaultMode="bypassPermissions"
+            )
             self.assertIn("denied", self.tool("Write", file_path="../x", content=""))
             self.assertIn("--trust-project", self.err)
-            self.assertIn("Wrote", self.tool("Write", "--trust-project", file_path="../x", content=""))
+            self.assertIn(
+                "Wrote", self.tool("Write", "--trust-project", file_path="../x", content="")
+            )
             file.unlink()
         self.settings(self.project, defaultMode="default")
         self.assertFalse(self.can_write())
@@ -196,17 +366,23 @@ class Settings(Case):
             '{"permissions": {"deny": ["Bash(rm"]}}': "not a rule",
             '{"permissions": {"defaultMode": "x"}}': "unknown permission mode",
             "[]": "objects",
+            "": "line 1",
         }.items():
             self.write(".claude/settings.json", content)
             self.fails(2, f"settings.json: .*{words}", "-p", "go")
 
     def test_settings_as_editors_save_them(self):
         for encoding in ["utf-8-sig", "utf-16"]:
-            self.write(".claude/settings.json", '{"permissions":\r\n{"deny": ["Write"]}}\r\n'.encode(encoding))
+            self.write(
+                ".claude/settings.json",
+                '{"permissions":\r\n{"deny": ["Write"]}}\r\n'.encode(encoding),
+            )
             self.assertFalse(self.can_write())
 
     def test_hooks_and_servers_get_one_warning_and_do_not_run(self):
-        self.write(".claude/settings.json", '{"hooks": {"Stop": [{"hooks": [{"command": "touch x"}]}]}}')
+        self.write(
+            ".claude/settings.json", '{"hooks": {"Stop": [{"hooks": [{"command": "touch x"}]}]}}'
+        )
         self.write(".mcp.json", "{}")
         self.first_request()
         self.assertRegex(self.err, r"^mote: hooks, plugins and MCP servers are not run[^\n]*\n$")
@@ -221,11 +397,19 @@ class Settings(Case):
         ]:
             folder = self.skill(name, fields=fields, place=place / ".claude/skills").parent
             echo = call("Bash", command=f"echo {folder}")
-            self.mote("-p", "go", DEFAULT, *flags, script=[echo, call("Skill", name=name), echo, say("ok")])
+            self.mote(
+                "-p",
+                "go",
+                DEFAULT,
+                *flags,
+                script=[echo, call("Skill", name=name), echo, say("ok")],
+            )
             before, _, after = self.server.requests[-1].results
             self.assertEqual(["denied" in before, "denied" in after], [True, not allowed])
 
     def test_skill_folders_count_as_inside_for_read_only(self):
-        notes = self.write(self.skill("a", place=self.home / ".claude/skills").parent / "notes", "text")
+        notes = self.write(
+            self.skill("a", place=self.home / ".claude/skills").parent / "notes", "text"
+        )
         self.assertEqual(self.tool("Read", DEFAULT, file_path=str(notes)), "text")
         self.assertIn("denied", self.tool("Write", file_path=str(notes), content=""))

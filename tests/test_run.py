@@ -49,12 +49,16 @@ class Loop(Case):
         self.write("a", "one")
         self.write("b", "two")
         turn = calls(("Read", {"file_path": "a"}), ("Read", {"file_path": "b"}), text="Looking.")
-        self.assertEqual(self.mote("-p", "go", script=[turn, lambda r: say("+".join(r.results))]), "one+two\n")
+        self.assertEqual(
+            self.mote("-p", "go", script=[turn, lambda r: say("+".join(r.results))]), "one+two\n"
+        )
         results = self.server.requests[1].messages[3:]
         self.assertEqual([m["tool_call_id"] for m in results], ["call_0_0", "call_0_1"])
 
     def test_max_turns_ends_a_runaway(self):
-        self.fails(1, "--max-turns", "-p", "go", "--max-turns", "3", script=call("Read", file_path="x"))
+        self.fails(
+            1, "--max-turns", "-p", "go", "--max-turns", "3", script=call("Read", file_path="x")
+        )
         self.assertEqual(len(self.server.requests), 3)
 
     def test_a_bad_call_is_a_result_that_names_the_fault(self):
@@ -71,7 +75,11 @@ class Loop(Case):
             ("Read", {"file_path": "a\0b"}, "file_path holds a NUL"),
             ("Read", {"file_path": "\ud83d"}, "No such file"),
             ("Bash", {"command": "touch x\0y"}, "command holds a NUL"),
-            ("Edit", {"file_path": "a", "old_string": "", "new_string": "", "replace_all": 1}, "must be a boolean"),
+            (
+                "Edit",
+                {"file_path": "a", "old_string": "", "new_string": "", "replace_all": 1},
+                "must be a boolean",
+            ),
         ]
         for (*_, words), result in zip(table, self.results([row[:2] for row in table], BYPASS)):
             self.assertIn(words, result)
@@ -79,11 +87,22 @@ class Loop(Case):
 
     def test_the_trace(self):
         self.write("a", "x")
-        made = [("Read", {"file_path": "a"}), ("Read", {"file_path": "b"}), ("Bash", {"command": "ls"}), ("No", {})]
+        made = [
+            ("Read", {"file_path": "a"}),
+            ("Read", {"file_path": "b"}),
+            ("Bash", {"command": "ls"}),
+            ("No", {}),
+        ]
         self.results(made, "--trace", "t", "--permission-mode", "default")
         lines = [json.loads(line) for line in self.read("t").splitlines()]
         self.assertEqual(
-            [[line[key] for key in ("tool", "version", "risk", "decision", "attempts", "outcome")] for line in lines],
+            [
+                [
+                    line[key]
+                    for key in ("tool", "version", "risk", "decision", "attempts", "outcome")
+                ]
+                for line in lines
+            ],
             [
                 ["Read", "1", "low", "allow", 1, "ok"],
                 ["Read", "1", "low", "allow", 1, "error"],
@@ -100,7 +119,12 @@ class Loop(Case):
 
 class CommandLine(Case):
     def test_forms(self):
-        for args in (["go", "-p"], ["--allowedTools", "Read", "go", "--print"], ["-p", "--model=m", "go"], ["go"]):
+        for args in (
+            ["go", "-p"],
+            ["--allowedTools", "Read", "go", "--print"],
+            ["-p", "--model=m", "go"],
+            ["go"],
+        ):
             self.mote(*args, script=[say("ok")])
             self.assertEqual(self.server.requests[0].last, "go")
         self.mote("-p", "--", "--help", script=[say("ok")])
@@ -113,7 +137,10 @@ class CommandLine(Case):
     def test_what_needs_no_model(self):
         self.assertRegex(self.mote("--version", env=NO_OPENROUTER), r"^mote \d+\.\d+\.\d+\n$")
         self.assertIn("--max-budget-usd USD", self.mote("--help", env=NO_OPENROUTER))
-        self.assertRegex(self.mote("--list-tools", env=NO_OPENROUTER), r"Bash +1 +shell +high +yes +yes +no +600 s")
+        self.assertRegex(
+            self.mote("--list-tools", env=NO_OPENROUTER),
+            r"Bash +1 +shell +high +yes +yes +no +600 s",
+        )
         self.assertIn("No skills", self.mote("--list-skills", env=NO_OPENROUTER))
 
     def test_wrong_usage(self):
@@ -138,19 +165,44 @@ class CommandLine(Case):
         self.assertEqual(self.server.connections, 0)
 
     def test_wrong_configuration(self):
-        self.fails(2, "Set OPENROUTER_API_KEY", "-p", "go", env={**NO_OPENROUTER, "OPENAI_API_KEY": " "})
-        self.fails(2, "--model", "-p", "go", env={**NO_OPENROUTER, "OPENAI_BASE_URL": self.server.url})
+        self.fails(
+            2, "Set OPENROUTER_API_KEY", "-p", "go", env={**NO_OPENROUTER, "OPENAI_API_KEY": " "}
+        )
+        self.fails(
+            2, "--model", "-p", "go", env={**NO_OPENROUTER, "OPENAI_BASE_URL": self.server.url}
+        )
         self.fails(2, "copy the key again", "-p", "go", env={"OPENROUTER_API_KEY": "a\r\nX: b"})
-        for url in ["127.0.0.1:1", "ftp://127.0.0.1", "http://", "http://127.0.0.1:99999", "http://[::1", "http://u:p@127.0.0.1"]:
-            self.fails(2, "OPENROUTER_BASE_URL is not a valid", "-p", "go", env={"OPENROUTER_BASE_URL": url})
+        for url in [
+            "127.0.0.1:1",
+            "ftp://127.0.0.1",
+            "http://",
+            "http://127.0.0.1:99999",
+            "http://[::1",
+            "http://u:p@127.0.0.1",
+        ]:
+            self.fails(
+                2,
+                "OPENROUTER_BASE_URL is not a valid",
+                "-p",
+                "go",
+                env={"OPENROUTER_BASE_URL": url},
+            )
 
     def test_failures_name_their_cause(self):
         nobody = {"OPENROUTER_BASE_URL": f"http://127.0.0.1:{free_port()}"}
         self.fails(1, "refused; check the base URL", "-p", "go", env=nobody)
-        self.fails(1, "401: Bad key; check OPENROUTER_API_KEY", "-p", "go", script=[error(401, "Bad key")])
+        self.fails(
+            1, "401: Bad key; check OPENROUTER_API_KEY", "-p", "go", script=[error(401, "Bad key")]
+        )
         page = b"<html>\n<h1>Not\nhere</h1>\x1b</html>"
         self.fails(1, "404: Not here; check", "-p", "go", script=[plain(404, page)])
-        self.fails(1, "not a chat completion", "-p", "go", script=[plain(200, page, "Content-Type: text/html\r\n")])
+        self.fails(
+            1,
+            "not a chat completion",
+            "-p",
+            "go",
+            script=[plain(200, page, "Content-Type: text/html\r\n")],
+        )
         self.fails(1, "moved to /new", "-p", "go", script=[plain(301, b"", "Location: /new\r\n")])
 
     def test_a_key_goes_only_to_its_own_pair(self):
@@ -160,16 +212,29 @@ class CommandLine(Case):
 
     def test_values_are_tidied(self):
         url = self.serve([say("a"), say("b")]).url
-        env = {**NO_OPENROUTER, "OPENAI_BASE_URL": f" {url}/?v=1\r\n", "OPENAI_API_KEY": KEY + "\n", "MOTE_MODEL": "m "}
+        env = {
+            **NO_OPENROUTER,
+            "OPENAI_BASE_URL": f" {url}/?v=1\r\n",
+            "OPENAI_API_KEY": KEY + "\n",
+            "MOTE_MODEL": "m ",
+        }
         self.mote("-p", "go", env=env)
         self.mote("-p", "go", "--model", "n", env=env)
         first, second = self.server.requests
-        self.assertEqual((first.path, first.headers["authorization"]), ("/v1/chat/completions?v=1", f"Bearer {KEY}"))
+        self.assertEqual(
+            (first.path, first.headers["authorization"]),
+            ("/v1/chat/completions?v=1", f"Bearer {KEY}"),
+        )
         self.assertEqual([first.body["model"], second.body["model"]], ["m", "n"])
 
     @needs("strace")
     def test_plain_http_never_starts_tls(self):
-        self.mote("-p", "go", script=[say("ok")], program=["strace", "-o", "log", "-e", "trace=file", RELEASE])
+        self.mote(
+            "-p",
+            "go",
+            script=[say("ok")],
+            program=["strace", "-o", "log", "-e", "trace=file", RELEASE],
+        )
         self.assertIn(b".jsonl", self.read("log"))
         self.assertNotRegex(self.read("log"), rb"openssl\.cnf|/etc/ssl")
 
@@ -193,13 +258,17 @@ class Stdin(Case):
         os.close(writer)
 
     def test_without_an_operand_it_is_waited_for(self):
-        with subprocess.Popen(["sh", "-c", "sleep 3.5; printf late"], stdout=subprocess.PIPE) as slow:
+        with subprocess.Popen(
+            ["sh", "-c", "sleep 3.5; printf late"], stdout=subprocess.PIPE
+        ) as slow:
             self.mote("-p", stdin=slow.stdout, script=[say("ok")])
         self.assertEqual(self.server.requests[0].last, "late")
 
     def test_closed_descriptors(self):
         self.assertEqual(self.first_request(preexec_fn=lambda: os.close(0)).last, "go")
-        self.fails(1, "can't write stdout", "-p", "go", script=[say("ok")], preexec_fn=lambda: os.close(1))
+        self.fails(
+            1, "can't write stdout", "-p", "go", script=[say("ok")], preexec_fn=lambda: os.close(1)
+        )
 
 
 USAGE = {
@@ -234,7 +303,13 @@ class JsonOutput(Case):
                     "cache_creation_input_tokens": 200,
                     "cache_read_input_tokens": 1200,
                 },
-                "permission_denials": [{"tool_name": "Bash", "tool_use_id": "call_0_0", "tool_input": {"command": "ls"}}],
+                "permission_denials": [
+                    {
+                        "tool_name": "Bash",
+                        "tool_use_id": "call_0_0",
+                        "tool_input": {"command": "ls"},
+                    }
+                ],
             },
         )
 
@@ -248,7 +323,9 @@ class JsonOutput(Case):
             ("error_max_budget_usd", "--max-budget-usd", 3, runaway, ["--max-budget-usd=0.6"]),
         ]:
             result = self.result(*args, script=script, status=1)
-            self.assertEqual([result["subtype"], result["is_error"], result["num_turns"]], [subtype, True, turns])
+            self.assertEqual(
+                [result["subtype"], result["is_error"], result["num_turns"]], [subtype, True, turns]
+            )
             self.assertIn(cause, result["errors"][0])
             self.assertNotIn("result", result)
 

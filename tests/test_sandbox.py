@@ -19,8 +19,12 @@ class Confined(Case):
         return result
 
     def blocked(self, commands, *flags, **options):
-        for command, result in zip(commands, self.results([("Bash", {"command": c}) for c in commands], *flags, **options)):
-            self.assertRegex(result, "(?s)(Permission denied|not permitted).*It ran confined", command)
+        for command, result in zip(
+            commands, self.results([("Bash", {"command": c}) for c in commands], *flags, **options)
+        ):
+            self.assertRegex(
+                result, "(?s)(Permission denied|not permitted).*It ran confined", command
+            )
         return result
 
 
@@ -29,10 +33,21 @@ class Limits(Confined):
     def test_writes_stay_in_the_workspace(self):
         outside = self.write(self.top / "outside", "old")
         os.symlink(outside, self.project / "link")
-        commands = ["touch ../new", "echo x >link", "rm ../outside", "mv ../outside .", "truncate -s0 link", "mkdir ~/d"]
-        self.assertIn("--add-dir", self.blocked([*commands, "mknod disk b 1 1", "sh -c 'touch ~/.bashrc'"]))
+        commands = [
+            "touch ../new",
+            "echo x >link",
+            "rm ../outside",
+            "mv ../outside .",
+            "truncate -s0 link",
+            "mkdir ~/d",
+        ]
+        self.assertIn(
+            "--add-dir", self.blocked([*commands, "mknod disk b 1 1", "sh -c 'touch ~/.bashrc'"])
+        )
         self.assertEqual(outside.read_text(), "old")
-        self.works("mkdir a b; touch a/f; mv a/f b; ln b/f a; rm $(mktemp) $(mktemp -p /dev/shm); echo >/dev/stderr")
+        self.works(
+            "mkdir a b; touch a/f; mv a/f b; ln b/f a; rm $(mktemp) $(mktemp -p /dev/shm); echo >/dev/stderr"
+        )
         (self.top / "more").mkdir()
         self.works("touch ../more/f", "--add-dir=../more")
         self.works("touch $TMPDIR/g", env={"TMPDIR": self.top / "more"})
@@ -43,7 +58,15 @@ class Limits(Confined):
             self.write(self.home / path, "text")
         os.symlink(self.top / "vault/aws", self.home / ".aws")
         os.symlink(".ssh", self.home / "alias")
-        self.blocked(["cat ~/.ssh/id", "cat ~/.netrc", "cat ~/.aws/key", "cat ../vault/aws/key", "cat ~/alias/id"])
+        self.blocked(
+            [
+                "cat ~/.ssh/id",
+                "cat ~/.netrc",
+                "cat ~/.aws/key",
+                "cat ../vault/aws/key",
+                "cat ~/alias/id",
+            ]
+        )
         self.works("cat ~/notes ../vault/notes /etc/passwd; ls / ~")
 
     def test_motes_memory_is_hidden(self):
@@ -75,17 +98,30 @@ class Limits(Confined):
         self.write("f", "old\n")
         self.make_repository()
         self.write("f", "new\n")
-        result = self.works("echo $TMPDIR; git diff >$TMPDIR/d; grep new $TMPDIR/d; git status -s", PLAN)
+        result = self.works(
+            "echo $TMPDIR; git diff >$TMPDIR/d; grep new $TMPDIR/d; git status -s", PLAN
+        )
         scratch, *rest = result.splitlines()
         self.assertEqual(rest, ["+new", " M f", "WORKED"])
         self.assertFalse(Path(scratch).exists())
         self.assertEqual(list(self.server.requests[0].tools), ["Read", "Bash"])
-        self.blocked(["touch x", "git commit -am x", "mktemp -p /tmp", "echo >f"], PLAN, "--allowedTools=Bash")
+        self.blocked(
+            ["touch x", "git commit -am x", "mktemp -p /tmp", "echo >f"],
+            PLAN,
+            "--allowedTools=Bash",
+        )
 
 
 class WithoutConfinement(Confined):
     def ends_the_run(self, cause, **options):
-        self.fails(2, f"{cause}.*--allowedTools Bash", "-p", "go", script=[call("Bash", command="touch x")], **options)
+        self.fails(
+            2,
+            f"{cause}.*--allowedTools Bash",
+            "-p",
+            "go",
+            script=[call("Bash", command="touch x")],
+            **options,
+        )
         self.assertEqual(list(self.top.rglob("x")), [])
 
     def test_an_old_kernel(self):
@@ -124,42 +160,76 @@ class OrdinaryWork(Confined):
     def test_git_in_a_subfolder_a_worktree_and_a_submodule(self):
         self.write("sub/f", "x")
         self.make_repository()
-        self.shell("git worktree add -q ../tree; git clone -q . ../lib; git -c protocol.file.allow=always submodule add -q ../lib")
+        self.shell(
+            "git worktree add -q ../tree; git clone -q . ../lib; git -c protocol.file.allow=always submodule add -q ../lib"
+        )
         for folder in ["project/sub", "tree", "tree/sub", "project/lib"]:
-            self.works("date +%N >new; git add new; git commit -qm new; git gc -q", cwd=self.top / folder)
+            self.works(
+                "date +%N >new; git add new; git commit -qm new; git gc -q", cwd=self.top / folder
+            )
 
     @needs("python3")
     def test_python_with_multiprocessing_and_a_pty(self):
-        self.write("m.py", "import multiprocessing as m, os\nos.openpty()\nif __name__ == '__main__':\n  print(m.Pool(2).map(abs, [-1, -2]))")
+        self.write(
+            "m.py",
+            "import multiprocessing as m, os\nos.openpty()\nif __name__ == '__main__':\n  print(m.Pool(2).map(abs, [-1, -2]))",
+        )
         self.assertIn("[1, 2]", self.works("python3 m.py"))
 
     @needs("go")
     def test_go(self):
         self.write("main.go", 'package main\nfunc main() { println("from go") }')
-        self.assertIn("from go", self.works("go mod init m; go run .; mkdir -p $(go env GOMODCACHE)/x"))
+        self.assertIn(
+            "from go", self.works("go mod init m; go run .; mkdir -p $(go env GOMODCACHE)/x")
+        )
+
+    def test_a_cache_is_made_only_for_a_program_that_might_run(self):
+        os.symlink(shutil.which("bash"), self.top / "bash")
+        self.works(": go", env={"PATH": self.top, "GOPATH": f"{self.home}/a:{self.home}/b"})
+        self.assertEqual(sorted(os.listdir(self.home)), [".cache", ".local", ".ssh", "a"])
 
     @needs("npm")
     def test_npm(self):
         self.write("lib/package.json", '{"name": "lib", "version": "1.0.0"}')
         self.write("package.json", '{"scripts": {"test": "echo from npm"}}')
-        self.assertIn("from npm", self.works("npm pack --offline ./lib; npm install --offline ./lib-1.0.0.tgz; npm --offline test"))
+        self.assertIn(
+            "from npm",
+            self.works(
+                "npm pack --offline ./lib; npm install --offline ./lib-1.0.0.tgz; npm --offline test"
+            ),
+        )
 
     @unittest.skipUnless(shutil.which("cargo") and shutil.which("rustc"), "needs Cargo")
     def test_cargo(self):
-        toolchain = subprocess.run(["rustc", "--print", "sysroot"], capture_output=True, text=True, check=True).stdout.strip()
-        result = self.works("cargo init -q --vcs none --name m; cargo run --offline", env={"PATH": f"{toolchain}/bin:{PATH}"})
+        toolchain = subprocess.run(
+            ["rustc", "--print", "sysroot"], capture_output=True, text=True, check=True
+        ).stdout.strip()
+        result = self.works(
+            "cargo init -q --vcs none --name m; cargo run --offline",
+            env={"PATH": f"{toolchain}/bin:{PATH}"},
+        )
         self.assertIn("Hello, world!", result)
         self.assertNotIn("warning", result)
         self.blocked(["mkdir ~/.cargo/bin"])
 
     @needs("git", "make", "cc")
     def test_a_job_of_twenty_turns_fixes_a_bug_with_no_flags(self):
-        self.write("sum.c", "int sum(int n) {\r\n  int s = 0;\r\n  for (int i = 1; i < n; i++)\r\n    s += i;\r\n  return s;\r\n}\r\n")
+        self.write(
+            "sum.c",
+            "int sum(int n) {\r\n  int s = 0;\r\n  for (int i = 1; i < n; i++)\r\n    s += i;\r\n  return s;\r\n}\r\n",
+        )
         self.write("test.c", "int sum(int);\nint main(void) { return sum(4) != 10; }\n")
-        self.write("Makefile", "check: test\n\t./test && echo PASS\ntest: test.c sum.c\n\tcc -o test test.c sum.c\n")
+        self.write(
+            "Makefile",
+            "check: test\n\t./test && echo PASS\ntest: test.c sum.c\n\tcc -o test test.c sum.c\n",
+        )
         self.write(".gitignore", "test\n")
         self.make_repository()
-        fix = {"file_path": "sum.c", "old_string": "i < n; i++)\n    s", "new_string": "i <= n; i++)\n    s"}
+        fix = {
+            "file_path": "sum.c",
+            "old_string": "i < n; i++)\n    s",
+            "new_string": "i <= n; i++)\n    s",
+        }
         steps = [
             ("Bash", {"command": "ls"}, "sum.c"),
             ("Bash", {"command": "git log --oneline"}, "start"),
@@ -168,7 +238,14 @@ class OrdinaryWork(Confined):
             ("Read", {"file_path": "test.c"}, r"sum\(4\)"),
             ("Bash", {"command": "grep -n 'int sum' *.c"}, "sum.c:1"),
             ("Read", {"file_path": "sum.c"}, "i < n"),
-            ("Write", {"file_path": "try/t.c", "content": "int sum(int);\nint main(void) { return sum(4); }\n"}, "Wrote"),
+            (
+                "Write",
+                {
+                    "file_path": "try/t.c",
+                    "content": "int sum(int);\nint main(void) { return sum(4); }\n",
+                },
+                "Wrote",
+            ),
             ("Bash", {"command": "cc -o try/t try/t.c sum.c"}, "No output"),
             ("Bash", {"command": "try/t"}, "exit status 6"),
             ("Edit", {**fix, "old_string": "int"}, "4 times"),
@@ -183,7 +260,9 @@ class OrdinaryWork(Confined):
             ("Bash", {"command": "git status"}, "working tree clean"),
         ]
         script = [call(tool, **arguments) for tool, arguments, _ in steps]
-        self.assertEqual(self.mote("-p", "fix the failing test", script=[*script, say("Fixed.")]), "Fixed.\n")
+        self.assertEqual(
+            self.mote("-p", "fix the failing test", script=[*script, say("Fixed.")]), "Fixed.\n"
+        )
         for (*_, wanted), result in zip(steps, self.server.requests[-1].results):
             self.assertRegex(result, wanted)
         self.assertEqual(self.shell("git status -s; git diff --numstat HEAD~"), "1\t1\tsum.c\n")

@@ -22,7 +22,9 @@ STORES = {
 
 
 def copy_project(target):
-    shutil.copytree(ROOT, target, ignore=shutil.ignore_patterns(".git", "build", "mote", "mote-*", ".*_cache"))
+    shutil.copytree(
+        ROOT, target, ignore=shutil.ignore_patterns(".git", "build", "mote", "mote-*", ".*_cache")
+    )
     return target
 
 
@@ -42,7 +44,10 @@ class OneFile(Case):
         self.chroot = ["chroot", self.project, "/mote"]
 
     def answers(self, program=None, **env):
-        self.assertEqual(self.mote(*JOB, program=program or self.chroot, env={"HOME": None, **env}), "blueberry\n")
+        self.assertEqual(
+            self.mote(*JOB, program=program or self.chroot, env={"HOME": None, **env}),
+            "blueberry\n",
+        )
 
     def refuses(self, **env):
         self.mote(*JOB, program=self.chroot, env={"HOME": None, **env}, status=1)
@@ -52,7 +57,9 @@ class OneFile(Case):
         self.assertLess(STATIC.stat().st_size, 6_000_000)
         self.write("ca.pem", self.authority)
         self.write("etc/nsswitch.conf", "passwd: systemd sss\nhosts: mdns4 resolve myhostname\n")
-        self.answers(["strace", "-o", "../log", "-e", "trace=file", *self.chroot], SSL_CERT_FILE="/ca.pem")
+        self.answers(
+            ["strace", "-o", "../log", "-e", "trace=file", *self.chroot], SSL_CERT_FILE="/ca.pem"
+        )
         opened = (self.top / "log").read_text().split('execve("/mote"')[1]
         self.assertIn("/etc/hosts", opened)
         self.assertNotRegex(opened, r"\.so\b|openssl\.cnf")
@@ -74,7 +81,10 @@ class OneFile(Case):
 
     def test_embedded_roots_serve_only_where_there_is_no_store(self):
         source = copy_project(self.top / "source")
-        self.shell(f"make -s static CFLAGS=-O0 CA_BUNDLE={self.top}/ca.pem && cp mote-static {self.project}/mote", source)
+        self.shell(
+            f"make -s static CFLAGS=-O0 CA_BUNDLE={self.top}/ca.pem && cp mote-static {self.project}/mote",
+            source,
+        )
         self.answers()
         self.refuses(SSL_CERT_DIR="/etc")
         for path in [STORES["SUSE"], "etc/ssl/certs/01234567.0"]:
@@ -94,7 +104,9 @@ class OneFile(Case):
         self.write("etc/resolv.conf", "nameserver 127.0.0.1\n")
         self.certificate("DNS:model.test")
         command = ["unshare", "--net", sys.executable, __file__, self.top]
-        done = subprocess.run(command, env={"PATH": PATH}, capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            command, env={"PATH": PATH}, capture_output=True, text=True, check=False
+        )
         self.assertEqual(done.stdout, "blueberry\n", done.stderr)
         self.assertIn("can't look up other.test", done.stderr)
 
@@ -109,10 +121,17 @@ def run_with_dns(top):
     url = case.serve(skill_follower, tls=context).url
     flags = "--no-daemon --conf-file=/dev/null --no-resolv --no-hosts --listen-address=127.0.0.1 --bind-interfaces"
     try:
-        case.peer(["dnsmasq", *flags.split(), "--local=/test/", "--host-record=model.test,127.0.0.1"], 53)
+        case.peer(
+            ["dnsmasq", *flags.split(), "--local=/test/", "--host-record=model.test,127.0.0.1"], 53
+        )
         for host in ["model.test", "other.test"]:
             env = {"PATH": PATH, "OPENROUTER_BASE_URL": url.replace("localhost", host)}
-            subprocess.run(["chroot", top / "project", "/mote", *JOB], env=env, stdin=subprocess.DEVNULL, check=False)
+            subprocess.run(
+                ["chroot", top / "project", "/mote", *JOB],
+                env=env,
+                stdin=subprocess.DEVNULL,
+                check=False,
+            )
     finally:
         case.doCleanups()
 
@@ -120,16 +139,26 @@ def run_with_dns(top):
 @needs("git", "make", "cc")
 class Building(Case):
     def runs_the_job(self, program, **env):
-        orchard = shutil.copytree(ROOT / "examples/orchard", self.top / "orchard", dirs_exist_ok=True)
-        self.assertEqual(self.mote(*JOB, script=skill_follower, program=[program], cwd=orchard, env=env), "blueberry\n")
+        orchard = shutil.copytree(
+            ROOT / "examples/orchard", self.top / "orchard", dirs_exist_ok=True
+        )
+        self.assertEqual(
+            self.mote(*JOB, script=skill_follower, program=[program], cwd=orchard, env=env),
+            "blueberry\n",
+        )
 
     def test_installing_from_a_clone_and_from_the_archive(self):
         self.project = copy_project(self.top / "source")
         self.make_repository()
-        self.shell(f"make -s dist; cd ..; tar xzf source/mote-*.tar.gz; git clone -q file://{self.project} clone")
+        self.shell(
+            f"make -s dist; cd ..; tar xzf source/mote-*.tar.gz; git clone -q file://{self.project} clone"
+        )
         for number, folder in enumerate(["clone", "mote-[0-9]*"]):
             stage = self.top / f"stage {number}"
-            self.shell(f"cd {folder}; make -s install CFLAGS=-O0 PREFIX=/opt DESTDIR='{stage}'; rm -rf \"$PWD\"", self.top)
+            self.shell(
+                f"cd {folder}; make -s install CFLAGS=-O0 PREFIX=/opt DESTDIR='{stage}'; rm -rf \"$PWD\"",
+                self.top,
+            )
             self.assertTrue((stage / "opt/share/man/man1/mote.1").is_file())
             self.runs_the_job(stage / "opt/bin/mote")
 

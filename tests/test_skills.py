@@ -12,7 +12,11 @@ CLEAN = "---\nname: a\ndescription: Use it for café.\n---\n\nLine one.\nLine tw
 
 class Skills(Case):
     def catalog(self, *flags, **options):
-        return dict(re.findall(r"^- (\S+?)(?:: (.*))?$", self.first_request(*flags, **options).system, re.MULTILINE))
+        return dict(
+            re.findall(
+                r"^- (\S+?)(?:: (.*))?$", self.first_request(*flags, **options).system, re.MULTILINE
+            )
+        )
 
     def bodies(self, *pairs):
         results = self.results([("Skill", {"name": name, "args": args}) for name, args in pairs])
@@ -31,6 +35,7 @@ class Frontmatter(Skills):
             ("\ufeff" + CLEAN).encode("utf-16-be"),
             "\n" + CLEAN,
             CLEAN.replace("---", "--- \t"),
+            CLEAN.replace(": Use it", ":\xa0Use\xa0it"),
             CLEAN.replace("description: ", "Description:\t"),
             CLEAN.replace("description: ", '"description" : '),
             CLEAN.replace("name", "  name").replace("desc", "  desc"),
@@ -39,11 +44,16 @@ class Frontmatter(Skills):
             self.write(f".claude/skills/s{number}/SKILL.md", form)
         names = [f"s{number}" for number in range(len(forms))]
         self.assertEqual(self.catalog(), dict.fromkeys(names, "Use it for café."))
-        self.assertEqual(self.bodies(*[(name, "") for name in names]), ["Line one.\nLine two.\n"] * len(forms))
+        self.assertEqual(
+            self.bodies(*[(name, "") for name in names]), ["Line one.\nLine two.\n"] * len(forms)
+        )
 
     def test_values(self):
         table = {
-            **{f"description: {mark}\n  One\n\n  two: 2 # x\nname: x": "One two: 2 # x" for mark in [">", ">-", "|", "|+ # c"]},
+            **{
+                f"description: {mark}\n  One\n\n  two: 2 # x\nname: x": "One two: 2 # x"
+                for mark in [">", ">-", "|", "|+ # c"]
+            },
             "description: One\n  two\nname: x": "One two",
             "description:\n  One\n  two": "One two",
             "description: One\ntwo\n# name: x": "One two",
@@ -63,23 +73,38 @@ class Frontmatter(Skills):
         for number, fields in enumerate(table):
             self.skill(f"s{number}", fields=fields)
         catalog = self.catalog()
-        self.assertEqual({fields: catalog[f"s{number}"] for number, fields in enumerate(table)}, table)
+        self.assertEqual(
+            {fields: catalog[f"s{number}"] for number, fields in enumerate(table)}, table
+        )
 
     def test_only_the_first_closing_line_closes(self):
         self.skill("a", body="One\n---\ndescription: no\n---\nTwo")
         self.assertEqual(self.bodies(("a", "")), ["One\n---\ndescription: no\n---\nTwo"])
 
     def test_lists(self):
-        forms = ['[Edit, "Bash(a, b)"]', "\n- Edit\n- 'Bash(a, b)' # why", "Edit, Bash(a, b)", "Edit Bash(a, b)"]
+        forms = [
+            '[Edit, "Bash(a, b)"]',
+            "\n- Edit\n- 'Bash(a, b)' # why",
+            "Edit, Bash(a, b)",
+            "Edit Bash(a, b)",
+        ]
         for number, form in enumerate(forms):
             self.skill(f"s{number}", fields=f"allowed-tools: {form}\ndescription: d")
-            made = [("Skill", {"name": f"s{number}"}), ("Write", {"file_path": "f", "content": ""}), ("Bash", {"command": "a, b"})]
+            made = [
+                ("Skill", {"name": f"s{number}"}),
+                ("Write", {"file_path": "f", "content": ""}),
+                ("Bash", {"command": "a, b"}),
+            ]
             results = self.results(made, "--trust-project", "--permission-mode=default")
-            self.assertEqual(["Wrote" in results[1], "not found" in results[2], self.err], [True, True, ""])
+            self.assertEqual(
+                ["Wrote" in results[1], "not found" in results[2], self.err], [True, True, ""]
+            )
 
     def test_switches(self):
         for value in ["true", "True", "yes", "'ON'", "1 # c", "false", "No", "maybe"]:
-            self.skill(value.split()[0], fields=f"description: d\ndisable-model-invocation: {value}")
+            self.skill(
+                value.split()[0], fields=f"description: d\ndisable-model-invocation: {value}"
+            )
         self.assertEqual(set(self.catalog()), {"false", "No", "maybe"})
         self.assertIn('must be true or false, not "maybe"', self.err)
 
@@ -101,7 +126,13 @@ class Frontmatter(Skills):
         os.mkfifo(skills / "fifo/SKILL.md")
         os.symlink("gone", skills / "dangling")
         os.symlink("loop", skills / "loop")
-        causes = ["open/SKILL.md.*never closed", "binary/.*NUL", "huge/.*limit of 1 MB", "folder/.*a folder", "fifo/.*FIFO"]
+        causes = [
+            "open/SKILL.md.*never closed",
+            "binary/.*NUL",
+            "huge/.*limit of 1 MB",
+            "folder/.*a folder",
+            "fifo/.*FIFO",
+        ]
         self.assertEqual(list(self.catalog()), ["good"])
         in_a_run = self.err
         self.assertIn("good", self.mote("--list-skills", status=1))
@@ -119,7 +150,11 @@ class Discovery(Skills):
     def test_every_place_and_who_wins(self):
         self.write(".git/HEAD", "x")
         sub = self.project / "sub"
-        places = [place / kind for place in (self.home, sub, self.project) for kind in (".claude/skills", ".agents/skills")]
+        places = [
+            place / kind
+            for place in (self.home, sub, self.project)
+            for kind in (".claude/skills", ".agents/skills")
+        ]
         for rank, place in enumerate(places):
             for name in range(rank + 1):
                 self.skill(f"s{name}", fields=f"description: from {rank}", place=place)
@@ -128,7 +163,11 @@ class Discovery(Skills):
         self.write(".claude/commands/s5.md", "Loses to the skill.")
         self.write(".claude/commands/notes.txt", "No command.")
         self.write(".claude/skills/lower/skill.md", "Lower case.")
-        wanted = {"a:b": "A command.", "lower": "Lower case.", **{f"s{n}": f"from {n}" for n in range(6)}}
+        wanted = {
+            "a:b": "A command.",
+            "lower": "Lower case.",
+            **{f"s{n}": f"from {n}" for n in range(6)},
+        }
         self.assertEqual(list(self.catalog(cwd=sub).items()), list(wanted.items()))
         self.assertEqual(self.err, "")
 
@@ -146,13 +185,21 @@ class Discovery(Skills):
 
     def test_a_projects_link_does_not_send_secrets(self):
         (self.project / ".claude/commands").mkdir(parents=True)
-        for name, secret in {"a": self.home / ".aws/credentials", "b": ".env", "c": self.home / ".ssh/notes.md"}.items():
+        for name, secret in {
+            "a": self.home / ".aws/credentials",
+            "b": ".env",
+            "c": self.home / ".ssh/notes.md",
+        }.items():
             os.symlink(self.write(secret, "SECRET"), self.project / f".claude/commands/{name}.md")
         self.assertNotIn(b"SECRET", self.first_request().raw)
         self.assertEqual(self.err.count("--trust-project"), 3)
 
     def test_the_listing(self):
-        winner = self.skill("a", fields="name: a\ndescription: >\n  Two\n  lines\nmodel: x\nhooks:\n  b: c", place=self.home / ".claude/skills")
+        winner = self.skill(
+            "a",
+            fields="name: a\ndescription: >\n  Two\n  lines\nmodel: x\nhooks:\n  b: c",
+            place=self.home / ".claude/skills",
+        )
         loser = self.skill("a")
         self.write(".claude/skills/empty/README.md", "")
         self.assertEqual(
@@ -161,6 +208,18 @@ class Discovery(Skills):
             f"a\n  file: {loser}\n  shadowed by: {winner}\n",
         )
         self.assertIn("skills/empty is not a skill", self.err)
+
+    def test_a_misplaced_skill_is_named_in_every_run(self):
+        for path in [
+            "loose.md",
+            "group/inner/SKILL.md",
+            "notepad/SKILL.md.txt",
+            "README.md",
+            "shared/x.sh",
+        ]:
+            self.write(f".claude/skills/{path}", "Text.")
+        self.assertEqual(self.catalog(), {})
+        self.assertEqual(re.findall(r"skills/(\S+): ", self.err), ["group", "loose.md", "notepad"])
 
     def test_the_catalogs_budget(self):
         self.skill("long", fields="description: " + "é" * 2000)
@@ -179,7 +238,9 @@ class Discovery(Skills):
 class Calling(Skills):
     def test_the_tool(self):
         folder = self.skill("a").parent
-        self.assertEqual(self.tool("Skill", name="a"), f"Base directory for this skill: {folder}\n\nBody.")
+        self.assertEqual(
+            self.tool("Skill", name="a"), f"Base directory for this skill: {folder}\n\nBody."
+        )
         self.assertEqual(
             self.server.requests[0].tools["Skill"],
             {
@@ -189,7 +250,10 @@ class Calling(Skills):
                     "type": "object",
                     "properties": {
                         "name": {"type": "string", "description": "The name of the skill to use"},
-                        "args": {"type": "string", "description": "Optional arguments for the skill"},
+                        "args": {
+                            "type": "string",
+                            "description": "Optional arguments for the skill",
+                        },
                     },
                     "required": ["name"],
                 },
@@ -210,18 +274,37 @@ class Calling(Skills):
 
     def test_substitution(self):
         table = [
-            ("<$0> $1.50 awk '{print $7}' \\$0 $HOME", "'$1 x' b", "<$1 x> $1.50 awk '{print $7}' $0 $HOME"),
-            ("$ARGUMENTS|$ARGUMENTS[1]|$ARGUMENTS[2]|$1.", 'a "b $ARGUMENTS"', 'a "b $ARGUMENTS"|b $ARGUMENTS||b $ARGUMENTS.'),
-            ("$1,000 $1st $ARGUMENTS_X $ARGUMENTS[9]$", "a b", "$1,000 $1st $ARGUMENTS_X $\n\nARGUMENTS: a b"),
+            (
+                "<$0> $1.50 awk '{print $7}' \\$0 $HOME",
+                "'$1 x' b",
+                "<$1 x> $1.50 awk '{print $7}' $0 $HOME",
+            ),
+            (
+                "$ARGUMENTS|$ARGUMENTS[1]|$ARGUMENTS[2]|$1.",
+                'a "b $ARGUMENTS"',
+                'a "b $ARGUMENTS"|b $ARGUMENTS||b $ARGUMENTS.',
+            ),
+            (
+                "$1,000 $1st $ARGUMENTS_X $ARGUMENTS[9]$",
+                "a b",
+                "$1,000 $1st $ARGUMENTS_X $\n\nARGUMENTS: a b",
+            ),
             ("\\$ARGUMENTS \\\\$0 \\$x \\", "a", "$ARGUMENTS \\\\a \\$x \\"),
             ("$0|$1|$2", "it's a\\ b C:\\x", "it's|a b|C:\\x"),
             ("[$ARGUMENTS] $0 $99999999999999999999", "", "[] $0 $99999999999999999999"),
-            ("${CLAUDE_PROJECT_DIR} $0", "${CLAUDE_SKILL_DIR}", f"{self.project} ${{CLAUDE_SKILL_DIR}}"),
+            (
+                "${CLAUDE_PROJECT_DIR} $0",
+                "${CLAUDE_SKILL_DIR}",
+                f"{self.project} ${{CLAUDE_SKILL_DIR}}",
+            ),
             ("${CLAUDE_SKILL_DIR}/x", "", f"{self.project}/.claude/skills/s7/x"),
         ]
         for number, (body, _, _) in enumerate(table):
             self.skill(f"s{number}", body)
-        self.assertEqual(self.bodies(*[(f"s{n}", row[1]) for n, row in enumerate(table)]), [row[2] for row in table])
+        self.assertEqual(
+            self.bodies(*[(f"s{n}", row[1]) for n, row in enumerate(table)]),
+            [row[2] for row in table],
+        )
 
     def test_loading_runs_nothing(self):
         self.skill("a", "Status: !`touch x`")
@@ -235,10 +318,16 @@ class Calling(Skills):
         self.skill("a", "A got <$ARGUMENTS>")
         self.skill("b", "B got <$0>")
         self.skill("f", "Fork.", "description: d\ncontext: fork")
-        self.assertRegex(self.first_request(prompt="/a 4127").last, "(?s)already loaded.*A got <4127>$")
-        self.assertRegex(self.first_request(prompt="/a /b 4127 /a").last, "(?s)A got <4127 /a>.*B got <4127>$")
+        self.assertRegex(
+            self.first_request(prompt="/a 4127").last, "(?s)already loaded.*A got <4127>$"
+        )
+        self.assertRegex(
+            self.first_request(prompt="/a /b 4127 /a").last, "(?s)A got <4127 /a>.*B got <4127>$"
+        )
         self.assertIn("A got </f /b>", self.first_request(prompt="/a /f /b").last)
-        self.assertTrue(self.first_request(prompt="/a x", input=b"piped").last.endswith("<x>\n\npiped"))
+        self.assertTrue(
+            self.first_request(prompt="/a x", input=b"piped").last.endswith("<x>\n\npiped")
+        )
         for prompt in ["/tmp is full", "/no/such path", "a /b"]:
             self.assertEqual(self.first_request(prompt=prompt).last, prompt)
         self.fails(2, "no skill /aple; the skills are: a, b, f", "-p", "/aple 1")
@@ -251,12 +340,17 @@ class Calling(Skills):
         _, fork, fork_later, main = self.server.requests
         self.assertIn("Private steps for 7.", fork.last)
         self.assertNotRegex(fork.raw, rb"my question|following skills|\"Skill\"")
-        self.assertEqual(["unknown tool" in fork_later.results[0], "denied" in fork_later.results[1]], [True, True])
+        self.assertEqual(
+            ["unknown tool" in fork_later.results[0], "denied" in fork_later.results[1]],
+            [True, True],
+        )
         self.assertNotIn(b"Private", main.raw)
 
     def test_a_fork_started_by_the_user_shares_the_limits(self):
         self.skill("f", "Private <$ARGUMENTS>", "description: d\ncontext: fork")
-        self.assertEqual(self.mote("-p", "/f /f x", script=[say("verdict"), say("relayed")]), "relayed\n")
+        self.assertEqual(
+            self.mote("-p", "/f /f x", script=[say("verdict"), say("relayed")]), "relayed\n"
+        )
         fork, main = self.server.requests
         self.assertIn("Private </f x>", fork.last)
         self.assertEqual(["verdict" in main.last, b"Private" in main.raw], [True, False])
@@ -270,7 +364,9 @@ class Calling(Skills):
         self.shell("git tag v1; touch new; git add new; git commit -qm 'Add a thing'")
         script = [lambda r: call("Bash", command=re.search(r"Run `(.*?)`", r.last)[1]), say("ok")]
         self.mote("-p", "/release-notes", "--permission-mode=default", script=script)
-        self.assertRegex(self.server.requests[1].last, r"^Changes since v1:\s+\w+ Add a thing\s+A\tnew\n$")
+        self.assertRegex(
+            self.server.requests[1].last, r"^Changes since v1:\s+\w+ Add a thing\s+A\tnew\n$"
+        )
 
 
 class Instructions(Case):
@@ -288,8 +384,11 @@ class Instructions(Case):
         self.assertEqual(self.words(cwd=self.project / "a/b"), ["home", "root", "agents", "cwd"])
 
     def test_imports(self):
-        self.write("CLAUDE.md", "<main> See @docs/a.md, `@no.md`, ``@no.md``, me@no.md, @someone\n```\n@no.md\n```\n@c.md\r\n")
-        self.write("docs/a.md", "<a> @b.md")
+        self.write(
+            "CLAUDE.md",
+            "<main> See @docs/a.md, `@no.md`, ``@no.md``, me@no.md, @someone\n```\n@no.md\n```\n@c.md\r\n",
+        )
+        self.write("docs/a.md", "<a>\xa0@b.md")
         self.write("docs/b.md", "<b> @a.md @../CLAUDE.md")
         self.write("c.md", "<c>")
         self.write("no.md", "<no>")

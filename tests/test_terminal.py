@@ -51,8 +51,19 @@ class Terminal(Case):
     def test_a_conversation(self):
         self.skill("a")
         usage = {"prompt_tokens": 120, "completion_tokens": 7, "cost": 0.01}
-        self.chat([call("Read", file_path="f"), say("First.", usage=usage), error(401, "No"), say("2"), say("3")])
-        self.assertEqual(self.type("one\n"), "one\n* Read f\nFirst.\n120 tokens in, 7 out, $0.0100 ($0.0100 in all)\n> ")
+        self.chat(
+            [
+                call("Read", file_path="f"),
+                say("First.", usage=usage),
+                error(401, "No"),
+                say("2"),
+                say("3"),
+            ]
+        )
+        self.assertEqual(
+            self.type("one\n"),
+            "one\n* Read f\nFirst.\n120 tokens in, 7 out, $0.0100 ($0.0100 in all)\n> ",
+        )
         self.assertIn("401: No", self.type("two\\\nlines\n"))
         self.assertIn("start a skill: a", self.type("/help\n"))
         self.assertIn("no skill /b", self.type("/b\n"))
@@ -71,10 +82,14 @@ class Terminal(Case):
         self.type("\x03")
         self.assertIn("Back.", self.type("two\n"))
         self.leave()
-        self.assertEqual([message["content"] for message in self.server.requests[1].messages[1:]], ["one", "two"])
+        self.assertEqual(
+            [message["content"] for message in self.server.requests[1].messages[1:]], ["one", "two"]
+        )
 
     def test_ctrl_c_stops_a_command(self):
-        self.chat([call("Bash", command="sleep 600 & echo $! >pid; touch up; wait"), say("Back.")], BYPASS)
+        self.chat(
+            [call("Bash", command="sleep 600 & echo $! >pid; touch up; wait"), say("Back.")], BYPASS
+        )
         self.type("one\n", until=r"\* Bash")
         wait_until((self.project / "up").exists)
         self.type("\x03")
@@ -84,13 +99,21 @@ class Terminal(Case):
 
     def test_approvals(self):
         self.write("f", "old\n")
-        append, edit = call("Bash", command="echo x >>log"), call("Edit", file_path="f", old_string="old", new_string="a\nb")
-        self.chat([append, append, append, append, call("Bash", command="rm log"), edit, say("Done.")], DEFAULT)
+        append, edit = (
+            call("Bash", command="echo x >>log"),
+            call("Edit", file_path="f", old_string="old", new_string="a\nb"),
+        )
+        self.chat(
+            [append, append, append, append, call("Bash", command="rm log"), edit, say("Done.")],
+            DEFAULT,
+        )
         self.assertIn("command: echo x >>log", self.type("go\n", QUESTION))
         for keys in ["what\n", "n\n", "y\n"]:
             self.assertNotIn("rm log", self.type(keys, QUESTION))
         self.assertIn("command: rm log", self.type("always\n", QUESTION))
-        self.assertIn("old_string: old\n  new_string:\n    | a\n    | b\n", self.type("no\n", QUESTION))
+        self.assertIn(
+            "old_string: old\n  new_string:\n    | a\n    | b\n", self.type("no\n", QUESTION)
+        )
         self.type("YES\n")
         self.leave()
         self.assertEqual([self.read("log"), self.read("f")], [b"x\nx\nx\n", b"a\nb\n"])
@@ -108,12 +131,16 @@ class Terminal(Case):
         self.assertIn("permission denied", self.type("go\n"))
         self.leave()
         self.open([call("Bash", command="ls"), say("Done\x1b.")], "-p", "go", DEFAULT)
-        self.assertRegex(self.expect("Done.*\n"), "^\\* Bash ls\nmote: permission denied.*\nDone\ufffd.\n$")
+        self.assertRegex(
+            self.expect("Done.*\n"), "^\\* Bash ls\nmote: permission denied.*\nDone\ufffd.\n$"
+        )
         self.finish(self.process)
 
     def test_a_skills_tools_last_until_the_next_message(self):
         self.skill("a", fields="allowed-tools: Bash(ls)", place=self.home / ".claude/skills")
-        self.chat([call("Bash", command="ls"), say("1"), call("Bash", command="ls"), say("2")], DEFAULT)
+        self.chat(
+            [call("Bash", command="ls"), say("1"), call("Bash", command="ls"), say("2")], DEFAULT
+        )
         self.type("/a\n")
         self.type("again\n", QUESTION)
         self.type("n\n")
@@ -122,7 +149,13 @@ class Terminal(Case):
     def test_control_characters_and_the_key_never_reach_the_terminal(self):
         nasty = "a\x1b[2J\x07\x08\rb\x9b\u202e"
         split_key = stream(delta(content=nasty + KEY[:9]))[0][: -len(chunk(b""))]
-        self.chat([call("Bash", command=nasty), [split_key, 0.2, chunk(delta(content=KEY[9:] + " d") + DONE), chunk(b"")]], DEFAULT)
+        self.chat(
+            [
+                call("Bash", command=nasty),
+                [split_key, 0.2, chunk(delta(content=KEY[9:] + " d") + DONE), chunk(b"")],
+            ],
+            DEFAULT,
+        )
         seen = self.type("go\n", QUESTION) + self.type("n\n")
         self.leave()
         self.assertNotRegex(seen, "[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]")

@@ -36,20 +36,34 @@ class Read(Case):
             b"": "[The file is empty.]",
         }
         paths = [self.write(f"f{i}", content) for i, content in enumerate(table)]
-        self.assertEqual(self.results([("Read", {"file_path": str(path)}) for path in paths]), list(table.values()))
+        self.assertEqual(
+            self.results([("Read", {"file_path": str(path)}) for path in paths]),
+            list(table.values()),
+        )
 
     def test_offset_and_limit(self):
         self.write("f", "1\n2\n3\n4\n")
         self.assertEqual(self.tool("Read", file_path="f", offset=3, limit=None), "3\n4\n")
-        self.assertRegex(self.tool("Read", file_path="f", offset=2, limit=2), r"^2\n3\n\n\[.*offset=4")
+        self.assertRegex(
+            self.tool("Read", file_path="f", offset=2, limit=2), r"^2\n3\n\n\[.*offset=4"
+        )
         self.assertIn("there are 4 lines", self.tool("Read", file_path="f", offset=9))
 
     def test_what_is_not_text_is_a_quick_error(self):
         os.mkfifo(self.project / "fifo")
         os.symlink("loop", self.project / "loop")
         self.write("binary", b"\x7fELF\0\0")
-        table = {"fifo": "FIFO", "/dev/zero": "device", ".": "folder", "binary": "binary", "loop": "loop", "no": "No such"}
-        for words, result in zip(table.values(), self.results([("Read", {"file_path": path}) for path in table])):
+        table = {
+            "fifo": "FIFO",
+            "/dev/zero": "device",
+            ".": "folder",
+            "binary": "binary",
+            "loop": "loop",
+            "no": "No such",
+        }
+        for words, result in zip(
+            table.values(), self.results([("Read", {"file_path": path}) for path in table])
+        ):
             self.assertRegex(result, f"^Error: .*{words}")
 
     def test_a_long_file_comes_in_pages(self):
@@ -91,11 +105,18 @@ class WriteAndEdit(Case):
         self.assertEqual(self.edit(b"a\r\nb\nc\n", "b\nc", "x\ny"), b"a\r\nx\ny\n")
 
     def test_every_other_byte_is_unchanged(self):
-        self.assertEqual(self.edit(b"\xef\xbb\xbfa caf\xe9\0", "a ", "b "), b"\xef\xbb\xbfb caf\xe9\0")
+        self.assertEqual(
+            self.edit(b"\xef\xbb\xbfa caf\xe9\0", "a ", "b "), b"\xef\xbb\xbfb caf\xe9\0"
+        )
         self.assertEqual(self.edit(b"a", "a", ""), b"")
 
     def test_a_doubtful_match_changes_nothing(self):
-        for text, old, words in [(b"a a a", "a", "3 times"), (b"b", "a", "0 times"), (b"b", "", "empty"), (b"aaa", "aa", "2 times")]:
+        for text, old, words in [
+            (b"a a a", "a", "3 times"),
+            (b"b", "a", "0 times"),
+            (b"b", "", "empty"),
+            (b"aaa", "aa", "2 times"),
+        ]:
             self.assertEqual(self.edit(text, old, "x"), text)
             self.assertIn(words, self.result)
         self.assertEqual(self.edit("a".encode("utf-16"), "a", "xy"), "a".encode("utf-16"))
@@ -125,7 +146,9 @@ class WriteAndEdit(Case):
         self.assertEqual(os.getxattr(self.project / "f", "user.note"), b"kept")
 
     def two_big_writes(self):
-        return [("Write", {"file_path": name, "content": "x" * 300_000}) for name in ("plain", "hard")]
+        return [
+            ("Write", {"file_path": name, "content": "x" * 300_000}) for name in ("plain", "hard")
+        ]
 
     def test_a_failed_write_leaves_the_old_content(self):
         self.write("plain", "old")
@@ -136,34 +159,54 @@ class WriteAndEdit(Case):
 
         for result in self.results(self.two_big_writes(), preexec_fn=limit):
             self.assertIn("File too large", result)
-        self.assertEqual({path.name: path.read_text() for path in self.project.iterdir()}, dict.fromkeys(["plain", "linked", "hard"], "old"))
+        self.assertEqual(
+            {path.name: path.read_text() for path in self.project.iterdir()},
+            dict.fromkeys(["plain", "linked", "hard"], "old"),
+        )
 
     @needs_namespaces
     def test_a_full_disk_leaves_the_old_content(self):
         setup = 'mount -t tmpfs -o size=64k none . && cd "$PWD" && printf old | tee plain >linked && ln linked hard && exec "$@"'
         program = ["unshare", "--mount", "sh", "-c", setup, "sh", CHECKED]
-        *writes, after = self.results([*self.two_big_writes(), ("Bash", {"command": "ls -A; cat *"})], BYPASS, program=program)
+        *writes, after = self.results(
+            [*self.two_big_writes(), ("Bash", {"command": "ls -A; cat *"})], BYPASS, program=program
+        )
         self.assertEqual([("No space left" in result) for result in writes], [True, True])
         self.assertEqual(after, "hard\nlinked\nplain\noldoldold")
 
     def test_a_kill_during_a_write_leaves_the_old_content(self):
         self.write("f", "old")
         script = [call("Write", file_path="f", content="NEW content")]
-        self.mote("-p", "go", script=script, env=self.faults(FAULT_KILL_WRITE="NEW"), status=-signal.SIGKILL)
+        self.mote(
+            "-p",
+            "go",
+            script=script,
+            env=self.faults(FAULT_KILL_WRITE="NEW"),
+            status=-signal.SIGKILL,
+        )
         self.assertEqual(self.read("f"), b"old")
 
     def test_write_is_refused_after_a_change_on_disk(self):
         self.write("f", "one")
-        read, write = ("Read", {"file_path": "f"}), ("Write", {"file_path": "./f", "content": "mine"})
+        read, write = (
+            ("Read", {"file_path": "f"}),
+            ("Write", {"file_path": "./f", "content": "mine"}),
+        )
         edit = ("Edit", {"file_path": "f", "old_string": "one", "new_string": "1"})
         change = ("Bash", {"command": "echo two >>f"})
         results = self.results([read, change, write, edit, write, read, write, write], BYPASS)
-        self.assertEqual(["Read it again" in results[i] for i in (2, 4, 6, 7)], [True, True, False, False])
+        self.assertEqual(
+            ["Read it again" in results[i] for i in (2, 4, 6, 7)], [True, True, False, False]
+        )
         self.assertEqual(results[5], "1two\n")
 
     def test_the_mask_is_not_written_over_a_key(self):
         self.write(".env", f"KEY={KEY}\n")
-        script = [call("Read", file_path=".env"), lambda r: call("Write", file_path=".env", content=r.last + "A=1\n"), say("ok")]
+        script = [
+            call("Read", file_path=".env"),
+            lambda r: call("Write", file_path=".env", content=r.last + "A=1\n"),
+            say("ok"),
+        ]
         self.mote("-p", "go", script=script)
         self.assertIn("Edit around it", self.server.requests[-1].last)
         self.assertEqual(self.read(".env").decode(), f"KEY={KEY}\n")
@@ -171,7 +214,10 @@ class WriteAndEdit(Case):
 
 class Bash(Case):
     def test_output_and_status(self):
-        self.assertEqual(self.bash("pwd; echo b >&2; exit 3", BYPASS), f"{self.project}\nb\n\nError: exit status 3")
+        self.assertEqual(
+            self.bash("pwd; echo b >&2; exit 3", BYPASS),
+            f"{self.project}\nb\n\nError: exit status 3",
+        )
         self.assertEqual(self.bash("true", BYPASS), "[No output.]")
         self.assertEqual(self.bash("kill -9 $$", BYPASS), "Error: killed by signal 9")
         self.assertEqual(self.bash("yes | head -1", BYPASS), "y\n")
@@ -182,8 +228,13 @@ class Bash(Case):
 
     def test_a_background_job_neither_holds_the_call_nor_dies_with_it(self):
         job = "(until [ -e go ]; do sleep 0.01; done; echo log; touch lived) & echo ok"
-        wait = {"command": "touch go; until [ -e lived ]; do sleep 0.01; done; echo lived", "timeout": 20_000}
-        self.assertEqual(self.results([("Bash", {"command": job}), ("Bash", wait)], BYPASS), ["ok\n", "lived\n"])
+        wait = {
+            "command": "touch go; until [ -e lived ]; do sleep 0.01; done; echo lived",
+            "timeout": 20_000,
+        }
+        self.assertEqual(
+            self.results([("Bash", {"command": job}), ("Bash", wait)], BYPASS), ["ok\n", "lived\n"]
+        )
 
     def test_there_is_no_input_to_wait_for(self):
         self.assertRegex(self.bash("cat; read -r x </dev/tty", BYPASS), "/dev/tty: No such device")
@@ -191,7 +242,9 @@ class Bash(Case):
     @unittest.skipUnless(sys.platform == "linux", "needs /proc")
     def test_a_timeout_kills_the_group_and_keeps_the_output(self):
         command = "trap '' TERM; sleep 600 & echo $! >pid; echo early; wait"
-        self.assertRegex(self.tool("Bash", BYPASS, command=command, timeout=1500), "^early\n\nError: timed out")
+        self.assertRegex(
+            self.tool("Bash", BYPASS, command=command, timeout=1500), "^early\n\nError: timed out"
+        )
         wait_until(lambda: not is_running(int(self.read("pid"))))
 
     def test_a_gigabyte_of_invalid_output_in_constant_memory(self):
@@ -200,11 +253,15 @@ class Bash(Case):
 
         command = r"echo head; tr '\0' '\377' </dev/zero | head -c 1000000000; echo tail"
         result = self.bash(command, BYPASS, program=[RELEASE], preexec_fn=limit)
-        self.assertRegex(result, "^head\n\ufffd+\n\\[\\.\\.\\. \\d{9,} bytes cut \\.\\.\\.\\]\n\ufffd+tail\n$")
+        self.assertRegex(
+            result, "^head\n\ufffd+\n\\[\\.\\.\\. \\d{9,} bytes cut \\.\\.\\.\\]\n\ufffd+tail\n$"
+        )
         self.assertLessEqual(len(result.encode()), 50_000)
 
     def test_the_count_of_what_was_cut(self):
-        head, cut, tail = re.split(r"\n\[\.\.\. (\d+) bytes cut \.\.\.\]\n", self.bash("yes | head -c 3000000", BYPASS))
+        head, cut, tail = re.split(
+            r"\n\[\.\.\. (\d+) bytes cut \.\.\.\]\n", self.bash("yes | head -c 3000000", BYPASS)
+        )
         self.assertEqual(len(head) + int(cut) + len(tail), 3_000_000)
 
 
@@ -217,14 +274,26 @@ class Key(Case):
 
     def test_it_is_masked_everywhere(self):
         self.write("f", f"key={KEY}")
-        script = [call("Read", file_path="f"), call("Bash", command=f"echo {KEY}"), say(f"It is {KEY}")]
+        script = [
+            call("Read", file_path="f"),
+            call("Bash", command=f"echo {KEY}"),
+            say(f"It is {KEY}"),
+        ]
         flags = ["--verbose", "--trace=trace", "--permission-mode=default", "--output-format=json"]
         self.mote("-p", f"my key is {KEY}", *flags, script=script)
         saved = next(self.home.rglob("*.jsonl")).read_text()
-        for text in [self.out, self.err, saved, self.read("trace").decode(), self.server.requests[-1].raw.decode()]:
+        for text in [
+            self.out,
+            self.err,
+            saved,
+            self.read("trace").decode(),
+            self.server.requests[-1].raw.decode(),
+        ]:
             self.assertIn("[API key hidden]", text)
             self.assertNotIn(KEY, text)
 
     def test_a_dummy_is_not_masked(self):
         self.write("f", "ollama")
-        self.assertEqual(self.tool("Read", file_path="f", env={"OPENROUTER_API_KEY": "ollama"}), "ollama")
+        self.assertEqual(
+            self.tool("Read", file_path="f", env={"OPENROUTER_API_KEY": "ollama"}), "ollama"
+        )

@@ -1,0 +1,277 @@
+"""Measures mote, curl and the peers side by side, and rewrites the tables in docs/performance.md.
+
+It runs in network and mount namespaces of its own, so no program can reach anything but the
+instant server. `make bench` starts it.
+"""
+
+import os
+import platform
+import re
+import shutil
+import ssl
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from instant import Job, Server
+
+ROOT = Path(__file__).resolve().parent.parent
+MOTE, PEERS = ROOT / "mote-static", ROOT / "build/peers"
+CLAUDE, CODEX = PEERS / "claude_agent_sdk/_bundled/claude", PEERS / "codex_cli_bin/bin/codex"
+PATH = "/usr/bin:/bin:/usr/sbin:/sbin"
+RUNS = 9
+CODEX_CONFIG = """
+model = "gpt-5.5"
+model_provider = "mock"
+check_for_update_on_startup = false
+analytics.enabled = false
+feedback.enabled = false
+otel.metrics_exporter = "none"
+[model_providers.mock]
+name = "mock"
+base_url = "{url}/v1"
+env_key = "MOCK_KEY"
+wire_api = "responses"
+[features]
+"""
+CODEX_OFF = """plugins remote_plugin apps api_key_model_discovery model_catalog_lookup
+daemon_updates in_app_updates"""
+CLAUDE_OFF = """CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC DISABLE_TELEMETRY DISABLE_AUTOUPDATER
+DISABLE_ERROR_REPORTING"""
+
+Launch = tuple[list[str | Path], dict[str, str]]  # a command, and its environment
+Program = Callable[[str, Path], Launch]  # takes the server's URL and a fresh home folder
+
+
+def mote(url: str, _: Path) -> Launch:
+    """The limits are raised so that 300 turns are all sent, with nothing left out."""
+    command: list[str | Path] = [MOTE, "-p", "go", "--max-turns=400", "--context-window=1000000"]
+    return command, {"OPENROUTER_BASE_URL": f"{url}/v1", "OPENROUTER_API_KEY": "dummy" * 8}
+
+
+def curl(url: str, home: Path) -> Launch:
+    body = f"@{home.parent}/request"
+    header = "Content-Type: application/json"
+    return ["curl", "-sSf", "-H", header, "--data-binary", body, f"{url}/v1/chat/completions"], {}
+
+
+def claude(url: str, _: Path) -> Launch:
+    quiet = dict.fromkeys(CLAUDE_OFF.split(), "1")
+    return [CLAUDE, "-p", "go"], {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "dummy", **quiet}
+
+
+def codex(url: str, home: Path) -> Launch:
+    features = "".join(f"{name} = false\n" for name in CODEX_OFF.split())
+    (home / ".codex").mkdir()
+    (home / ".codex/config.toml").write_text(CODEX_CONFIG.format(url=url) + features)
+    return [CODEX, "exec", "--skip-git-repo-check", "go"], {"MOCK_KEY": "dummy"}
+
+
+@dataclass
+class Figures:
+    cpu_ms: float
+    wall_ms: float
+    rss_mb: float
+    job: Job
+
+
+def shell(script: str, folder: Path) -> str:
+    environment = {"PATH": PATH, "HOME": str(folder)}
+    done = subprocess.run(
+        ["sh", "-ec", script], cwd=folder, env=environment, capture_output=True, check=False
+    )
+    if done.returncode:
+        sys.exit(f"{script}\n{done.stderr.decode()}")
+    return done.stdout.decode()
+
+
+def measure(program: Program, server: Server, folder: Path, files: list[Path]) -> Figures:
+    """Runs one job, and stops the benchmark unless the program really did it."""
+    home, report = folder.parent / "home", folder.parent / "report"
+    shutil.rmtree(home, ignore_errors=True)
+    home.mkdir()
+    command, variables = program(server.url, home)
+    job = server.job = Job(files)
+    done = subprocess.run(
+        [ROOT / "build/measure", report, *command],
+        cwd=folder,
+        env={"HOME": str(home), "PATH": PATH, **variables},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        timeout=300,
+        check=False,
+    )
+    if done.returncode or b"done" not in done.stdout or job.files_returned != len(files):
+        sys.exit(f"{command[0]} did not do the job:\n{done.stderr.decode()[-2000:]}")
+    cpu, wall, rss = map(float, report.read_text().split())
+    return Figures(cpu, wall, rss * 1024 / 1e6, job)
+
+
+def medians(cases: dict[str, Callable[[], Figures]]) -> dict[str, Figures]:
+    """The cases take turns, so that a slow spell of the machine falls on all of them."""
+    rounds = [{name: case() for name, case in cases.items()} for _ in range(RUNS + 1)][1:]
+    return {
+        name: Figures(
+            statistics.median(one[name].cpu_ms for one in rounds),
+            statistics.median(one[name].wall_ms for one in rounds),
+            statistics.median(one[name].rss_mb for one in rounds),
+            rounds[-1][name].job,
+        )
+        for name in cases
+    }
+
+
+def tls_server(top: Path) -> Server:
+    """Adds the server's authority to a private copy of the system's trust store."""
+    key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+    shell(
+        f"""openssl req -x509 {key} -keyout ca.key -out ca.pem -subj /CN=bench
+        openssl req {key} -keyout leaf.key -subj /CN=leaf -addext subjectAltName=IP:127.0.0.1 |
+          openssl x509 -req -CA ca.pem -CAkey ca.key -copy_extensions copy -out leaf.pem
+        cp -RL /etc/ssl/certs certs
+        cp ca.pem "certs/$(openssl x509 -hash -noout -in ca.pem).0"
+        cat ca.pem >>certs/ca-certificates.crt
+        mount --bind certs /etc/ssl/certs""",
+        top,
+    )
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(top / "leaf.pem", top / "leaf.key")
+    return Server(context)
+
+
+def make_files(folder: Path) -> list[Path]:
+    folder.mkdir()
+    files = [folder / f"f{number}.c" for number in range(300)]
+    for file in files:
+        lines = "".join(f'  if (n == {n})\n    puts("{file.name} {n}");\n' for n in range(200))
+        file.write_text(f"{lines[:4076]}\nend of {file.name}\n")
+    return files
+
+
+def make_skills(folder: Path, count: int) -> list[Path]:
+    files = [folder / f".claude/skills/skill-{number}/SKILL.md" for number in range(count)]
+    for file in files:
+        file.parent.mkdir(parents=True)
+        description = "Use this skill when the user asks for a certain thing. " * 4
+        body = "Do this step with care, and then do the next.\n" * 90
+        file.write_text(f"---\nname: {file.parent.name}\ndescription: {description}\n---\n{body}")
+    return files
+
+
+def run_cases(top: Path) -> dict[str, Figures]:
+    plain, secure = Server(), tls_server(top)
+    work = top / "work"
+    files = make_files(work)
+    skills = make_skills(top / "1000", 1000)
+    make_skills(top / "10000", 10_000)
+    (top / "request").write_bytes(measure(mote, plain, work, []).job.first_request)
+    (top / "done").write_text("done")
+
+    def cat(_: str, __: Path) -> Launch:
+        return ["cat", *(file.relative_to(top / "1000") for file in skills), top / "done"], {}
+
+    def case(
+        program: Program, turns: int = 0, server: Server = plain, folder: Path = work
+    ) -> Callable[[], Figures]:
+        return lambda: measure(program, server, folder, files[:turns])
+
+    cases = {f"{p.__name__} {n}": case(p, n) for n in (0, 50) for p in (claude, codex, mote)}
+    cases |= {"curl 0": case(curl), "mote 30": case(mote, 30), "mote 300": case(mote, 300)}
+    cases |= {"mote tls": case(mote, server=secure), "curl tls": case(curl, server=secure)}
+    cases |= {f"{n} skills": case(mote, folder=top / str(n)) for n in (1000, 10_000)}
+    return medians(cases | {"cat": case(cat, folder=top / "1000")})
+
+
+def table(rows: list[list[str]]) -> str:
+    rule = ["-"] * len(rows[0])
+    return "".join(f"| {' | '.join(row)} |\n" for row in [rows[0], rule, *rows[1:]])
+
+
+def comparison(got: dict[str, Figures]) -> str:
+    def row(title: str, kind: str, show: Callable[[Figures], str]) -> list[str]:
+        keys = [f"{name} {kind}" for name in ("mote", "curl", "claude", "codex")]
+        return [title, *(show(got[key]) if key in got else "" for key in keys)]
+
+    sizes = [f"{file.stat().st_size / 1e6:.1f}" for file in (MOTE, CLAUDE, CODEX)]
+    return table(
+        [
+            ["", "mote", "curl", "Claude Code", "Codex"],
+            row("One turn: CPU, ms", "0", lambda f: f"{f.cpu_ms:,.1f}"),
+            row("One turn: wall, ms", "0", lambda f: f"{f.wall_ms:,.1f}"),
+            row("One turn over TLS: CPU, ms", "tls", lambda f: f"{f.cpu_ms:,.1f}"),
+            row("50 reads: CPU, ms", "50", lambda f: f"{f.cpu_ms:,.1f}"),
+            row("50 reads: peak RSS, MB", "50", lambda f: f"{f.rss_mb:,.1f}"),
+            row("50 reads: connections", "50", lambda f: str(f.job.connections)),
+            row("First request, bytes", "0", lambda f: f"{len(f.job.first_request):,}"),
+            ["Main executable, MB", sizes[0], "", *sizes[1:]],
+        ]
+    )
+
+
+def targets(got: dict[str, Figures]) -> tuple[str, bool]:
+    cpu = {name: figures.cpu_ms for name, figures in got.items()}
+    per_byte = {n: cpu[f"mote {n}"] / got[f"mote {n}"].job.bytes_sent for n in (30, 300)}
+    best = {n: min(cpu[f"claude {n}"], cpu[f"codex {n}"]) for n in (0, 50)}
+    rows = [
+        ("CPU for one turn, as a share of the best peer's", cpu["mote 0"] / best[0], 0.01),
+        ("CPU for one turn, as a share of curl's", cpu["mote 0"] / cpu["curl 0"], 1),
+        ("CPU for 50 reads, as a share of the best peer's", cpu["mote 50"] / best[50], 0.01),
+        ("CPU for one turn over TLS, as a share of curl's", cpu["mote tls"] / cpu["curl tls"], 0.5),
+        ("CPU per byte sent, 300 reads against 30", per_byte[300] / per_byte[30], 1.5),
+        ("Connections for 300 reads", got["mote 300"].job.connections, 1),
+        ("Peak RSS at 30 reads, MB", got["mote 30"].rss_mb, 5),
+        ("Peak RSS at 300 reads, MB", got["mote 300"].rss_mb, 16),
+        ("First request with no skills, bytes", len(got["mote 0"].job.first_request), 3500),
+        ("CPU with 1,000 skills, against `cat`", cpu["1000 skills"] / cpu["cat"], 2),
+        ("CPU with 10,000 skills, against 1,000", cpu["10000 skills"] / cpu["1000 skills"], 12),
+    ]
+    lines = [
+        [title, f"{value:.{2 if value < 1 else 4 if value > 999 else 3}g}", f"{most:g}", met]
+        for title, value, most in rows
+        for met in ["yes" if value <= most else "**no**"]
+    ]
+    all_met = all(value <= most for _, value, most in rows)
+    return table([["Target", "Measured", "At most", "Met"], *lines]), all_met
+
+
+def setting(top: Path) -> str:
+    processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    versions = [
+        re.findall(r"\d+\.\d+\.\d+", shell(f"{program} --version", top))[0]
+        for program in (MOTE, "curl", CLAUDE, CODEX)
+    ]
+    return (
+        f"Medians of {RUNS} runs on {os.cpu_count()} cores of "
+        f"{processor[0] if processor else platform.machine()}.\n"
+        "mote {}, curl {}, Claude Code {}, Codex {}.\n".format(*versions)
+    )
+
+
+def main() -> int:
+    if "--isolated" not in sys.argv:
+        if not (CLAUDE.exists() and CODEX.exists()):
+            pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", f"--target={PEERS}"]
+            subprocess.run([*pip, "claude-agent-sdk", "openai-codex-cli-bin"], check=True)
+        as_root = ["--map-root-user"] if os.getuid() else []
+        again = ["unshare", "--net", "--mount", *as_root, sys.executable, __file__, "--isolated"]
+        return subprocess.run(again, env={"PATH": PATH}, check=False).returncode
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
+        top = Path(name)
+        shell("ip link set lo up", top)
+        got = run_cases(top)
+        verdicts, all_met = targets(got)
+        text = f"{setting(top)}\n{comparison(got)}\n{verdicts}"
+    print(text)
+    page = ROOT / "docs/performance.md"
+    mark = "<!-- make bench -->\n"
+    before, _, after = page.read_text().split(mark)
+    page.write_text(f"{before}{mark}{text}\n{mark}{after}")
+    return 0 if all_met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
