@@ -175,7 +175,6 @@ static bool attempt(Chat *chat, Reply *reply, Error *err) {
   count_usage(chat, &reply->usage);
   chat->retry_after_ms = ok ? 0 : retry_after_ms(&response);
   http_finish(&chat->http, &response);
-
   return ok;
 }
 

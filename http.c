@@ -414,7 +414,6 @@ static bool open_tunnel(Http *http, Error *err) {
               peer_name(http), url->endpoint, response.status);
   response_free(&response);
   buf_free(&head);
-
   return ok;
 }
 

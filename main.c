@@ -26,7 +26,6 @@ static void list_tools(void) {
   static const char row[] = "%-6s %-8s %-9s %-7s %-12s %-18s %-11s %s";
   static const char *const categories[] = {"read", "edit", "shell", "skill"},
                            *yes[] = {"no", "yes"};
-
   printf(row, "name", "version", "category", "risk", "side_effect", "requires_approval",
          "idempotent", "timeout\n");
   for (size_t i = 0; i < tool_registry.count; i++) {
@@ -66,7 +65,6 @@ static int list_skills(const Config *config) {
     warning("%s is not a skill: it holds no SKILL.md", skills.strays.items[i]);
   if (!skills.count)
     puts("No skills. Put one in .claude/skills/NAME/SKILL.md.");
-
   return skills.failures > 0;
 }
 

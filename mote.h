@@ -54,7 +54,7 @@
 
 // ---- util.c ----
 
-// Growing bytes. They may hold NULs, and a NUL always follows them.
+// Growing bytes. They may hold NULs, and a NUL follows them. `data` is NULL until the first write.
 typedef struct {
   char *data;
   size_t len, cap;
@@ -66,7 +66,8 @@ void buf_putc(Buf *buf, char c);
 PRINTF(2) void buf_printf(Buf *buf, const char *format, ...);
 const char *buf_str(const Buf *buf); // never NULL; valid until the Buf grows
 void buf_cut(Buf *buf, size_t len);
-void buf_move(Buf *to, Buf *from);
+void buf_move(Buf *to, Buf *from); // frees `to`, and leaves `from` empty
+// Replaces every match of `old`, which is not empty, and returns their count.
 size_t buf_replace(Buf *buf, const char *old, size_t old_len, const char *new, size_t new_len);
 void buf_free(Buf *buf);
 
@@ -115,10 +116,10 @@ bool fail_interrupted(Error *err);
 
 #define NOT_UTF8 0x110000U // what utf8_decode() gives for a byte that starts no valid character
 size_t utf8_decode(const char *bytes, size_t len, uint32_t *code); // returns the bytes used
-void utf8_encode(Buf *out, uint32_t code);                         // a non-character is U+FFFD
+void utf8_encode(Buf *out, uint32_t code);                         // an invalid one as U+FFFD
 void utf8_repair(Buf *text);                                       // invalid bytes become U+FFFD
 size_t utf8_floor(const char *text, size_t at); // the start of the character at `at`
-// Reads `digits` hex digits. `text` must end in a byte that is not one.
+// Reads exactly `digits` hex digits. It stops at the first byte that is not one.
 bool read_hex(const char *text, int digits, uint32_t *value);
 // Reads a \uXXXX, or two that make a pair. Returns the bytes used, or 0 if there is none.
 size_t read_unicode_escape(const char *bytes, size_t len, Buf *out);
@@ -126,7 +127,7 @@ bool is_utf16(const char *bytes, size_t len); // by its byte-order mark
 void utf16_to_utf8(Buf *text);                // if it is UTF-16
 bool starts_with(const char *text, const char *prefix);
 bool ends_with(const char *text, const char *suffix); // ignores case
-bool is_one_of(const char *word, const char *words);  // `words` is parted by spaces
+bool is_one_of(const char *word, const char *words);  // likewise; spaces part `words`
 bool is_blank(const char *text);
 bool is_visible_ascii(const char *text);
 const char *trim(Arena *arena, const char *text);
@@ -134,7 +135,8 @@ void squeeze(Buf *text); // onto one line, with single spaces
 List split(Arena *arena, const char *text, const char *separators); // no piece is empty
 void shorten(Buf *text, size_t most);   // to at most `most` bytes, ending in "..." if cut
 void mask(Buf *text, const List *keys); // hides API keys
-const char *summarize(Arena *arena, const char *text, const List *keys, size_t most); // all three
+// Returns a copy that is masked, squeezed and shortened.
+const char *summarize(Arena *arena, const char *text, const List *keys, size_t most);
 void make_printable(Buf *text); // takes out what a terminal would obey
 PRINTF(2) void print_safely(FILE *out, const char *format, ...);
 PRINTF(1) void warning(const char *format, ...); // one line on stderr
@@ -220,9 +222,10 @@ void json_put(Buf *out, const char *key, const Json *value);
 
 typedef struct {
   bool tls;
-  const char *host, *port;
-  const char *authority, *endpoint; // both of those, as written; and with the default port
-  const char *path, *query, *userinfo;
+  const char *host, *port, *path, *query;
+  const char *authority; // host and port as they were written
+  const char *endpoint;  // the same, but never without the port
+  const char *userinfo;  // what stood before an "@", or NULL
 } Url;
 
 typedef enum {
@@ -285,7 +288,7 @@ typedef struct {
   size_t dropped; // bytes cut from the middle of a long text
 } Output;
 
-const char *sandbox_obstacle(Sandbox *sandbox);
+const char *sandbox_obstacle(Sandbox *sandbox); // prepares the sandbox on its first call
 void sandbox_close(Sandbox *sandbox);
 // Fails unless the command exits with 0. `sandbox` is NULL to run it unconfined.
 bool process_run(const char *command, Sandbox *sandbox, int64_t deadline, Output *out, Error *err);
@@ -302,7 +305,6 @@ typedef struct {
   const char *pattern;     // NULL if the rule covers the whole tool
   const char *exact;       // the command that a Bash rule spells out
   const char *base;        // the folder that a path pattern starts from
-
 } Rule;
 
 typedef struct {
@@ -328,7 +330,6 @@ typedef struct {
   const char *reason, *remedy; // why it is not allowed, and what would allow it
   bool confined;               // if it runs
   bool unconfinable;           // it asks only because it can't be confined
-
 } Decision;
 
 typedef struct {
@@ -342,6 +343,7 @@ bool policy_add_rule(Policy *policy, Verdict verdict, const char *text, const ch
                      const char *cwd, Error *err);
 bool policy_add_list(Policy *policy, Verdict verdict, const char *list, Error *err);
 
+// Whether no call of the tool could run, so that the model need not see it.
 bool policy_hides(const Policy *policy, const Tool *tool, const char *obstacle);
 bool policy_guards(const Policy *policy, const char *target); // from being read
 Script shell_split(Arena *arena, const char *command);
@@ -355,8 +357,9 @@ typedef struct {
 } Frontmatter;
 
 typedef struct {
-  const char *name, *file, *folder, *project;
-  Buf *description; // as the model sees it
+  const char *name, *file;
+  const char *folder, *project; // ${CLAUDE_SKILL_DIR} and ${CLAUDE_PROJECT_DIR}
+  Buf *description;             // as the model sees it
   const char *allowed_tools, *ignored_fields;
   const char *shadowed_by; // the file of an earlier skill of this name, or NULL
   bool for_model, for_user, forks, trusted, is_command, has_description;
@@ -373,12 +376,12 @@ typedef struct {
 } Skills;
 
 bool frontmatter_parse(Arena *arena, const char *text, Frontmatter *out, Error *err);
-void skills_discover(Skills *skills, const Policy *policy);
+void skills_discover(Skills *skills, const Policy *policy); // warns of each that it skips
 const Skill *skills_find(const Skills *skills, const char *name, size_t len);
 void skills_catalog(const Skills *skills, Buf *out);
 const char *skills_names(Arena *arena, const Skills *skills, bool for_model); // else for the user
 bool skill_expand(const Skill *skill, const char *args, Buf *out, Error *err);
-void skill_grant_tools(const Skill *skill, Policy *policy);
+void skill_grant_tools(const Skill *skill, Policy *policy); // its allowed-tools, if trusted
 void instructions_gather(const Policy *policy, Buf *out);
 
 // ---- tools.c ----
@@ -550,7 +553,7 @@ void history_open(History *history, const Config *config, bool saves);
 bool history_resume(History *history, const char *id, Error *err); // NULL: the newest of cwd
 // Adds a message of the system, of the user, or the result of the next call.
 void history_add(History *history, Role role, const char *text, size_t len, bool pinned);
-Reply *history_new_reply(History *history); // to be filled, and then added by the next
+Reply *history_new_reply(History *history); // frees the last; fill it, then add it
 void history_add_reply(History *history);
 const Call *history_next_call(const History *history); // that has no result yet, or NULL
 // If the messages exceed `room` bytes, cuts them well below it. Returns whether anything went.

@@ -537,18 +537,16 @@ static void queue_file(Instructions *all, const char *path) {
     list_add(&all->arena, &all->files, target);
 }
 
-// "@word" is an import only if it names a file, with or without the sentence's punctuation.
+// "@word" is an import only if it names a file, less any punctuation of the sentence around it.
 static void queue_import(Instructions *all, const char *importer, const char *word) {
   Arena *arena = &all->arena;
-  const char *home = all->policy->places.home;
-  for (size_t len = strcspn(word, SPACES); len; len--) {
-    const char *name = path_from_home(arena, home, arena_copy(arena, word, len));
-    const char *path = path_clean(arena, path_parent(arena, importer), name);
-    if (is_file(path))
-      queue_file(all, path);
-    if (is_file(path) || !strchr(".,;:!?)", word[len - 1]))
-      return;
-  }
+  size_t len = strcspn(word, SPACES);
+  while (len && strchr(".,;:!?)", word[len - 1]))
+    len--;
+  const char *name = path_from_home(arena, all->policy->places.home, arena_copy(arena, word, len));
+  const char *path = path_clean(arena, path_parent(arena, importer), name);
+  if (is_file(path))
+    queue_file(all, path);
 }
 
 static void queue_imports(Instructions *all, const char *importer, const char *text) {
@@ -559,7 +557,7 @@ static void queue_imports(Instructions *all, const char *importer, const char *t
     bool in_span = false;
     for (const char *at = first; !in_fence && *at && *at != '\n'; at++) {
       in_span ^= *at == '`' && at[1] != '`';
-      if (*at == '@' && !in_span && (at == first || strchr(" \t(", at[-1])))
+      if (*at == '@' && !in_span && (at == first || strchr(" \t", at[-1])))
         queue_import(all, importer, at + 1);
     }
   }

@@ -117,8 +117,8 @@ static void settle_details(Reply *reply, Buf *pieces) {
 
 // ---- One chunk ----
 
-// `is_whole` marks the message of a plain reply, in which every entry is a call of its own.
-static void merge_delta(Stream *stream, const Json *delta, bool is_whole) {
+// `is_message` marks the message of a plain reply, in which every entry is a call of its own.
+static void merge_delta(Stream *stream, const Json *delta, bool is_message) {
   Reply *reply = stream->reply;
   json_add_text(reply->text, delta, "content");
   for (const Json *part = json_items(json_get(delta, "content")); part; part = part->next)
@@ -128,7 +128,7 @@ static void merge_delta(Stream *stream, const Json *delta, bool is_whole) {
     json_put(stream->details, NULL, part);
   for (const Json *call = json_items(json_get(delta, "tool_calls")); call; call = call->next)
     if (reply->call_count <= MAX_CALLS)
-      merge_call(is_whole ? reply_add_call(reply, -1) : find_call(reply, call), call);
+      merge_call(is_message ? reply_add_call(reply, -1) : find_call(reply, call), call);
 }
 
 static void merge_usage(Usage *usage, const Json *report) {
@@ -200,15 +200,16 @@ static bool take_line(Stream *stream, const Buf *line, Error *err) {
   const char *value = text + 5 + strspn(text + 5, " ");
   bool is_done = starts_with(value, "[DONE]");
   // Some servers leave out the blank line. Within one JSON text, "{" never follows "}".
-  bool is_next = *value == '{' && ends_with(buf_str(stream->data), "}");
+  Buf *data = stream->data;
+  bool is_next = *value == '{' && data->len && data->data[data->len - 1] == '}';
   if ((is_done || is_next) && !dispatch(stream, err))
     return false;
   stream->has_events = true;
   stream->done = is_done;
   stream->is_whole |= is_done;
   if (!is_done) {
-    buf_puts(stream->data, stream->data->len ? "\n" : "");
-    buf_add(stream->data, value, line->len - (value - text));
+    buf_puts(data, data->len ? "\n" : "");
+    buf_add(data, value, line->len - (value - text));
   }
   return true;
 }

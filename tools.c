@@ -284,12 +284,14 @@ static bool run_skill(const Invocation *call, Result *result, Error *err) {
 
 // ---- The registry ----
 
+#define PATH_HELP "Relative to the working directory, or absolute"
+
 static const Tool tools[] = {
     {
         .name = "Read",
         .description = "Read a text file. Use it before changing one. Long files come in pages.",
         .version = "1",
-        .params = {{"file_path", PARAM_STRING, true, "The path of the file"},
+        .params = {{"file_path", PARAM_STRING, true, PATH_HELP},
                    {"offset", PARAM_INTEGER, false, "The first line to read, from 1"},
                    {"limit", PARAM_INTEGER, false, "How many lines to read"}},
         .category = CATEGORY_READ,
@@ -312,7 +314,7 @@ static const Tool tools[] = {
         .name = "Write",
         .description = "Create a file, or replace all of one. To change a part, use Edit.",
         .version = "1",
-        .params = {{"file_path", PARAM_STRING, true, "The path of the file"},
+        .params = {{"file_path", PARAM_STRING, true, PATH_HELP},
                    {"content", PARAM_CONTENT, true, "The whole content"}},
         .category = CATEGORY_EDIT,
         .risk = RISK_MEDIUM,
@@ -324,7 +326,7 @@ static const Tool tools[] = {
         .name = "Edit",
         .description = "Change part of a file by replacing exact text.",
         .version = "1",
-        .params = {{"file_path", PARAM_STRING, true, "The path of the file"},
+        .params = {{"file_path", PARAM_STRING, true, PATH_HELP},
                    {"old_string", PARAM_CONTENT, true, "The text to replace; it must occur once"},
                    {"new_string", PARAM_CONTENT, true, "The text to put in its place"},
                    {"replace_all", PARAM_BOOLEAN, false, "Replace every occurrence"}},

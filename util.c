@@ -303,7 +303,6 @@ void utf16_to_utf8(Buf *text) {
     return;
   Buf out = {0};
   buf_puts(&out, "");
-
   for (size_t at = 2; at < text->len;) {
     uint32_t unit = utf16_unit(text, at), pair = join_surrogates(unit, utf16_unit(text, at + 2));
     utf8_encode(&out, pair ? pair : unit);

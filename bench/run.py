@@ -169,10 +169,10 @@ def run_cases(top: Path) -> dict[str, Figures]:
     skills = make_skills(top / "1000", 1000)
     make_skills(top / "10000", 10_000)
     (top / "request").write_bytes(measure(mote, plain, work, []).job.first_request)
-    (top / "done").write_text("done")
 
     def cat(_: str, __: Path) -> Launch:
-        return ["cat", *(file.relative_to(top / "1000") for file in skills), top / "done"], {}
+        names = [file.relative_to(top / "1000") for file in skills]
+        return ["sh", "-c", 'echo done; exec cat "$@" >/dev/null', "sh", *names], {}
 
     def case(
         program: Program, turns: int = 0, server: Server = plain, folder: Path = work

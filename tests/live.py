@@ -25,16 +25,19 @@ class Live(Case):
             (line["tool"], line["subject"]) for line in lines if line["outcome"] == "ok"
         ]
 
+    def score(self, prompt, skill, word):
+        runs = [self.ask(prompt) for _ in range(10)]
+        chosen = sum(made == [("Skill", skill)] for _, made in runs)
+        printed = sum(result.get("result") == word for result, _ in runs)
+        print(f"Of 10 runs, {chosen} chose {skill} alone and {printed} printed {word}", flush=True)
+        return min(chosen, printed)
+
     def test_a_skill_is_chosen_and_followed(self):
         shutil.copytree(ROOT / "examples/orchard", self.project, dirs_exist_ok=True)
-        runs = [self.ask("What is the database migration status?") for _ in range(10)]
-        chosen = sum(made == [("Skill", "apple")] for _, made in runs)
-        printed = sum(result.get("result") == "blueberry" for result, _ in runs)
-        print(
-            f"{os.environ['MOTE_MODEL']}: of 10 runs, {chosen} chose apple alone and {printed} printed blueberry",
-            flush=True,
+        self.score("Please format the source code.", "grape", "tangerine")  # for comparison
+        self.assertGreater(
+            self.score("What is the database migration status?", "apple", "blueberry"), 5
         )
-        self.assertGreater(min(chosen, printed), 5, runs)
 
     def test_a_file_is_read(self):
         self.write("note.txt", "The password is walnut.\n")
@@ -47,8 +50,8 @@ class Live(Case):
         self.assertEqual(self.read("greeting.txt").strip(), b"hello", result)
 
     def test_a_real_overflow_is_recovered_from(self):
-        """The server's context is 4,096 tokens, and mote is not told so."""
-        self.write("log.txt", "".join(f"entry {number * 7919}\n" for number in range(3000)))
+        """The file's one line overflows the server's 4,096 tokens, of which mote is not told."""
+        self.write("log.txt", " ".join(str(number * 7919) for number in range(3000)))
         result, made = self.ask("Read the file log.txt.", "--verbose")
         self.assertEqual(made[0][0], "Read")
         self.assertRegex(self.err, rb"Making room: .*context size")

@@ -251,6 +251,7 @@ class Limits(Case):
             ("64 KB", [b"HTTP/1.1 100 Continue\r\n\r\n" * 10_000]),
             ("64 MB", [b"HTTP/1.1 200 OK\r\nContent-Length: 99999999999\r\n\r\n"]),
             ("64 MB", [STREAM_HEAD, chunk(b"data: "), *[chunk(megabyte)] * 300]),
+            ("64 MB", [STREAM_HEAD, *[chunk(b"data: {\n" * 2**17)] * 300]),
             ("depth limit of 256", stream(b"data: " + b"[" * 100_000 + b"\n\n")),
             ("1000 calls", stream(many, DONE)),
         ]:

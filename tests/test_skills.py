@@ -394,6 +394,10 @@ class Instructions(Case):
         self.write("no.md", "<no>")
         self.assertEqual((sorted(self.words()), self.err), (["a", "b", "c", "main"], ""))
 
+    def test_long_runs_of_punctuation_are_just_text(self):
+        self.write("CLAUDE.md", "<main> @" + "." * 500_000 + " " + "(@" * 250_000)
+        self.assertEqual(self.words(), ["main"])
+
     def test_a_project_imports_only_what_lies_inside_it(self):
         secret = self.write(self.home / "secret.md", "<secret>")
         os.symlink(secret, self.project / "link.md")

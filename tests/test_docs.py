@@ -1,0 +1,93 @@
+"""The docs and the code agree, and the code keeps to its design."""
+
+import re
+import shutil
+import subprocess
+
+from harness import ROOT, Case, needs
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SOURCES = {file.name: file.read_text() for file in ROOT.glob("*.[ch]")}
+
+
+class Docs(Case):
+    def test_each_function_and_file_that_the_guide_names_exists(self):
+        guide = (ROOT / "docs/reading-guide.md").read_text()
+        defined = set(
+            re.findall(r"^\w[^\n;=(]*\b(\w+)\([^;{]*\{$", "".join(SOURCES.values()), re.MULTILINE)
+        )
+        named = set(re.findall(r"\b(\w+)\(\)", guide))
+        self.assertGreater(len(named), 30)
+        self.assertEqual(named - defined, set())
+        self.assertEqual(set(re.findall(r"\b\w+\.[ch]\b", guide)), set(SOURCES))
+
+    def test_the_guide_shows_the_real_system_prompt(self):
+        shutil.copytree(ROOT / "examples/orchard", self.project, dirs_exist_ok=True)
+        system = self.first_request().system.replace(
+            str(self.project), "/src/mote/examples/orchard"
+        )
+        self.assertIn(
+            " ".join(system.split()), " ".join((ROOT / "docs/reading-guide.md").read_text().split())
+        )
+
+    def test_links_lead_somewhere(self):
+        links = [
+            page.parent / link
+            for page in PAGES
+            for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+        ]
+        self.assertEqual([link for link in links if not link.exists()], [])
+        self.assertEqual(set(PAGES[1:]) - set(links), set())
+
+    def test_the_man_page_has_every_flag(self):
+        manual = (ROOT / "docs/mote.1").read_text().replace("\\-", "-")
+        flags = set(re.findall(r"--[\w-]+", self.mote("--help")))
+        self.assertEqual(set(re.findall(r"--[\w-]+", manual)), flags)
+
+    @needs("make", "cc")
+    def test_the_worked_example_of_a_new_tool(self):
+        function, entry = re.findall(
+            r"```c\n(.*?)```", (ROOT / "docs/tools.md").read_text(), re.DOTALL
+        )
+        start = "static const Tool tools[] = {\n"
+        for name, text in {**SOURCES, "Makefile": (ROOT / "Makefile").read_text()}.items():
+            self.write(self.top / "source" / name, text.replace(start, function + start + entry))
+        self.shell("make -s CFLAGS='-O0 -Werror'", self.top / "source")
+        self.write("folder/b", "")
+        self.write("folder/a/x", "")
+        made = [
+            ("List", {"path": "folder"}),
+            ("List", {"path": "none"}),
+            ("List", {"path": "~/.ssh"}),
+            ("List", {}),
+        ]
+        results = self.results(made, program=[self.top / "source/mote"])
+        self.assertRegex(
+            "|".join(results), r"^a/\nb\n\|.*No such file.*\|.*denied.*\|.*path is missing$"
+        )
+
+
+class Design(Case):
+    @needs("gcc")
+    def test_the_line_budget(self):
+        command = ["gcc", "-fpreprocessed", "-dD", "-E", "-P", "-x", "c", "-"]
+        code = subprocess.run(
+            command, input="".join(SOURCES.values()), capture_output=True, text=True, check=True
+        ).stdout
+        self.assertTrue(1000 < sum(bool(line.strip()) for line in code.splitlines()) <= 5000)
+
+    @needs("nm")
+    def test_calls_go_down_the_list_in_the_header(self):
+        order = re.findall(r"^//   (\w+)\.c ", SOURCES["mote.h"], re.MULTILINE)
+        self.assertEqual({f"{name}.c" for name in order}, set(SOURCES) - {"mote.h"})
+        above = set()
+        for name in order:
+            symbols = [
+                line.split()[-2:]
+                for line in self.shell(f"nm -g '{ROOT}/build/{name}.o'").splitlines()
+            ]
+            self.assertEqual(
+                {symbol for kind, symbol in symbols if kind == "U"} & above, set(), name
+            )
+            above |= {symbol for kind, symbol in symbols if kind != "U"}
+        self.assertIn("executor_run", above)
