@@ -179,7 +179,8 @@ void history_write(const History *history, Buf *out) {
       continue;
     if (previous == ROLE_TOOL && message->role == ROLE_USER) // which Mistral refuses
       write_text(&(Message){ROLE_ASSISTANT, .json = out}, "[Stopped.]", strlen("[Stopped.]"));
-    json_put_raw(out, NULL, message->json->data);
+    json_put_raw(out, NULL, ""); // the comma
+    buf_add(out, message->json->data, message->json->len);
     previous = message->role;
   }
 }

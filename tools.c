@@ -77,7 +77,7 @@ static bool read_page(const Invocation *call, FILE *file, Buf *page, Error *err)
   Buf *line = arena_buf(call->arena);
   long number = 1, first = offset > 1 ? (long)offset : 1;
   for (; read_line(file, line); number++) {
-    if (now_ms() >= call->deadline || caught_signal)
+    if (number % 256 == 0 && (now_ms() >= call->deadline || caught_signal))
       return fail(err, ERR_FAILED, "timed out or interrupted at line %ld", number);
     if (number < first)
       continue;
