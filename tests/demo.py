@@ -31,7 +31,7 @@ for request in server.requests:
         for name, word in [("apple", b"blueberry"), ("grape", b"tangerine")]
         if word in request.raw
     ]
-    print(
-        f"Request {request.number + 1}: {len(request.raw)} bytes; skill bodies in it: {', '.join(sent) or 'none'}"
-    )
+    roles = ", ".join(message["role"] for message in request.messages)
+    bodies = ", ".join(sent) or "none"
+    print(f"Request {request.number + 1}: messages: {roles}; skill bodies: {bodies}")
 sys.exit(done.returncode)

@@ -75,8 +75,8 @@ def error(status, message, headers=""):
 def skill_follower(request):
     """Picks the skill whose description shares most words with the task, then obeys its body."""
     word = re.search(r"exactly one word: (\w+)", request.last)
-    if word:
-        return say(word[1])
+    if word or request.results:  # a result without the body is a fork's answer
+        return say(word[1] if word else request.last)
     task = set(re.findall(r"\w+", request.last.lower()))
     catalog = re.findall(r"^- (\S+): (.*)$", request.system, re.MULTILINE)
     name, _ = max(catalog, key=lambda entry: len(task & set(re.findall(r"\w+", entry[1].lower()))))
