@@ -28,7 +28,7 @@ print()
 for request in server.requests:
     sent = [
         name
-        for name, word in [("apple", b"blueberry"), ("grape", b"tangerine")]
+        for name, word in [("apple", b"word: blueberry"), ("grape", b"word: tangerine")]
         if word in request.raw
     ]
     roles = ", ".join(message["role"] for message in request.messages)
