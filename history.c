@@ -292,8 +292,9 @@ static bool load_record(History *history, const Json *record) {
   bool fits = !strcmp(json_string(message, "role"), role_names[role]) &&
               json_is(content, JSON_STRING) &&
               !strcmp(json_string(message, "tool_call_id"), call ? call->id->data : "");
+  bool pinned = json_is(json_get(record, "pinned"), JSON_TRUE);
   if (fits)
-    history_add(history, role, content->text, content->len, json_get(record, "pinned"));
+    history_add(history, role, content->text, content->len, pinned);
   return fits;
 }
 

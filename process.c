@@ -35,9 +35,9 @@ static const char *cache_path(Arena *arena, const Places *places, const Cache *c
   const char *base = env(cache->variable);
   if (!base || *base != '/')
     base = places->home ? arena_printf(arena, "%s/%s", places->home, cache->base) : NULL;
-  int len = base ? (int)strcspn(base, ":") : 0; // GOPATH is a list
-  return len ? path_resolve(arena, "/", arena_printf(arena, "%.*s/%s", len, base, cache->part))
-             : "";
+  else if (ends_with(cache->variable, "PATH")) // a list, of which the first is used
+    base = arena_copy(arena, base, strcspn(base, ":"));
+  return base ? path_resolve(arena, "/", arena_printf(arena, "%s/%s", base, cache->part)) : "";
 }
 
 static bool is_on_path(Arena *arena, const char *program) {

@@ -185,9 +185,11 @@ static void apply_fields(Arena *arena, Frontmatter *front, Skill *skill) {
   squeeze(text);
   skill->for_model = !take_switch(front, skill, "disable-model-invocation", false);
   skill->for_user = take_switch(front, skill, "user-invocable", true);
-  skill->forks = is_one_of(take_field(front, "context"), "fork");
+  const char *context = take_field(front, "context");
+  skill->forks = is_one_of(context, "fork");
   skill->allowed_tools = trim(arena, take_field(front, "allowed-tools"));
   Buf ignored = {0};
+  buf_puts(&ignored, *context && !skill->forks ? "context" : "");
   for (size_t i = 0; i < front->keys.count; i++) {
     const char *key = front->keys.items[i];
     if (*key && (strcasecmp(key, "name") != 0 || strcmp(front->values.items[i], skill->name) != 0))

@@ -165,3 +165,13 @@ class Conversations(Case):
         self.assertEqual(
             [b"exactly one word" in squeezed.raw, b"Tree 40" in squeezed.raw], [True, False]
         )
+
+    def test_pinned_false_pins_nothing(self):
+        text = (ROOT / "tests/data/format-1.jsonl").read_text()
+        self.write(
+            self.home / ".local/state/mote/old.jsonl",
+            text.replace('"pinned":true', '"pinned":false'),
+        )
+        self.assertNotIn(
+            b"exactly one word", self.first_request("-r", "old", "--context-window=100").raw
+        )

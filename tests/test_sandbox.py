@@ -188,6 +188,12 @@ class OrdinaryWork(Confined):
         self.works(": go", env={"PATH": self.top, "GOPATH": f"{self.home}/a:{self.home}/b"})
         self.assertEqual(sorted(os.listdir(self.home)), [".cache", ".local", ".ssh", "a"])
 
+    def test_a_colon_in_a_caches_path_widens_nothing(self):
+        (self.top / "cache").mkdir()
+        env = {"XDG_CACHE_HOME": self.top / "cache:mine"}
+        self.blocked(["touch ../cache/x"], env=env)
+        self.works("touch ../cache:mine/x", env=env)
+
     @needs("npm")
     def test_npm(self):
         self.write("lib/package.json", '{"name": "lib", "version": "1.0.0"}')

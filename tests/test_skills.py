@@ -209,6 +209,10 @@ class Discovery(Skills):
         )
         self.assertIn("skills/empty is not a skill", self.err)
 
+    def test_a_context_other_than_fork_is_listed_as_ignored(self):
+        self.skill("a", fields="description: d\ncontext: frok\nmodel: x")
+        self.assertIn("ignored fields: context, model\n", self.mote("--list-skills"))
+
     def test_a_misplaced_skill_is_named_in_every_run(self):
         for path in [
             "loose.md",
