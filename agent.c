@@ -88,7 +88,7 @@ static bool take_turn(Agent *agent, History *history, Error *err) {
     warning("the provider reports no cost, so --max-budget-usd can't stop this run");
     agent->warned_of_cost = true;
   }
-  if (reply->call_count || !is_blank(buf_str(reply->text)))
+  if (!reply_is_empty(reply))
     history_add_reply(history);
   return !reply->cut_off_by ||
          fail(err, ERR_FAILED, "the answer was cut off by %s", reply->cut_off_by);

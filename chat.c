@@ -170,7 +170,7 @@ static bool attempt(Chat *chat, Reply *reply, Error *err) {
                                         : read_refusal(chat, &response, stream.refusal, err));
   if (stream.refusal->len)
     fail_refused(chat->config, reply->arena, response.status, stream.refusal->data, err);
-  if (ok && !reply->call_count && is_blank(buf_str(reply->text)) && !reply->cut_off_by)
+  if (ok && reply_is_empty(reply) && !reply->cut_off_by)
     ok = fail(err, ERR_TRANSIENT, "the model's reply is empty");
   count_usage(chat, &reply->usage);
   chat->retry_after_ms = ok ? 0 : retry_after_ms(&response);

@@ -104,6 +104,10 @@ Call *reply_add_call(Reply *reply, double index) {
   return call;
 }
 
+bool reply_is_empty(const Reply *reply) {
+  return !reply->call_count && is_blank(buf_str(reply->text));
+}
+
 Reply *history_new_reply(History *history) {
   arena_free(&history->turn);
   history->reply = reply_open(&history->turn);
@@ -130,9 +134,11 @@ static const char *legal_arguments(Arena *arena, const Buf *arguments) {
   const Json *args = json_parse(arena, buf_str(arguments), arguments->len, NULL);
   if (!json_is(args, JSON_OBJECT))
     return "{}";
+  if (!strcasestr(arguments->data, "\\ud"))
+    return arguments->data;
   Buf *rewritten = arena_buf(arena);
   json_put(rewritten, NULL, args);
-  return strcasestr(arguments->data, "\\ud") ? rewritten->data : arguments->data;
+  return rewritten->data;
 }
 
 static void write_call(History *history, const Call *call, Buf *json) {

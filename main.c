@@ -276,17 +276,19 @@ static void take_job(Terminal *terminal, Agent *agent, const char *prompt, Error
 
 static void prompt_loop(Terminal *terminal, Agent *agent, Error *err) {
   const char *typed = agent->config->prompt ? agent->config->prompt : "";
-  while (typed ? strcmp(typed, "/exit") != 0 : caught_signal == SIGINT) {
-    if (typed && !strcmp(typed, "/help"))
+  while (typed && strcmp(typed, "/exit") != 0) {
+    if (!strcmp(typed, "/help"))
       print_safely(stdout, "%s %s\n", help,
                    skills_names(agent->config->arena, &agent->skills, false));
-    else if (typed && !strcmp(typed, "/clear"))
+    else if (!strcmp(typed, "/clear"))
       agent_clear(agent);
-    else if (typed && *typed)
+    else if (*typed)
       take_job(terminal, agent, typed, err);
-    if (caught_signal == SIGINT)
-      caught_signal = 0;
-    typed = read_line(terminal, "> ");
+    do { // Ctrl-C only brings a new prompt; Ctrl-D and other signals end the loop
+      if (caught_signal == SIGINT)
+        caught_signal = 0;
+      typed = read_line(terminal, "> ");
+    } while (!typed && caught_signal == SIGINT);
   }
 }
 

@@ -549,6 +549,7 @@ typedef struct {
 
 Reply reply_open(Arena *arena);
 Call *reply_add_call(Reply *reply, double index);
+bool reply_is_empty(const Reply *reply); // no provider takes such a message back
 void history_open(History *history, const Config *config, bool saves);
 bool history_resume(History *history, const char *id, Error *err); // NULL: the newest of cwd
 // Adds a message of the system, of the user, or the result of the next call.

@@ -219,9 +219,10 @@ static void keep_glob(Policy *policy, Rule rule, const char *base, const char *g
   const char *start = arena_copy(policy->arena, glob, literal);
   rule.base = path_clean(policy->arena, base, start);
   keep_rule(policy, rule, glob + literal);
+  if (rule.verdict == ALLOW)
+    return;
   rule.base = path_resolve(policy->arena, base, start);
-  if (rule.verdict != ALLOW)
-    keep_rule(policy, rule, glob + literal);
+  keep_rule(policy, rule, glob + literal);
 }
 
 static void keep_path_rule(Policy *policy, Rule rule, const char *root, const char *cwd) {

@@ -198,18 +198,23 @@ static void apply_fields(Arena *arena, Frontmatter *front, Skill *skill) {
   skill->ignored_fields = arena_take(arena, &ignored);
 }
 
+// A link in a cloned repository must not send the user's secrets to the model.
+static bool check_link(Arena *arena, const Policy *policy, const Skill *skill, Error *err) {
+  const char *target = path_resolve(arena, skill->folder, strrchr(skill->file, '/') + 1);
+  if (ends_with(target, ".md") && !policy_guards(policy, target))
+    return true;
+  return fail(err, ERR_FAILED, "%s leads to %s, which a project may not read; see --trust-project",
+              skill->file, *target ? target : "a loop of links");
+}
+
 // Takes a skill whose name, file and folder are known, and whose folder is resolved.
 static void add_skill(Skills *skills, Skill skill) {
   const Policy *policy = skills->policy;
   Arena scratch = {0};
   Error err = {0};
   Frontmatter front = {0};
-  const char *target = path_resolve(&scratch, skill.folder, strrchr(skill.file, '/') + 1);
-  // A link in a cloned repository must not send the user's secrets to the model.
-  if (!skill.trusted && (!ends_with(target, ".md") || policy_guards(policy, target)))
-    fail(&err, ERR_FAILED, "%s leads to %s, which a project may not read; see --trust-project",
-         skill.file, *target ? target : "a loop of links");
-  if (!err.message.len && read_skill(&scratch, skill.file, &front, &err)) {
+  if ((skill.trusted || check_link(&scratch, policy, &skill, &err)) &&
+      read_skill(&scratch, skill.file, &front, &err)) {
     skill.rank = skills->count;
     skill.project = policy->places.root;
     apply_fields(policy->arena, &front, &skill);

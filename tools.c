@@ -51,11 +51,16 @@ static FILE *open_text(const Invocation *call, Error *err) {
   if (!is_utf16(start, len) && !memchr(start, '\0', len))
     return fdopen(fd, "r");
   close(fd);
-  fail(err, ERR_FAILED, "%s is a binary file; look into it with Bash", call->path);
-  Buf *text = is_utf16(start, len) ? read_file(call->arena, call->path, MAX_FILE, err) : NULL;
-  if (text)
+  if (is_utf16(start, len)) {
+    Buf *text = read_file(call->arena, call->path, MAX_FILE, err);
+    if (!text)
+      return NULL;
     utf16_to_utf8(text);
-  return text && strlen(text->data) == text->len ? fmemopen(text->data, text->len, "r") : NULL;
+    if (strlen(text->data) == text->len)
+      return fmemopen(text->data, text->len, "r");
+  }
+  fail(err, ERR_FAILED, "%s is a binary file; look into it with Bash", call->path);
+  return NULL;
 }
 
 // Reads a line, or a piece of a long one that ends between two characters.
