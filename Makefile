@@ -3,15 +3,22 @@ CFLAGS ?= -O2
 PYTHON ?= python3
 
 VERSION = $(shell sed -n 's/.*MOTE_VERSION "\(.*\)"/\1/p' mote.h)
-SOURCES = $(wildcard *.c)
+CORE = $(sort $(wildcard *.c))
+SOURCES = $(CORE) $(sort $(wildcard extras/*.c))
+HEADERS = mote.h $(wildcard extras/*.h)
 LIBRARY = $(filter-out main.c,$(SOURCES))
 BASE_FLAGS = -std=c11 -D_GNU_SOURCE -Wall -Wextra -I.
 LIBS = -lssl -lcrypto
 COMPILE = $(CC) $(BASE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS)
 
 # The rename lets several runs of your_program.sh build at once.
-mote: $(SOURCES) mote.h
+mote: $(SOURCES) $(HEADERS)
 	$(COMPILE) -o $@.$$$$ $(SOURCES) $(LIBS) $(LDLIBS) && mv -f $@.$$$$ $@
+
+core: mote-core
+
+mote-core: $(CORE) mote.h
+	$(COMPILE) -o $@ $(CORE) $(LIBS) $(LDLIBS)
 
 # ---- One static file ----
 
@@ -21,7 +28,7 @@ CA_BUNDLE ?= $(firstword $(wildcard /etc/ssl/certs/ca-certificates.crt \
 static: mote-static
 
 # glibc warns that name look-ups need shared objects; config_load() sees to it that they don't.
-mote-static: $(SOURCES) mote.h build/roots.inc
+mote-static: $(SOURCES) $(HEADERS) build/roots.inc
 	$(COMPILE) -DMOTE_STATIC -static -s -Wl,--gc-sections -o $@ $(SOURCES) $(LIBS) $(LDLIBS) \
 		2>build/static.log || { cat build/static.log >&2; exit 1; }
 
@@ -47,10 +54,14 @@ dist:
 SANITIZE = -g -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
 CHECKED = $(LIBRARY:%.c=build/%.o)
 
-build/%.o: %.c mote.h | build
+build/%.o: %.c $(HEADERS) | build
+	@mkdir -p $(@D)
 	$(CC) $(BASE_FLAGS) $(SANITIZE) -c -o $@ $<
 
 build/mote-checked: $(CHECKED) build/main.o
+	$(CC) $(SANITIZE) -o $@ $^ $(LIBS)
+
+build/mote-core-checked: $(CORE:%.c=build/%.o)
 	$(CC) $(SANITIZE) -o $@ $^ $(LIBS)
 
 build/probe: tests/probe.c tests/parsers.h $(CHECKED)
@@ -59,7 +70,7 @@ build/probe: tests/probe.c tests/parsers.h $(CHECKED)
 build/faults.so: tests/faults.c | build
 	$(CC) $(BASE_FLAGS) -shared -fPIC -o $@ $< -ldl
 
-test-programs: mote build/mote-checked build/probe build/faults.so
+test-programs: mote build/mote-checked build/mote-core-checked build/probe build/faults.so
 
 test:
 	./test.sh
@@ -70,7 +81,7 @@ demo: mote
 FUZZ_SECONDS ?= 300
 FUZZERS = fuzz-json fuzz-http fuzz-stream fuzz-frontmatter fuzz-shell
 
-build/fuzz: tests/fuzz.c tests/parsers.h $(LIBRARY) mote.h | build
+build/fuzz: tests/fuzz.c tests/parsers.h $(LIBRARY) $(HEADERS) | build
 	clang $(BASE_FLAGS) $(SANITIZE) -fsanitize=fuzzer -o $@ tests/fuzz.c $(LIBRARY) $(LIBS)
 
 fuzz: $(FUZZERS)
@@ -87,6 +98,6 @@ bench: mote-static build/measure
 	$(PYTHON) bench/run.py
 
 clean:
-	rm -rf build mote mote-static mote-*.tar.gz
+	rm -rf build mote mote-core mote-static mote-*.tar.gz
 
-.PHONY: static install dist test-programs test demo fuzz $(FUZZERS) bench clean
+.PHONY: core static install dist test-programs test demo fuzz $(FUZZERS) bench clean

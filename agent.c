@@ -1,218 +1,389 @@
 // The agent: ask the model, run the calls that it makes, and repeat until it answers.
 //
-// The loop is converse(). Around it are what starts a conversation (the system prompt), what
-// starts a job (the user's message, with any /skill in it), and forks.
+// The loop is agent_converse(), in the middle of this file, and everything else in mote serves
+// those few lines. Before it comes what opens a conversation. After it come child conversations,
+// which are the same loop with a history of their own, and then the start and end of a run.
 #include "mote.h"
+
+#include <sys/utsname.h>
 
 static const char base_prompt[] =
     "You are mote, a coding agent in a terminal. Do the user's task with your tools, check your "
     "work, then answer briefly. If an answer format is requested, follow it exactly.";
 
-// A fork gets no skills, and is not saved.
-static void open_conversation(Agent *agent, Conversation *conversation, bool is_fork) {
-  const Config *config = agent->config;
+// ---- Opening a conversation ----
+
+// Tells the model what it can't know by itself.
+static void describe_surroundings(const Agent *agent, Buf *out) {
+  const Policy *policy = &agent->config->policy;
+  buf_printf(out, "\nWorking directory: %s", policy->places.cwd);
+
+  time_t now = time(NULL);
+  struct tm today;
+  struct utsname system;
+  if (localtime_r(&now, &today) && uname(&system) >= 0)
+    buf_printf(out, "\nDate: %d-%02d-%02d. System: %s on %s.", today.tm_year + 1900,
+               today.tm_mon + 1, today.tm_mday, system.sysname, system.machine);
+
+  if (policy->mode == MODE_SANDBOX || policy->mode == MODE_PLAN)
+    buf_printf(out, "\n%s", sandbox_promise(&agent->executor.sandbox));
+}
+
+// Fills in the tools that the model may see, and returns whether one of them loads skills.
+static bool offer_tools(Agent *agent, Conversation *conversation) {
   History *history = &conversation->history;
-  history_open(history, config, !is_fork && !config->no_saving && config->state_folder);
-  conversation->bench = (Workbench){is_fork ? NULL : &agent->skills, .arena = &history->arena};
-  Buf *prompt = arena_buf(&history->turn);
-  if (config->system_prompt)
-    buf_puts(prompt, config->system_prompt);
-  else
-    buf_printf(prompt, "%s\nWorking directory: %s", base_prompt, config->policy.places.cwd);
+  const Registry *registry = &agent->executor.registry;
+  bool loads_skills = false;
+
+  for (size_t i = 0; i < registry->count; i++) {
+    const Tool *tool = &registry->tools[i];
+    if (!executor_offers(&agent->executor, &conversation->scope, tool))
+      continue;
+
+    Offer offer = {.name = tool->name,
+                   .description = tool->description,
+                   .schema = tool_schema(&history->arena, tool)};
+    APPEND(&history->arena, history->tools, history->tool_count, offer);
+    if (tool->category == CATEGORY_SKILL)
+      loads_skills = true;
+  }
+  return loads_skills;
+}
+
+static const char *write_system_prompt(Agent *agent, Conversation *conversation, bool has_skills) {
+  const Config *config = agent->config;
+  const char *role = conversation->profile ? conversation->profile->prompt : NULL;
+  Buf *prompt = arena_buf(&conversation->history.arena);
+
+  if (!role && config->agent.system_prompt) {
+    buf_puts(prompt, config->agent.system_prompt);
+  } else {
+    buf_puts(prompt, or_else(role, base_prompt));
+    describe_surroundings(agent, prompt);
+  }
   if (config->policy.mode == MODE_PLAN)
     buf_puts(prompt, "\nThis is plan mode: look and advise, but change nothing.");
-  buf_puts(prompt, buf_str(agent->instructions));
-  if (executor_offer(&agent->executor, &conversation->bench, history->tools))
+
+  EACH_EXTENSION (each, &config->extensions)
+    if (each->does->brief)
+      each->does->brief(each->self, conversation, prompt);
+  if (has_skills)
     skills_catalog(&agent->skills, prompt);
-  if (config->append_system_prompt)
-    buf_printf(prompt, "\n\n%s", config->append_system_prompt);
-  history_add(history, ROLE_SYSTEM, prompt->data, prompt->len, false);
+  if (config->agent.append_system_prompt)
+    buf_printf(prompt, "\n\n%s", config->agent.append_system_prompt);
+
+  mask_keys(prompt, &config->keys);
+  return prompt->data;
+}
+
+// `profile` and `parent_id` are NULL for the main conversation.
+static void open_conversation(Agent *agent, Conversation *conversation, const Profile *profile,
+                              const char *parent_id) {
+  History *history = &conversation->history;
+  *conversation = (Conversation){.profile = profile};
+  history_open(history, &agent->config->keys);
+
+  conversation->turn = (Turn){.history = history, .parent_id = parent_id};
+  conversation->scope = (Scope){.parent_id = parent_id,
+                                .history = history,
+                                .state = {.arena = &history->arena, .skills = &agent->skills}};
+  if (profile) {
+    conversation->scope.tools = profile->tools;
+    conversation->scope.no_tools = profile->no_tools;
+    conversation->scope.must_not_write = profile->must_not_write;
+  }
+
+  bool has_skills = offer_tools(agent, conversation);
+  history->system = write_system_prompt(agent, conversation, has_skills);
+}
+
+static void close_conversation(Conversation *conversation) {
+  arena_free(&conversation->turn.arena);
+  history_close(&conversation->history);
+}
+
+void agent_add(Agent *agent, Conversation *conversation, Message message) {
+  if (!message.len)
+    message.len = strlen(message.text);
+  const Message *added = history_add(&conversation->history, &message);
+  emit(
+      &agent->config->extensions,
+      (Event){.kind = EVENT_MESSAGE, .parent_id = conversation->scope.parent_id, .message = added});
+}
+
+// ---- Running the model's calls ----
+
+// Most failures are for the model to deal with. These few would only happen again.
+static bool ends_the_run(ErrorKind kind) {
+  return kind == ERR_USAGE || kind == ERR_MAX_TURNS || kind == ERR_MAX_BUDGET;
+}
+
+// The Skill tool has put a skill's body into the result. What becomes of it is decided here.
+static void apply_skill(Agent *agent, Conversation *conversation, Job *job) {
+  const Skill *skill = job->result.skill;
+  Buf *text = &job->result.output.text;
+  skill_grant_tools(skill, &agent->config->policy);
+
+  // A fork's body runs in a conversation of its own, and only the answer comes back.
+  if (skill->forks) {
+    job->result.skill = NULL;
+    if (!agent_run_fork(agent, skill, job->call->id, text, &job->error)) {
+      job->outcome = OUTCOME_ERROR;
+      buf_printf(text, "Error: the skill did not finish: %s", error_text(&job->error));
+    }
+    executor_trim(&agent->executor, &job->result);
+    return;
+  }
+
+  if (history_holds(&conversation->history, text->data)) {
+    job->result.skill = NULL;
+    buf_cut(text, 0);
+    buf_printf(text, "The skill %s is already loaded above, and has not changed. Follow it.",
+               skill->name);
+  }
+}
+
+static void add_result(Agent *agent, Conversation *conversation, Job *job) {
+  Buf *text = &job->result.output.text;
+  if (job->context.len)
+    buf_printf(text, "\n\n%s", job->context.data);
+
+  agent_add(agent, conversation,
+            (Message){.role = ROLE_TOOL,
+                      .text = buf_str(text),
+                      .len = text->len,
+                      .images = job->result.images,
+                      .is_error = job->outcome != OUTCOME_OK,
+                      .pinned = job->result.skill != NULL});
+}
+
+// Runs the next call, and adds its result. This fails only if the whole run must end.
+static bool run_call(Agent *agent, Conversation *conversation, Error *err) {
+  if (caught_signal)
+    return fail_interrupted(err);
+
+  Job job = {.call = history_next_call(&conversation->history), .scope = &conversation->scope};
+  executor_run(&agent->executor, &job);
+  if (job.result.skill)
+    apply_skill(agent, conversation, &job);
+
+  bool goes_on = stalls_check_call(&conversation->stalls, &job, err);
+  if (job.outcome != OUTCOME_OK && ends_the_run(job.error.kind))
+    goes_on = fail(err, job.error.kind, "%s", error_text(&job.error));
+
+  add_result(agent, conversation, &job);
+  job_free(&job);
+  return goes_on;
+}
+
+// Every call needs a result, also one that a signal or a crash left open. Such a call may already
+// have taken effect, so it is run again only if that can do no harm.
+bool agent_answer_open_calls(Agent *agent, Error *err) {
+  static const Message interrupted = {
+      .role = ROLE_TOOL,
+      .text = "Error: this call was interrupted, and may or may not have run.",
+      .is_error = true};
+
+  const History *history = &agent->main.history;
+  while (history_next_call(history)) {
+    const Tool *tool = executor_find(&agent->executor, history_next_call(history)->name);
+    if (!tool || !tool->idempotent)
+      agent_add(agent, &agent->main, interrupted);
+    else if (!run_call(agent, &agent->main, err))
+      return false;
+  }
+  return true;
+}
+
+// ---- Asking the model ----
+
+static bool check_limits(const Agent *agent, Error *err) {
+  const AgentOptions *options = &agent->config->agent;
+  double cost = agent->chat.usage.cost;
+  if (agent->turns >= options->max_turns)
+    return fail(err, ERR_MAX_TURNS, "no answer after %ld turns; raise --max-turns", agent->turns);
+  if (options->max_budget > 0 && cost >= options->max_budget)
+    return fail(err, ERR_MAX_BUDGET, "the budget is spent, at $%.4f; raise --max-budget-usd", cost);
+  return true;
+}
+
+static void warn_if_cost_unknown(Agent *agent, const Usage *usage) {
+  if (agent->config->agent.max_budget <= 0 || usage->has_cost || agent->warned_of_cost)
+    return;
+  warning("the provider reports no cost, so --max-budget-usd can't stop this run");
+  agent->warned_of_cost = true;
+}
+
+bool agent_add_late_input(Agent *agent) {
+  const Frontend *frontend = &agent->executor.frontend;
+  Buf input = {0};
+  if (frontend->late_input)
+    frontend->late_input(frontend->self, &input);
+
+  bool has_input = input.len > 0;
+  if (has_input)
+    agent_add(agent, &agent->main,
+              (Message){.role = ROLE_USER, .text = input.data, .len = input.len});
+  buf_free(&input);
+  return has_input;
+}
+
+// Gets one turn from the model, and adds it to the conversation.
+static bool take_turn(Agent *agent, Conversation *conversation, Error *err) {
+  Turn *turn = &conversation->turn;
+  const Profile *profile = conversation->profile;
+  if (!check_limits(agent, err))
+    return false;
+  if (!profile)
+    agent_add_late_input(agent);
+
+  turn->model = or_else(profile ? profile->model : NULL, agent->chat.endpoint.model);
+  if (!chat_ask(&agent->chat, turn, err))
+    return false;
+  agent->turns++;
+  warn_if_cost_unknown(agent, &turn->reply.usage);
+
+  // No provider takes an empty message back.
+  if (turn->message.call_count || !is_blank(turn->message.text))
+    agent_add(agent, conversation, turn->message);
+
+  const char *nudge;
+  if (!stalls_check_turn(&conversation->stalls, turn, &nudge, err))
+    return false;
+  if (nudge)
+    agent_add(agent, conversation, (Message){.role = ROLE_USER, .text = nudge});
+  return true;
 }
 
 // ---- The loop ----
 
-static bool converse(Agent *agent, Conversation *conversation, Error *err);
+bool agent_converse(Agent *agent, Conversation *conversation, Buf *answer, Error *err) {
+  const History *history = &conversation->history;
+  buf_cut(answer, 0);
 
-// Runs `text`, a skill's body, in a conversation of its own, and replaces it by the outcome.
-static bool run_fork(Agent *agent, Buf *text, Error *err) {
-  Conversation fork;
-  open_conversation(agent, &fork, true);
-  history_add(&fork.history, ROLE_USER, text->data, text->len, false);
-  bool ok = converse(agent, &fork, err);
-  buf_cut(text, 0);
-  if (ok)
-    buf_move(text, fork.history.reply.text);
-  else
-    buf_printf(text, "Error: the skill did not finish: %s", err->message.data);
-  history_close(&fork.history);
-  return ok;
-}
+  while (!agent->is_halted) {
+    if (!take_turn(agent, conversation, err))
+      return false;
 
-static bool run_call(Agent *agent, Conversation *conversation, const Call *call, Error *err) {
-  if (caught_signal)
-    return fail_interrupted(err);
-  Result result = {0};
-  Buf *text = &result.output.text;
-  bool ok = executor_run(&agent->executor, &conversation->bench, call, &result, err);
-  if (result.skill)
-    skill_grant_tools(result.skill, &agent->config->policy);
-  if (result.skill && result.skill->forks) {
-    result.skill = NULL;
-    ok = run_fork(agent, text, err);
-    executor_trim(&agent->executor, &result);
-  }
-  if (!text->len) // which some providers refuse
-    buf_puts(text, "[No output.]");
-  history_add(&conversation->history, ROLE_TOOL, text->data, text->len, result.skill != NULL);
-  buf_free(text);
-  return ok;
-}
-
-static bool within_limits(const Agent *agent, Error *err) {
-  const Config *config = agent->config;
-  if (agent->turns >= config->max_turns)
-    return fail(err, ERR_MAX_TURNS, "no answer after %ld turns; raise --max-turns", agent->turns);
-  if (config->max_budget > 0 && agent->chat.usage.cost >= config->max_budget)
-    return fail(err, ERR_MAX_BUDGET, "the budget is spent, at $%.4f; raise --max-budget-usd",
-                agent->chat.usage.cost);
-  return true;
-}
-
-// Gets one turn from the model, and adds it to the history.
-static bool take_turn(Agent *agent, History *history, Error *err) {
-  const Reply *reply = &history->reply;
-  if (!chat_ask(&agent->chat, history, err))
-    return false;
-  agent->turns++;
-  if (agent->config->max_budget > 0 && !reply->usage.has_cost && !agent->warned_of_cost) {
-    warning("the provider reports no cost, so --max-budget-usd can't stop this run");
-    agent->warned_of_cost = true;
-  }
-  if (!reply_is_empty(reply))
-    history_add_reply(history);
-  return !reply->cut_off_by ||
-         fail(err, ERR_FAILED, "the answer was cut off by %s", reply->cut_off_by);
-}
-
-// On success the answer is the text of the last reply.
-static bool converse(Agent *agent, Conversation *conversation, Error *err) {
-  History *history = &conversation->history;
-  while (within_limits(agent, err) && take_turn(agent, history, err)) {
-    if (!history->reply.call_count)
-      return true;
-    for (const Call *call; (call = history_next_call(history));)
-      if (!run_call(agent, conversation, call, err))
+    while (history_next_call(history) && !agent->is_halted)
+      if (!run_call(agent, conversation, err))
         return false;
-  }
-  return false;
-}
 
-// ---- Starting a job ----
-
-// Every call needs a result, also one that a signal or a crash left open.
-static bool settle_open_calls(Agent *agent, Error *err) {
-  static const char note[] = "Error: this call was interrupted, and may or may not have run.";
-  for (const Call *call; (call = history_next_call(&agent->main.history));) {
-    const Tool *tool = executor_find(&agent->executor, call->name->data);
-    if (!tool || !tool->idempotent)
-      history_add(&agent->main.history, ROLE_TOOL, note, strlen(note), false);
-    else if (!run_call(agent, &agent->main, call, err))
-      return false;
+    // If the model has had the last word, there was no call to run, and that word is the answer.
+    const Message *last = history_last(history);
+    if (last->role == ROLE_ASSISTANT) {
+      const char *start = answer_of(last->text);
+      buf_add(answer, start, last->text + last->len - start);
+      break;
+    }
   }
   return true;
 }
 
-static const Skill *skill_at(const Agent *agent, const char *word) {
-  return *word == '/' ? skills_find(&agent->skills, word + 1, strcspn(word + 1, SPACES)) : NULL;
+// ---- Child conversations ----
+
+// A child shares the run's rules, sandbox and limits. It sees nothing of its parent's history.
+bool agent_run_child(Agent *agent, const Profile *profile, const char *id, Buf *text, Error *err) {
+  Conversation child;
+  open_conversation(agent, &child, profile, id);
+  agent_add(agent, &child, (Message){.role = ROLE_USER, .text = buf_str(text), .len = text->len});
+
+  agent->current = &child;
+  bool ok = agent_converse(agent, &child, text, err);
+  agent->current = &agent->main;
+  close_conversation(&child);
+  return ok;
 }
 
-static const char *next_word(const char *at) {
-  at += strcspn(at, SPACES);
-  return at + strspn(at, SPACES);
+const Profile *agent_find_profile(const Agent *agent, const char *name) {
+  for (size_t i = 0; i < agent->profile_count; i++)
+    if (strcasecmp(agent->profiles[i].name, name) == 0)
+      return &agent->profiles[i];
+  return NULL;
 }
 
-static void add_paragraph(Buf *message, const char *text, size_t len) {
-  buf_puts(message, message->len && len ? "\n\n" : "");
-  buf_add(message, text, len);
+bool agent_run_fork(Agent *agent, const Skill *skill, const char *id, Buf *text, Error *err) {
+  static const Profile plain = {.name = "fork"};
+  const Profile *profile = agent_find_profile(agent, skill->profile);
+  if (!profile && *skill->profile)
+    warning("%s: there is no agent %s, so the skill runs with every tool", skill->file,
+            skill->profile);
+  return agent_run_child(agent, profile ? profile : &plain, id, text, err);
 }
 
-// Adds a skill that the user named. One that forks gets the input too, and runs at once.
-static bool add_skill(Agent *agent, const Skill *skill, const char *args, const Buf *input,
-                      Buf *message, Error *err) {
-  if (!skill->for_user)
-    return fail(err, ERR_USAGE, "only the model may start %s; describe the task", skill->name);
-  Buf *text = arena_buf(&agent->main.history.turn);
-  if (!skill_expand(skill, args, text, err))
+// ---- The start and the end of a run ----
+
+void agent_init(Agent *agent, Config *config) {
+  *agent = (Agent){.config = config, .id = "", .processes = {.arena = config->arena}};
+  agent->current = &agent->main;
+  agent->chat = (Chat){.arena = config->arena,
+                       .endpoint = config->endpoint,
+                       .options = config->chat,
+                       .keys = &config->keys,
+                       .extensions = &config->extensions,
+                       .http = {.fd = -1}};
+}
+
+void agent_note(Agent *agent, Finding finding) {
+  APPEND(agent->config->arena, agent->findings, agent->finding_count, finding);
+}
+
+bool agent_configure(Agent *agent, Error *err) {
+  Config *config = agent->config;
+  if (!settings_load(&agent->settings, &config->policy, &config->permissions, err))
     return false;
-  skill_grant_tools(skill, &agent->config->policy);
-  add_paragraph(text, input->data, skill->forks ? input->len : 0);
-  if (skill->forks && !run_fork(agent, text, err))
-    return false;
-  const char *state = skill->forks ? "has already run, so do not call it. Give me its answer"
-                                   : "is already loaded, so do not call it. Follow it";
-  buf_printf(message, "%sThe skill %s %s:", message->len ? "\n\n" : "", skill->name, state);
-  add_paragraph(message, text->data, text->len);
-  return true;
-}
+  agent->own_rules = config->policy.rule_count;
 
-// In "/a /b words", both skills get the words. A skill that forks stands alone.
-static bool compose(Agent *agent, const char *prompt, const Buf *input, Buf *message, Error *err) {
-  Arena *arena = &agent->main.history.turn;
-  const char *first = trim(arena, prompt), *args = first;
-  const char *word = arena_copy(arena, first, strcspn(first, SPACES));
-  const Skill *skill = skill_at(agent, first);
-  if (skill && skill->forks)
-    return add_skill(agent, skill, next_word(first), input, message, err);
-  // A first word that is no skill must be plainly a path, or a mistyped name would go unnoticed.
-  if (!skill && *word == '/' && !strchr(word + 1, '/') && access(word, F_OK))
-    return fail(err, ERR_USAGE, "there is no skill %s; the skills are: %s", word,
-                skills_names(arena, &agent->skills, false));
-  if (!skill && *first)
-    buf_puts(message, prompt);
-  while ((skill = skill_at(agent, args)) && !skill->forks)
-    args = next_word(args);
-  for (word = first; word < args; word = next_word(word))
-    if (!add_skill(agent, skill_at(agent, word), args, input, message, err))
-      return false;
-  add_paragraph(message, input->data, input->len);
-  return true;
-}
+  // The front end has made itself known by now, and extensions may have questions for the user.
+  Frontend frontend = agent->executor.frontend;
+  agent->executor =
+      executor_open(&config->policy, &config->keys, &config->extensions, &agent->processes);
+  agent->executor.frontend = frontend;
 
-const Buf *agent_run(Agent *agent, const char *prompt, const Buf *input, Error *err) {
-  History *history = &agent->main.history;
-  Buf *message = arena_buf(&history->turn);
-  agent->turns = 0;
-  agent->config->policy.rule_count = agent->own_rules;
-  if (!settle_open_calls(agent, err) || !compose(agent, prompt, input, message, err))
-    return NULL;
-  if (message->len)
-    history_add(history, ROLE_USER, message->data, message->len, false);
-  Role last = history->messages[history->count - 1].role;
-  bool has_task = last == ROLE_USER || last == ROLE_TOOL ||
-                  fail(err, ERR_USAGE, "the prompt is empty; give one, as in: mote -p \"task\"");
-  return has_task && converse(agent, &agent->main, err) ? history->reply.text : NULL;
-}
-
-bool agent_open(Agent *agent, Config *config, Error *err) {
-  *agent = (Agent){config, .chat = chat_open(config), .own_rules = config->policy.rule_count};
   skills_discover(&agent->skills, &config->policy);
-  instructions_gather(&config->policy, agent->instructions = arena_buf(config->arena));
-  agent->executor = executor_open(tool_registry, config, &agent->skills);
-  open_conversation(agent, &agent->main, false);
-  if (config->resume_id || config->resume_latest)
-    return history_resume(&agent->main.history, config->resume_id, err);
-  if (!config->state_folder && !config->no_saving)
-    warning("can't save the conversation without HOME or XDG_STATE_HOME; going on without");
+  EACH_EXTENSION (each, &config->extensions)
+    if (each->does->configure && !each->does->configure(each->self, agent, err))
+      return false;
+  skills_index(&agent->skills);
   return true;
 }
 
-void agent_clear(Agent *agent) {
-  history_close(&agent->main.history);
-  open_conversation(agent, &agent->main, false);
+bool agent_start(Agent *agent, Error *err) {
+  if (!agent_configure(agent, err))
+    return false;
+  EACH_EXTENSION (each, &agent->config->extensions)
+    if (each->does->start && !each->does->start(each->self, agent, err))
+      return false;
+  return true;
+}
+
+bool agent_begin(Agent *agent, Error *err) {
+  close_conversation(&agent->main);
+  agent->id = random_uuid(agent->config->arena);
+  open_conversation(agent, &agent->main, NULL, NULL);
+
+  EACH_EXTENSION (each, &agent->config->extensions)
+    if (each->does->begin && !each->does->begin(each->self, agent, err))
+      return false;
+  return true;
+}
+
+bool agent_open(Agent *agent, Error *err) {
+  if (agent->config->no_endpoint)
+    return fail(err, ERR_USAGE, "%s", agent->config->no_endpoint);
+  if (!chat_open(&agent->chat, err) || !agent_start(agent, err))
+    return false;
+  return agent_begin(agent, err);
 }
 
 void agent_close(Agent *agent) {
-  history_close(&agent->main.history);
-  http_close(&agent->chat.http);
+  EACH_EXTENSION (each, &agent->config->extensions)
+    if (each->does->close)
+      each->does->close(each->self);
+
+  if (!caught_signal)
+    processes_report_jobs(&agent->processes);
   sandbox_close(&agent->executor.sandbox);
+  http_close(&agent->chat.http);
+  close_conversation(&agent->main);
 }

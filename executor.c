@@ -1,247 +1,405 @@
-// The only way to run a tool: find it, validate, permit, run, trim, trace.
+// The executor is the only way to run a tool, whoever supplied it.
 //
-// All that it knows of a tool is its metadata. Whatever goes wrong becomes a result that the
-// model can act on.
+// A call passes through these steps, in executor_run() at the end of this file:
+//
+//   look up    Is there such a tool?
+//   describe   Are the arguments valid, and what would the call do?
+//   authorize  May it? This may mean asking the user.
+//   attempt    Run it, and again if that is safe and may help.
+//   trim       Cut the result to a size that the model can take.
+//
+// All that the executor knows of a tool is its metadata. Whatever goes wrong becomes the result,
+// because the model can often mend its own mistake.
 #include "mote.h"
 
 enum { MAX_ATTEMPTS = 3, RETRY_PAUSE_MS = 50, MAX_SUMMARY = 160 };
 
-// One call on its way through.
-typedef struct {
-  const Call *call;
-  const Tool *tool;
-  Invocation invocation;
-  Request request;
-  Decision decision;
-  const char *summary; // the subject, fit to be shown
-  const char *verdict; // for the trace
-  int attempts;
-  Arena arena;
-} Job;
-
-// ---- The tools on offer ----
-
-static const char *obstacle_for(Executor *executor, const Tool *tool) {
-  return tool->category == CATEGORY_SHELL ? sandbox_obstacle(&executor->sandbox) : NULL;
+Executor executor_open(const Policy *policy, const List *keys, const Extensions *extensions,
+                       Processes *processes) {
+  Arena *arena = policy->arena;
+  Sandbox sandbox = {.arena = arena,
+                     .places = &policy->places,
+                     .processes = processes,
+                     .never_writes = policy->mode == MODE_PLAN,
+                     .keeper = {.allow_net = policy->allow_net}};
+  return (Executor){.arena = arena,
+                    .registry = registry_open(arena),
+                    .policy = policy,
+                    .keys = keys,
+                    .extensions = extensions,
+                    .sandbox = sandbox,
+                    .denials = arena_buf(arena)};
 }
 
-static bool exists_here(const Tool *tool, const Workbench *bench) {
-  return tool->category != CATEGORY_SKILL || bench->skills;
-}
+// ---- Which tools there are ----
 
-static bool is_offered(Executor *executor, const Workbench *bench, const Tool *tool) {
-  if (!exists_here(tool, bench) || (tool->category == CATEGORY_SKILL && !bench->skills->offered))
-    return false;
-  const Policy *policy = &executor->config->policy; // only plan needs the sandbox so soon
-  return !policy_hides(policy, tool,
-                       policy->mode == MODE_PLAN ? obstacle_for(executor, tool) : NULL);
-}
-
-bool executor_offer(Executor *executor, const Workbench *bench, Buf *schemas) {
-  bool loads_skills = false;
-  for (size_t i = 0; i < executor->registry.count; i++) {
-    const Tool *tool = &executor->registry.tools[i];
-    if (is_offered(executor, bench, tool)) {
-      tool_schema(tool, schemas);
-      loads_skills |= tool->category == CATEGORY_SKILL;
-    }
-  }
-  return loads_skills;
+bool tool_is_called(const Tool *tool, const char *name) {
+  return equals(tool->name, name) || (tool->alias && equals(tool->alias, name));
 }
 
 const Tool *executor_find(const Executor *executor, const char *name) {
   for (size_t i = 0; i < executor->registry.count; i++)
-    if (!strcmp(executor->registry.tools[i].name, name))
+    if (tool_is_called(&executor->registry.tools[i], name))
       return &executor->registry.tools[i];
   return NULL;
 }
 
-// ---- The steps of a call ----
-
-static bool look_up(Executor *executor, Job *job, Error *err) {
-  const Workbench *bench = job->invocation.bench;
-  job->tool = executor_find(executor, job->call->name->data);
-  if (job->tool && exists_here(job->tool, bench))
-    return true;
-  fail(err, ERR_FAILED, "unknown tool \"%s\"; the tools are:", job->call->name->data);
-  for (size_t i = 0; i < executor->registry.count; i++)
-    if (is_offered(executor, bench, &executor->registry.tools[i]))
-      buf_printf(&err->message, " %s", executor->registry.tools[i].name);
+static bool is_listed(const List *patterns, const Tool *tool) {
+  const char *names[] = {tool->name, tool->alias, tool->group};
+  for (size_t i = 0; i < patterns->count; i++)
+    for (size_t j = 0; j < COUNT(names); j++)
+      if (names[j] && fnmatch(patterns->items[i], names[j], 0) == 0)
+        return true;
   return false;
 }
 
-static bool validate(Job *job, Error *err) {
-  const Buf *arguments = job->call->arguments;
-  job->invocation.args = json_parse(&job->arena, arguments->data, arguments->len, err);
-  if (!job->invocation.args)
-    return fail(err, ERR_FAILED, "the arguments are not valid JSON: %s", err->message.data);
-  return tool_validate(job->tool, job->invocation.args, err);
+static bool exists_in(const Scope *scope, const Tool *tool) {
+  // Either of these could open a further conversation, and children go one level deep only.
+  bool opens_child = tool->category == CATEGORY_SKILL || tool->category == CATEGORY_AGENT;
+  if (opens_child && scope->parent_id)
+    return false;
+
+  if (scope->no_tools && is_listed(scope->no_tools, tool))
+    return false;
+  return !scope->tools || is_listed(scope->tools, tool);
+}
+
+// Returns the facts that hold for every call of a tool.
+static Action general_action(Executor *executor, const Scope *scope, const Tool *tool) {
+  Action action = {.tool = tool, .subject = ""};
+  action.must_not_write = scope->must_not_write || executor->policy->mode == MODE_PLAN;
+  if (tool->category == CATEGORY_SHELL && action.must_not_write)
+    action.why_unconfinable = sandbox_why_unconfinable(&executor->sandbox, CONFINED_READ_ONLY);
+  return action;
+}
+
+bool executor_offers(Executor *executor, const Scope *scope, const Tool *tool) {
+  if (!exists_in(scope, tool))
+    return false;
+  if (tool->category == CATEGORY_SKILL && !scope->state.skills->offered)
+    return false;
+
+  Action action = general_action(executor, scope, tool);
+  return !policy_hides(executor->policy, &action);
+}
+
+static bool look_up(Executor *executor, Job *job) {
+  const Tool *tool = executor_find(executor, job->call->name);
+  if (tool && exists_in(job->scope, tool)) {
+    job->tool = tool;
+    return true;
+  }
+
+  fail(&job->error, ERR_FAILED, "unknown tool \"%s\"; the tools are:", job->call->name);
+  for (size_t i = 0; i < executor->registry.count; i++) {
+    tool = &executor->registry.tools[i];
+    if (executor_offers(executor, job->scope, tool))
+      buf_printf(&job->error.message, " %s", tool->name);
+  }
+  return false;
+}
+
+// ---- What a call would do ----
+
+static bool parse_arguments(Job *job) {
+  const char *arguments = job->call->arguments;
+  job->args = json_parse(&job->arena, arguments, strlen(arguments), &job->error);
+  if (!job->args)
+    return fail(&job->error, ERR_FAILED, "the arguments are not valid JSON: %s",
+                error_text(&job->error));
+  return true;
+}
+
+// The subject is what rules look at: the value of the tool's first parameter.
+static const char *find_subject(const Job *job) {
+  const Param *first = job->tool->params;
+  if (!first->name)
+    return "";
+  const char *subject = or_else(json_string(job->args, first->name), or_else(first->fallback, ""));
+
+  // A skill is judged under its own name, by whatever name it was called.
+  const Skill *skill = NULL;
+  if (job->tool->category == CATEGORY_SKILL)
+    skill = skills_find(job->scope->state.skills, subject);
+  return skill ? skill->name : subject;
 }
 
 static bool in_skill_folder(const Skills *skills, const char *path) {
-  for (size_t i = 0; skills && i < skills->count; i++)
+  for (size_t i = 0; i < skills->count; i++)
     if (!skills->items[i].is_command && path_within(path, skills->items[i].folder))
       return true;
   return false;
 }
 
-// Gathers the facts that the permission rests on.
-static bool describe(Executor *executor, Job *job, Error *err) {
-  const Places *places = &executor->config->policy.places;
-  const Tool *tool = job->tool;
-  const char *subject =
-      tool->params->name ? json_string(job->invocation.args, tool->params->name) : "";
-  job->request = (Request){tool, subject, .obstacle = obstacle_for(executor, tool)};
-  job->summary = summarize(&job->arena, subject, &executor->config->keys, MAX_SUMMARY);
-  if (tool->category != CATEGORY_READ && tool->category != CATEGORY_EDIT)
-    return true;
-  const char *path = path_from_home(&job->arena, places->home, subject);
-  job->request.link = path_clean(&job->arena, places->cwd, path);
-  job->request.target = job->invocation.path = path_resolve(&job->arena, places->cwd, path);
-  job->request.in_skill_folder = in_skill_folder(executor->skills, job->request.target);
-  return *job->request.target || fail(err, ERR_FAILED, "%s is a loop of symbolic links", subject);
+static bool is_user_file(Executor *executor, const char *path) {
+  if (!executor->user_files.count)
+    executor->user_files = find_user_files(executor->arena, &executor->policy->places);
+  return path_within_any(path, &executor->user_files);
 }
 
-// Shows every argument whole: the user can't approve what they have not seen.
-static Buf *write_question(Job *job) {
-  Buf *question = arena_buf(&job->arena);
-  buf_printf(question, "%s needs your approval: %s.\n", job->tool->name, job->decision.reason);
-  for (const Param *param = job->tool->params; param->name; param++) {
-    const Json *value = json_get(job->invocation.args, param->name);
-    Buf *shown = arena_buf(&job->arena);
-    if (param == job->tool->params && job->request.target)
-      buf_puts(shown, job->request.target);
-    else if (value)
-      buf_add(shown, value->text, value->len);
-    const char *gap = buf_replace(shown, "\n", 1, "\n    | ", 7) ? "\n    | " : " ";
-    make_printable(shown);
-    if (value)
-      buf_printf(question, "  %s:%s%s\n", param->name, gap, buf_str(shown));
-  }
-  return question;
-}
+static bool describe_path(Executor *executor, Job *job) {
+  const Places *places = &executor->policy->places;
+  Action *action = &job->action;
+  const char *path = path_from_home(&job->arena, places->home, action->subject);
 
-static bool user_approves(Executor *executor, Job *job) {
-  const Config *config = executor->config;
-  const char *subject = job->request.target ? job->request.target : job->request.subject;
-  const char *deed = arena_printf(config->arena, "%d %s", job->tool->category, subject);
-  if (list_has(&executor->approved, deed))
-    return true;
-  Buf *question = write_question(job);
-  mask(question, &config->keys);
-  Answer answer = config->frontend.ask(config->frontend.self, question->data);
-  if (answer == ANSWER_ALWAYS)
-    list_add(config->arena, &executor->approved, deed);
-  return answer != ANSWER_NO;
-}
+  action->link = path_clean(&job->arena, places->cwd, path);
+  action->target = path_resolve(&job->arena, places->cwd, path);
+  if (!*action->target)
+    return fail(&job->error, ERR_FAILED, "%s is a loop of symbolic links", action->subject);
 
-static void record_denial(Executor *executor, const Job *job) {
-  json_open(executor->denials, NULL, '{');
-  json_put_string(executor->denials, "tool_name", job->tool->name);
-  json_put_string(executor->denials, "tool_use_id", job->call->id->data);
-  json_put(executor->denials, "tool_input", job->invocation.args);
-  json_close(executor->denials, "}");
-}
-
-static bool authorize(Executor *executor, Job *job, Error *err) {
-  const Config *config = executor->config;
-  Decision decision = job->decision = permit(&job->arena, &config->policy, &job->request);
-  bool asks = decision.verdict == ASK && config->frontend.ask && !config->policy.never_ask;
-  if (decision.verdict == ALLOW || (asks && user_approves(executor, job))) {
-    job->verdict = asks ? "approved" : decision.confined ? "confine" : "allow";
-    job->invocation.sandbox = decision.confined ? &executor->sandbox : NULL;
-    return true;
-  }
-  job->verdict = "deny";
-  record_denial(executor, job);
-  if (asks)
-    return fail(err, ERR_FAILED, "permission denied: the user said no");
-  // With nobody to ask, no later command could run either: the run ends.
-  bool ends_run = decision.unconfinable && !config->frontend.ask;
-  fail(err, ends_run ? ERR_USAGE : ERR_FAILED,
-       "permission denied for %s(%s): %s; %s would allow it", job->tool->name, job->summary,
-       decision.reason, decision.remedy);
-  mask(&err->message, &config->keys);
-  if (!ends_run)
-    warning("%s", err->message.data);
-  return false;
-}
-
-static bool attempt(Job *job, Result *result, Error *err) {
-  const Tool *tool = job->tool;
-  job->invocation.deadline = tool->timeout_ms ? now_ms() + tool->timeout_ms : NEVER;
-  for (job->attempts = 1; !tool->run(&job->invocation, result, err); job->attempts++) {
-    if (!tool->idempotent || err->kind != ERR_TRANSIENT || job->attempts == MAX_ATTEMPTS)
-      return false;
-    buf_cut(&result->output.text, 0);
-    wait_for(-1, 0, now_ms() + RETRY_PAUSE_MS);
-  }
+  action->in_skill_folder = in_skill_folder(job->scope->state.skills, action->target);
+  if (job->tool->category == CATEGORY_EDIT)
+    action->is_user_file = is_user_file(executor, action->target);
   return true;
 }
 
+static void describe_command(Executor *executor, Job *job) {
+  Action *action = &job->action;
+  if (!action->must_not_write && executor->policy->mode == MODE_SANDBOX)
+    action->why_unconfinable = sandbox_why_unconfinable(&executor->sandbox, CONFINED);
+
+  for (const Param *param = job->tool->params; param->name; param++)
+    if (param->lifts_sandbox && json_true(job->args, param->name))
+      action->wants_unconfined = true;
+}
+
+// Gathers the facts that the permission rests on, so that the decision itself needs no I/O.
+static bool describe(Executor *executor, Job *job) {
+  if (!tool_validate(job->tool, job->args, &job->error))
+    return false;
+
+  job->action = general_action(executor, job->scope, job->tool);
+  job->action.subject = find_subject(job);
+  job->summary = summarize(&job->arena, job->action.subject, executor->keys, MAX_SUMMARY);
+
+  Category category = job->tool->category;
+  if (category == CATEGORY_READ || category == CATEGORY_EDIT)
+    return describe_path(executor, job);
+  if (category == CATEGORY_SHELL)
+    describe_command(executor, job);
+  return true;
+}
+
+// Finds the tool, checks the call, and lets the extensions have their say.
+static bool prepare(Executor *executor, Job *job) {
+  if (!look_up(executor, job) || !parse_arguments(job) || !describe(executor, job))
+    return false;
+
+  const Json *original = job->args;
+  EACH_EXTENSION (each, executor->extensions)
+    if (each->does->before_call)
+      each->does->before_call(each->self, job);
+
+  // Arguments that an extension has changed are checked and judged like any others.
+  return job->args == original || describe(executor, job);
+}
+
+const char *job_target(const Job *job) {
+  return or_else(job->action.target, job->action.subject);
+}
+
+static Invocation invocation_of(Executor *executor, Job *job) {
+  int timeout_ms = job->tool->timeout_ms;
+  return (Invocation){.tool = job->tool,
+                      .id = job->call->id,
+                      .args = job->args,
+                      .path = job->action.target,
+                      .deadline = timeout_ms ? now_ms() + timeout_ms : NEVER,
+                      .sandbox = &executor->sandbox,
+                      .confinement = job->decision.confinement,
+                      .state = &job->scope->state,
+                      .arena = &job->arena};
+}
+
+// ---- Whether it may ----
+
+// An extension may always make a decision stricter. It may turn a question into a yes only if no
+// rule demands that the user be asked.
+static void apply_advice(Job *job) {
+  Decision *decision = &job->decision;
+  if (!job->advice_reason || decision->verdict == DENY)
+    return;
+
+  if (job->advice != ALLOW) {
+    decision->verdict = job->advice;
+    decision->reason = job->advice_reason;
+    decision->remedy = NULL;
+    decision->lacks_sandbox = false;
+  } else if (!decision->is_firm) {
+    decision->verdict = ALLOW;
+  }
+}
+
+static bool refuse(Executor *executor, Job *job) {
+  job->outcome = OUTCOME_REFUSED;
+  json_open(executor->denials, NULL, '{');
+  json_put_string(executor->denials, "tool_name", job->tool->name);
+  json_put_string(executor->denials, "tool_use_id", job->call->id);
+  json_put(executor->denials, "tool_input", job->args);
+  json_close(executor->denials, "}");
+  return false;
+}
+
+static bool refuse_by_policy(Executor *executor, Job *job) {
+  const Decision *decision = &job->decision;
+  Error *err = &job->error;
+  fail(err, ERR_FAILED, "permission denied for %s(%s): %s", job->tool->name, job->summary,
+       decision->reason);
+  if (decision->remedy)
+    buf_printf(&err->message, "; %s would allow it", decision->remedy);
+  mask_keys(&err->message, executor->keys);
+
+  // Without a sandbox and with nobody to ask, no later command could run either, so the run ends.
+  if (decision->lacks_sandbox && !executor->frontend.approve)
+    err->kind = ERR_USAGE;
+  else
+    warning("%s", error_text(err));
+  return refuse(executor, job);
+}
+
+static bool ask_user(Executor *executor, Job *job) {
+  // "Always" covers the same command, or the same file, or the same tool of another program.
+  Category category = job->tool->category;
+  const char *name = category == CATEGORY_EXTERNAL ? job->tool->name : "";
+  const char *key = arena_printf(executor->arena, "%d %s %s", category, name, job_target(job));
+  if (list_has(&executor->approved, key))
+    return true;
+
+  // The user is shown the change itself, and is not asked about one that can't be made.
+  Invocation invocation = invocation_of(executor, job);
+  if (job->tool->preview && !job->tool->preview(&invocation, &job->result, &job->error)) {
+    job->outcome = OUTCOME_ERROR;
+    return false;
+  }
+
+  Buf *reason = arena_buf(&job->arena);
+  Answer answer = executor->frontend.approve(executor->frontend.self, job, reason);
+  if (answer == ANSWER_ALWAYS)
+    list_add(executor->arena, &executor->approved, key);
+  if (answer != ANSWER_NO)
+    return true;
+
+  fail(&job->error, ERR_FAILED, "permission denied: the user said no");
+  if (reason->len)
+    buf_printf(&job->error.message, ": %s", reason->data);
+  return refuse(executor, job);
+}
+
+static bool authorize(Executor *executor, Job *job) {
+  job->decision = permit(&job->arena, executor->policy, &job->action);
+  apply_advice(job);
+  if (job->decision.verdict == ALLOW)
+    return true;
+
+  bool can_ask = executor->frontend.approve && !executor->policy->never_ask;
+  if (job->decision.verdict == DENY || !can_ask)
+    return refuse_by_policy(executor, job);
+
+  job->was_approved = ask_user(executor, job);
+  return job->was_approved;
+}
+
+// ---- Running it ----
+
+static bool attempt(Executor *executor, Job *job) {
+  Invocation invocation = invocation_of(executor, job);
+  for (;;) {
+    job->attempts++;
+    if (job->tool->run(&invocation, &job->result, &job->error))
+      return true;
+
+    bool may_help = job->error.kind == ERR_TRANSIENT && job->attempts < MAX_ATTEMPTS;
+    if (!may_help || !job->tool->idempotent)
+      return false;
+    buf_cut(&job->result.output.text, 0);
+    pause_for(RETRY_PAUSE_MS);
+  }
+}
+
+static void run(Executor *executor, Job *job) {
+  EACH_EXTENSION (each, executor->extensions)
+    if (each->does->before_run)
+      each->does->before_run(each->self, job);
+
+  bool ok = caught_signal ? fail_interrupted(&job->error) : attempt(executor, job);
+  job->outcome = ok ? OUTCOME_OK : OUTCOME_ERROR;
+
+  EACH_EXTENSION (each, executor->extensions)
+    if (each->does->after_call)
+      each->does->after_call(each->self, job);
+}
+
+// ---- The result ----
+
+static void add_line(Buf *text, const char *prefix, const char *line) {
+  if (!*line)
+    return;
+  buf_separate(text, "\n");
+  buf_printf(text, "%s%s", prefix, line);
+}
+
+// A long result keeps its head and its tail, because a failure usually shows at one end.
 void executor_trim(const Executor *executor, Result *result) {
-  Buf *text = &result->output.text, trimmed = {0};
-  mask(text, &executor->config->keys);
+  Buf *text = &result->output.text;
+  mask_keys(text, executor->keys);
   utf8_repair(text);
   if (result->skill || (text->len <= MAX_RESULT && !result->output.dropped))
     return;
+
   size_t kept = MIN(MAX_RESULT / 2 - 100, text->len / 2);
-  size_t head = utf8_floor(text->data, kept), tail = utf8_floor(text->data, text->len - kept);
+  size_t head = utf8_floor(text->data, kept);
+  size_t tail = utf8_floor(text->data, text->len - kept);
+
+  Buf trimmed = {0};
   buf_add(&trimmed, text->data, head);
   buf_printf(&trimmed, "\n[... %zu bytes cut ...]\n", tail - head + result->output.dropped);
   buf_add(&trimmed, text->data + tail, text->len - tail);
   buf_move(text, &trimmed);
 }
 
-static void trace(const Config *config, const Job *job, bool ok, int64_t duration_ms) {
-  if (config->trace_fd < 0)
+static void complete_result(const Executor *executor, Job *job) {
+  Buf *text = &job->result.output.text;
+  if (job->outcome != OUTCOME_OK)
+    add_line(text, "Error: ", error_text(&job->error));
+  add_line(text, "", buf_str(&job->result.advice));
+  executor_trim(executor, &job->result);
+
+  // Some providers reject an empty tool result.
+  if (!text->len)
+    buf_puts(text, "[No output.]");
+}
+
+// A project's allow rules are ignored in silence until that makes a difference to a call.
+static void mention_trust(Executor *executor, const Job *job) {
+  bool was_hindered = job->outcome == OUTCOME_REFUSED || job->result.advice.len;
+  if (!job->decision.lacks_trust || !was_hindered || executor->warned_of_trust)
     return;
-  Buf line = {0};
-  json_open(&line, NULL, '{');
-  json_put_string(&line, "tool", job->call->name->data);
-  json_put_string(&line, "version", job->tool ? job->tool->version : "");
-  json_put_string(&line, "risk", job->tool ? risk_names[job->tool->risk] : "");
-  json_put_string(&line, "id", job->call->id->data);
-  json_put_string(&line, "subject", job->summary);
-  json_put_string(&line, "decision", job->verdict ? job->verdict : "none");
-  json_put_number(&line, "attempts", job->attempts);
-  json_put_number(&line, "duration_ms", (double)duration_ms);
-  const char *failure = job->attempts ? "error" : job->verdict ? "refused" : "invalid";
-  json_put_string(&line, "outcome", ok ? "ok" : failure);
-  json_close(&line, "}\n");
-  mask(&line, &config->keys);
-  if (!write_all(config->trace_fd, line.data, line.len))
-    warning("can't write the trace: %s", strerror(errno));
-  buf_free(&line);
+  warning("the project's settings allow that call, but count only with --trust-project");
+  executor->warned_of_trust = true;
 }
 
-bool executor_run(Executor *executor, Workbench *bench, const Call *call, Result *result,
-                  Error *err) {
-  Job job = {call, .invocation.bench = bench, .summary = ""};
-  job.invocation.arena = &job.arena;
-  const Frontend *frontend = &executor->config->frontend;
-  Error problem = {0};
+void executor_run(Executor *executor, Job *job) {
   int64_t started = now_ms();
+  Event event = {.kind = EVENT_CALL, .parent_id = job->scope->parent_id, .job = job};
+  job->summary = "";
 
-  bool ok = look_up(executor, &job, &problem) && validate(&job, &problem) &&
-            describe(executor, &job, &problem);
-  frontend->show_step(frontend->self, call->name->data, job.summary);
-  ok = ok && authorize(executor, &job, &problem) && attempt(&job, result, &problem);
+  bool is_valid = prepare(executor, job);
+  emit(executor->extensions, event);
 
-  Buf *text = &result->output.text;
-  if (!ok)
-    buf_printf(text, "%sError: %s", text->len ? "\n" : "", problem.message.data);
-  executor_trim(executor, result);
-  trace(executor->config, &job, ok, now_ms() - started);
-  bool goes_on = problem.kind != ERR_USAGE || fail(err, ERR_USAGE, "%s", problem.message.data);
-  buf_free(&problem.message);
-  arena_free(&job.arena);
-  return goes_on;
+  if (is_valid && authorize(executor, job))
+    run(executor, job);
+  complete_result(executor, job);
+  mention_trust(executor, job);
+
+  job->duration_ms = now_ms() - started;
+  event.kind = EVENT_RESULT;
+  emit(executor->extensions, event);
 }
 
-Executor executor_open(Registry registry, const Config *config, const Skills *skills) {
-  const Policy *policy = &config->policy;
-  Sandbox sandbox = {config->arena, &policy->places, policy->mode == MODE_PLAN,
-                     .allow_net = policy->allow_net};
-  return (Executor){registry, config, skills, sandbox, .denials = arena_buf(config->arena)};
+void job_free(Job *job) {
+  buf_free(&job->result.output.text);
+  buf_free(&job->result.advice);
+  buf_free(&job->context);
+  buf_free(&job->error.message);
+  arena_free(&job->arena);
 }

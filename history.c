@@ -1,355 +1,316 @@
-// The conversation: kept in a form that every provider accepts, saved, and fitted to the window.
+// The conversation, in a form that belongs to no protocol.
 //
-// A message is serialised once, when it is added, and those bytes are sent on every later turn.
-// The saved file is JSON Lines: a header, then a record for each message, appended before the
-// message has any effect. docs/scripting.md describes it.
+// The model remembers nothing, so every request carries all of it. That has two consequences. One
+// bad message would make the provider refuse every later request, so each is mended as it is
+// added. And a long conversation outgrows the model's window, so old parts must be left out.
 #include "mote.h"
 
-#include <sys/file.h>
+// An image costs about 1,600 tokens, however many bytes it has.
+enum { IMAGE_SIZE = 6400, MESSAGE_OVERHEAD = 64 };
 
-enum { FORMAT_VERSION = 1 };
-
-static const char *const role_names[] = {"system", "user", "assistant", "tool"}; // by Role
-
-// ---- Saving ----
-
-static const char *saved_path(History *history, const char *id) {
-  return arena_printf(&history->arena, "%s/%s.jsonl", history->config->state_folder, id);
+void history_open(History *history, const List *keys) {
+  *history = (History){.keys = keys, .system = ""};
+  history->wire.bytes = arena_buf(&history->arena);
 }
 
-static void stop_saving(History *history) {
-  const char *why = strerror(errno);
-  warning("can't save %s: %s; going on without", saved_path(history, history->id), why);
-  history->saves = false; // for good, since a later record would leave a gap
-}
-
-static bool create_file(History *history, Buf *header) {
-  json_open(header, NULL, '{');
-  json_put_number(header, "format", FORMAT_VERSION);
-  json_put_string(header, "cwd", history->config->policy.places.cwd);
-  json_close(header, "}\n");
-  const char *path = saved_path(history, history->id);
-  if (make_parents(path, 0700))
-    history->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0600);
-  return history->fd >= 0 && !flock(history->fd, LOCK_EX);
-}
-
-static void save(History *history, const Message *message) {
-  Buf record = {0};
-  bool is_open = history->fd >= 0 || create_file(history, &record);
-  json_open(&record, NULL, '{');
-  if (message->role == ROLE_ASSISTANT)
-    json_put_string(&record, "model", history->config->model);
-  if (message->pinned)
-    json_put_raw(&record, "pinned", "true");
-  json_put_raw(&record, "message", message->json->data);
-  json_close(&record, "}\n");
-  if (!is_open || !write_all(history->fd, record.data, record.len))
-    stop_saving(history);
-  buf_free(&record);
+void history_close(History *history) {
+  arena_free(&history->arena);
 }
 
 // ---- Adding messages ----
 
-void history_open(History *history, const Config *config, bool saves) {
-  *history = (History){config, .saves = saves, .fd = -1};
-  history->tools = arena_buf(&history->arena);
-  char *uuid = arena_printf(&history->arena, "xxxxxxxx-xxxx-4xxx-axxx-xxxxxxxxxxxx");
-  history->id = uuid;
-  while ((uuid = strchr(uuid, 'x')))
-    *uuid = "0123456789abcdef"[random_below(16)];
+// Signed reasoning is not counted, because most of its bytes are the signature.
+static size_t measure(const Message *message) {
+  size_t size = MESSAGE_OVERHEAD + message->len + message->images.count * IMAGE_SIZE;
+  size += strlen(or_else(message->reasoning.plain, ""));
+  for (size_t i = 0; i < message->call_count; i++)
+    size += MESSAGE_OVERHEAD + strlen(message->calls[i].input);
+  return size;
 }
 
-static void keep(History *history, Message message) {
-  mask(message.json, &history->config->keys);
-  history->messages =
-      arena_extend(&history->arena, history->messages, history->count, sizeof message);
-  history->messages[history->count++] = message;
-  history->bytes += message.json->len;
-  if (history->saves && message.role != ROLE_SYSTEM)
-    save(history, &message);
+static const Buf *keep_masked(History *history, const char *text, size_t len) {
+  Buf *copy = arena_buf(&history->arena);
+  buf_add(copy, text, len);
+  mask_keys(copy, history->keys);
+  return copy;
 }
 
-static void write_text(const Message *message, const char *text, size_t len) {
-  json_open(message->json, NULL, '{');
-  json_put_string(message->json, "role", role_names[message->role]);
-  if (message->call_id)
-    json_put_string(message->json, "tool_call_id", message->call_id);
-  json_put_bytes(message->json, "content", text, len);
-  json_close(message->json, "}");
+static const char *keep_optional(History *history, const char *text) {
+  if (!text || !*text)
+    return NULL;
+  return keep_masked(history, text, strlen(text))->data;
 }
 
-void history_add(History *history, Role role, const char *text, size_t len, bool pinned) {
-  Message message = {role, arena_buf(&history->arena), .pinned = pinned};
-  if (role == ROLE_TOOL)
-    message.call_id = history->call_ids.items[history->call_ids.count - history->unanswered--];
-  write_text(&message, text, len);
-  keep(history, message);
+// Keeps the server's id if every provider would take it back, and otherwise makes one.
+static const char *legal_id(History *history, const char *wanted) {
+  const char *id = arena_text(&history->arena, wanted);
+  while (!*id || strlen(id) > 40 || !is_made_of(id, ALNUM "_-") || map_get(&history->call_ids, id))
+    id = arena_printf(&history->arena, "c%08x", random_below(UINT32_MAX));
+  map_put(&history->arena, &history->call_ids, id, id);
+  return id;
+}
+
+static const char *legal_name(History *history, const char *wanted) {
+  char *name = arena_copy(&history->arena, wanted, strnlen(wanted, 64));
+  for (char *c = name; *c; c++)
+    if (!is_in(*c, ALNUM "_-"))
+      *c = '_';
+  return name;
+}
+
+// Providers take arguments back only as a JSON object, with no half of a surrogate pair in it.
+static const char *legal_input(History *history, const char *arguments) {
+  Arena arena = {0};
+  const Json *args = json_parse_text(&arena, arguments);
+  bool is_valid_text = utf8_span(arguments, strlen(arguments)) == strlen(arguments);
+  if (!json_is(args, JSON_OBJECT))
+    arguments = "{}";
+  else if (!is_valid_text || strstr(arguments, "\\ud") || strstr(arguments, "\\uD"))
+    arguments = json_write(&arena, args);
+
+  const char *input = keep_optional(history, arguments);
+  arena_free(&arena);
+  return input;
+}
+
+static Call *keep_calls(History *history, const Message *message) {
+  Call *calls = arena_alloc(&history->arena, message->call_count * sizeof *calls);
+  for (size_t i = 0; i < message->call_count; i++) {
+    const Call *call = &message->calls[i];
+    calls[i] = (Call){.id = legal_id(history, call->id),
+                      .name = legal_name(history, call->name),
+                      .arguments = arena_text(&history->arena, call->arguments),
+                      .input = legal_input(history, call->arguments),
+                      .extra = keep_optional(history, call->extra)};
+  }
+  return calls;
+}
+
+static Reasoning keep_reasoning(History *history, const Reasoning *reasoning) {
+  return (Reasoning){.model = keep_optional(history, reasoning->model),
+                     .protocol = keep_optional(history, reasoning->protocol),
+                     .plain = keep_optional(history, reasoning->plain),
+                     .sealed = keep_optional(history, reasoning->sealed),
+                     .prefix = reasoning->prefix};
+}
+
+const Message *history_add(History *history, const Message *message) {
+  Arena *arena = &history->arena;
+  const Buf *text = keep_masked(history, message->text, message->len);
+  Message kept = {.role = message->role,
+                  .text = text->data,
+                  .len = text->len,
+                  .is_error = message->is_error,
+                  .pinned = message->pinned};
+  for (size_t i = 0; i < message->images.count; i++)
+    list_add(arena, &kept.images, arena_text(arena, message->images.items[i]));
+
+  if (kept.role == ROLE_ASSISTANT) {
+    kept.calls = keep_calls(history, message);
+    kept.call_count = message->call_count;
+    kept.reasoning = keep_reasoning(history, &message->reasoning);
+    history->next_call = kept.calls;
+    history->unanswered = kept.call_count;
+  }
+
+  if (kept.role == ROLE_TOOL) {
+    kept.call_id = history->next_call->id;
+    history->next_call++;
+    history->unanswered--;
+  }
+
+  kept.size = measure(&kept);
+  history->size += kept.size;
+  APPEND(arena, history->messages, history->count, kept);
+  return history_last(history);
+}
+
+const Message *history_last(const History *history) {
+  return history->count ? &history->messages[history->count - 1] : NULL;
 }
 
 const Call *history_next_call(const History *history) {
-  const Reply *reply = &history->reply;
-  return history->unanswered ? &reply->calls[reply->call_count - history->unanswered] : NULL;
+  return history->unanswered ? history->next_call : NULL;
 }
 
-Reply reply_open(Arena *arena) {
-  return (Reply){arena, arena_buf(arena), arena_buf(arena), .details = arena_buf(arena)};
-}
-
-Call *reply_add_call(Reply *reply, double index) {
-  Arena *arena = reply->arena;
-  reply->calls = arena_extend(arena, reply->calls, reply->call_count, sizeof(Call));
-  Call *call = &reply->calls[reply->call_count++];
-  *call = (Call){arena_buf(arena), arena_buf(arena), arena_buf(arena), arena_buf(arena), index};
-  return call;
-}
-
-bool reply_is_empty(const Reply *reply) {
-  return !reply->call_count && is_blank(buf_str(reply->text));
-}
-
-Reply *history_new_reply(History *history) {
-  arena_free(&history->turn);
-  history->reply = reply_open(&history->turn);
-  return &history->reply;
-}
-
-// Keeps the server's id and name if every provider would take them back; else makes them so.
-static void make_legal(History *history, const Call *call) {
-  Buf *id = call->id;
-  while (!id->len || id->len > 40 || strspn(id->data, ALNUM "_-") < id->len ||
-         list_has(&history->call_ids, id->data)) {
-    buf_cut(id, 0);
-    buf_printf(id, "c%08x", random_below(UINT32_MAX));
-  }
-  list_add(&history->arena, &history->call_ids, arena_copy(&history->arena, id->data, id->len));
-  buf_cut(call->name, MIN(call->name->len, 64));
-  for (char *c = call->name->data; *(c += strspn(c, ALNUM "_-"));)
-    *c = '_';
-}
-
-// The executor gets the arguments as they came. The provider gets them back only as an object
-// that is valid JSON, with no half of a surrogate pair in it.
-static const char *legal_arguments(Arena *arena, const Buf *arguments) {
-  const Json *args = json_parse(arena, buf_str(arguments), arguments->len, NULL);
-  if (!json_is(args, JSON_OBJECT))
-    return "{}";
-  if (!strcasestr(arguments->data, "\\ud"))
-    return arguments->data;
-  Buf *rewritten = arena_buf(arena);
-  json_put(rewritten, NULL, args);
-  return rewritten->data;
-}
-
-static void write_call(History *history, const Call *call, Buf *json) {
-  make_legal(history, call);
-  json_open(json, NULL, '{');
-  json_put_string(json, "id", call->id->data);
-  json_put_string(json, "type", "function");
-  json_open(json, "function", '{');
-  json_put_string(json, "name", call->name->data);
-  json_put_string(json, "arguments", legal_arguments(&history->turn, call->arguments));
-  json_close(json, "}");
-  if (call->extra->len)
-    json_put_raw(json, "extra_content", call->extra->data);
-  json_close(json, "}");
-}
-
-void history_add_reply(History *history) {
-  const Reply *reply = &history->reply;
-  Buf *json = arena_buf(&history->arena);
-  json_open(json, NULL, '{');
-  json_put_string(json, "role", role_names[ROLE_ASSISTANT]);
-  if (is_blank(buf_str(reply->text)))
-    json_put_raw(json, "content", "null");
-  else
-    json_put_bytes(json, "content", reply->text->data, reply->text->len);
-  if (reply->reasoning->data) // even if it came empty
-    json_put_bytes(json, "reasoning_content", reply->reasoning->data, reply->reasoning->len);
-  if (reply->details->len)
-    json_put_raw(json, "reasoning_details", reply->details->data);
-  if (reply->call_count)
-    json_open(json, "tool_calls", '[');
-  for (size_t i = 0; i < reply->call_count; i++)
-    write_call(history, &reply->calls[i], json);
-  json_close(json, reply->call_count ? "]}" : "}");
-  history->unanswered = reply->call_count;
-  keep(history, (Message){ROLE_ASSISTANT, .json = json});
-}
-
-void history_write(const History *history, Buf *out) {
-  Role previous = ROLE_SYSTEM;
+bool history_holds(const History *history, const char *text) {
+  size_t len = strlen(text);
   for (size_t i = 0; i < history->count; i++) {
     const Message *message = &history->messages[i];
-    if (!message->json->len)
-      continue;
-    if (previous == ROLE_TOOL && message->role == ROLE_USER) // which Mistral refuses
-      write_text(&(Message){ROLE_ASSISTANT, .json = out}, "[Stopped.]", strlen("[Stopped.]"));
-    json_put_raw(out, NULL, ""); // the comma
-    buf_add(out, message->json->data, message->json->len);
-    previous = message->role;
+    if (message->role != ROLE_ASSISTANT && memmem(message->text, message->len, text, len))
+      return true;
   }
+  return false;
+}
+
+// ---- Changing messages ----
+
+bool history_drop_seals(History *history) {
+  bool had_any = false;
+  for (size_t i = 0; i < history->count; i++) {
+    Reasoning *reasoning = &history->messages[i].reasoning;
+    had_any = had_any || reasoning->sealed;
+    reasoning->sealed = NULL;
+  }
+  history->wire.form = 0;
+  return had_any;
+}
+
+// A signature covers all that came before it, so after any change the signed reasoning must go.
+static bool finish_change(History *history, bool has_changed) {
+  if (has_changed)
+    history_drop_seals(history);
+  return has_changed;
+}
+
+static void replace_text(History *history, Message *message, const char *text) {
+  message->text = text;
+  message->len = strlen(text);
+  message->images = (List){0};
+
+  history->size -= message->size;
+  message->size = measure(message);
+  history->size += message->size;
+}
+
+bool history_drop_images(History *history) {
+  bool had_any = false;
+  for (size_t i = 0; i < history->count; i++) {
+    Message *message = &history->messages[i];
+    if (!message->images.count)
+      continue;
+    const char *note = "[The image can't be shown to you, because the provider refused it.]";
+    replace_text(history, message, arena_printf(&history->arena, "%s\n%s", message->text, note));
+    had_any = true;
+  }
+  return finish_change(history, had_any);
 }
 
 // ---- Fitting the window ----
 
-static void empty_message(History *history, const Message *message) {
-  history->bytes -= message->json->len;
-  buf_free(message->json);
+static const char removed_mark[] =
+    "[Output removed to fit the context. Get it again in smaller parts.]";
+
+// The user's messages and the bodies of skills say what is to be done, so they stay.
+static bool is_essential(const Message *message) {
+  return message->role == ROLE_USER || message->pinned;
 }
 
-static void mask_results(History *history, size_t end, size_t target) {
-  static const char mark[] = "[Output removed to fit the context. Get it again in smaller parts.]";
-  for (size_t i = 0; i < end && history->bytes > target; i++) {
+// Returns where the recent turns start: the last one, and as many before it as fit in `budget`.
+static size_t find_recent_turns(const History *history, size_t budget) {
+  size_t start = history->count;
+  size_t size = 0;
+  for (size_t i = history->count; i-- > 0;) {
     const Message *message = &history->messages[i];
-    if (message->role == ROLE_TOOL && !message->pinned && message->json->len > 3 * sizeof mark) {
-      empty_message(history, message);
-      write_text(message, mark, strlen(mark));
-      history->bytes += message->json->len;
+    if (!is_essential(message))
+      size += message->size;
+    if (size > budget && start < history->count)
+      break;
+    if (message->role == ROLE_ASSISTANT)
+      start = i;
+  }
+  return start;
+}
+
+static void remove_old_results(History *history, size_t end, size_t target) {
+  for (size_t i = 0; i < end && history->size > target; i++) {
+    Message *message = &history->messages[i];
+    bool is_worth_it = message->size > MESSAGE_OVERHEAD + 2 * sizeof removed_mark;
+    if (message->role == ROLE_TOOL && !message->pinned && is_worth_it)
+      replace_text(history, message, removed_mark);
+  }
+}
+
+// A turn is a reply with its results. It goes whole or not at all, because providers refuse a call
+// without its result, and a result without its call.
+static void drop_old_turns(History *history, size_t end, size_t target) {
+  Message *messages = history->messages;
+  size_t kept = 0;
+
+  for (size_t first = 0; first < history->count;) {
+    bool stays = first >= end || history->size <= target || is_essential(&messages[first]);
+    size_t next = first + 1;
+    for (; next < history->count && messages[next].role == ROLE_TOOL; next++)
+      stays = stays || messages[next].pinned;
+
+    for (; first < next; first++) {
+      if (stays)
+        messages[kept++] = messages[first];
+      else
+        history->size -= messages[first].size;
     }
   }
+  history->count = kept;
 }
 
-// A turn is a reply with its results. It goes whole or not at all.
-static void drop_turns(History *history, size_t end, size_t target) {
-  Message *messages = history->messages;
-  for (size_t first = 0, next; first < end && history->bytes > target; first = next) {
-    bool stays = messages[first].role != ROLE_ASSISTANT;
-    for (next = first + 1; next < history->count && messages[next].role == ROLE_TOOL; next++)
-      stays |= messages[next].pinned;
-    for (size_t i = first; i < next && !stays; i++)
-      empty_message(history, &messages[i]);
-  }
-}
-
-bool history_fit(History *history, size_t room, bool spare_last_turn) {
-  size_t before = history->bytes, end = history->count;
+bool history_fit(History *history, size_t room) {
+  size_t before = history->size;
   if (before <= room)
     return false;
-  while (spare_last_turn && end && history->messages[--end].role != ROLE_ASSISTANT)
-    continue;
+
+  size_t essential = 0;
+  for (size_t i = 0; i < history->count; i++)
+    if (is_essential(&history->messages[i]))
+      essential += history->messages[i].size;
+  size_t spare = room - MIN(room, essential);
+  size_t end = find_recent_turns(history, room / 8);
+
   // Every cut costs the provider's cached prefix, so each one makes room for many turns.
-  mask_results(history, end, room / 3);
-  if (history->bytes > room / 4 * 3 && (spare_last_turn || history->bytes == before))
-    drop_turns(history, end, room / 2);
-  return history->bytes < before;
+  remove_old_results(history, end, essential + spare / 3);
+  if (history->size > essential + spare / 4 * 3)
+    drop_old_turns(history, end, essential + spare / 2);
+  return finish_change(history, history->size < before);
 }
 
-// ---- Resuming ----
+// Keeps the start and the end of a message, which is where its point usually is.
+static void abridge(History *history, Message *message) {
+  enum { KEPT = 500 };
+  for (size_t i = 0; i < message->call_count; i++)
+    if (strlen(message->calls[i].input) > KEPT)
+      message->calls[i].input = "{}";
 
-static bool was_saved_here(History *history, const char *path) {
-  char line[8 * PATH_MAX] = ""; // room for any header, however much of its path is escaped
-  int fd = open_file(path, NULL);
-  bool has_text = fd >= 0 && read(fd, line, sizeof line - 1) > 0;
-  close(fd);
-  const Json *header =
-      has_text ? json_parse(&history->turn, line, strcspn(line, "\n"), NULL) : NULL;
-  Buf *cwd = arena_buf(&history->turn);
-  buf_puts(cwd, history->config->policy.places.cwd);
-  utf8_repair(cwd); // as the writer did
-  return !strcmp(json_string(header, "cwd"), cwd->data);
-}
-
-static const char *newest_id(History *history) {
-  const char *folder = history->config->state_folder, *id = NULL;
-  List names = {0};
-  int64_t newest = INT64_MIN;
-  list_folder(&history->turn, folder, &names);
-  for (size_t i = 0; i < names.count; i++) {
-    const char *name = names.items[i], *path = path_clean(&history->turn, folder, name);
-    struct stat info;
-    if (ends_with(name, ".jsonl") && !stat(path, &info) && modified_ns(&info) >= newest &&
-        was_saved_here(history, path)) {
-      newest = modified_ns(&info);
-      id = arena_copy(&history->arena, name, strlen(name) - strlen(".jsonl"));
-    }
+  const char *text = message->text;
+  if (message->role == ROLE_TOOL) {
+    text = removed_mark;
+  } else if (message->len > 3 * (size_t)KEPT) {
+    int head = (int)utf8_floor(text, KEPT);
+    const char *tail = text + utf8_floor(text, message->len - KEPT);
+    text =
+        arena_printf(&history->arena, "%.*s\n[Removed to fit the context.]\n%s", head, text, tail);
   }
-  return id;
+  replace_text(history, message, text);
 }
 
-// Reasoning is signed, and only the model that made it takes it back.
-static void load_reply(History *history, const Json *message, bool with_reasoning) {
-  Reply *reply = history_new_reply(history);
-  json_add_text(reply->text, message, "content");
-  json_add_text(reply->reasoning, with_reasoning ? message : NULL, "reasoning_content");
-  if (with_reasoning && json_get(message, "reasoning_details"))
-    json_put(reply->details, NULL, json_get(message, "reasoning_details"));
-  for (const Json *saved = json_items(json_get(message, "tool_calls")); saved;
-       saved = saved->next) {
-    const Call *call = reply_add_call(reply, -1);
-    buf_puts(call->id, json_string(saved, "id"));
-    buf_puts(call->name, json_string(json_get(saved, "function"), "name"));
-    buf_puts(call->arguments, json_string(json_get(saved, "function"), "arguments"));
-    if (with_reasoning && json_get(saved, "extra_content"))
-      json_put(call->extra, NULL, json_get(saved, "extra_content"));
+// Finds the largest message below `limit` that may be cut. The user's newest may not.
+static Message *find_largest(const History *history, size_t limit) {
+  Message *largest = NULL;
+  bool is_newest_of_user = true;
+  for (size_t i = history->count; i-- > 0;) {
+    Message *message = &history->messages[i];
+    bool must_stay = message->pinned || (message->role == ROLE_USER && is_newest_of_user);
+    if (message->role == ROLE_USER)
+      is_newest_of_user = false;
+    if (!must_stay && message->size < limit && (!largest || message->size >= largest->size))
+      largest = message;
   }
-  history_add_reply(history);
+  return largest;
 }
 
-// Returns false if the record is not a message that can come next.
-static bool load_record(History *history, const Json *record) {
-  const Json *message = json_get(record, "message"), *content = json_get(message, "content");
-  const Call *call = history_next_call(history);
-  Role role = call ? ROLE_TOOL : ROLE_USER;
-  if (!call && !strcmp(json_string(message, "role"), role_names[ROLE_ASSISTANT])) {
-    load_reply(history, message, !strcmp(json_string(record, "model"), history->config->model));
-    return true;
+bool history_squeeze(History *history, size_t room) {
+  enum { SMALL = 2000 };
+  size_t before = history->size;
+  size_t limit = SIZE_MAX;
+
+  while (history->size > room) {
+    Message *largest = find_largest(history, limit);
+    if (!largest || largest->size < SMALL)
+      break;
+
+    // One that does not shrink must not be picked again.
+    size_t size = largest->size;
+    abridge(history, largest);
+    if (largest->size >= size)
+      limit = size;
   }
-  bool fits = !strcmp(json_string(message, "role"), role_names[role]) &&
-              json_is(content, JSON_STRING) &&
-              !strcmp(json_string(message, "tool_call_id"), call ? call->id->data : "");
-  bool pinned = json_is(json_get(record, "pinned"), JSON_TRUE);
-  if (fits)
-    history_add(history, role, content->text, content->len, pinned);
-  return fits;
-}
-
-// Loads each line, and leaves the file ready for the next: a torn last line is cut off.
-static bool load_lines(History *history, const char *path, const Buf *text, Error *err) {
-  bool ok = true;
-  for (size_t at = 0, len, number = 1; ok && (!at || at < text->len); at += len + 1, number++) {
-    const char *line = text->data + at, *newline = memchr(line, '\n', text->len - at);
-    len = newline ? (size_t)(newline - line) : text->len - at;
-    Arena arena = {0};
-    const Json *record = json_parse(&arena, line, len, NULL);
-    if (number == 1 && json_number(record, "format") > FORMAT_VERSION)
-      ok = fail(err, ERR_USAGE, "%s was saved by a newer mote; upgrade to open it", path);
-    else if (!record && !newline && number > 1)
-      ok = history->fd < 0 || !ftruncate(history->fd, (off_t)at) || fail_errno(err, "mend", path);
-    else if (number == 1 ? json_number(record, "format") < 1 : !load_record(history, record))
-      ok = fail(err, ERR_USAGE, "%s is damaged at line %zu; mend it, or start anew", path, number);
-    else if (!newline && history->fd >= 0 && !write_all(history->fd, "\n", 1))
-      ok = fail_errno(err, "mend", path);
-    arena_free(&arena);
-  }
-  return ok;
-}
-
-bool history_resume(History *history, const char *id, Error *err) {
-  const char *folder = history->config->state_folder;
-  if (!folder)
-    return fail(err, ERR_USAGE, "there are no saved conversations; set HOME or XDG_STATE_HOME");
-  if (!id && !(id = newest_id(history)))
-    return fail(err, ERR_USAGE, "no conversation was saved in this folder; start one without -c");
-  const char *path = saved_path(history, history->id = id);
-  if (id[strspn(id, ALNUM "_-")] || !is_file(path))
-    return fail(err, ERR_USAGE, "there is no conversation \"%s\"; see the ids in %s", id, folder);
-  if (history->saves && (history->fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC)) < 0)
-    stop_saving(history);
-  if (history->saves && flock(history->fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
-    return fail(err, ERR_USAGE, "the conversation %s is in use by another run; wait for it", id);
-  Arena arena = {0};
-  const Buf *text = read_file(&arena, path, SIZE_MAX, err);
-  history->saves = false; // what is being loaded is saved already
-  bool ok = text && load_lines(history, path, text, err);
-  history->saves = history->fd >= 0;
-  arena_free(&arena);
-  return ok;
-}
-
-void history_close(History *history) {
-  if (history->fd >= 0)
-    close(history->fd);
-  arena_free(&history->turn);
-  arena_free(&history->arena);
+  return finish_change(history, history->size < before);
 }

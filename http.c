@@ -1,5 +1,8 @@
-// An HTTP/1.1 client for one endpoint: URLs, a response parser that does no I/O, and one
-// kept-alive connection, direct or through a proxy. No other file knows of OpenSSL.
+// An HTTP/1.1 client. It has a parser for URLs, a parser for responses, and one kept-alive
+// connection for each server, direct or through a proxy.
+//
+// The socket never blocks, so that every wait has a deadline and ends at a signal. No other file
+// knows of OpenSSL.
 #include "mote.h"
 
 #include <glob.h>
@@ -10,6 +13,7 @@
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 
 // `make static` generates this file from the build machine's bundle of root certificates.
 static const char embedded_roots[] = {
@@ -20,47 +24,81 @@ static const char embedded_roots[] = {
 
 #define MAX_HEAD ((size_t)64 * 1024)
 #define MAX_RESPONSE (64 * MB)
+#define HEX_DIGITS DIGITS "abcdefABCDEF"
 
 // ---- URLs ----
 
+// Reads the host, as in `example.org` or `[::1]`. Returns what follows it, or NULL.
+static const char *parse_host(Arena *arena, const char *text, Url *url) {
+  if (*text != '[') {
+    size_t len = strspn(text, ALNUM ".-_");
+    url->host = arena_copy(arena, text, len);
+    return text + len;
+  }
+
+  size_t len = strspn(text + 1, HEX_DIGITS ":.");
+  url->host = arena_copy(arena, text + 1, len);
+  return text[1 + len] == ']' ? text + len + 2 : NULL;
+}
+
 static bool parse_authority(Arena *arena, Url *url) {
-  const char *at = url->authority;
-  bool is_ipv6 = *at == '[';
-  size_t len = is_ipv6 ? strspn(at + 1, DIGITS "abcdefABCDEF:.") : strspn(at, ALNUM ".-_");
-  url->host = arena_copy(arena, at + is_ipv6, len);
-  at += is_ipv6 + len;
-  if (!len || (is_ipv6 && *at++ != ']'))
+  const char *rest = parse_host(arena, url->authority, url);
+  if (!rest || !*url->host)
     return false;
-  url->port = *at == ':' ? at + 1 : url->tls ? "443" : "80";
-  url->endpoint = *at ? url->authority : arena_printf(arena, "%s:%s", url->authority, url->port);
+
+  if (*rest == '\0') {
+    url->port = url->tls ? "443" : "80";
+    url->endpoint = arena_printf(arena, "%s:%s", url->authority, url->port);
+    return true;
+  }
+
+  url->port = rest + 1;
+  url->endpoint = url->authority;
+  if (*rest != ':' || !is_made_of(url->port, DIGITS))
+    return false;
   long port = strtol(url->port, NULL, 10);
-  return (!*at || *at == ':') && !url->port[strspn(url->port, DIGITS)] && port > 0 && port < 65536;
+  return port > 0 && port < 65536;
 }
 
 bool url_parse(Arena *arena, const char *text, Url *url, Error *err) {
   if (!is_visible_ascii(text))
     return fail(err, ERR_USAGE, "it holds a space or a character that must be %%-encoded");
-  *url = (Url){.tls = !strncasecmp(text, "https://", 8)};
-  if (!url->tls && strncasecmp(text, "http://", 7) != 0)
+
+  *url = (Url){.tls = starts_with_nocase(text, "https://")};
+  if (!url->tls && !starts_with_nocase(text, "http://"))
     return fail(err, ERR_USAGE, "it must start with http:// or https://");
-  text += url->tls ? 8 : 7;
-  const char *path = text + strcspn(text, "/?#"), *query = path + strcspn(path, "?#");
-  char *authority = arena_copy(arena, text, path - text), *at_sign = strrchr(authority, '@');
-  url->userinfo = at_sign ? arena_copy(arena, authority, at_sign - authority) : NULL;
-  url->authority = at_sign ? at_sign + 1 : authority;
+
+  const char *start = strstr(text, "://") + 3;
+  const char *path = start + strcspn(start, "/?#");
+  const char *query = path + strcspn(path, "?#");
+  url->authority = arena_copy(arena, start, path - start);
   url->path = arena_copy(arena, path, query - path);
   url->query = arena_copy(arena, query, strcspn(query, "#"));
-  return parse_authority(arena, url) || fail(err, ERR_USAGE, "its host or port is not valid");
+
+  const char *at_sign = strrchr(url->authority, '@');
+  if (at_sign) {
+    url->userinfo = arena_copy(arena, url->authority, at_sign - url->authority);
+    url->authority = at_sign + 1;
+  }
+
+  if (!parse_authority(arena, url))
+    return fail(err, ERR_USAGE, "its host or port is not valid");
+  return true;
 }
 
 // ---- The response parser ----
 
 const char *http_header(const Response *response, const char *name) {
   size_t len = strlen(name);
-  const char *line = buf_str(&response->head), *end = line + response->head.len;
-  for (; line < end; line += strlen(line) + 1)
-    if (!strncasecmp(line, name, len) && line[len] == ':')
-      return line + len + 1 + strspn(line + len + 1, " \t");
+  const char *line = buf_str(&response->head);
+  const char *end = line + response->head.len;
+
+  for (; line < end; line += strlen(line) + 1) {
+    if (starts_with_nocase(line, name) && line[len] == ':') {
+      const char *value = line + len + 1;
+      return value + strspn(value, " \t");
+    }
+  }
   return "";
 }
 
@@ -68,22 +106,26 @@ static bool fail_too_large(Error *err) {
   return fail(err, ERR_LIMIT, "the response is over the limit of 64 MB");
 }
 
-// Reads the size of a body (base 10) or of a chunk (base 16, perhaps with extensions).
+// Reads the size of a body, in base 10, or of a chunk, in base 16 and perhaps with extensions.
 static bool parse_size(Response *response, const char *text, int base, Error *err) {
-  size_t digits = strspn(text, base == 16 ? DIGITS "abcdefABCDEF" : DIGITS);
-  if (!digits || !strchr(base == 16 ? "; \t" : "", text[digits]))
+  size_t digits = strspn(text, base == 16 ? HEX_DIGITS : DIGITS);
+  bool ends_well = text[digits] == '\0' || (base == 16 && is_in(text[digits], "; \t"));
+  if (!digits || !ends_well)
     return fail(err, ERR_TRANSIENT, "the response gives a malformed length");
+
   unsigned long long size = strtoull(text, NULL, base);
+  if (size > MAX_RESPONSE)
+    return fail_too_large(err);
   response->remaining = (size_t)size;
-  return size <= MAX_RESPONSE || fail_too_large(err);
+  return true;
 }
 
 static bool parse_status_line(Response *response, const char *line, Error *err) {
-  if (!starts_with(line, "HTTP/1.") || strcspn(line, " ") != 8 || !line[8] ||
-      strspn(line + 9, DIGITS) != 3 || line[9] == '0')
+  if (fnmatch("HTTP/1.[! ] [1-9][0-9][0-9]*", line, 0) != 0 || isdigit((uint8_t)line[12]))
     return fail(err, ERR_FAILED, "the server does not speak HTTP/1.1; check the base URL");
-  response->status = (int)strtol(line + 9, NULL, 10);
-  response->keep_alive = line[7] == '1';
+
+  response->status = (int)strtol(line + strlen("HTTP/1.1 "), NULL, 10);
+  response->keep_alive = starts_with(line, "HTTP/1.1");
   return true;
 }
 
@@ -92,83 +134,122 @@ static bool begin_body(Response *response, Error *err) {
   const char *length = http_header(response, "Content-Length");
   if (strcasestr(http_header(response, "Connection"), "close"))
     response->keep_alive = false;
-  if (response->status < 200) { // an interim reply: the real one follows
+
+  if (response->status < 200) {
+    // This was an interim response. The real one follows.
     response->status = 0;
     buf_cut(&response->head, 0);
   } else if (response->status == 204 || response->status == 304) {
     response->state = HTTP_DONE;
-  } else if (ends_with(http_header(response, "Transfer-Encoding"), "chunked")) {
+  } else if (ends_with_nocase(http_header(response, "Transfer-Encoding"), "chunked")) {
     response->state = HTTP_CHUNK_SIZE;
   } else if (!*length) {
     response->state = HTTP_BODY_TO_CLOSE;
     response->keep_alive = false;
-  } else if (parse_size(response, length, 10, err)) {
-    response->state = response->remaining ? HTTP_BODY : HTTP_DONE;
   } else {
-    return false;
+    if (!parse_size(response, length, 10, err))
+      return false;
+    response->state = response->remaining ? HTTP_BODY : HTTP_DONE;
   }
+  return true;
+}
+
+static bool parse_head_line(Response *response, const char *line, Error *err) {
+  if (!response->status && *line)
+    return parse_status_line(response, line, err);
+  if (!response->status)
+    return true;
+
+  if (!*line)
+    return begin_body(response, err);
+  buf_add(&response->head, line, strlen(line) + 1);
   return true;
 }
 
 static bool parse_line(Response *response, const char *line, Error *err) {
   switch (response->state) {
   case HTTP_HEAD:
-    if (!response->status)
-      return !*line || parse_status_line(response, line, err);
-    buf_add(&response->head, line, strlen(line) + 1);
-    return *line || begin_body(response, err);
+    return parse_head_line(response, line, err);
+
   case HTTP_CHUNK_SIZE:
     if (!parse_size(response, line, 16, err))
       return false;
     response->state = response->remaining ? HTTP_CHUNK : HTTP_TRAILER;
     return true;
+
   case HTTP_CHUNK_END:
+    if (*line)
+      return fail(err, ERR_TRANSIENT, "a chunk of the response is longer than it says");
     response->state = HTTP_CHUNK_SIZE;
-    return !*line || fail(err, ERR_TRANSIENT, "a chunk of the response is longer than it says");
+    return true;
+
   default:
-    response->state = *line ? HTTP_TRAILER : HTTP_DONE;
+    if (!*line)
+      response->state = HTTP_DONE;
     return true;
   }
 }
 
+// Takes bytes up to the end of a line, and sets `len` to how many those were.
 static bool take_line(Response *response, const char *bytes, size_t *len, Error *err) {
   Buf *line = &response->line;
   const char *newline = memchr(bytes, '\n', *len);
-  *len = newline ? (size_t)(newline - bytes) + 1 : *len;
-  if ((response->state == HTTP_HEAD ? response->received : line->len) + *len > MAX_HEAD)
+  if (newline)
+    *len = newline - bytes + 1;
+
+  size_t before = response->state == HTTP_HEAD ? response->received : line->len;
+  if (before + *len > MAX_HEAD)
     return fail(err, ERR_LIMIT, "the response's headers are over the limit of 64 KB");
   buf_add(line, bytes, *len);
   if (!newline)
     return true;
-  while (line->len && strchr(SPACES, line->data[line->len - 1]))
+
+  while (line->len && is_in(line->data[line->len - 1], SPACES))
     buf_cut(line, line->len - 1);
   bool ok = parse_line(response, line->data, err);
   buf_cut(line, 0);
   return ok;
 }
 
+// Takes bytes of a body or a chunk whose size is known, and returns how many.
+static size_t take_counted(Response *response, const char *bytes, size_t len) {
+  size_t used = MIN(len, response->remaining);
+  buf_add(&response->body, bytes, used);
+  response->remaining -= used;
+
+  if (!response->remaining)
+    response->state = response->state == HTTP_BODY ? HTTP_DONE : HTTP_CHUNK_END;
+  return used;
+}
+
 bool http_parse(Response *response, const char *bytes, size_t len, Error *err) {
   while (len && response->state != HTTP_DONE) {
     size_t used = len;
-    if (response->state == HTTP_BODY_TO_CLOSE) {
-      buf_add(&response->body, bytes, used);
-    } else if (response->state == HTTP_BODY || response->state == HTTP_CHUNK) {
-      used = MIN(len, response->remaining);
-      buf_add(&response->body, bytes, used);
-      response->remaining -= used;
-      if (!response->remaining)
-        response->state = response->state == HTTP_BODY ? HTTP_DONE : HTTP_CHUNK_END;
-    } else if (!take_line(response, bytes, &used, err)) {
+    if (response->state == HTTP_BODY_TO_CLOSE)
+      buf_add(&response->body, bytes, len);
+    else if (response->state == HTTP_BODY || response->state == HTTP_CHUNK)
+      used = take_counted(response, bytes, len);
+    else if (!take_line(response, bytes, &used, err))
       return false;
-    }
+
     bytes += used;
     len -= used;
     response->received += used;
     if (response->received > MAX_RESPONSE)
       return fail_too_large(err);
   }
-  response->keep_alive &= !len; // bytes past the end would be taken for the next response
+
+  // Bytes past the end would be taken for the start of the next response.
+  if (len)
+    response->keep_alive = false;
   return true;
+}
+
+static void response_free(Response *response) {
+  buf_free(&response->head);
+  buf_free(&response->line);
+  buf_free(&response->body);
+  *response = (Response){0};
 }
 
 // ---- Whom to trust ----
@@ -179,21 +260,32 @@ static const char *const bundles[] = {
     "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", // Fedora
     "/etc/pki/tls/certs/ca-bundle.crt",                  // older Fedora
     "/etc/ssl/ca-bundle.pem",                            // SUSE
-    "/etc/ssl/cert.pem",                                 // Alpine, the BSDs
+    "/etc/ssl/cert.pem",                                 // Alpine, macOS, the BSDs
 };
+
+static bool has_hashed_folder(void) {
+  glob_t hashed;
+  bool found = glob(HASHED_FOLDER "/*.0", GLOB_NOSORT, NULL, &hashed) == 0;
+  globfree(&hashed);
+  return found;
+}
 
 static void load_bundle(X509_STORE *store) {
   for (size_t i = 0; i < COUNT(bundles); i++)
     if (X509_STORE_load_locations(store, bundles[i], NULL))
       return;
-  glob_t hashed;
-  bool has_store = !glob(HASHED_FOLDER "/*.0", GLOB_NOSORT, NULL, &hashed);
-  globfree(&hashed);
-  if (has_store) // the machine has its own idea of whom to trust
+
+  // The embedded roots serve only on a machine that has no list of its own.
+  if (has_hashed_folder())
     return;
   BIO *pem = BIO_new_mem_buf(embedded_roots, -1);
-  for (X509 *root; (root = PEM_read_bio_X509(pem, NULL, NULL, NULL)); X509_free(root))
+  for (;;) {
+    X509 *root = PEM_read_bio_X509(pem, NULL, NULL, NULL);
+    if (!root)
+      break;
     X509_STORE_add_cert(store, root);
+    X509_free(root);
+  }
   BIO_free(pem);
 }
 
@@ -205,58 +297,74 @@ static int verify_chain(X509_STORE_CTX *check, void *unused) {
   X509 *issuer = NULL;
   for (int i = sk_X509_num(chain) - 1; i >= 0 && !issuer; i--)
     X509_STORE_CTX_get1_issuer(&issuer, check, sk_X509_value(chain, i));
+
   if (!issuer)
     load_bundle(X509_STORE_CTX_get0_store(check));
   X509_free(issuer);
+
   ERR_clear_error();
   return X509_verify_cert(check) > 0;
 }
 
 static bool tls_prepare(Http *http, Error *err) {
 #ifdef MOTE_STATIC
-  OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG, NULL); // it could name shared objects to load
+  // OpenSSL's configuration could name shared objects, which a static program can't load.
+  OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG, NULL);
 #endif
-  SSL_CTX *context = http->tls_context = SSL_CTX_new(TLS_client_method());
+  SSL_CTX *context = SSL_CTX_new(TLS_client_method());
+  http->tls_context = context;
   if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION))
     return fail(err, ERR_FAILED, "can't start OpenSSL; check its configuration");
   SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
-  // Many servers just hang up. The layers above can tell a whole reply from a part.
+
+  // Many servers just hang up. The layers above can tell a whole reply from a part of one.
   SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
-  const char *file = env("SSL_CERT_FILE"), *folder = env("SSL_CERT_DIR");
+
+  const char *file = env("SSL_CERT_FILE");
+  const char *folder = env("SSL_CERT_DIR");
   if (!file && !folder) {
     folder = HASHED_FOLDER;
     SSL_CTX_set_cert_verify_callback(context, verify_chain, NULL);
   }
-  return SSL_CTX_load_verify_locations(context, file, folder) ||
-         fail(err, ERR_USAGE, "can't read a certificate from %s; check SSL_CERT_FILE", file);
+  if (!SSL_CTX_load_verify_locations(context, file, folder))
+    return fail(err, ERR_USAGE, "can't read a certificate from %s; check SSL_CERT_FILE", file);
+  return true;
 }
 
 // ---- Moving bytes ----
 
 typedef enum { HANDSHAKE, SEND, RECEIVE } Step;
 
-static const char *peer_name(const Http *http) {
-  return (http->proxy ? http->proxy : http->url)->authority;
+// Returns the machine at the other end of the socket.
+static const Url *peer(const Http *http) {
+  return http->proxy.host ? &http->proxy : &http->url;
 }
 
 static bool fail_silent(const Http *http, Error *err) {
   if (caught_signal)
     return fail_interrupted(err);
   return fail(err, ERR_TRANSIENT, "timed out after %g s of silence from %s (see --timeout)",
-              (double)http->timeout_ms / 1000, peer_name(http));
+              (double)http->timeout_ms / 1000, peer(http)->authority);
 }
 
-// Does what read() or write() would, errno included, and says what to wait for on EAGAIN.
-static ssize_t tls_step(Http *http, Step step, char *bytes, size_t len, short *events) {
+// Does what read() or write() would, errno included. On EAGAIN, `events` says what to wait for.
+static ssize_t tls_step(Http *http, Step step, const struct iovec *part, short *events) {
   ERR_clear_error();
-  errno = 0;
-  int size = (int)MIN(len, MB);
-  int moved = step == HANDSHAKE ? SSL_connect(http->tls)
-              : step == SEND    ? SSL_write(http->tls, bytes, size)
-                                : SSL_read(http->tls, bytes, size);
+  int size = (int)MIN(part->iov_len, MB);
+  int moved;
+  if (step == HANDSHAKE)
+    moved = SSL_connect(http->tls);
+  else if (step == SEND)
+    moved = SSL_write(http->tls, part->iov_base, size);
+  else
+    moved = SSL_read(http->tls, part->iov_base, size);
+
   int code = SSL_get_error(http->tls, moved);
-  if (code == SSL_ERROR_NONE || (code == SSL_ERROR_ZERO_RETURN && step == RECEIVE))
-    return moved > 0 ? moved : 0;
+  if (code == SSL_ERROR_NONE)
+    return moved;
+  if (code == SSL_ERROR_ZERO_RETURN && step == RECEIVE)
+    return 0;
+
   *events = code == SSL_ERROR_WANT_WRITE ? POLLOUT : POLLIN;
   if (code == SSL_ERROR_WANT_READ || code == SSL_ERROR_WANT_WRITE)
     errno = EAGAIN;
@@ -266,54 +374,78 @@ static ssize_t tls_step(Http *http, Step step, char *bytes, size_t len, short *e
 }
 
 static bool fail_handshake(const Http *http, Error *err) {
+  const char *host = http->url.authority;
   long verdict = SSL_get_verify_result(http->tls);
-  const char *host = http->url->authority, *reason = ERR_reason_error_string(ERR_peek_error());
   if (verdict != X509_V_OK)
     return fail(err, ERR_FAILED,
                 "the certificate of %s was refused: %s; check the URL and the clock, or name "
                 "its authority in SSL_CERT_FILE",
                 host, X509_verify_cert_error_string(verdict));
+
+  const char *reason = or_else(ERR_reason_error_string(ERR_peek_error()), "protocol error");
   return fail(err, ERR_FAILED, "TLS with %s failed: %s; it must speak TLS 1.2 or later", host,
-              reason ? reason : "protocol error");
+              reason);
 }
 
-// Takes one step, waiting if need be. Returns the bytes moved, 0 at the end of input, or -1.
-static ssize_t transfer(Http *http, Step step, char *bytes, size_t len, int64_t timeout_ms,
-                        Error *err) {
+// Takes one step, and waits if need be. Returns the bytes moved, 0 at the end of input, or -1.
+static ssize_t transfer(Http *http, Step step, const struct iovec *parts, int count,
+                        int64_t timeout_ms, Error *err) {
   short events = step == SEND ? POLLOUT : POLLIN;
   int64_t deadline = now_ms() + timeout_ms;
-  ssize_t moved;
   do {
+    ssize_t moved;
     if (http->tls)
-      moved = tls_step(http, step, bytes, len, &events);
+      moved = tls_step(http, step, parts, &events);
+    else if (step == SEND)
+      moved = writev(http->fd, parts, count);
     else
-      moved = step == SEND ? write(http->fd, bytes, len) : read(http->fd, bytes, len);
+      moved = read(http->fd, parts->iov_base, parts->iov_len);
     if (moved >= 0 && !caught_signal)
       return moved;
   } while (errno == EAGAIN && wait_for(http->fd, events, deadline));
+
   if (caught_signal || now_ms() >= deadline)
     fail_silent(http, err);
   else if (step == HANDSHAKE && errno == EPROTO)
     fail_handshake(http, err);
   else
-    fail(err, ERR_TRANSIENT, "lost the connection to %s: %s", peer_name(http), strerror(errno));
+    fail(err, ERR_TRANSIENT, "lost the connection to %s: %s", peer(http)->authority,
+         strerror(errno));
   return -1;
 }
 
-static bool send_all(Http *http, const Buf *bytes, Error *err) {
-  ssize_t sent = 0;
-  for (size_t done = 0; done < bytes->len && sent >= 0; done += (size_t)sent)
-    sent = transfer(http, SEND, bytes->data + done, bytes->len - done, http->timeout_ms, err);
-  return sent >= 0;
+// Sends the head and the body together, so that they don't cost a packet each.
+static bool send_all(Http *http, const Buf *head, const Buf *body, Error *err) {
+  size_t done = 0;
+  while (done < head->len + body->len) {
+    struct iovec parts[2];
+    int count = 0;
+    size_t body_done = done - MIN(done, head->len);
+    if (done < head->len)
+      parts[count++] = (struct iovec){.iov_base = head->data + done, .iov_len = head->len - done};
+    if (body_done < body->len)
+      parts[count++] =
+          (struct iovec){.iov_base = body->data + body_done, .iov_len = body->len - body_done};
+
+    ssize_t sent = transfer(http, SEND, parts, count, http->timeout_ms, err);
+    if (sent < 0)
+      return false;
+    done += (size_t)sent;
+  }
+  return true;
 }
 
 bool http_receive(Http *http, Response *response, int64_t timeout_ms, Error *err) {
   char bytes[16384];
-  ssize_t got = transfer(http, RECEIVE, bytes, sizeof bytes, timeout_ms, err);
-  if (got != 0)
-    return got > 0 && http_parse(response, bytes, (size_t)got, err);
+  struct iovec part = {.iov_base = bytes, .iov_len = sizeof bytes};
+  ssize_t got = transfer(http, RECEIVE, &part, 1, timeout_ms, err);
+  if (got < 0)
+    return false;
+  if (got > 0)
+    return http_parse(response, bytes, (size_t)got, err);
+
   if (response->state != HTTP_BODY_TO_CLOSE)
-    return fail(err, ERR_TRANSIENT, "%s closed the connection early", peer_name(http));
+    return fail(err, ERR_TRANSIENT, "%s closed the connection early", peer(http)->authority);
   response->state = HTTP_DONE;
   return true;
 }
@@ -325,96 +457,158 @@ static bool receive_head(Http *http, Response *response, Error *err) {
   return true;
 }
 
-static void response_free(Response *response) {
-  buf_free(&response->head);
-  buf_free(&response->line);
-  buf_free(&response->body);
-  *response = (Response){0};
+// ---- Proxies ----
+
+// An entry of NO_PROXY is "*", or a host or a domain with perhaps a port.
+static bool skips_proxy(Arena *arena, const Url *url) {
+  const char *list = or_else(env("no_proxy"), env("NO_PROXY"));
+  List entries = split(arena, or_else(list, ""), SPACES ",");
+  const char *names[] = {url->host, url->authority, url->endpoint};
+
+  // With a dot before both, a domain matches whole labels only.
+  for (size_t i = 0; i < entries.count; i++) {
+    const char *entry = entries.items[i];
+    const char *domain = arena_printf(arena, ".%s", entry + strspn(entry, "*."));
+    for (size_t j = 0; j < COUNT(names); j++)
+      if (ends_with_nocase(arena_printf(arena, ".%s", names[j]), domain))
+        return true;
+  }
+  return list_has(&entries, "*");
+}
+
+bool http_open(Http *http, Arena *arena, const Url *url, int64_t timeout_ms, Error *err) {
+  *http = (Http){.url = *url, .timeout_ms = timeout_ms, .fd = -1};
+
+  const char *variable = url->tls ? "https_proxy" : "http_proxy";
+  if (!env(variable))
+    variable = url->tls ? "HTTPS_PROXY" : "HTTP_PROXY";
+  if (!env(variable) || skips_proxy(arena, url))
+    return true;
+
+  const char *proxy = trim(arena, env(variable));
+  if (!strstr(proxy, "://"))
+    proxy = arena_printf(arena, "http://%s", proxy);
+  if (!url_parse(arena, proxy, &http->proxy, err) || http->proxy.tls)
+    return fail(err, ERR_USAGE, "%s must look like http://[user:password@]host:port", variable);
+  return true;
+}
+
+// A proxy reads a plain request itself, where it only carries the bytes of one over TLS.
+static bool is_relayed(const Http *http) {
+  return http->proxy.host && !http->url.tls;
+}
+
+static void add_proxy_credentials(Buf *head, const Url *proxy) {
+  if (!proxy->userinfo)
+    return;
+
+  Buf plain = {0};
+  for (const char *at = proxy->userinfo; *at; at++) {
+    uint32_t byte;
+    if (*at == '%' && read_hex(at + 1, 2, &byte)) {
+      buf_putc(&plain, (char)byte);
+      at += 2;
+    } else {
+      buf_putc(&plain, *at);
+    }
+  }
+  if (!strchr(proxy->userinfo, ':'))
+    buf_putc(&plain, ':');
+
+  buf_puts(head, "Proxy-Authorization: Basic ");
+  base64_encode(head, plain.data, plain.len);
+  buf_puts(head, "\r\n");
+  buf_free(&plain);
+}
+
+static bool open_tunnel(Http *http, Error *err) {
+  const char *endpoint = http->url.endpoint;
+  Buf head = {0};
+  buf_printf(&head, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", endpoint, endpoint);
+  add_proxy_credentials(&head, &http->proxy);
+  buf_puts(&head, "\r\n");
+
+  Response response = {0};
+  bool ok = send_all(http, &head, &(Buf){0}, err);
+  if (ok)
+    ok = receive_head(http, &response, err);
+  int status = response.status;
+  response_free(&response);
+  buf_free(&head);
+
+  if (ok && status / 100 != 2)
+    return fail(err, status >= 500 ? ERR_TRANSIENT : ERR_FAILED,
+                "the proxy %s refused a tunnel to %s (HTTP %d); check HTTPS_PROXY and its password",
+                http->proxy.authority, endpoint, status);
+  return ok;
 }
 
 // ---- Connecting ----
 
 static void disconnect(Http *http) {
-  SSL_free(http->tls);
+  if (http->tls)
+    SSL_free(http->tls);
   http->tls = NULL;
-  if (http->fd >= 0)
-    close(http->fd);
-  http->fd = -1;
+  close_fd(&http->fd);
 }
 
 // Returns 0, or the errno of the failure.
 static int try_address(Http *http, const struct addrinfo *address) {
-  int problem = ETIMEDOUT, on = 1;
-  http->fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  http->fd = socket(address->ai_family, SOCK_STREAM, 0);
   if (http->fd < 0)
     return errno;
-  setsockopt(http->fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  fcntl(http->fd, F_SETFD, FD_CLOEXEC);
+  fcntl(http->fd, F_SETFL, O_NONBLOCK);
+  setsockopt(http->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+
   // A dead route, such as broken IPv6, must not hold up the addresses after it.
-  int64_t patience = address->ai_next ? MIN(http->timeout_ms, 3000) : http->timeout_ms;
-  if (connect(http->fd, address->ai_addr, address->ai_addrlen) && errno != EINPROGRESS)
+  int64_t timeout_ms = http->timeout_ms;
+  if (address->ai_next)
+    timeout_ms = MIN(timeout_ms, 3000);
+
+  int problem = ETIMEDOUT;
+  if (connect(http->fd, address->ai_addr, address->ai_addrlen) != 0 && errno != EINPROGRESS)
     problem = errno;
-  else if (wait_for(http->fd, POLLOUT, now_ms() + patience))
+  else if (wait_for(http->fd, POLLOUT, now_ms() + timeout_ms))
     getsockopt(http->fd, SOL_SOCKET, SO_ERROR, &problem, &(socklen_t){sizeof problem});
+
   if (problem)
     disconnect(http);
   return problem;
 }
 
 static bool open_socket(Http *http, Error *err) {
-  // An address that has never answered is likely mistyped; one that has may be restarting.
+  // An address that has never answered is probably mistyped. One that has may be restarting.
   ErrorKind kind = http->was_reached ? ERR_TRANSIENT : ERR_FAILED;
-  const Url *peer = http->proxy ? http->proxy : http->url;
-  const char *advice = http->proxy ? "check the proxy variables" : "check the base URL";
-  struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, *addresses;
-  int problem = getaddrinfo(peer->host, peer->port, &hints, &addresses);
+  const char *advice = http->proxy.host ? "check the proxy variables" : "check the base URL";
+  const Url *url = peer(http);
+
+  struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+  struct addrinfo *addresses;
+  int problem = getaddrinfo(url->host, url->port, &hints, &addresses);
+  if (problem == EAI_AGAIN)
+    kind = ERR_TRANSIENT;
   if (problem)
-    return fail(err, problem == EAI_AGAIN ? ERR_TRANSIENT : kind, "can't look up %s: %s; %s",
-                peer->host, gai_strerror(problem), advice);
+    return fail(err, kind, "can't look up %s: %s; %s", url->host, gai_strerror(problem), advice);
+
   for (const struct addrinfo *next = addresses; next && http->fd < 0; next = next->ai_next)
     problem = try_address(http, next);
   freeaddrinfo(addresses);
+
   if (problem == ETIMEDOUT)
     return fail_silent(http, err);
   if (problem)
     return fail(err, kind, "can't connect to %s: %s; %s, and that the server is running",
-                peer->authority, strerror(problem), advice);
+                url->authority, strerror(problem), advice);
   http->was_reached = true;
   return true;
 }
 
-static void add_proxy_credentials(Buf *head, const Url *proxy) {
-  if (!proxy->userinfo)
-    return;
-  Arena arena = {0};
-  Buf *plain = arena_buf(&arena);
-  for (const char *at = proxy->userinfo; *at;) {
-    uint32_t byte;
-    bool is_escape = *at == '%' && read_hex(at + 1, 2, &byte);
-    buf_putc(plain, (char)(is_escape ? byte : (uint8_t)*at));
-    at += is_escape ? 3 : 1;
-  }
-  buf_puts(plain, strchr(proxy->userinfo, ':') ? "" : ":");
-  char *base64 = arena_alloc(&arena, plain->len * 4 / 3 + 5);
-  EVP_EncodeBlock((uint8_t *)base64, (uint8_t *)plain->data, (int)plain->len);
-  buf_printf(head, "Proxy-Authorization: Basic %s\r\n", base64);
-  arena_free(&arena);
-}
-
-static bool open_tunnel(Http *http, Error *err) {
-  const Url *url = http->url;
-  Buf head = {0};
-  buf_printf(&head, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", url->endpoint, url->endpoint);
-  add_proxy_credentials(&head, http->proxy);
-  buf_puts(&head, "\r\n");
-  Response response = {0};
-  bool ok = send_all(http, &head, err) && receive_head(http, &response, err);
-  if (ok && response.status / 100 != 2)
-    ok = fail(err, response.status >= 500 ? ERR_TRANSIENT : ERR_FAILED,
-              "the proxy %s refused a tunnel to %s (HTTP %d); check HTTPS_PROXY and its password",
-              peer_name(http), url->endpoint, response.status);
-  response_free(&response);
-  buf_free(&head);
-  return ok;
+// An IP address is checked against the certificate's addresses, and is never sent as SNI.
+static bool expect_host(SSL *tls, const char *host) {
+  if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls), host))
+    return true;
+  return SSL_set1_host(tls, host) && SSL_set_tlsext_host_name(tls, host);
 }
 
 static bool start_tls(Http *http, Error *err) {
@@ -422,67 +616,94 @@ static bool start_tls(Http *http, Error *err) {
     http_close(http);
     return false;
   }
-  const char *host = http->url->host;
-  SSL *tls = http->tls = SSL_new(http->tls_context);
-  bool ready = tls && SSL_set_fd(tls, http->fd);
-  // An IP address is checked against the certificate's addresses, and is never sent as SNI.
-  if (ready && !X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls), host))
-    ready = SSL_set1_host(tls, host) && SSL_set_tlsext_host_name(tls, host);
-  if (!ready)
-    return fail(err, ERR_FAILED, "can't set up TLS for %s; check the base URL", host);
-  return transfer(http, HANDSHAKE, NULL, 0, http->timeout_ms, err) > 0;
+
+  http->tls = SSL_new(http->tls_context);
+  if (!http->tls || !SSL_set_fd(http->tls, http->fd) || !expect_host(http->tls, http->url.host))
+    return fail(err, ERR_FAILED, "can't set up TLS for %s; check the base URL", http->url.host);
+  return transfer(http, HANDSHAKE, &(struct iovec){0}, 1, http->timeout_ms, err) > 0;
 }
 
-static bool open_connection(Http *http, Error *err) {
+static bool reconnect(Http *http, Error *err) {
+  disconnect(http);
   if (!open_socket(http, err))
     return false;
-  return !http->url->tls || ((!http->proxy || open_tunnel(http, err)) && start_tls(http, err));
+  if (!http->url.tls)
+    return true;
+
+  if (http->proxy.host && !open_tunnel(http, err))
+    return false;
+  return start_tls(http, err);
 }
 
 // ---- One request ----
 
-static bool exchange(Http *http, const Buf *body, Response *response, Error *err) {
-  const Url *url = http->url;
-  bool relayed = http->proxy && !url->tls; // the proxy reads such a request itself
+static bool send_request(Http *http, const HttpRequest *request, Error *err) {
+  const Url *url = &http->url;
   Buf head = {0};
-  buf_printf(&head, "POST %s%s%s%s HTTP/1.1\r\nHost: %s\r\n", relayed ? "http://" : "",
-             relayed ? url->authority : "", url->path, url->query, url->authority);
-  if (relayed)
-    add_proxy_credentials(&head, http->proxy);
-  if (http->key)
-    buf_printf(&head, "Authorization: Bearer %s\r\n", http->key);
+  buf_printf(&head, "%s ", request->method);
+  if (is_relayed(http))
+    buf_printf(&head, "http://%s", url->authority);
+  buf_printf(&head, "%s%s HTTP/1.1\r\nHost: %s\r\n", request->path, url->query, url->authority);
+
+  if (is_relayed(http))
+    add_proxy_credentials(&head, &http->proxy);
+  buf_puts(&head, request->headers);
   buf_puts(&head, "User-Agent: mote/" MOTE_VERSION "\r\nAccept-Encoding: identity\r\n");
-  buf_printf(&head, "Content-Type: application/json\r\nContent-Length: %zu\r\n\r\n", body->len);
-  bool sent = send_all(http, &head, err) && send_all(http, body, err);
+  buf_printf(&head, "Content-Type: application/json\r\nContent-Length: %zu\r\n\r\n",
+             request->body->len);
+
+  bool ok = send_all(http, &head, request->body, err);
   buf_free(&head);
-  // A server may refuse a request and hang up before it has read all of it.
-  bool ok = (sent || wait_for(http->fd, POLLIN, 0)) && receive_head(http, response, err);
-  // Some proxies pass later requests on unread, with the password that was meant for them.
-  response->keep_alive &= sent && !relayed;
   return ok;
 }
 
-bool http_post(Http *http, const Buf *body, Response *response, Error *err) {
-  // An idle connection has nothing to say unless the server has closed it. It may also close it
-  // just as the request goes out; that is no failure either.
-  if (http->fd >= 0 && !wait_for(http->fd, POLLIN, 0)) {
+bool http_send(Http *http, const HttpRequest *request, Error *err) {
+  if (!reconnect(http, err))
+    return false;
+  return send_request(http, request, err);
+}
+
+static bool exchange(Http *http, const HttpRequest *request, Response *response, Error *err) {
+  // A server may refuse a request and hang up before it has read all of it. Its answer still
+  // counts.
+  bool was_sent = send_request(http, request, err);
+  if (!was_sent && !is_ready(http->fd, POLLIN))
+    return false;
+
+  bool ok = receive_head(http, response, err);
+  if (!was_sent)
+    response->keep_alive = false;
+  return ok;
+}
+
+bool http_request(Http *http, const HttpRequest *request, Response *response, Error *err) {
+  // An idle connection has nothing to say, unless the server has closed it.
+  bool is_alive = http->fd >= 0 && !is_ready(http->fd, POLLIN);
+  if (is_alive) {
     int64_t deadline = now_ms() + http->timeout_ms;
-    bool ok = exchange(http, body, response, err);
-    if (ok || response->received || response->line.len || caught_signal || now_ms() >= deadline)
-      return ok;
+    if (exchange(http, request, response, err))
+      return true;
+
+    // The server may also close it just as the request goes out. That is no failure either.
+    if (response->received || caught_signal || now_ms() >= deadline)
+      return false;
   }
-  disconnect(http);
-  return open_connection(http, err) && exchange(http, body, response, err);
+
+  if (!reconnect(http, err))
+    return false;
+  return exchange(http, request, response, err);
 }
 
 void http_finish(Http *http, Response *response) {
-  if (response->state != HTTP_DONE || !response->keep_alive)
+  // Some proxies pass later requests on unread, with the password that was meant for the proxy.
+  if (response->state != HTTP_DONE || !response->keep_alive || is_relayed(http))
     disconnect(http);
   response_free(response);
 }
 
 void http_close(Http *http) {
   disconnect(http);
-  SSL_CTX_free(http->tls_context);
+  if (http->tls_context)
+    SSL_CTX_free(http->tls_context);
   http->tls_context = NULL;
 }

@@ -1,14 +1,29 @@
-// JSON by RFC 8259: a parser that builds a tree, accessors, and a writer.
+// JSON by RFC 8259: a parser that builds a tree, accessors for the tree, and a writer.
 //
-// The grammar is strict. Bytes above ASCII pass through the parser unchecked, because a server
-// may split a character between two events; the writer replaces any that are not UTF-8.
+// The grammar is strict, with one exception. Bytes above ASCII pass through the parser unchecked,
+// because a server may split a character between two events. The writer replaces any that are
+// not UTF-8, since one bad byte in a conversation would make a provider refuse every later turn.
 #include "mote.h"
 
 enum { MAX_DEPTH = 256 };
 
-// Each escape's letter, and below it the byte that it stands for.
-static const char escape_names[] = "\"\\bfnrt/";
+// These are the letter of each escape and, below it, the byte that it stands for.
+static const char escape_letters[] = "\"\\bfnrt/";
 static const char escape_bytes[] = "\"\\\b\f\n\r\t/";
+
+static bool needs_escape(char c) {
+  return (uint8_t)c < ' ' || c == '"' || c == '\\';
+}
+
+// Counts the bytes at the start that can stand in a string as they are.
+static size_t plain_span(const char *bytes, size_t len) {
+  size_t at = 0;
+  while (at < len && !needs_escape(bytes[at]))
+    at++;
+  return at;
+}
+
+// ---- Tokens ----
 
 typedef struct {
   Arena *arena;
@@ -16,90 +31,115 @@ typedef struct {
   Error *err;
 } Parser;
 
-// ---- Tokens ----
+static bool fail_here(const Parser *p, ErrorKind kind, const char *problem) {
+  if (!p->err)
+    return false;
 
-static bool fail_here(Parser *p, ErrorKind kind, const char *problem) {
-  size_t line = 1, column = 1;
+  size_t line = 1;
+  size_t column = 1;
   for (const char *c = p->start; c < p->at; c++) {
-    line += *c == '\n';
-    column = *c == '\n' ? 1 : column + 1;
+    column++;
+    if (*c == '\n') {
+      line++;
+      column = 1;
+    }
   }
   return fail(p->err, kind, "line %zu, column %zu: %s", line, column, problem);
 }
 
-static bool syntax_error(Parser *p, const char *problem) {
+static bool syntax_error(const Parser *p, const char *problem) {
   return fail_here(p, ERR_FAILED, problem);
 }
 
-// Consumes one byte if it is in `set`.
-static bool accept(Parser *p, const char *set) {
-  bool found = p->at < p->end && *p->at && strchr(set, *p->at);
-  p->at += found;
-  return found;
+// Consumes the next byte if it is `c`.
+static bool accept(Parser *p, char c) {
+  if (p->at == p->end || *p->at != c)
+    return false;
+  p->at++;
+  return true;
 }
 
+// Consumes the bytes that are in `set`, and returns whether there were any.
 static bool accept_many(Parser *p, const char *set) {
   const char *before = p->at;
-  while (accept(p, set))
-    continue;
+  while (p->at < p->end && is_in(*p->at, set))
+    p->at++;
   return p->at > before;
 }
 
 static bool accept_word(Parser *p, const char *word) {
   size_t len = strlen(word);
-  bool found = (size_t)(p->end - p->at) >= len && !memcmp(p->at, word, len);
-  p->at += found ? len : 0;
-  return found;
+  if ((size_t)(p->end - p->at) < len || memcmp(p->at, word, len) != 0)
+    return false;
+  p->at += len;
+  return true;
 }
 
-static bool accept_token(Parser *p, const char *token) {
+// Consumes white space, and then `c` if it follows.
+static bool accept_token(Parser *p, char c) {
+  if (accept(p, c))
+    return true;
   accept_many(p, SPACES);
-  return accept(p, token);
+  return accept(p, c);
+}
+
+static bool scan_digits(Parser *p) {
+  if (!accept_many(p, DIGITS))
+    return syntax_error(p, "expected a digit");
+  return true;
 }
 
 static bool scan_number(Parser *p) {
-  bool negative = accept(p, "-");
-  if (!accept(p, "0") && !accept_many(p, DIGITS))
-    return syntax_error(p, negative ? "expected a digit" : "expected a value");
-  if (accept(p, ".") && !accept_many(p, DIGITS))
-    return syntax_error(p, "expected a digit");
-  if (!accept(p, "eE"))
+  bool is_negative = accept(p, '-');
+  if (!accept(p, '0') && !accept_many(p, DIGITS))
+    return syntax_error(p, is_negative ? "expected a digit" : "expected a value");
+
+  if (accept(p, '.') && !scan_digits(p))
+    return false;
+
+  if (!accept(p, 'e') && !accept(p, 'E'))
     return true;
-  accept(p, "+-");
-  return accept_many(p, DIGITS) || syntax_error(p, "expected a digit");
+  if (!accept(p, '+'))
+    accept(p, '-');
+  return scan_digits(p);
 }
 
 static bool scan_escape(Parser *p, Buf *out) {
   size_t used = read_unicode_escape(p->at, p->end - p->at, out);
-  p->at += used;
-  if (used)
+  if (used) {
+    p->at += used;
     return true;
-  if (!accept(p, "\\"))
-    return syntax_error(p, p->at < p->end ? "control character in a string" : "unclosed string");
-  if (!accept(p, escape_names))
-    return syntax_error(p, "unknown escape");
-  buf_putc(out, escape_bytes[strchr(escape_names, p->at[-1]) - escape_names]);
-  return true;
-}
+  }
 
-static bool needs_escape(char c) {
-  return (uint8_t)c < ' ' || c == '"' || c == '\\';
+  if (p->at == p->end)
+    return syntax_error(p, "unclosed string");
+  if (!accept(p, '\\'))
+    return syntax_error(p, "control character in a string");
+  if (p->at == p->end || !is_in(*p->at, escape_letters))
+    return syntax_error(p, "unknown escape");
+
+  buf_putc(out, escape_bytes[strchr(escape_letters, *p->at) - escape_letters]);
+  p->at++;
+  return true;
 }
 
 // Reads what follows an opening quote.
 static bool scan_string(Parser *p, const char **text, size_t *len) {
-  Buf out = {0};
-  bool ok = true;
-  while (ok && !accept(p, "\"")) {
-    const char *run = p->at;
-    while (p->at < p->end && !needs_escape(*p->at))
-      p->at++;
-    buf_add(&out, run, p->at - run);
-    ok = p->at > run || scan_escape(p, &out);
+  Buf *out = arena_buf(p->arena);
+  for (;;) {
+    size_t plain = plain_span(p->at, p->end - p->at);
+    buf_add(out, p->at, plain);
+    p->at += plain;
+
+    if (accept(p, '"'))
+      break;
+    if (!scan_escape(p, out))
+      return false;
   }
-  *len = out.len;
-  *text = arena_take(p->arena, &out);
-  return ok;
+
+  *text = out->data;
+  *len = out->len;
+  return true;
 }
 
 // ---- The tree ----
@@ -107,40 +147,40 @@ static bool scan_string(Parser *p, const char **text, size_t *len) {
 static bool parse_value(Parser *p, Json *value, int depth);
 
 static bool parse_key(Parser *p, Json *member) {
-  if (!accept_token(p, "\""))
+  if (!accept_token(p, '"'))
     return syntax_error(p, "expected a name in double quotes");
-  return scan_string(p, &member->key, &member->key_len) &&
-         (accept_token(p, ":") || syntax_error(p, "expected ':'"));
+  if (!scan_string(p, &member->key, &member->key_len))
+    return false;
+  if (!accept_token(p, ':'))
+    return syntax_error(p, "expected ':'");
+  return true;
 }
 
 // Reads what follows an opening bracket or brace.
-static bool parse_children(Parser *p, Json *parent, int depth) {
-  bool is_object = parent->type == JSON_OBJECT;
-  const char *closer = is_object ? "}" : "]";
+static bool parse_children(Parser *p, Json *parent, char closer, int depth) {
   if (depth > MAX_DEPTH)
     return fail_here(p, ERR_LIMIT, "JSON is nested past the depth limit of 256");
   if (accept_token(p, closer))
     return true;
+
   Json **link = &parent->child;
   do {
-    Json *child = *link = arena_alloc(p->arena, sizeof *child);
+    Json *child = arena_alloc(p->arena, sizeof *child);
+    *link = child;
     link = &child->next;
-    if ((is_object && !parse_key(p, child)) || !parse_value(p, child, depth))
+
+    if (parent->type == JSON_OBJECT && !parse_key(p, child))
       return false;
-  } while (accept_token(p, ","));
-  return accept_token(p, closer) ||
-         syntax_error(p, is_object ? "expected ',' or '}'" : "expected ',' or ']'");
+    if (!parse_value(p, child, depth))
+      return false;
+  } while (accept_token(p, ','));
+
+  if (!accept_token(p, closer))
+    return syntax_error(p, closer == '}' ? "expected ',' or '}'" : "expected ',' or ']'");
+  return true;
 }
 
-static bool parse_value(Parser *p, Json *value, int depth) {
-  if (accept_token(p, "[{")) {
-    value->type = p->at[-1] == '[' ? JSON_ARRAY : JSON_OBJECT;
-    return parse_children(p, value, depth + 1);
-  }
-  if (accept(p, "\"")) {
-    value->type = JSON_STRING;
-    return scan_string(p, &value->text, &value->len);
-  }
+static bool parse_literal(Parser *p, Json *value) {
   const char *start = p->at;
   if (accept_word(p, "null"))
     value->type = JSON_NULL;
@@ -152,39 +192,111 @@ static bool parse_value(Parser *p, Json *value, int depth) {
     value->type = JSON_NUMBER;
   else
     return false;
+
   value->len = p->at - start;
   value->text = arena_copy(p->arena, start, value->len);
   return true;
 }
 
+static bool parse_value(Parser *p, Json *value, int depth) {
+  if (accept_token(p, '"')) {
+    value->type = JSON_STRING;
+    return scan_string(p, &value->text, &value->len);
+  }
+  if (accept(p, '[')) {
+    value->type = JSON_ARRAY;
+    return parse_children(p, value, ']', depth + 1);
+  }
+  if (accept(p, '{')) {
+    value->type = JSON_OBJECT;
+    return parse_children(p, value, '}', depth + 1);
+  }
+  return parse_literal(p, value);
+}
+
 Json *json_parse(Arena *arena, const char *bytes, size_t len, Error *err) {
-  Parser p = {arena, bytes, bytes, bytes + len, err};
+  Parser p = {.arena = arena, .start = bytes, .at = bytes, .end = bytes + len, .err = err};
   Json *value = arena_alloc(arena, sizeof *value);
   if (!parse_value(&p, value, 0))
     return NULL;
+
   accept_many(&p, SPACES);
-  return p.at == p.end || syntax_error(&p, "text after the value") ? value : NULL;
+  if (p.at != p.end) {
+    syntax_error(&p, "text after the value");
+    return NULL;
+  }
+  return value;
 }
+
+Json *json_parse_text(Arena *arena, const char *text) {
+  if (!text)
+    return NULL;
+  return json_parse(arena, text, strlen(text), NULL);
+}
+
+Json *json_read_file(Arena *arena, const char *path, Error *err) {
+  Buf *text = read_text(arena, path, 64 * MB, err);
+  if (!text)
+    return NULL;
+  if (is_blank(text->data))
+    buf_puts(text, "{}");
+
+  Json *value = json_parse(arena, text->data, text->len, err);
+  if (!value)
+    fail(err, ERR_FAILED, "%s: %s", path, error_text(err));
+  buf_free(text);
+  return value;
+}
+
+// ---- Accessors ----
 
 bool json_is(const Json *value, JsonType type) {
   return value && value->type == type;
-}
-
-Json *json_get(const Json *object, const char *key) {
-  Json *found = NULL, *member = json_is(object, JSON_OBJECT) ? object->child : NULL;
-  for (; member; member = member->next)
-    if (!strcmp(member->key, key) && member->key_len == strlen(key))
-      found = member; // the last one counts, as in most parsers
-  return json_is(found, JSON_NULL) ? NULL : found;
 }
 
 Json *json_items(const Json *array) {
   return json_is(array, JSON_ARRAY) ? array->child : NULL;
 }
 
+Json *json_members(const Json *object) {
+  return json_is(object, JSON_OBJECT) ? object->child : NULL;
+}
+
+Json *json_get(const Json *object, const char *key) {
+  size_t len = strlen(key);
+
+  // If a name occurs twice, the last one counts, as in most parsers.
+  Json *found = NULL;
+  for (Json *member = json_members(object); member; member = member->next)
+    if (member->key_len == len && memcmp(member->key, key, len) == 0)
+      found = member;
+  return json_is(found, JSON_NULL) ? NULL : found;
+}
+
+const char *json_text(const Json *string) {
+  return json_is(string, JSON_STRING) ? string->text : "";
+}
+
 const char *json_string(const Json *object, const char *key) {
+  return json_text(json_get(object, key));
+}
+
+bool json_has(const Json *object, const char *key, const char *text) {
+  return equals(json_string(object, key), text);
+}
+
+bool json_true(const Json *object, const char *key) {
+  return json_is(json_get(object, key), JSON_TRUE);
+}
+
+double json_number(const Json *object, const char *key) {
   const Json *value = json_get(object, key);
-  return json_is(value, JSON_STRING) ? value->text : "";
+  if (!json_is(value, JSON_NUMBER))
+    return 0;
+
+  // The number is clamped, so that sums and casts to integers are always safe.
+  double number = strtod(value->text, NULL);
+  return MAX(MIN(number, 1e15), -1e15);
 }
 
 void json_add_text(Buf *out, const Json *object, const char *key) {
@@ -193,42 +305,42 @@ void json_add_text(Buf *out, const Json *object, const char *key) {
     buf_add(out, value->text, value->len);
 }
 
-double json_number(const Json *object, const char *key) {
-  const Json *value = json_get(object, key);
-  double number = json_is(value, JSON_NUMBER) ? strtod(value->text, NULL) : 0;
-  return number < -1e15 ? -1e15 : MIN(number, 1e15); // so that sums and casts are safe
-}
-
 // ---- The writer ----
 
 static void write_escape(Buf *out, char c) {
-  const char *known = c ? strchr(escape_bytes, c) : NULL;
-  if (known)
-    buf_add(out, (char[]){'\\', escape_names[known - escape_bytes]}, 2);
-  else
+  if (!is_in(c, escape_bytes)) {
     buf_printf(out, "\\u%04x", c);
+    return;
+  }
+  char escape[] = {'\\', escape_letters[strchr(escape_bytes, c) - escape_bytes]};
+  buf_add(out, escape, sizeof escape);
+}
+
+static void write_valid_text(Buf *out, const char *bytes, size_t len) {
+  for (size_t at = 0; at < len; at++) {
+    size_t plain = plain_span(bytes + at, len - at);
+    buf_add(out, bytes + at, plain);
+    at += plain;
+    if (at < len)
+      write_escape(out, bytes[at]);
+  }
 }
 
 static void write_string(Buf *out, const char *bytes, size_t len) {
   buf_putc(out, '"');
-  for (size_t at = 0; at < len;) {
-    size_t run = at;
-    while (at < len && (uint8_t)bytes[at] < 0x80 && !needs_escape(bytes[at]))
-      at++;
-    buf_add(out, bytes + run, at - run);
-    if (at < len && needs_escape(bytes[at])) {
-      write_escape(out, bytes[at++]);
-    } else if (at < len) {
-      uint32_t code;
-      at += utf8_decode(bytes + at, len - at, &code);
-      utf8_encode(out, code);
-    }
+  for (size_t at = 0; at < len; at++) {
+    size_t valid = utf8_span(bytes + at, len - at);
+    write_valid_text(out, bytes + at, valid);
+    at += valid;
+    if (at < len)
+      utf8_encode(out, NOT_UTF8);
   }
   buf_putc(out, '"');
 }
 
+// Writes what comes before a value: a comma unless it is the first, and its name if it has one.
 static void begin_value(Buf *out, const char *key, size_t key_len) {
-  if (out->len && !strchr("[{:\n", out->data[out->len - 1]))
+  if (out->len && !is_in(out->data[out->len - 1], "[{:\n"))
     buf_putc(out, ',');
   if (key) {
     write_string(out, key, key_len);
@@ -242,7 +354,8 @@ void json_put_raw(Buf *out, const char *key, const char *json) {
 }
 
 void json_open(Buf *out, const char *key, char bracket) {
-  json_put_raw(out, key, (char[]){bracket, '\0'});
+  json_put_raw(out, key, "");
+  buf_putc(out, bracket);
 }
 
 void json_close(Buf *out, const char *brackets) {
@@ -255,7 +368,10 @@ void json_put_bytes(Buf *out, const char *key, const char *bytes, size_t len) {
 }
 
 void json_put_string(Buf *out, const char *key, const char *text) {
-  json_put_bytes(out, key, text, strlen(text));
+  if (text)
+    json_put_bytes(out, key, text, strlen(text));
+  else
+    json_put_raw(out, key, "null");
 }
 
 void json_put_number(Buf *out, const char *key, double number) {
@@ -263,19 +379,47 @@ void json_put_number(Buf *out, const char *key, double number) {
   buf_printf(out, "%.15g", number);
 }
 
+void json_put_bool(Buf *out, const char *key, bool value) {
+  json_put_raw(out, key, value ? "true" : "false");
+}
+
+void json_put_list(Buf *out, const char *key, const List *texts) {
+  json_open(out, key, '[');
+  for (size_t i = 0; i < texts->count; i++)
+    json_put_string(out, NULL, texts->items[i]);
+  json_close(out, "]");
+}
+
+void json_put_members(Buf *out, const Json *object, const char *except) {
+  for (const Json *member = json_members(object); member; member = member->next) {
+    if (is_one_of(member->key, except))
+      continue;
+    begin_value(out, member->key, member->key_len);
+    json_put(out, NULL, member);
+  }
+}
+
 void json_put(Buf *out, const char *key, const Json *value) {
-  bool is_object = value->type == JSON_OBJECT;
-  if (value->type == JSON_STRING) {
+  if (!value) {
+    json_put_raw(out, key, "null");
+  } else if (value->type == JSON_STRING) {
     json_put_bytes(out, key, value->text, value->len);
-  } else if (is_object || value->type == JSON_ARRAY) {
-    json_open(out, key, is_object ? '{' : '[');
-    for (const Json *child = value->child; child; child = child->next) {
-      if (is_object)
-        begin_value(out, child->key, child->key_len);
-      json_put(out, NULL, child);
-    }
-    json_close(out, is_object ? "}" : "]");
+  } else if (value->type == JSON_OBJECT) {
+    json_open(out, key, '{');
+    json_put_members(out, value, "");
+    json_close(out, "}");
+  } else if (value->type == JSON_ARRAY) {
+    json_open(out, key, '[');
+    for (const Json *item = value->child; item; item = item->next)
+      json_put(out, NULL, item);
+    json_close(out, "]");
   } else {
     json_put_raw(out, key, value->text);
   }
+}
+
+const char *json_write(Arena *arena, const Json *value) {
+  Buf *out = arena_buf(arena);
+  json_put(out, NULL, value);
+  return out->data;
 }

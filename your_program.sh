@@ -10,7 +10,7 @@ lacks() {
 
 build() (
   export PATH # the compiler needs it, even from an empty environment
-  unset MAKEFLAGS MAKELEVEL OPENROUTER_API_KEY OPENAI_API_KEY
+  unset MAKEFLAGS MAKELEVEL OPENROUTER_API_KEY OPENAI_API_KEY ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN
   compiler=${CC:-cc}
   command -v make >/dev/null || lacks make "the package make"
   command -v "${compiler%% *}" >/dev/null ||
@@ -21,7 +21,7 @@ build() (
   make -s -C "$root" mote </dev/null >&2
 )
 
-if [ ! -x "$root/mote" ] || [ -n "$(find "$root"/*.[ch] -newer "$root/mote")" ]; then
+if [ ! -x "$root/mote" ] || [ -n "$(find "$root" -maxdepth 2 -name '*.[ch]' -newer "$root/mote" ! -path "$root/tests/*" ! -path "$root/bench/*")" ]; then
   build
 fi
 exec "$root/mote" "$@"

@@ -2,6 +2,7 @@
 //
 //   FAULT_ABI=N            the kernel reports Landlock ABI N
 //   FAULT_RESTRICT=1       confining a process fails
+//   FAULT_UNSHARE=1        namespaces are refused
 //   FAULT_KILL_WRITE=TEXT  mote is killed halfway through a write that starts with TEXT
 #include <dlfcn.h>
 #include <errno.h>
@@ -28,6 +29,13 @@ long syscall(long number, ...) {
   }
   long (*real)(long, ...) = dlsym(RTLD_NEXT, "syscall");
   return real(number, args[0], args[1], args[2], args[3], args[4], args[5]);
+}
+
+int unshare(int kinds) {
+  if (!getenv("FAULT_UNSHARE"))
+    return (int)syscall(SYS_unshare, kinds);
+  errno = EPERM;
+  return -1;
 }
 
 ssize_t write(int fd, const void *bytes, size_t len) {

@@ -18,6 +18,7 @@ from server import Server, calls, say
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 CHECKED, PROBE = ROOT / "build/mote-checked", ROOT / "build/probe"
+CORE = ROOT / "build/mote-core-checked"
 RELEASE, STATIC = ROOT / "mote", ROOT / "mote-static"
 KEY = "dummy-key-0123456789abcdef"
 PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
@@ -29,6 +30,17 @@ PATIENCE = 90  # seconds after which a test counts as hung
 def needs(*programs):
     missing = [name for name in programs if not shutil.which(name, path=PATH)]
     return unittest.skipIf(missing, f"needs {' and '.join(missing)}")
+
+
+def core_too(case):
+    """Marks a class whose tests also run against mote-core, but for those marked uses_extras."""
+    case.runs_on_core = True
+    return case
+
+
+def uses_extras(test):
+    test.uses_extras = True
+    return test
 
 
 def needs_landlock(abi):
@@ -82,6 +94,7 @@ def probe(command, inputs):
 
 class Case(unittest.TestCase):
     maxDiff = None
+    program = (CHECKED,)
 
     def setUp(self):
         # Not under /tmp, where a confined command may write.
@@ -173,7 +186,7 @@ class Case(unittest.TestCase):
             if value is not None
         }
 
-    def start(self, *args, env=None, cwd=None, program=(CHECKED,), **options):
+    def start(self, *args, env=None, cwd=None, program=None, **options):
         options = {
             "stdin": subprocess.DEVNULL,
             "stdout": subprocess.PIPE,
@@ -181,7 +194,10 @@ class Case(unittest.TestCase):
             **options,
         }
         process = subprocess.Popen(
-            [*program, *args], env=self.environment(env), cwd=cwd or self.project, **options
+            [*(program or self.program), *args],
+            env=self.environment(env),
+            cwd=cwd or self.project,
+            **options,
         )
         self.addCleanup(process.wait)
         self.addCleanup(process.kill)

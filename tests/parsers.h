@@ -1,30 +1,29 @@
 // Runs each parser that does no I/O, and describes what it made as JSON. For probe.c and fuzz.c.
 #include "mote.h"
 
-// Feeds `first` bytes, then the rest in pieces of `step`.
-typedef void Describe(const char *bytes, size_t len, size_t first, size_t step, Buf *out);
+// A parser is fed `first` bytes, and then the rest in pieces of `step`.
+typedef struct {
+  const char *parser, *bytes;
+  size_t len, first, step;
+} Feed;
+
+typedef void Describe(Feed feed, Buf *out);
 
 static void put_buf(Buf *out, const char *key, const Buf *buf) {
   json_put_bytes(out, key, buf_str(buf), buf->len);
 }
 
-static void put_list(Buf *out, const char *key, const List *list) {
-  json_open(out, key, '[');
-  for (size_t i = 0; i < list->count; i++)
-    json_put_string(out, NULL, list->items[i]);
-  json_close(out, "]");
-}
-
-static void describe_http(const char *bytes, size_t len, size_t first, size_t step, Buf *out) {
+static void describe_http(Feed feed, Buf *out) {
   Response response = {0};
   Error err = {0};
-  bool ok = http_parse(&response, bytes, first, &err);
-  for (size_t at = first; ok && at < len; at += step)
-    ok = http_parse(&response, bytes + at, MIN(step, len - at), &err);
+  bool ok = http_parse(&response, feed.bytes, feed.first, &err);
+  for (size_t at = feed.first; ok && at < feed.len; at += feed.step)
+    ok = http_parse(&response, feed.bytes + at, MIN(feed.step, feed.len - at), &err);
+
   if (ok) {
     json_put_number(out, "status", response.status);
-    json_put_raw(out, "done", response.state == HTTP_DONE ? "true" : "false");
-    json_put_raw(out, "keep_alive", response.keep_alive ? "true" : "false");
+    json_put_bool(out, "done", response.state == HTTP_DONE);
+    json_put_bool(out, "keep_alive", response.keep_alive);
     json_put_string(out, "x", http_header(&response, "X"));
     put_buf(out, "body", &response.body);
   } else {
@@ -34,25 +33,59 @@ static void describe_http(const char *bytes, size_t len, size_t first, size_t st
   buf_free(&err.message);
 }
 
-static void describe_stream(const char *bytes, size_t len, size_t first, size_t step, Buf *out) {
+// The parser "stream" is that of chat-completions. The others go by their protocol's name.
+static const Protocol *find_protocol(const char *parser) {
+  for (const Protocol *const *other = list_extras().protocols; *other; other++)
+    if (equals(parser, (*other)->name))
+      return *other;
+  return equals(parser, "stream") ? &completions_protocol : NULL;
+}
+
+// The reply is also written back into a request, which must then be valid JSON.
+static void describe_reply(const Protocol *protocol, Reply *reply, Buf *out) {
+  Message message = reply_message(reply);
+  put_buf(out, "text", reply->text);
+  json_put_number(out, "ending", reply->ending);
+  json_open(out, "calls", '[');
+  for (size_t i = 0; i < message.call_count; i++) {
+    json_open(out, NULL, '[');
+    json_put_string(out, NULL, message.calls[i].name);
+    json_put_string(out, NULL, message.calls[i].arguments);
+    json_close(out, "]");
+  }
+  json_close(out, "]");
+
+  History history;
+  history_open(&history, &(List){0});
+  const Message *kept = history_add(&history, &message);
+  Request request = {.history = &history, .refused = &(List){0}};
+  Buf *written = arena_buf(reply->arena);
+  json_open(written, NULL, '[');
+  protocol->write_message(&request, 0, &kept->reasoning, written);
+  json_close(written, "]");
+
+  Error err = {0};
+  if (!json_parse(reply->arena, written->data, written->len, &err) && err.kind != ERR_LIMIT)
+    abort();
+  buf_free(&err.message);
+  history_close(&history);
+}
+
+static void describe_stream(Feed feed, Buf *out) {
+  const Protocol *protocol = find_protocol(feed.parser);
   Arena arena = {0};
   Reply reply = reply_open(&arena);
-  Stream stream = stream_open(&reply);
+  Stream stream = stream_open(&arena, protocol->read_event);
+  stream.reply = &reply;
+
   Error err = {0};
-  bool ok = stream_feed(&stream, bytes, first, &err);
-  for (size_t at = first; ok && at < len; at += step)
-    ok = stream_feed(&stream, bytes + at, MIN(step, len - at), &err);
+  bool ok = stream_feed(&stream, feed.bytes, feed.first, &err);
+  for (size_t at = feed.first; ok && at < feed.len; at += feed.step)
+    ok = stream_feed(&stream, feed.bytes + at, MIN(feed.step, feed.len - at), &err);
+
   if (ok && stream_finish(&stream, &err)) {
-    put_buf(out, "text", reply.text);
-    put_buf(out, "details", reply.details);
-    json_open(out, "calls", '[');
-    for (size_t i = 0; i < reply.call_count; i++) {
-      json_open(out, NULL, '[');
-      put_buf(out, NULL, reply.calls[i].name);
-      put_buf(out, NULL, reply.calls[i].arguments);
-      json_close(out, "]");
-    }
-    json_close(out, "]");
+    protocol->finish(&stream);
+    describe_reply(protocol, &reply, out);
   } else {
     put_buf(out, "error", &err.message);
   }
@@ -61,15 +94,16 @@ static void describe_stream(const char *bytes, size_t len, size_t first, size_t 
 }
 
 // Aborts unless the result is the same byte by byte, and at up to `splits` points of splitting.
-static void describe_however_split(Describe *describe, const char *bytes, size_t len, size_t splits,
-                                   Buf *out) {
+static void describe_however_split(Describe *describe, Feed feed, size_t splits, Buf *out) {
   Buf whole = {0};
-  describe(bytes, len, len, 1, &whole);
-  for (size_t first = 0; first < len; first += 1 + len / splits) {
+  describe(feed, &whole);
+
+  for (feed.first = 0; feed.first < feed.len; feed.first += 1 + feed.len / splits) {
     Buf split = {0};
-    describe(bytes, len, first, first ? len : 1, &split);
-    if (strcmp(buf_str(&whole), buf_str(&split)) != 0) {
-      fprintf(stderr, "split at %zu:\n%s\n%s\n", first, whole.data, split.data);
+    feed.step = feed.first ? feed.len : 1;
+    describe(feed, &split);
+    if (!equals(buf_str(&whole), buf_str(&split))) {
+      fprintf(stderr, "split at %zu:\n%s\n%s\n", feed.first, whole.data, split.data);
       abort();
     }
     buf_free(&split);
@@ -84,6 +118,7 @@ static bool describe_input(const char *parser, const char *bytes, size_t len, si
   Arena arena = {0};
   Error err = {0};
   const char *text = arena_copy(&arena, bytes, len);
+  Feed feed = {.parser = parser, .bytes = bytes, .len = len, .first = len, .step = 1};
   bool known = true;
   json_open(out, NULL, '{');
   if (!strcmp(parser, "json")) {
@@ -92,18 +127,19 @@ static bool describe_input(const char *parser, const char *bytes, size_t len, si
       json_put(out, "value", value);
   } else if (!strcmp(parser, "string")) {
     json_put_bytes(out, "value", bytes, len);
-  } else if (is_one_of(parser, "http stream")) {
-    describe_however_split(*parser == 'h' ? describe_http : describe_stream, bytes, len, splits,
-                           out);
+  } else if (equals(parser, "http")) {
+    describe_however_split(describe_http, feed, splits, out);
+  } else if (find_protocol(parser)) {
+    describe_however_split(describe_stream, feed, splits, out);
   } else if (!strcmp(parser, "frontmatter")) {
     Frontmatter front;
     if (frontmatter_parse(&arena, text, &front, &err)) {
-      put_list(out, "keys", &front.keys);
-      put_list(out, "values", &front.values);
+      json_put_list(out, "keys", &front.keys);
+      json_put_list(out, "values", &front.values);
     }
   } else if (!strcmp(parser, "shell")) {
     Script script = shell_split(&arena, text);
-    put_list(out, "commands", &script.commands);
+    json_put_list(out, "commands", &script.commands);
     json_put_raw(out, "opaque", script.opaque ? "true" : "false");
   } else {
     known = false;

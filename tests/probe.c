@@ -33,13 +33,15 @@ static void decide_all(const Policy *policy, const Tool *tool) {
   Arena arena = {0};
   char *bytes;
   for (size_t len; next_input(&arena, &bytes, &len);) {
-    Request request = {tool, .subject = arena_copy(&arena, bytes, len)};
+    Action action = {.tool = tool,
+                     .subject = arena_copy(&arena, bytes, len),
+                     .must_not_write = policy->mode == MODE_PLAN};
     if (tool->category == CATEGORY_READ || tool->category == CATEGORY_EDIT) {
-      request.link = path_clean(&arena, policy->places.cwd, request.subject);
-      request.target = path_resolve(&arena, policy->places.cwd, request.subject);
+      action.link = path_clean(&arena, policy->places.cwd, action.subject);
+      action.target = path_resolve(&arena, policy->places.cwd, action.subject);
     }
-    Decision decision = permit(&arena, policy, &request);
-    const char *verdicts[] = {decision.confined ? "confine" : "allow", "ask", "deny"};
+    Decision decision = permit(&arena, policy, &action);
+    const char *verdicts[] = {decision.confinement ? "confine" : "allow", "ask", "deny"};
     puts(verdicts[decision.verdict]);
   }
 }
@@ -56,6 +58,16 @@ static void change_tool(Tool *tool, const char *field, const char *value) {
     tool->description = value;
   else if (starts_with(field, "name="))
     tool->name = value;
+  else if (starts_with(field, "alias="))
+    tool->name = "Other", tool->alias = value;
+  else if (starts_with(field, "group="))
+    tool->group = value;
+  else if (starts_with(field, "fallback="))
+    tool->params[0].fallback = value, tool->params[0].required = false;
+  else if (starts_with(field, "lifts_sandbox="))
+    tool->params[2].lifts_sandbox = number;
+  else if (starts_with(field, "schema="))
+    tool->schema = value;
   else if (starts_with(field, "version="))
     tool->version = value;
   else if (starts_with(field, "required="))
@@ -76,53 +88,55 @@ static void change_tool(Tool *tool, const char *field, const char *value) {
     abort();
 }
 
-static void ignore_step(void *self, const char *what, const char *detail) {
-  (void)self, (void)what, (void)detail;
-}
+// Prints two lines of JSON after the trace: the tools on offer, and the result.
+static void call_tool(Agent *agent, Tool *tool, const char *name, const char *arguments) {
+  agent->executor.registry = (Registry){.tools = tool, .count = 1};
+  if (!agent_begin(agent, NULL))
+    abort();
+  Call call = {.id = "id", .name = name, .arguments = arguments};
+  Job job = {.call = &call, .scope = &agent->main.scope};
+  executor_run(&agent->executor, &job);
 
-// Prints three lines of JSON: the trace, the schemas on offer, and the result.
-static void call_tool(Config *config, const Tool *tool, const char *name, const char *arguments) {
-  config->frontend.show_step = ignore_step;
-  config->trace_fd = STDOUT_FILENO;
-  Executor executor = executor_open((Registry){tool, 1}, config, NULL);
-  Workbench bench = {.arena = config->arena};
-  Reply reply = reply_open(config->arena);
-  const Call *call = reply_add_call(&reply, 0);
-  buf_puts(call->id, "id");
-  buf_puts(call->name, name);
-  buf_puts(call->arguments, arguments);
-  Result result = {0};
-  executor_run(&executor, &bench, call, &result, NULL);
-  Buf *out = arena_buf(config->arena);
+  const History *history = &agent->main.history;
+  Buf *out = arena_buf(&job.arena);
   json_open(out, NULL, '[');
-  executor_offer(&executor, &bench, out);
+  for (size_t i = 0; i < history->tool_count; i++) {
+    json_open(out, NULL, '{');
+    json_put_string(out, "name", history->tools[i].name);
+    json_put_string(out, "description", history->tools[i].description);
+    json_put_raw(out, "parameters", history->tools[i].schema);
+    json_close(out, "}");
+  }
   json_close(out, "]\n");
-  put_buf(out, NULL, &result.output.text);
+  put_buf(out, NULL, &job.result.output.text);
   puts(out->data);
-  buf_free(&result.output.text);
-  sandbox_close(&executor.sandbox);
+  job_free(&job);
 }
 
 int main(int argc, char **argv) {
   if (argc == 2)
     return parse_all(argv[1]);
-  bool is_call = !strcmp(argv[1], "call");
+
+  bool is_call = equals(argv[1], "call");
   Arena arena = {0};
   Config config;
+  Agent agent;
   Error err = {0};
-  if (!config_load(&config, &arena, argv + (is_call ? 5 : 3), &err))
+  if (!config_load(&config, &arena, &print_extension, argv + (is_call ? 5 : 3), &err))
     abort();
-  buf_free(&err.message);
-  const Tool *found = tool_registry.tools;
-  while (strcmp(found->name, argv[2]) != 0)
-    found++;
-  Tool tool = *found;
+  agent_init(&agent, &config);
+  if (!agent_start(&agent, &err))
+    abort();
+
+  Tool tool = *executor_find(&agent.executor, argv[2]);
   if (is_call) {
     change_tool(&tool, argv[4], argv[4] + strcspn(argv[4], "=") + 1);
-    call_tool(&config, &tool, argv[2], argv[3]);
+    call_tool(&agent, &tool, argv[2], argv[3]);
   } else {
     decide_all(&config.policy, &tool);
   }
+  agent_close(&agent);
+  buf_free(&err.message);
   arena_free(&arena);
   return 0;
 }

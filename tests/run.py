@@ -1,9 +1,12 @@
 """Runs the tests, several at a time, and ends with the line 'N passed, N failed'."""
 
+import copy
 import multiprocessing
 import sys
 import unittest
 from pathlib import Path
+
+from harness import CORE
 
 
 def flatten(suite):
@@ -11,21 +14,37 @@ def flatten(suite):
         yield from flatten(item) if isinstance(item, unittest.TestSuite) else [item]
 
 
+def variants(test):
+    """Yields the test with its name, and again for mote-core if it needs no extra."""
+    yield test, test.id()
+    method = getattr(test, test.id().rsplit(".", 1)[1], None)
+    if getattr(test, "runs_on_core", False) and not hasattr(method, "uses_extras"):
+        again = copy.copy(test)
+        again.program = (CORE,)
+        yield again, f"{test.id()} on mote-core"
+
+
 def run_one(index):
+    test, name = TESTS[index]
     result = unittest.TestResult()
-    TESTS[index].run(result)
-    problems = [f"FAILED {test}\n{text}" for test, text in result.failures + result.errors]
-    return problems, [f"skipped {test.id()}: {why}" for test, why in result.skipped]
+    test.run(result)
+    problems = [f"FAILED {name}: {part}\n{text}" for part, text in result.failures + result.errors]
+    return problems, [f"skipped {name}: {why}" for _, why in result.skipped]
 
 
 LIVE = "--live" in sys.argv
 WORDS = [word for word in sys.argv[1:] if word != "--live"]
 FOUND = unittest.TestLoader().discover(Path(__file__).parent, "live.py" if LIVE else "test_*.py")
-TESTS = [test for test in flatten(FOUND) if not WORDS or any(word in test.id() for word in WORDS)]
+TESTS = [
+    (test, name)
+    for found in flatten(FOUND)
+    for test, name in variants(found)
+    if not WORDS or any(word in name for word in WORDS)
+]
 
 if __name__ == "__main__":
     passed = failed = 0
-    with multiprocessing.get_context("fork").Pool(1 if LIVE else 4) as pool:
+    with multiprocessing.get_context("fork").Pool(1 if LIVE else 6) as pool:
         for problems, skips in pool.imap_unordered(run_one, range(len(TESTS))):
             for text in problems + skips:
                 print(text, flush=True)

@@ -93,7 +93,7 @@ class Conversations(Case):
                 self.saved().read_bytes().startswith(whole[: whole.rfind(b"\n", 0, cut) + 1])
             )
             self.assertEqual(
-                self.first_request("-c").messages[: len(request.messages)], request.messages
+                self.first_request("-c", BYPASS).messages[: len(request.messages)], request.messages
             )
         self.assertEqual(self.read("log"), b"\n")
 
@@ -160,6 +160,7 @@ class Conversations(Case):
         self.write(self.home / ".local/state/mote/old.jsonl", text)
         stored = [json.loads(line)["message"] for line in text.splitlines()[1:]]
         self.assertEqual(len(stored), 8)
+        del stored[5]["reasoning_details"]  # It was signed after another system prompt.
         self.assertEqual(self.first_request("-r", "old").messages[1:-1], stored)
         squeezed = self.first_request("-r", "old", "--context-window=100")
         self.assertEqual(

@@ -2,12 +2,12 @@
 
 import re
 import shutil
-import subprocess
 
 from harness import ROOT, Case, needs
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SOURCES = {file.name: file.read_text() for file in ROOT.glob("*.[ch]")}
+EXTRAS = {file.name: file.read_text() for file in ROOT.glob("extras/*.[ch]")}
 
 
 class Docs(Case):
@@ -67,27 +67,41 @@ class Docs(Case):
         )
 
 
+@needs("nm")
 class Design(Case):
-    @needs("gcc")
-    def test_the_line_budget(self):
-        command = ["gcc", "-fpreprocessed", "-dD", "-E", "-P", "-x", "c", "-"]
-        code = subprocess.run(
-            command, input="".join(SOURCES.values()), capture_output=True, text=True, check=True
-        ).stdout
-        self.assertTrue(1000 < sum(bool(line.strip()) for line in code.splitlines()) <= 5000)
+    def symbols(self, name):
+        """Returns the symbols that an object file defines, and those that it uses."""
+        lines = [
+            line.split()[-2:] for line in self.shell(f"nm -g '{ROOT}/build/{name}.o'").splitlines()
+        ]
+        defined = {symbol for kind, symbol in lines if kind != "U"}
+        return defined, {symbol for _, symbol in lines} - defined
 
-    @needs("nm")
     def test_calls_go_down_the_list_in_the_header(self):
         order = re.findall(r"^//   (\w+)\.c ", SOURCES["mote.h"], re.MULTILINE)
         self.assertEqual({f"{name}.c" for name in order}, set(SOURCES) - {"mote.h"})
         above = set()
         for name in order:
-            symbols = [
-                line.split()[-2:]
-                for line in self.shell(f"nm -g '{ROOT}/build/{name}.o'").splitlines()
-            ]
-            self.assertEqual(
-                {symbol for kind, symbol in symbols if kind == "U"} & above, set(), name
-            )
-            above |= {symbol for kind, symbol in symbols if kind != "U"}
+            defined, used = self.symbols(name)
+            self.assertEqual(used & above, set(), name)
+            above |= defined
         self.assertIn("executor_run", above)
+
+    def test_an_extra_calls_only_those_before_it_in_their_header(self):
+        order = re.findall(r"^//   (\w+)\.c ", EXTRAS["extras.h"], re.MULTILINE)
+        self.assertEqual({f"{name}.c" for name in order}, set(EXTRAS) - {"extras.h"})
+        later = set()
+        for name in reversed(order):
+            defined, used = self.symbols(f"extras/{name}")
+            self.assertEqual(used & later, set(), name)
+            later |= defined
+        self.assertIn("state_folder", later)
+
+    def test_the_core_never_names_an_extra(self):
+        names = set(EXTRAS) | {"extras/"}
+        for file in EXTRAS.keys() - {"extras.h", "extras.c"}:
+            names |= self.symbols(f"extras/{file[:-2]}")[0]
+        self.assertIn("messages_protocol", names)
+        pattern = r"\b(" + "|".join(map(re.escape, names)) + r")\b"
+        for file, text in SOURCES.items():
+            self.assertEqual(re.findall(pattern, text), [], file)

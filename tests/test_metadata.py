@@ -11,9 +11,9 @@ WRITE = {"file_path": "b", "content": "x"}
 class Metadata(Case):
     def call(self, tool, arguments, change, *flags):
         self.write("a", "text")
-        out = self.mote("call", tool, json.dumps(arguments), change, *flags, program=[PROBE])
-        self.trace, schemas, result = map(json.loads, out.splitlines())
-        self.offered = [schema["function"] for schema in schemas]
+        given = [tool, json.dumps(arguments), change, "--trace=/dev/stdout", *flags]
+        out = self.mote("call", *given, program=[PROBE])
+        self.trace, self.offered, result = map(json.loads, out.splitlines())
         return result
 
     def test_name_and_description(self):

@@ -10,7 +10,7 @@ import unittest
 import warnings
 from itertools import pairwise
 
-from harness import BYPASS, KEY, RELEASE, Case, free_port, needs
+from harness import BYPASS, KEY, RELEASE, Case, core_too, free_port, needs, uses_extras
 from server import (
     CLOSE,
     DONE,
@@ -42,6 +42,7 @@ def has_ipv6():
     return True
 
 
+@core_too
 class Requests(Case):
     def extras(self, model, openrouter):
         url = self.serve([say("ok")]).url
@@ -85,6 +86,7 @@ class Requests(Case):
         ids = [m["tool_call_id"] for m in self.server.requests[-1].messages if m["role"] == "tool"]
         self.assertRegex(" ".join(ids), r"^good( [a-z0-9]{9}){5}$")
 
+    @uses_extras
     def test_reasoning_goes_back_unchanged_to_the_model_that_made_it(self):
         thought = {"type": "reasoning.text", "format": "f", "index": 0}
         sealed = {"type": "reasoning.encrypted", "data": "xyz", "index": 1}
@@ -120,6 +122,7 @@ class Requests(Case):
         self.assertNotRegex(self.first_request("-c", "--model=other").raw, b"reasoning|signature")
 
 
+@core_too
 class Framing(Case):
     def test_forms_of_a_reply(self):
         events = delta(content="é") + delta("stop") + DONE
@@ -156,6 +159,7 @@ class Framing(Case):
             self.assertEqual(self.server.connections, 2)
 
 
+@core_too
 class Retries(Case):
     def test_what_is_tried_again(self):
         table = {
@@ -275,6 +279,7 @@ class Limits(Case):
 
 
 @needs("openssl")
+@core_too
 class Tls(Case):
     def trust(self):
         return {"SSL_CERT_FILE": self.top / "ca.pem"}
@@ -371,6 +376,7 @@ class Tls(Case):
         self.assertIn("tinyproxy", self.server.requests[0].headers["via"])
 
 
+@core_too
 class Proxies(Case):
     def test_no_proxy(self):
         port = self.serve(lambda _: say("ok")).port
@@ -391,6 +397,7 @@ class Proxies(Case):
         )
 
 
+@core_too
 class LongJobs(Case):
     def long_job(self, *flags, turn=READ, turns=150):
         """Returns the accepted requests of a job against a server that refuses over 40,000 tokens."""
@@ -415,6 +422,7 @@ class LongJobs(Case):
         self.assertEqual(accepted[-1].results[0].count("please"), 100)
         return accepted
 
+    @uses_extras
     def test_near_the_window_old_output_is_masked_in_large_steps(self):
         accepted = self.long_job("--context-window=40000")
         self.assertEqual(len(accepted), len(self.server.requests))

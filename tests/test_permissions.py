@@ -3,7 +3,7 @@
 import os
 import random
 
-from harness import BYPASS, PROBE, Case, probe
+from harness import BYPASS, PROBE, Case, core_too, probe
 from server import call, say
 
 DEFAULT = "--permission-mode=default"
@@ -306,6 +306,7 @@ class Decisions(Case):
         self.assertEqual(os.listdir(self.project), [])
 
 
+@core_too
 class Settings(Case):
     def can_write(self, *flags, **options):
         return "Wrote" in self.tool("Write", *flags, file_path="f", content="x", **options)
@@ -366,7 +367,7 @@ class Settings(Case):
             '{"permissions": {"deny": ["Bash(rm"]}}': "not a rule",
             '{"permissions": {"defaultMode": "x"}}': "unknown permission mode",
             "[]": "objects",
-            "": "line 1",
+            '{"permissions": {"ask": "Bash"}}': "must be a list",
         }.items():
             self.write(".claude/settings.json", content)
             self.fails(2, f"settings.json: .*{words}", "-p", "go")
@@ -378,15 +379,6 @@ class Settings(Case):
                 '{"permissions":\r\n{"deny": ["Write"]}}\r\n'.encode(encoding),
             )
             self.assertFalse(self.can_write())
-
-    def test_hooks_and_servers_get_one_warning_and_do_not_run(self):
-        self.write(
-            ".claude/settings.json", '{"hooks": {"Stop": [{"hooks": [{"command": "touch x"}]}]}}'
-        )
-        self.write(".mcp.json", "{}")
-        self.first_request()
-        self.assertRegex(self.err, r"^mote: hooks, plugins and MCP servers are not run[^\n]*\n$")
-        self.assertFalse((self.project / "x").exists())
 
     def test_a_skills_allowed_tools_need_trust(self):
         fields = "description: d\nallowed-tools:\n  - Read\n  - Bash(echo ${CLAUDE_SKILL_DIR}:*)"

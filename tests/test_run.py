@@ -5,12 +5,13 @@ import os
 import shutil
 import subprocess
 
-from harness import BYPASS, KEY, RELEASE, ROOT, Case, free_port, needs
+from harness import BYPASS, KEY, RELEASE, ROOT, Case, core_too, free_port, needs, uses_extras
 from server import call, calls, error, plain, say, skill_follower
 
 NO_OPENROUTER = {"OPENROUTER_API_KEY": None, "OPENROUTER_BASE_URL": None}
 
 
+@core_too
 class MainJob(Case):
     def test_the_right_skill_is_picked_and_followed(self):
         shutil.copytree(ROOT / "examples/orchard", self.project, dirs_exist_ok=True)
@@ -38,12 +39,14 @@ class MainJob(Case):
         self.assertLessEqual(len(request.raw), 3500)
         self.assertEqual(list(request.tools), ["Read", "Write", "Edit", "Bash"])
 
+    @uses_extras
     def test_the_demo(self):
         out = self.shell(f"python3 {ROOT}/tests/demo.py")
         self.assertIn("SCRIPTED", out)
         self.assertIn("\nblueberry\n", out)
 
 
+@core_too
 class Loop(Case):
     def test_each_result_comes_under_its_id_and_only_the_last_text_is_printed(self):
         self.write("a", "one")
@@ -70,7 +73,11 @@ class Loop(Case):
             ("Read", "[" * 300, "depth limit of 256"),
             ("Read", "", "file_path is missing"),
             ("Read", {"file_path": 7}, "file_path must be a string"),
-            ("Read", {"file_path": "a", "limit": "7"}, "limit must be a non-negative integer"),
+            (
+                "Read",
+                {"file_path": "a", "limit": "7 lines"},
+                "limit must be a non-negative integer",
+            ),
             ("Read", {"file_path": "a", "offset": 1.5}, "offset must be a non-negative integer"),
             ("Read", {"file_path": "a\0b"}, "file_path holds a NUL"),
             ("Read", {"file_path": "\ud83d"}, "No such file"),
@@ -117,6 +124,7 @@ class Loop(Case):
         self.assertEqual(self.err, "* Read a [2J b\n")
 
 
+@core_too
 class CommandLine(Case):
     def test_forms(self):
         for args in (
@@ -228,6 +236,7 @@ class CommandLine(Case):
         self.assertEqual([first.body["model"], second.body["model"]], ["m", "n"])
 
     @needs("strace")
+    @uses_extras
     def test_plain_http_never_starts_tls(self):
         self.mote(
             "-p",
@@ -239,6 +248,7 @@ class CommandLine(Case):
         self.assertNotRegex(self.read("log"), rb"openssl\.cnf|/etc/ssl")
 
 
+@core_too
 class Stdin(Case):
     def test_it_is_the_prompt_or_follows_it(self):
         for args, given, wanted in [
@@ -254,6 +264,7 @@ class Stdin(Case):
         reader, writer = os.pipe()
         self.assertEqual(self.first_request(stdin=reader).last, "go")
         self.assertIn("silent for 3 s", self.err)
+        self.assertIn("no input had arrived", self.server.requests[0].system)
         os.close(reader)
         os.close(writer)
 
@@ -279,6 +290,7 @@ USAGE = {
 }
 
 
+@core_too
 class JsonOutput(Case):
     def result(self, *args, **options):
         return json.loads(self.mote("-p", "go", "--output-format", "json", *args, **options))

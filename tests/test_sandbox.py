@@ -6,7 +6,7 @@ import subprocess
 import unittest
 from pathlib import Path
 
-from harness import PATH, Case, is_running, needs, needs_landlock
+from harness import PATH, Case, core_too, is_running, needs, needs_landlock
 from server import call, say
 
 PLAN = "--permission-mode=plan"
@@ -29,6 +29,7 @@ class Confined(Case):
 
 
 @needs_landlock(4)
+@core_too
 class Limits(Confined):
     def test_writes_stay_in_the_workspace(self):
         outside = self.write(self.top / "outside", "old")
@@ -73,9 +74,11 @@ class Limits(Confined):
         self.blocked(["cat /proc/$PPID/environ", "head -c1 /proc/$PPID/mem"])
 
     def test_tcp_needs_a_flag(self):
-        port = self.serve([]).port
+        other = self.serve([])
+        port = other.port
         connect = f"exec 3<>/dev/tcp/127.0.0.1/{port}"
-        self.assertIn("--allow-net", self.blocked([connect]))
+        self.assertRegex(self.bash(connect), "(?s)Error: .*It ran confined.*--allow-net")
+        self.assertEqual(other.connections, 0)
         self.works(connect, "--allow-net")
 
     @needs_landlock(6)
@@ -112,6 +115,7 @@ class Limits(Confined):
         )
 
 
+@core_too
 class WithoutConfinement(Confined):
     def ends_the_run(self, cause, **options):
         self.fails(
@@ -141,7 +145,9 @@ class WithoutConfinement(Confined):
     @needs_landlock(3)
     def test_below_abi_4_files_are_confined_with_a_warning(self):
         for abi in (2, 3):
-            self.blocked(["touch ../x", "touch ../y"], env=self.faults(FAULT_ABI=abi))
+            self.blocked(
+                ["touch ../x", "touch ../y"], env=self.faults(FAULT_ABI=abi, FAULT_UNSHARE=1)
+            )
             self.assertEqual(self.err.count("the network is open"), 1)
 
     @needs_landlock(2)

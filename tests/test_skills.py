@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 
-from harness import BYPASS, ROOT, Case, needs
+from harness import BYPASS, ROOT, Case, core_too, needs
 from server import call, calls, say
 
 CLEAN = "---\nname: a\ndescription: Use it for café.\n---\n\nLine one.\nLine two.\n"
@@ -23,6 +23,7 @@ class Skills(Case):
         return [result.split("\n\n", 1)[-1] for result in results]
 
 
+@core_too
 class Frontmatter(Skills):
     def test_files_as_editors_save_them(self):
         forms = [
@@ -146,6 +147,7 @@ class Frontmatter(Skills):
         self.assertEqual(self.bodies(("a", "")), [body])
 
 
+@core_too
 class Discovery(Skills):
     def test_every_place_and_who_wins(self):
         self.write(".git/HEAD", "x")
@@ -239,6 +241,7 @@ class Discovery(Skills):
         self.assertIn(f"description: {catalog['s1']}\n", self.mote("--list-skills"))
 
 
+@core_too
 class Calling(Skills):
     def test_the_tool(self):
         folder = self.skill("a").parent

@@ -7,10 +7,22 @@ import signal
 import sys
 import unittest
 
-from harness import BYPASS, CHECKED, KEY, RELEASE, Case, is_running, needs_namespaces, wait_until
+from harness import (
+    BYPASS,
+    CHECKED,
+    KEY,
+    RELEASE,
+    Case,
+    core_too,
+    is_running,
+    needs_namespaces,
+    uses_extras,
+    wait_until,
+)
 from server import call, say
 
 
+@core_too
 class Read(Case):
     def pages(self, path):
         """Follows each page's advice to the end of the file."""
@@ -81,6 +93,7 @@ class Read(Case):
         self.assertEqual("".join(self.pages("f")), "\ufffd" * 100_000)
 
 
+@core_too
 class WriteAndEdit(Case):
     def edit(self, before, old, new, **more):
         self.write("f", before)
@@ -212,6 +225,7 @@ class WriteAndEdit(Case):
         self.assertEqual(self.read(".env").decode(), f"KEY={KEY}\n")
 
 
+@core_too
 class Bash(Case):
     def test_output_and_status(self):
         self.assertEqual(
@@ -265,6 +279,7 @@ class Bash(Case):
         self.assertEqual(len(head) + int(cut) + len(tail), 3_000_000)
 
 
+@core_too
 class Key(Case):
     def test_it_reaches_no_child(self):
         env = {"COPY": f"Bearer {KEY}", "OPENAI_API_KEY": "short", "OTHER": "kept"}
@@ -272,6 +287,7 @@ class Key(Case):
         self.assertIn(b"OTHER=kept", self.read("seen"))
         self.assertNotRegex(self.read("seen").decode(), f"{KEY}|short|API_KEY=[^\0]")
 
+    @uses_extras
     def test_it_is_masked_everywhere(self):
         self.write("f", f"key={KEY}")
         script = [

@@ -1,0 +1,92 @@
+// One table of parameters serves twice: it is described to the model as a JSON Schema, and the
+// model's arguments are checked against it. So the two can never disagree.
+#include "mote.h"
+
+static const char *const type_names[] = {
+    [PARAM_STRING] = "string",
+    [PARAM_CONTENT] = "string",
+    [PARAM_INTEGER] = "integer",
+    [PARAM_BOOLEAN] = "boolean",
+};
+
+const char *tool_schema(Arena *arena, const Tool *tool) {
+  if (tool->schema)
+    return tool->schema;
+
+  Buf *out = arena_buf(arena);
+  json_open(out, NULL, '{');
+  json_put_string(out, "type", "object");
+
+  json_open(out, "properties", '{');
+  for (const Param *param = tool->params; param->name; param++) {
+    json_open(out, param->name, '{');
+    json_put_string(out, "type", type_names[param->type]);
+    json_put_string(out, "description", param->description);
+    json_close(out, "}");
+  }
+  json_close(out, "}");
+
+  json_open(out, "required", '[');
+  for (const Param *param = tool->params; param->name; param++)
+    if (param->required)
+      json_put_string(out, NULL, param->name);
+  json_close(out, "]}");
+  return out->data;
+}
+
+// Many models send "7" for 7, and "true" for true. What they mean is not in doubt.
+static void convert_text(const Param *param, Json *value) {
+  if (value->type != JSON_STRING || strlen(value->text) != value->len)
+    return;
+
+  if (param->type == PARAM_BOOLEAN && is_one_of(value->text, "true false")) {
+    bool is_true = is_one_of(value->text, "true");
+    value->type = is_true ? JSON_TRUE : JSON_FALSE;
+    value->text = is_true ? "true" : "false";
+  }
+
+  Arena arena = {0};
+  if (param->type == PARAM_INTEGER && json_is(json_parse_text(&arena, value->text), JSON_NUMBER))
+    value->type = JSON_NUMBER;
+  arena_free(&arena);
+}
+
+static bool check_value(const Param *param, const Json *args, const Json *value, Error *err) {
+  double number = json_number(args, param->name);
+  switch (param->type) {
+  case PARAM_INTEGER:
+    if (value->type != JSON_NUMBER || number < 0 || number != (double)(int64_t)number)
+      return fail(err, ERR_FAILED, "the parameter %s must be a non-negative integer", param->name);
+    return true;
+
+  case PARAM_BOOLEAN:
+    if (value->type != JSON_TRUE && value->type != JSON_FALSE)
+      return fail(err, ERR_FAILED, "the parameter %s must be a boolean", param->name);
+    return true;
+
+  default:
+    if (value->type != JSON_STRING)
+      return fail(err, ERR_FAILED, "the parameter %s must be a string", param->name);
+    if (param->type == PARAM_STRING && strlen(value->text) != value->len)
+      return fail(err, ERR_FAILED, "the parameter %s holds a NUL byte", param->name);
+    return true;
+  }
+}
+
+bool tool_validate(const Tool *tool, Json *args, Error *err) {
+  if (!json_is(args, JSON_OBJECT))
+    return fail(err, ERR_FAILED, "the arguments must be a JSON object");
+
+  for (const Param *param = tool->params; param->name; param++) {
+    Json *value = json_get(args, param->name);
+    if (!value && param->required)
+      return fail(err, ERR_FAILED, "the required parameter %s is missing", param->name);
+    if (!value)
+      continue;
+
+    convert_text(param, value);
+    if (!check_value(param, args, value, err))
+      return false;
+  }
+  return true;
+}
