@@ -297,7 +297,7 @@ bool agent_run_child(Agent *agent, const Profile *profile, const char *id, Buf *
 
 const Profile *agent_find_profile(const Agent *agent, const char *name) {
   for (size_t i = 0; i < agent->profile_count; i++)
-    if (strcasecmp(agent->profiles[i].name, name) == 0)
+    if (equals(agent->profiles[i].name, name))
       return &agent->profiles[i];
   return NULL;
 }

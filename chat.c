@@ -346,7 +346,9 @@ static bool attempt(Chat *chat, Turn *turn, Limits *limits, Refusal *refusal, Er
 
   write_request(chat, turn, limits);
   emit(chat->extensions, (Event){.kind = EVENT_REQUEST, .parent_id = turn->parent_id});
+  int64_t started = now_ms();
   bool ok = exchange(chat, turn, refusal, err);
+  chat->waited_ms += now_ms() - started;
   learn_from_usage(chat, turn, &before, limits);
   if (!ok)
     return false;

@@ -1131,8 +1131,9 @@ typedef struct {
   const List *keys;
   const Extensions *extensions;
   Http http;
-  Map limits;  // This maps each model's name to its Limits.
-  Usage usage; // This sums all requests so far.
+  Map limits;        // This maps each model's name to its Limits.
+  Usage usage;       // This sums all requests so far.
+  int64_t waited_ms; // This sums the time that they took.
   bool warned_of_truncation;
 } Chat;
 
@@ -1176,6 +1177,7 @@ typedef struct {
 typedef struct {
   SettingsFile *files;
   size_t count;
+  bool tolerates_damage; // A broken file is only noted. That is for a run that uses no tool.
 } Settings;
 
 #define MODE_NAMES "plan, default, sandbox or bypassPermissions"
@@ -1293,6 +1295,8 @@ bool task_run(Agent *agent, Task *task, Error *err);
 
 extern const Extension print_extension;
 int report_failure(const Config *config, Error *err); // Prints it, and returns the exit status.
+// Opens the agent, and runs the task that the operand and stdin give. Returns the answer, or NULL.
+const Buf *run_command_line_task(Agent *agent, Error *err);
 void write_usage(const Usage *usage, Buf *out);
 // Writes the members of a JSON result. `answer` is NULL after a failure.
 void write_result(const Agent *agent, const Buf *answer, const Error *err, int64_t duration_ms,

@@ -213,15 +213,20 @@ static bool print_output(const Config *config, Buf *out, Error *err) {
 
 // ---- The run ----
 
-static bool do_task(Printer *printer, Agent *agent, Task *task, Error *err) {
-  if (!agent_open(agent, err) || !read_first_input(printer, &agent->main.history, task->input, err))
-    return false;
+const Buf *run_command_line_task(Agent *agent, Error *err) {
+  const Config *config = agent->config;
+  Printer *printer = extension_state(&config->extensions, &print_extension);
+  agent->executor.frontend = (Frontend){.self = printer, .late_input = add_late_input};
+
+  Task task = task_open(config->arena, or_else(config->prompt, ""));
+  if (!agent_open(agent, err) || !read_first_input(printer, &agent->main.history, task.input, err))
+    return NULL;
 
   // Without an operand, stdin is the prompt and may start with /name, unless it is not even text.
-  bool is_text = strlen(buf_str(task->input)) == task->input->len;
-  if (!agent->config->prompt && is_text)
-    *task = task_open(agent->config->arena, buf_str(task->input));
-  return task_run(agent, task, err);
+  bool is_text = strlen(buf_str(task.input)) == task.input->len;
+  if (!config->prompt && is_text)
+    task = task_open(config->arena, buf_str(task.input));
+  return task_run(agent, &task, err) ? task.answer : NULL;
 }
 
 static int run(void *self, Agent *agent, Error *err) {
@@ -236,19 +241,17 @@ static int run(void *self, Agent *agent, Error *err) {
 
   int64_t started = now_ms();
   printer->is_front_end = true;
-  agent->executor.frontend = (Frontend){.self = printer, .late_input = add_late_input};
-  Task task = task_open(config->arena, or_else(config->prompt, ""));
-  bool ok = do_task(printer, agent, &task, err);
-  int status = ok ? 0 : report_failure(config, err);
+  const Buf *answer = run_command_line_task(agent, err);
+  int status = answer ? 0 : report_failure(config, err);
 
   // Wrong usage that is found before the model's first reply gets no result.
   Buf *out = arena_buf(config->arena);
   if (wants_json && (status != 2 || agent->turns)) {
     json_open(out, NULL, '{');
-    write_result(agent, ok ? task.answer : NULL, err, now_ms() - started, out);
+    write_result(agent, answer, err, now_ms() - started, out);
     json_close(out, "}");
-  } else if (ok) {
-    buf_move(out, task.answer);
+  } else if (answer) {
+    buf_add(out, answer->data, answer->len);
   }
 
   if (!print_output(config, out, err))

@@ -153,21 +153,31 @@ static bool apply_file(const Source *source, Error *err) {
 
 // ---- Files ----
 
+static bool read_and_apply(Policy *policy, SettingsFile *file, Error *err) {
+  file->json = json_read_file(policy->arena, file->path, err);
+  if (!file->json)
+    return false;
+
+  bool is_trusted = !file->project || policy->trust_project;
+  if (!apply_file(&(Source){.policy = policy, .file = file, .is_trusted = is_trusted}, err))
+    return fail(err, ERR_USAGE, "%s: %s", file->path, error_text(err));
+  return true;
+}
+
 // `project` is NULL for the user's own file.
 static bool load_file(Settings *settings, Policy *policy, const char *project, const char *name,
                       Error *err) {
-  const char *path = path_clean(policy->arena, or_else(project, policy->places.home), name);
-  SettingsFile file = {.path = path, .project = project};
-  file.json = json_read_file(policy->arena, path, err);
-  if (!file.json && err->kind == ERR_MISSING)
-    return true;
-  if (!file.json)
-    return fail(err, ERR_USAGE, "%s; mend that file", error_text(err));
+  SettingsFile file = {.path =
+                           path_clean(policy->arena, or_else(project, policy->places.home), name),
+                       .project = project};
+  if (!read_and_apply(policy, &file, err)) {
+    if (err->kind == ERR_MISSING)
+      return true;
+    if (!settings->tolerates_damage)
+      return fail(err, ERR_USAGE, "%s; mend that file", error_text(err));
+    file.problem = arena_text(policy->arena, error_text(err));
+  }
 
-  Source source = {
-      .policy = policy, .file = &file, .is_trusted = !project || policy->trust_project};
-  if (!apply_file(&source, err))
-    return fail(err, ERR_USAGE, "%s: %s; mend that file", path, error_text(err));
   APPEND(policy->arena, settings->files, settings->count, file);
   return true;
 }

@@ -7,7 +7,12 @@
 static const Extension *const extensions[] = {
     &conversations_extension,
     &setup_extension,
+    &plugins_extension,
     &instructions_extension,
+    &hooks_extension,
+    &subagents_extension,
+    &doctor_extension,
+    &stream_json_extension,
     &terminal_extension,
     NULL,
 };

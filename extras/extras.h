@@ -2,7 +2,12 @@
 //
 //   conversations.c  saving, listing and resuming conversations
 //   setup.c          trust in the project, and the settings that need it
+//   plugins.c        bundles of skills, agents, hooks and servers
 //   instructions.c   CLAUDE.md, AGENTS.md and rules
+//   hooks.c          the user's commands, run at fixed points
+//   subagents.c      the Agent tool
+//   doctor.c         the list of all that was found
+//   stream_json.c    the front end for programs
 //   messages.c       Anthropic's protocol
 //   responses.c      OpenAI's newer protocol
 //   terminal.c       the interactive front end
@@ -71,7 +76,8 @@ List find_markdown(Arena *arena, const char *folder); // Looks at every depth.
 // ---- The others, which no extra calls ----
 
 extern const Protocol messages_protocol, responses_protocol;
-extern const Extension instructions_extension;
+extern const Extension plugins_extension, instructions_extension, hooks_extension;
+extern const Extension subagents_extension, doctor_extension, stream_json_extension;
 extern const Extension terminal_extension;
 
 #endif
