@@ -24,6 +24,8 @@ KEY = "dummy-key-0123456789abcdef"
 PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 BYPASS = "--dangerously-skip-permissions"
 LANDLOCK = ctypes.CDLL(None).syscall(444, 0, 0, 1) if sys.platform == "linux" else 0
+PEERS = ROOT / "build/python/bin"  # .ci/run installs the real peers here.
+NO_OPENROUTER = {"OPENROUTER_API_KEY": None, "OPENROUTER_BASE_URL": None}
 PATIENCE = 90  # seconds after which a test counts as hung
 
 
@@ -223,6 +225,12 @@ class Case(unittest.TestCase):
         self.assertEqual(self.mote(*args, status=status, **options), "")
         self.assertEqual(self.err.count("\n"), 1, self.err)
         self.assertRegex(self.err, words)
+
+    def extra_tools(self):
+        return [] if self.program == (CORE,) else ["Agent"]
+
+    def configure(self, folder, name="settings.json", **settings):
+        return self.write(folder / ".claude" / name, json.dumps(settings))
 
     def first_request(self, *args, prompt="go", **options):
         self.mote("-p", prompt, *args, script=[say("done")], **options)

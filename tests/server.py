@@ -1,7 +1,8 @@
-"""A scripted chat-completions server on loopback, as strict as a real provider.
+"""A scripted model on loopback, as strict as a real provider.
 
 A script is a list of replies. A reply is a list of pieces to send (bytes, or a pause in seconds,
-or CLOSE or RESET), or a function that makes one from the Request.
+or CLOSE or RESET), or a function that makes one from the Request. turn() answers in the protocol of
+the request. The other helpers speak chat-completions.
 """
 
 import contextlib
@@ -11,6 +12,8 @@ import socket
 import struct
 import threading
 import time
+
+from protocols import PROTOCOLS, Refusal, check_order, check_seals, require, seal, strict_json
 
 CLOSE, RESET = "close", "reset"
 STREAM_HEAD = (
@@ -63,6 +66,21 @@ def call(tool, **arguments):
     return calls((tool, arguments))
 
 
+def turn(*pairs, text="", thought=None, signed=True, ending="whole", usage=None):
+    """A turn in whichever protocol the request came in. `ending` is whole, cap, or a raw reason."""
+
+    def reply(request):
+        made = [
+            (f"call_{request.number}_{index}", name, json.dumps(arguments))
+            for index, (name, arguments) in enumerate(pairs)
+        ]
+        signature = seal(request.body) if signed else ""
+        counts = {"in": 0, "out": 0, "cached": 0, **(usage or {})}
+        return stream(*map(event, request.events(text, made, thought, signature, ending, counts)))
+
+    return reply
+
+
 def plain(status, body, headers=""):
     body = body if isinstance(body, bytes) else json.dumps(body).encode()
     return [f"HTTP/1.1 {status} X\r\n{headers}Content-Length: {len(body)}\r\n\r\n".encode() + body]
@@ -83,49 +101,6 @@ def skill_follower(request):
     return call("Skill", name=name)
 
 
-class Refusal(Exception):
-    pass
-
-
-def require(condition, complaint):
-    if not condition:
-        raise Refusal(complaint)
-
-
-def strict_json(text):
-    value = json.loads(text)
-    json.dumps(value, ensure_ascii=False).encode()  # which fails on half a surrogate pair
-    return value
-
-
-def check_messages(messages):
-    waiting, used, previous = [], set(), None
-    for message in messages:
-        role = message["role"]
-        if role == "tool":
-            require(message["tool_call_id"] in waiting, "a result with no call")
-            waiting.remove(message["tool_call_id"])
-        else:
-            require(not waiting, "a call with no result")
-        require((previous, role) != ("tool", "user"), "a user message right after a result")
-        require(message.get("tool_calls") != [], "an empty list of calls")
-        require(
-            message["content"] or message.get("tool_calls") or role == "system", "an empty message"
-        )
-        for made in message.get("tool_calls", []):
-            require(re.fullmatch(r"[\w-]{1,40}", made["id"], re.ASCII), "an illegal id")
-            require(made["id"] not in used, "an id used twice")
-            require(
-                re.fullmatch(r"[\w-]{1,64}", made["function"]["name"], re.ASCII), "an illegal name"
-            )
-            require(isinstance(strict_json(made["function"]["arguments"]), dict), "bad arguments")
-            used.add(made["id"])
-            waiting.append(made["id"])
-        previous = role
-    require(not waiting, "a call with no result")
-    require(previous in ("user", "tool"), "nothing to answer")
-
-
 class Request:
     def __init__(self, number, path, headers, raw):
         self.number, self.path, self.headers, self.raw = number, path, headers, raw
@@ -133,18 +108,18 @@ class Request:
 
     def check(self):
         self.body = strict_json(self.raw.decode())
-        self.messages = self.body["messages"]
+        self.protocol, read, self.events = PROTOCOLS[self.path.split("?")[0]]
         require(self.body["model"] and self.body["stream"], "no model, or not streamed")
         require(self.body.get("tools") != [], "an empty list of tools")
-        check_messages(self.messages)
+        self.messages, tools = read(self.body, self.headers)
+        check_order(self.messages)
+        check_seals(self.body)
         self.system = self.messages[0]["content"]
         self.last = self.messages[-1]["content"]
         self.results = [
             message["content"] for message in self.messages if message["role"] == "tool"
         ]
-        self.tools = {
-            tool["function"]["name"]: tool["function"] for tool in self.body.get("tools", [])
-        }
+        self.tools = {tool["name"]: tool for tool in tools}
 
 
 class Server:
@@ -195,7 +170,7 @@ class Server:
         return Request(len(self.requests), first[1].decode(), headers, raw)
 
     def answer(self, request):
-        if request.path.split("?")[0] != "/v1/chat/completions":
+        if request.path.split("?")[0] not in PROTOCOLS:
             return error(404, "unknown path")
         try:
             request.check()

@@ -2,7 +2,7 @@
 
 import json
 
-from harness import BYPASS, PROBE, Case
+from harness import BYPASS, PROBE, Case, needs_landlock
 
 READ = {"file_path": "a"}
 WRITE = {"file_path": "b", "content": "x"}
@@ -67,6 +67,26 @@ class Metadata(Case):
             "timed out",
             self.call("Read", {"file_path": "long", "offset": 4_999_999}, "timeout_ms=1"),
         )
+
+    def test_alias_and_group(self):
+        self.assertEqual(self.call("Read", READ, "alias=Read"), "text")
+        self.assertEqual(self.offered[0]["name"], "Other")
+        rule = "--disallowedTools=mcp__a"
+        self.assertEqual(self.call("Read", READ, "nothing=", rule), "text")
+        self.assertIn("deny rule", self.call("Read", READ, "group=mcp__a", rule))
+
+    def test_a_ready_schema_replaces_that_of_the_params(self):
+        self.call("Read", READ, 'schema={"type":"object"}')
+        self.assertEqual(self.offered[0]["parameters"], {"type": "object"})
+
+    def test_a_fallback_is_what_rules_see(self):
+        self.assertIn("deny rule", self.call("Read", {}, "fallback=a", "--disallowedTools=Read(a)"))
+
+    @needs_landlock(2)
+    def test_lifts_sandbox(self):
+        command = {"command": "echo ran", "unconfined": True}
+        self.assertIn("outside the sandbox", self.call("Bash", command, "nothing="))
+        self.assertRegex(self.call("Bash", command, "lifts_sandbox=0"), "^ran")
 
     def test_version(self):
         self.call("Read", READ, "version=7.1")

@@ -5,10 +5,19 @@ import os
 import shutil
 import subprocess
 
-from harness import BYPASS, KEY, RELEASE, ROOT, Case, core_too, free_port, needs, uses_extras
+from harness import (
+    BYPASS,
+    KEY,
+    NO_OPENROUTER,
+    RELEASE,
+    ROOT,
+    Case,
+    core_too,
+    free_port,
+    needs,
+    uses_extras,
+)
 from server import call, calls, error, plain, say, skill_follower
-
-NO_OPENROUTER = {"OPENROUTER_API_KEY": None, "OPENROUTER_BASE_URL": None}
 
 
 @core_too
@@ -37,7 +46,9 @@ class MainJob(Case):
     def test_the_first_request_is_small(self):
         request = self.first_request()
         self.assertLessEqual(len(request.raw), 3500)
-        self.assertEqual(list(request.tools), ["Read", "Write", "Edit", "Bash"])
+        self.assertEqual(
+            list(request.tools), ["Read", "Write", "Edit", "Bash", *self.extra_tools()]
+        )
 
     @uses_extras
     def test_the_demo(self):

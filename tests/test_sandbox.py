@@ -107,7 +107,7 @@ class Limits(Confined):
         scratch, *rest = result.splitlines()
         self.assertEqual(rest, ["+new", " M f", "WORKED"])
         self.assertFalse(Path(scratch).exists())
-        self.assertEqual(list(self.server.requests[0].tools), ["Read", "Bash"])
+        self.assertEqual(list(self.server.requests[0].tools), ["Read", "Bash", *self.extra_tools()])
         self.blocked(
             ["touch x", "git commit -am x", "mktemp -p /tmp", "echo >f"],
             PLAN,
@@ -132,7 +132,9 @@ class WithoutConfinement(Confined):
         for abi in (-1, 1):
             self.ends_the_run("lacks Landlock", env=self.faults(FAULT_ABI=abi))
         old = self.faults(FAULT_ABI=1)
-        self.assertEqual(list(self.first_request(PLAN, env=old).tools), ["Read"])
+        self.assertEqual(
+            list(self.first_request(PLAN, env=old).tools), ["Read", *self.extra_tools()]
+        )
         self.assertIn("plan mode", self.bash("touch x", PLAN, env=old))
         self.works("true", "--allowedTools=Bash", env=old)
 

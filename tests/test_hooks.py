@@ -1,0 +1,187 @@
+"""Hooks: what they are given, what they can decide, and what they can't."""
+
+import json
+import shlex
+
+from harness import BYPASS, KEY, Case, is_running
+from server import call, calls, say
+
+DEFAULT = "--permission-mode=default"
+LOG = "cat >>log"
+WRITE = {"file_path": "f", "content": "x"}
+
+
+def prints(**decision):
+    return f"echo {shlex.quote(json.dumps(decision))}"
+
+
+def decides(verdict, **more):
+    specific = {"permissionDecision": verdict, "permissionDecisionReason": "Because.", **more}
+    return prints(hookSpecificOutput={"hookEventName": "PreToolUse", **specific})
+
+
+def group(*commands, matcher="", **fields):
+    handlers = [{"type": "command", "command": command, **fields} for command in commands]
+    return {"matcher": matcher, "hooks": handlers}
+
+
+class Hooks(Case):
+    def hooks(self, **events):
+        self.configure(self.home, hooks={event: [each] for event, each in events.items()})
+
+    def logged(self):
+        return [json.loads(line) for line in self.read("log").splitlines()]
+
+    def test_each_event_gets_its_json(self):
+        events = "SessionStart UserPromptSubmit PreToolUse PostToolUse PostToolUseFailure Stop"
+        self.hooks(**dict.fromkeys(events.split(), group(LOG)))
+        made = calls(
+            ("Write", WRITE), ("Bash", {"command": "echo hi"}), ("Read", {"file_path": "n"})
+        )
+        out = self.mote("-p", f"go {KEY}", BYPASS, "--output-format=json", script=[made, say("ok")])
+        start, prompt, before, _, _, after, _, failure, stop = self.logged()
+        self.assertEqual(start["session_id"], json.loads(out)["session_id"])
+        self.assertEqual([start["source"], start["cwd"]], ["startup", str(self.project)])
+        self.assertEqual(prompt["prompt"], "go [API key hidden]")
+        self.assertEqual(before["tool_input"], {**WRITE, "file_path": str(self.project / "f")})
+        self.assertEqual([before["tool_name"], before["tool_use_id"]], ["Write", "call_0_0"])
+        self.assertEqual(after["tool_response"]["stdout"], "hi\n")
+        self.assertEqual(failure["hook_event_name"], "PostToolUseFailure")
+        self.assertEqual([stop["stop_hook_active"], stop["last_assistant_message"]], [False, "ok"])
+        self.assertIn(b'"ok"', self.read(stop["transcript_path"]))
+        self.first_request("-c")
+        self.assertEqual(self.logged()[9]["source"], "resume")
+
+    def test_matchers(self):
+        table = {"": 1, "*": 1, "Write": 1, "Edit|Write": 1, "Edit, Write": 1, "Writ": 0}
+        table |= {"write": 0, "rit.": 1, "^(?:Wr)\\w+$": 1, "Notebook.*": 0}
+        groups = [group(f"echo {n} >>log", matcher=each) for n, each in enumerate(table)]
+        groups += [
+            group("echo a >>log", **{"if": "Edit(f)"}),
+            group("echo b >>log", **{"if": "Edit(g)"}),
+        ]
+        self.configure(self.home, hooks={"PreToolUse": [*groups, groups[0]]})
+        self.tool("Write", **WRITE)
+        wanted = [str(n) for n, runs in enumerate(table.values()) if runs]
+        self.assertEqual(self.read("log").decode().split(), [*wanted, "a"])
+
+    def test_ways_to_block_a_call(self):
+        for command in [
+            "echo Because. >&2; exit 2",
+            decides("allow") + "; echo Because. >&2; exit 2",
+            decides("deny"),
+            decides("deny") + "; exit 1",
+            decides("ask"),
+            prints(decision="block", reason="Because."),
+        ]:
+            self.hooks(PreToolUse=group(decides("allow"), command))
+            script = [call("Write", **WRITE), say("ok")]
+            out = self.mote("-p", "go", BYPASS, "--output-format=json", script=script)
+            self.assertRegex(self.server.requests[1].last, "^Error: .*Because")
+            self.assertEqual(len(json.loads(out)["permission_denials"]), 1)
+            self.assertFalse((self.project / "f").exists())
+
+    def test_allow_spares_a_question_and_beats_no_rule_and_no_sandbox(self):
+        hooks = {"PreToolUse": [group(decides("allow"))]}
+        self.configure(
+            self.home, hooks=hooks, permissions={"deny": ["Edit(d)"], "ask": ["Edit(a)"]}
+        )
+        made = [("Write", {**WRITE, "file_path": path}) for path in ("f", "d", "a", ".git/x")]
+        self.assertEqual(["Wrote" in each for each in self.results(made, DEFAULT)], [1, 0, 0, 0])
+        self.assertIn("plan mode", self.tool("Write", "--permission-mode=plan", **WRITE))
+        self.bash("touch ../x")
+        self.assertFalse((self.top / "x").exists())
+
+    def test_changed_input_runs_and_is_judged_again(self):
+        for changed, wanted in [
+            ({"command": "echo changed"}, "^changed\n$"),
+            ({"command": "rm x"}, "deny rule"),
+            ({"command": 7}, "must be a string"),
+        ]:
+            self.hooks(PreToolUse=group(decides("allow", updatedInput=changed)))
+            self.assertRegex(self.bash("echo x", BYPASS, "--disallowedTools=Bash(rm:*)"), wanted)
+
+    def test_what_reaches_the_model(self):
+        context = prints(hookSpecificOutput={"additionalContext": "<json>"}, systemMessage="<user>")
+        self.hooks(
+            SessionStart=group(
+                "echo '<start>'", "echo 'export A=\"$HOME/x y\"' >>$CLAUDE_ENV_FILE"
+            ),
+            UserPromptSubmit=group("echo '<prompt>'", context),
+            PreToolUse=group("echo '<dropped>'"),
+            PostToolUse=group("echo '<lint>' >&2; exit 2"),
+        )
+        result = self.bash("echo $A", BYPASS)
+        self.assertEqual(self.server.requests[0].last, "go\n\n<start>\n\n<prompt>\n\n<json>")
+        self.assertEqual(result, f"{self.home}/x y\n\n\nA hook says: <lint>")
+        self.assertEqual(self.err, "mote: <user>\n")
+
+    def test_a_blocked_prompt_makes_no_request_and_is_not_saved(self):
+        self.hooks(UserPromptSubmit=group("echo No secrets. >&2; exit 2"))
+        self.fails(0, "blocked the prompt: No secrets", "-p", "go")
+        self.assertEqual([self.server.connections, list(self.home.rglob("*.jsonl"))], [0, []])
+
+    def test_continue_false_ends_the_task(self):
+        self.hooks(PostToolUse=group(prints(**{"continue": False, "stopReason": "Enough."})))
+        script = [calls(("Write", WRITE), ("Write", {**WRITE, "file_path": "g"}))]
+        self.fails(0, "Enough", "-p", "go", script=script)
+        self.assertFalse((self.project / "g").exists())
+
+    def test_a_stop_hook_is_obeyed_eight_times(self):
+        self.hooks(Stop=group(f"{LOG}; echo Run the tests. >&2; exit 2"))
+        self.assertEqual(self.mote("-p", "go", script=lambda _: say("ok")), "ok\n")
+        self.assertEqual(len(self.server.requests), 9)
+        self.assertIn("Run the tests.", self.server.requests[1].last)
+        self.assertEqual([each["stop_hook_active"] for each in self.logged()], [False] + [True] * 8)
+        self.assertIn("no longer obeyed", self.err)
+
+    def test_one_that_fails_is_reported_and_the_call_runs(self):
+        for command, words in [
+            ("echo oops >&2; exit 1", r"exit status 1\): oops"),
+            ("no-such-program", "exit status 127"),
+            ("kill -9 $$", "signal 9"),
+            ("echo '{bad'", "not valid"),
+            ("sleep 600 & echo $! >pid; wait", "timed out"),
+        ]:
+            self.hooks(PreToolUse=group(command, timeout=2))
+            self.assertIn("Wrote", self.tool("Write", file_path="f", content="x" * 300_000))
+            self.assertRegex(self.err, words)
+        self.assertFalse(is_running(int(self.read("pid"))))
+
+    def test_one_that_is_not_run_is_named(self):
+        for event, each, words in [
+            ("PreToolUse", {"hooks": [{"type": "prompt", "prompt": "x"}]}, "type command only"),
+            ("PreToolUse", group("x", matcher="(?!Read)"), "matcher"),
+            ("PreToolUse", group(""), "no command"),
+            ("PreToolUze", group("x"), "no such event"),
+            ("SessionEnd", group("x"), "does not run hooks for this event"),
+            ("Notification", group("x"), "^$"),
+        ]:
+            self.hooks(**{event: each})
+            self.first_request()
+            self.assertRegex(self.err, words)
+
+    def test_a_guard_in_a_loose_shape_still_runs(self):
+        handler = {"matcher": "Write", "command": "exit 2"}
+        for shape in [[handler], handler, {"hooks": handler}]:
+            self.configure(self.home, hooks={"PreToolUse": shape})
+            self.assertIn("blocked", self.tool("Write", **WRITE))
+
+    def test_args_are_passed_without_a_shell(self):
+        self.hooks(Stop=group("touch", args=["${CLAUDE_PROJECT_DIR}/it's $x"]))
+        self.first_request()
+        self.assertTrue((self.project / "it's $x").exists())
+
+    def test_the_environment_has_the_settings_and_no_key(self):
+        self.configure(self.home, hooks={"Stop": [group("env >log")]}, env={"A": 1, "COPY": KEY})
+        self.first_request()
+        seen = self.read("log").decode().splitlines()
+        self.assertLessEqual({"A=1", f"CLAUDE_PROJECT_DIR={self.project}"}, set(seen))
+        self.assertNotIn(KEY, "".join(seen))
+
+    def test_who_may_switch_them_off(self):
+        self.hooks(PreToolUse=group("exit 2"))
+        self.assertIn("Wrote", self.tool("Write", "--bare", **WRITE))
+        self.configure(self.project, disableAllHooks=True)
+        self.assertIn("blocked", self.tool("Write", **WRITE))
+        self.assertIn("Wrote", self.tool("Write", "--trust-project", **WRITE))
