@@ -1,0 +1,479 @@
+// JSON-RPC with an MCP server, over either of the protocol's two transports:
+//
+//   stdio            The server is a child process, and each message is a line.
+//   streamable HTTP  Each message is a POST, whose response is JSON or a stream of events.
+//
+// A connection has one exchange at a time. Beginning it and awaiting it are separate steps, so
+// that several servers can work at once. While mote waits, the server may send requests of its own.
+#include "rpc.h"
+
+#define MAX_RECEIVED (32 * MB) // A server may send this much during one exchange.
+enum { MAX_REDIRECTS = 5, LOG_KEPT = 8192, LOG_SHOWN = 300 };
+enum { CONNECT_MS = 10000, ASIDE_MS = 3000, RECEIVE_MS = 20 };
+enum { METHOD_NOT_FOUND = -32601 };
+
+static bool is_http(const Rpc *rpc) {
+  return rpc->url.host != NULL;
+}
+
+// ---- Sending ----
+
+// Writes as much as the pipe takes. The rest goes when the server has read some.
+static void flush_unsent(Rpc *rpc) {
+  ssize_t wrote = write(rpc->child.input, buf_str(&rpc->unsent), rpc->unsent.len);
+  if (wrote >= 0)
+    buf_drop(&rpc->unsent, (size_t)wrote);
+  else if (errno != EAGAIN)
+    close_fd(&rpc->child.input);
+}
+
+static void send_line(Rpc *rpc, const Buf *message) {
+  buf_printf(&rpc->unsent, "%s\n", message->data);
+  flush_unsent(rpc);
+}
+
+static HttpRequest make_request(Rpc *rpc, const char *method, const Buf *body) {
+  Buf *headers = arena_buf(&rpc->exchange.arena);
+  buf_printf(headers, "%sAccept: application/json, text/event-stream\r\n", rpc->headers);
+  if (rpc->session)
+    buf_printf(headers, "Mcp-Session-Id: %s\r\n", rpc->session);
+  if (rpc->version && is_visible_ascii(rpc->version))
+    buf_printf(headers, "MCP-Protocol-Version: %s\r\n", rpc->version);
+
+  const char *path = or_else(rpc->http.url.path, "/");
+  return (HttpRequest){.method = method, .path = path, .headers = headers->data, .body = body};
+}
+
+// Makes a request whose response is of no interest. It has a connection of its own, because the
+// usual one may be in the middle of a stream.
+static bool request_aside(Rpc *rpc, const char *method, const Buf *body, Error *err) {
+  Http http = {.url = rpc->http.url, .proxy = rpc->http.proxy, .timeout_ms = ASIDE_MS, .fd = -1};
+  HttpRequest request = make_request(rpc, method, body);
+  Response response = {0};
+
+  // A signal may be the very reason for the request, so only a further one cuts it short.
+  int earlier_signal = caught_signal;
+  caught_signal = 0;
+  bool ok = http_request(&http, &request, &response, err);
+  if (earlier_signal)
+    caught_signal = earlier_signal;
+
+  http_finish(&http, &response);
+  http_close(&http);
+  return ok;
+}
+
+// Sends a message that is no exchange of its own.
+static bool send_aside(Rpc *rpc, const Buf *message, Error *err) {
+  if (is_http(rpc))
+    return request_aside(rpc, "POST", message, err);
+  send_line(rpc, message);
+  return true;
+}
+
+static Buf *open_message(Arena *arena) {
+  Buf *message = arena_buf(arena);
+  json_open(message, NULL, '{');
+  json_put_string(message, "jsonrpc", "2.0");
+  return message;
+}
+
+// ---- What the server sends ----
+
+// mote declares no capabilities, so it refuses every request but a ping.
+static bool answer_request(Rpc *rpc, const Json *request, Error *err) {
+  Arena arena = {0};
+  Buf *answer = open_message(&arena);
+  json_put(answer, "id", json_get(request, "id"));
+  if (json_has(request, "method", "ping")) {
+    json_open(answer, "result", '{');
+  } else {
+    json_open(answer, "error", '{');
+    json_put_number(answer, "code", METHOD_NOT_FOUND);
+    json_put_string(answer, "message", "Method not found");
+  }
+  json_close(answer, "}}");
+
+  bool ok = send_aside(rpc, answer, err);
+  arena_free(&arena);
+  return ok;
+}
+
+static bool take_message(Rpc *rpc, const Json *message, Error *err) {
+  // The method is looked at first, because the server's ids may be the same as mote's.
+  const Json *id = json_get(message, "id");
+  if (json_get(message, "method") && id)
+    return answer_request(rpc, message, err);
+  if (json_get(message, "method"))
+    return true;
+
+  // A reply to a request that was given up is dropped. An error without an id means that the
+  // server could not read the request.
+  Exchange *exchange = &rpc->exchange;
+  const Json *error = json_get(message, "error");
+  bool is_awaited = json_get(error, "code") != NULL;
+  if (id)
+    is_awaited = json_number(message, "id") == (double)exchange->id;
+  if (!is_awaited || exchange->state != RPC_WAITING)
+    return true;
+
+  if (error)
+    return fail(err, ERR_FAILED, "%s (error %.0f)",
+                or_else(json_string(error, "message"), json_text(error)),
+                json_number(error, "code"));
+
+  // The message is about to be freed, so the result is copied.
+  const char *result = json_write(&exchange->arena, json_get(message, "result"));
+  exchange->result = json_parse_text(&exchange->arena, result);
+  exchange->state = RPC_DONE;
+  return true;
+}
+
+static bool count_received(Exchange *exchange, size_t len, Error *err) {
+  exchange->received += len;
+  if (exchange->received > MAX_RECEIVED)
+    return fail(err, ERR_LIMIT, "it sent more than %zu MB", MAX_RECEIVED / MB);
+  return true;
+}
+
+// ---- A program's output ----
+
+// Reads once, and returns how many bytes came. The descriptor is closed at its end.
+static size_t read_some(int *fd, Buf *into) {
+  enum { PIECE = 65536 };
+  ssize_t got = read(*fd, buf_room(into, PIECE), PIECE);
+  if (got == 0)
+    close_fd(fd);
+
+  size_t len = (size_t)MAX(got, 0);
+  buf_cut(into, into->len + len);
+  return len;
+}
+
+// The end of what a program wrote on stderr usually says why it failed.
+static void add_log(Rpc *rpc, Error *err) {
+  Buf *log = &rpc->log;
+  mask_keys(log, &rpc->secrets);
+  squeeze(log);
+  if (!log->len)
+    return;
+
+  size_t start = utf8_floor(log->data, log->len - MIN(log->len, LOG_SHOWN));
+  buf_printf(&err->message, "; it last said: %s", log->data + start);
+}
+
+// Takes each line that the last `fresh` bytes complete. One that is not JSON is skipped.
+static void take_lines(Rpc *rpc, size_t fresh) {
+  Buf *text = &rpc->line;
+  size_t start = 0;
+  for (size_t at = text->len - fresh; at < text->len; at++) {
+    if (text->data[at] != '\n')
+      continue;
+
+    Arena arena = {0};
+    const Json *message = json_parse(&arena, text->data + start, at - start, NULL);
+    if (!take_message(rpc, message, &rpc->exchange.error))
+      rpc->exchange.state = RPC_FAILED;
+    arena_free(&arena);
+    start = at + 1;
+  }
+  buf_drop(text, start);
+}
+
+static bool serve_program(Rpc *rpc, Error *err) {
+  Child *child = &rpc->child;
+  bool has_exited = is_ready(child->link, POLLIN);
+  flush_unsent(rpc);
+  size_t fresh = read_some(&child->output, &rpc->line);
+
+  // A program would block if its stderr were left to fill up.
+  read_some(&child->errors, &rpc->log);
+  buf_drop(&rpc->log, rpc->log.len - MIN(rpc->log.len, LOG_KEPT));
+
+  if (!count_received(&rpc->exchange, fresh, err)) {
+    rpc_close(rpc, 0);
+    return false;
+  }
+
+  // All that a program wrote before it exited still counts.
+  take_lines(rpc, fresh);
+  if (fresh || (!has_exited && child->output >= 0))
+    return true;
+
+  fail(err, ERR_FAILED, "it has exited");
+  add_log(rpc, err);
+  rpc_close(rpc, 0);
+  return false;
+}
+
+// ---- An HTTP response ----
+
+static bool take_event(Stream *stream, const Json *event, Error *err) {
+  return take_message(stream->state, event, err);
+}
+
+static bool post(Rpc *rpc, Error *err) {
+  Exchange *exchange = &rpc->exchange;
+  exchange->stream = stream_open(&exchange->arena, take_event);
+  exchange->stream.state = rpc;
+
+  HttpRequest request = make_request(rpc, "POST", exchange->message);
+  return http_send(&rpc->http, &request, err);
+}
+
+// The headers may hold credentials, so they follow a redirect only within the same origin.
+static bool follow_redirect(Rpc *rpc, Error *err) {
+  Exchange *exchange = &rpc->exchange;
+  Arena *arena = rpc->processes->arena;
+  const char *location = http_header(&exchange->response, "Location");
+  if (*location == '/' && !starts_with(location, "//"))
+    location = arena_printf(arena, "%s://%s%s", rpc->url.tls ? "https" : "http", rpc->url.authority,
+                            location);
+
+  Url url;
+  if (!url_parse(arena, location, &url, NULL))
+    return fail(err, ERR_FAILED, "it redirects to no valid URL");
+  if (url.tls != rpc->url.tls || strcasecmp(url.endpoint, rpc->url.endpoint) != 0)
+    return fail(err, ERR_FAILED, "it redirects to another origin, at %s", url.endpoint);
+  if (exchange->redirects == MAX_REDIRECTS)
+    return fail(err, ERR_FAILED, "it redirects without end");
+
+  exchange->redirects++;
+  http_finish(&rpc->http, &exchange->response);
+  rpc->http.url = url;
+  return post(rpc, err);
+}
+
+static bool take_refusal(Rpc *rpc, Error *err) {
+  const Response *response = &rpc->exchange.response;
+  if (response->status == 307 || response->status == 308)
+    return follow_redirect(rpc, err);
+  if (response->status == 401)
+    return fail(err, ERR_FAILED,
+                "it wants a login (HTTP 401); OAuth is not supported, so give it a valid token "
+                "in \"headers\"");
+  if (response->status == 404 && rpc->session) {
+    rpc->session = NULL;
+    return fail(err, ERR_MISSING, "it has forgotten the session (HTTP 404)");
+  }
+
+  // The body may say why.
+  if (response->state != HTTP_DONE)
+    return true;
+  return fail(err, ERR_FAILED, "HTTP %d %s", response->status, buf_str(&response->body));
+}
+
+static bool take_body(Rpc *rpc, Error *err) {
+  Exchange *exchange = &rpc->exchange;
+  Response *response = &exchange->response;
+  const char *session = http_header(response, "Mcp-Session-Id");
+  if (!rpc->session && *session && is_visible_ascii(session))
+    rpc->session = arena_text(rpc->processes->arena, session);
+
+  // All that a notification gets is the status.
+  if (!exchange->id) {
+    exchange->state = RPC_DONE;
+    return true;
+  }
+
+  if (!count_received(exchange, response->body.len, err))
+    return false;
+  if (!stream_feed(&exchange->stream, buf_str(&response->body), response->body.len, err))
+    return false;
+  buf_cut(&response->body, 0);
+
+  if (response->state != HTTP_DONE)
+    return true;
+
+  // The last event may be the reply. If it is not, none can follow.
+  if (stream_finish(&exchange->stream, err))
+    fail(err, ERR_FAILED, "the reply ended early");
+  return exchange->state == RPC_DONE;
+}
+
+static bool serve_http(Rpc *rpc, Error *err) {
+  Response *response = &rpc->exchange.response;
+  if (!is_ready(rpc->http.fd, POLLIN))
+    return true;
+
+  // What came may have been meant for TLS alone. The silence after that is no failure.
+  int64_t silent_at = now_ms() + RECEIVE_MS;
+  if (!http_receive(&rpc->http, response, RECEIVE_MS, err))
+    return caught_signal || (err->kind == ERR_TRANSIENT && now_ms() >= silent_at);
+
+  if (response->state == HTTP_HEAD)
+    return true;
+  if (response->status / 100 != 2)
+    return take_refusal(rpc, err);
+  return take_body(rpc, err);
+}
+
+// ---- Exchanges ----
+
+// A reply that has come whole stands, whatever goes wrong after it.
+static void settle(Rpc *rpc, bool ok) {
+  Exchange *exchange = &rpc->exchange;
+  if (!ok && exchange->state == RPC_WAITING)
+    exchange->state = RPC_FAILED;
+  if (!is_http(rpc) || exchange->state == RPC_WAITING)
+    return;
+  http_finish(&rpc->http, &exchange->response);
+
+  // The advice in an error of http.c is about the model's endpoint.
+  buf_replace(&exchange->error.message, "base URL", "URL");
+  buf_replace(&exchange->error.message, " (see --timeout)", "");
+}
+
+static void begin_exchange(Rpc *rpc, long id, const char *method, const char *params) {
+  Exchange *exchange = &rpc->exchange;
+  rpc_free(rpc);
+  exchange->id = id;
+  exchange->state = RPC_WAITING;
+
+  exchange->message = open_message(&exchange->arena);
+  if (id)
+    json_put_number(exchange->message, "id", (double)id);
+  json_put_string(exchange->message, "method", method);
+  json_put_raw(exchange->message, "params", params);
+  json_close(exchange->message, "}");
+
+  if (is_http(rpc)) {
+    bool ok = post(rpc, &exchange->error);
+    settle(rpc, ok);
+    return;
+  }
+
+  send_line(rpc, exchange->message);
+  if (!id)
+    exchange->state = RPC_DONE;
+}
+
+void rpc_request(Rpc *rpc, const char *method, const char *params) {
+  rpc->last_id++;
+  begin_exchange(rpc, rpc->last_id, method, params);
+}
+
+void rpc_notify(Rpc *rpc, const char *method) {
+  begin_exchange(rpc, 0, method, "{}");
+}
+
+// Returns false at the deadline, even if a server never falls silent.
+static bool await_activity(Rpc *const *all, size_t count, int64_t deadline) {
+  if (now_ms() >= deadline)
+    return false;
+
+  struct pollfd watched[4 * count];
+  size_t used = 0;
+  for (size_t i = 0; i < count; i++) {
+    const Child *child = &all[i]->child;
+    if (is_http(all[i])) {
+      watched[used++] = (struct pollfd){.fd = all[i]->http.fd, .events = POLLIN};
+      continue;
+    }
+    watched[used++] = (struct pollfd){.fd = child->link, .events = POLLIN};
+    watched[used++] = (struct pollfd){.fd = child->output, .events = POLLIN};
+    watched[used++] = (struct pollfd){.fd = child->errors, .events = POLLIN};
+    if (all[i]->unsent.len)
+      watched[used++] = (struct pollfd){.fd = child->input, .events = POLLOUT};
+  }
+  return wait_for_any(watched, used, deadline);
+}
+
+static bool serve(Rpc *rpc) {
+  if (is_http(rpc))
+    return serve_http(rpc, &rpc->exchange.error);
+  return serve_program(rpc, &rpc->exchange.error);
+}
+
+bool rpc_await(Rpc *const *all, size_t count, int64_t deadline) {
+  while (await_activity(all, count, deadline)) {
+    bool has_ended = false;
+    for (size_t i = 0; i < count; i++) {
+      bool ok = serve(all[i]);
+      settle(all[i], ok);
+      if (all[i]->exchange.state != RPC_WAITING)
+        has_ended = true;
+    }
+    if (has_ended)
+      return true;
+  }
+
+  for (size_t i = 0; i < count; i++) {
+    Error *err = &all[i]->exchange.error;
+    fail(err, ERR_FAILED, "%s", caught_signal ? "interrupted" : "it did not answer in time");
+    add_log(all[i], err);
+    settle(all[i], false);
+  }
+  return false;
+}
+
+void rpc_cancel(Rpc *rpc) {
+  Buf *message = open_message(&rpc->exchange.arena);
+  json_put_string(message, "method", "notifications/cancelled");
+  json_open(message, "params", '{');
+  json_put_number(message, "requestId", (double)rpc->exchange.id);
+  json_close(message, "}}");
+  send_aside(rpc, message, NULL);
+}
+
+// ---- Connections ----
+
+void rpc_open(Rpc *rpc) {
+  rpc_close(rpc, 0);
+  rpc_free(rpc);
+
+  Error *err = &rpc->exchange.error;
+  Launch launch = {.argv = rpc->argv, .env = rpc->env, .has_streams = true, .dies_with_mote = true};
+  if (is_http(rpc))
+    rpc->is_open = http_open(&rpc->http, rpc->processes->arena, &rpc->url, CONNECT_MS, err);
+  else
+    rpc->is_open = process_start(rpc->processes, &launch, &rpc->child, err);
+
+  if (!rpc->is_open)
+    rpc->exchange.state = RPC_FAILED;
+}
+
+// The minder of a program writes to the link when that program exits.
+bool rpc_is_alive(const Rpc *rpc) {
+  return rpc->is_open && (is_http(rpc) || !is_ready(rpc->child.link, POLLIN));
+}
+
+void rpc_hang_up(Rpc *rpc) {
+  if (rpc->is_open && !is_http(rpc))
+    close_fd(&rpc->child.input);
+}
+
+static void close_program(Rpc *rpc, int64_t deadline) {
+  // The id of a program that exited long ago may be another's by now, so it gets no signal. Its
+  // minder ends whatever it left behind.
+  wait_for(rpc->child.link, POLLIN, deadline);
+  if (rpc_is_alive(rpc))
+    process_stop(&rpc->child);
+  process_release(rpc->processes, &rpc->child);
+
+  buf_free(&rpc->unsent);
+  buf_free(&rpc->line);
+  buf_free(&rpc->log);
+}
+
+void rpc_close(Rpc *rpc, int64_t deadline) {
+  if (!rpc->is_open)
+    return;
+
+  if (rpc->session)
+    request_aside(rpc, "DELETE", &(Buf){0}, NULL);
+  if (is_http(rpc))
+    http_close(&rpc->http);
+  else
+    close_program(rpc, deadline);
+
+  rpc->is_open = false;
+  rpc->session = NULL;
+  rpc->version = NULL;
+}
+
+void rpc_free(Rpc *rpc) {
+  arena_free(&rpc->exchange.arena);
+  buf_free(&rpc->exchange.error.message);
+  rpc->exchange = (Exchange){0};
+}
