@@ -443,6 +443,21 @@ class Stdio(McpCase):
         self.assertIn("notifications/cancelled", [each["method"] for each in self.received()])
         self.assert_all_end()
 
+    def test_only_an_idempotent_call_runs_again_after_a_crash(self):
+        for hints, words in [
+            ({"idempotentHint": True}, "in time"),
+            ({}, "may or may not have run"),
+        ]:
+            process = self.start_long_call()
+            process.kill()
+            process.wait()
+            (self.top / "s").unlink()
+
+            entry = self.stdio("again", tools=[{"name": "late", "annotations": hints}])
+            args = ["--continue", BYPASS, *flag(s=entry)]
+            request = self.first_request(*args, env={"MCP_TOOL_TIMEOUT": 100})
+            self.assertIn(words, request.results[-1])
+
     def test_a_signal_ends_the_start(self):
         process = self.start("-p", "go", *flag(s=self.stdio(start="hang", stubborn=True)))
         wait_until(lambda: self.lines("s"))
