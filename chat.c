@@ -10,7 +10,9 @@ enum { DEFAULT_CAP = 16000, SMALLEST_CAP = 256 };
 
 bool chat_open(Chat *chat, Error *err) {
   int64_t timeout_ms = (int64_t)(chat->options.timeout * 1000);
-  return http_open(&chat->http, chat->arena, &chat->endpoint.url, timeout_ms, err);
+  bool ok = http_open(&chat->http, chat->arena, &chat->endpoint.url, timeout_ms, err);
+  chat->http.timeout_advice = " (see --timeout)";
+  return ok;
 }
 
 static void note(const Chat *chat, const Turn *turn, int64_t wait_ms, const char *what,

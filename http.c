@@ -343,8 +343,9 @@ static const Url *peer(const Http *http) {
 static bool fail_silent(const Http *http, Error *err) {
   if (caught_signal)
     return fail_interrupted(err);
-  return fail(err, ERR_TRANSIENT, "timed out after %g s of silence from %s (see --timeout)",
-              (double)http->timeout_ms / 1000, peer(http)->authority);
+  return fail(err, ERR_TRANSIENT, "timed out after %g s of silence from %s%s",
+              (double)http->timeout_ms / 1000, peer(http)->authority,
+              or_else(http->timeout_advice, ""));
 }
 
 // Does what read() or write() would, errno included. On EAGAIN, `events` says what to wait for.

@@ -356,6 +356,7 @@ typedef struct {
 typedef struct {
   Url url, proxy; // `proxy.host` is NULL if there is no proxy.
   int64_t timeout_ms;
+  const char *timeout_advice; // If it is set, this ends the message about a time-out.
   int fd;
   bool was_reached;
   struct ssl_ctx_st *tls_context;

@@ -11,6 +11,7 @@ static const Extension *const extensions[] = {
     &instructions_extension,
     &hooks_extension,
     &subagents_extension,
+    &mcp_extension,
     &doctor_extension,
     &stream_json_extension,
     &terminal_extension,

@@ -6,6 +6,10 @@
 //   instructions.c   CLAUDE.md, AGENTS.md and rules
 //   hooks.c          the user's commands, run at fixed points
 //   subagents.c      the Agent tool
+//   mcp_rpc.c        the connection to an MCP server
+//   mcp_config.c     which servers there are
+//   mcp_schema.c     their schemas, in a form that providers accept
+//   mcp.c            their tools
 //   doctor.c         the list of all that was found
 //   stream_json.c    the front end for programs
 //   messages.c       Anthropic's protocol
@@ -77,7 +81,7 @@ List find_markdown(Arena *arena, const char *folder); // Looks at every depth.
 
 extern const Protocol messages_protocol, responses_protocol;
 extern const Extension plugins_extension, instructions_extension, hooks_extension;
-extern const Extension subagents_extension, doctor_extension, stream_json_extension;
+extern const Extension subagents_extension, mcp_extension, doctor_extension, stream_json_extension;
 extern const Extension terminal_extension;
 
 #endif

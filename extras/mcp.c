@@ -1,417 +1,13 @@
 // Gives the model the tools of MCP servers.
 //
-// Servers are found in --mcp-config, ~/.claude.json, .mcp.json and plugins, and all start side by
-// side. Each tool of theirs becomes a Tool in the registry, so the executor judges and runs it like
-// any other. A server that fails costs a warning or an error result, and never the run.
-//
-// In order, this file finds servers, reads their entries, mends their schemas, shakes hands with
-// them, calls their tools, and ties all that into the run. rpc.c carries the messages.
-#include "extras.h"
-#include "rpc.h"
+// The servers all start side by side. Each tool of theirs becomes a Tool in the registry, so the
+// executor judges and runs it like any other. A server that fails costs a warning or an error
+// result, and never the run.
+#include "mcp.h"
 
-#define NAME_CHARACTERS ALNUM "_-"
 #define MAX_IMAGE (5 * MB)
-enum { START_MS = 30000, CALL_MS = 600000, EXIT_MS = 500, MAX_RESTARTS = 3 };
-enum { MAX_PAGES = 100, MAX_TOOLS = 256, MAX_NAME = 64, MAX_PROSE = 4096, MAX_CAUSE = 500 };
-enum { MAX_DEFINITION = 131072, MAX_INLINED = 65536, MAX_REF_DEPTH = 8, SHORTEST_SECRET = 8 };
-
-// A server that is starting passes through the stages between DOWN and UP in order.
-typedef enum { DOWN, OPENING, INITIALIZING, CONFIRMING, LISTING, UP } Stage;
-
-typedef struct Server Server;
-
-// A Remote is a tool as its server lists it.
-typedef struct {
-  Server *server;
-  const Json *json;
-} Remote;
-
-struct Server {
-  const char *name, *group;
-  Source source;
-  const Json *entry;
-  int start_ms, call_ms;
-  Rpc rpc;
-  Stage stage;
-  int restarts, pages;
-  bool wants_list;
-  const char *version, *instructions;
-  Remote *tools;
-  size_t tool_count;
-  Map listed; // This holds the names that the server gives its tools.
-};
-
-typedef struct {
-  List configs; // These are the operands of --mcp-config.
-  Agent *agent;
-  Arena *arena;
-  Server *servers;
-  size_t count;
-} Mcp;
-
-// ---- Finding servers ----
-
-static void note(Mcp *mcp, const char *name, Standing standing, const char *text) {
-  if (standing == BROKEN)
-    warning("skipped the MCP server %s: %s", name, text);
-  agent_note(mcp->agent,
-             (Finding){.kind = "server", .name = name, .standing = standing, .note = text});
-}
-
-static char *make_legal(char *name) {
-  for (char *at = name; *at; at++)
-    if (!is_in(*at, NAME_CHARACTERS))
-      *at = '_';
-  return name;
-}
-
-static void add_texts(Arena *arena, const Json *array, List *texts) {
-  for (const Json *item = json_items(array); item; item = item->next)
-    list_add(arena, texts, json_text(item));
-}
-
-// Returns NULL if the server is to be started.
-static const char *why_left_out(const Mcp *mcp, const Server *server, const List *disabled) {
-  if (list_has(disabled, server->name))
-    return "it is disabled in the settings";
-  if (!server->source.is_trusted)
-    return NEEDS_TRUST;
-
-  for (size_t i = 0; i < mcp->count; i++)
-    if (equals(mcp->servers[i].group, server->group))
-      return arena_printf(mcp->arena, "the one in %s is shadowed by the one in %s",
-                          server->source.path, mcp->servers[i].source.path);
-  return NULL;
-}
-
-static void add_servers(Mcp *mcp, Source source, const List *disabled) {
-  if (source.json && !json_is(source.json, JSON_OBJECT))
-    note(mcp, source.path, BROKEN, "the servers must be a JSON object of names");
-
-  for (const Json *entry = json_members(source.json); entry; entry = entry->next) {
-    Server server = {.name = entry->key, .source = source, .entry = entry};
-    if (source.plugin)
-      server.name = arena_printf(mcp->arena, "plugin:%s:%s", source.plugin, entry->key);
-    server.group = make_legal(arena_printf(mcp->arena, "mcp__%s", server.name));
-
-    const char *reason = why_left_out(mcp, &server, disabled);
-    if (reason)
-      note(mcp, server.name, LEFT_OUT, reason);
-    else
-      APPEND(mcp->arena, mcp->servers, mcp->count, server);
-  }
-}
-
-static bool add_flagged_servers(Mcp *mcp, const char *operand, Error *err) {
-  bool is_text = operand[strspn(operand, SPACES)] == '{';
-  const Json *file = is_text ? json_parse(mcp->arena, operand, strlen(operand), err)
-                             : json_read_file(mcp->arena, operand, err);
-  if (!file)
-    return fail(err, ERR_USAGE, "--mcp-config: %s", error_text(err));
-
-  Source source = {
-      .path = is_text ? "--mcp-config" : operand, .json = servers_in(file), .is_trusted = true};
-  if (!json_is(source.json, JSON_OBJECT))
-    return fail(err, ERR_USAGE, "--mcp-config: the servers must be a JSON object of names");
-  add_servers(mcp, source, &(List){0});
-  return true;
-}
-
-static Source read_user_file(Mcp *mcp) {
-  const char *home = mcp->agent->config->policy.places.home;
-  if (!home)
-    return (Source){0};
-
-  Error err = {0};
-  Source file = {.path = path_clean(mcp->arena, home, ".claude.json"), .is_trusted = true};
-  file.json = json_read_file(mcp->arena, file.path, &err);
-  if (!file.json && err.kind != ERR_MISSING)
-    note(mcp, file.path, BROKEN, arena_text(mcp->arena, error_text(&err)));
-  buf_free(&err.message);
-  return file;
-}
-
-// The first server of a name wins, so the strongest source is read first.
-static void add_configured_servers(Mcp *mcp) {
-  const Settings *settings = &mcp->agent->settings;
-  const List *folders = &mcp->agent->config->policy.places.project;
-  const Sources *others = &setup_of(mcp->agent)->servers;
-  Source user = read_user_file(mcp);
-  const Json *file = user.json;
-
-  List disabled = {0};
-  List declined = {0}; // These are disabled as far as .mcp.json goes.
-  for (size_t i = 0; i < folders->count; i++) {
-    const Json *project = json_get(json_get(file, "projects"), folders->items[i]);
-    add_texts(mcp->arena, json_get(project, "disabledMcpServers"), &disabled);
-    add_texts(mcp->arena, json_get(project, "disabledMcpServers"), &declined);
-    add_texts(mcp->arena, json_get(project, "disabledMcpjsonServers"), &declined);
-    user.json = json_get(project, "mcpServers");
-    add_servers(mcp, user, &disabled);
-  }
-
-  for (size_t i = 0; i < settings->count; i++)
-    add_texts(mcp->arena, json_get(settings->files[i].json, "disabledMcpjsonServers"), &declined);
-  for (size_t i = 0; i < others->count; i++)
-    add_servers(mcp, others->items[i], others->items[i].plugin ? &disabled : &declined);
-
-  user.json = json_get(file, "mcpServers");
-  add_servers(mcp, user, &disabled);
-}
-
-// ---- Reading a server's entry ----
-
-// People write ports and time-outs with quotes or without.
-static const char *scalar_text(const Json *scalar) {
-  return scalar && scalar->text ? scalar->text : "";
-}
-
-// Returns the value in the last NAME=value entry for this name, or NULL.
-static const char *find_variable(const List *entries, const char *name) {
-  for (size_t i = entries->count; i > 0; i--) {
-    const char *entry = entries->items[i - 1];
-    if (starts_with(entry, name) && entry[strlen(name)] == '=')
-      return entry + strlen(name) + 1;
-  }
-  return NULL;
-}
-
-// Returns the value that the server would see, or NULL.
-static const char *look_up(const Server *server, const char *name) {
-  const char *value = find_variable(&server->rpc.env, name);
-  if (!value)
-    value = find_variable(&server->rpc.processes->env, name);
-  return value ? value : getenv(name);
-}
-
-// Reads "NAME" or "NAME:-default". Unlike in a shell, an empty value beats the default.
-static const char *evaluate(const Server *server, char *placeholder) {
-  char *separator = strstr(placeholder, ":-");
-  if (separator)
-    *separator = '\0';
-
-  const char *value = look_up(server, placeholder);
-  return !value && separator ? separator + strlen(":-") : value;
-}
-
-// Replaces each ${...} that has a value. The others stay as they are.
-static const char *expand(const Mcp *mcp, const Server *server, const Json *scalar) {
-  Buf *out = arena_buf(mcp->arena);
-  for (const char *at = scalar_text(scalar); *at; at++) {
-    const char *end = starts_with(at, "${") ? strchr(at, '}') : NULL;
-    const char *value = NULL;
-    if (end)
-      value = evaluate(server, arena_copy(mcp->arena, at + 2, end - at - 2));
-
-    if (value) {
-      buf_puts(out, value);
-      at = end;
-    } else {
-      buf_putc(out, *at);
-    }
-  }
-
-  // Not even an entry that spells out mote's key hands it to a server.
-  mask_keys(out, &mcp->agent->config->keys);
-  return buf_str(out);
-}
-
-// Any long word in a header or a variable may be a credential, which no message must show.
-static const char *expand_secret(const Mcp *mcp, Server *server, const Json *value) {
-  const char *text = expand(mcp, server, value);
-  List words = split(mcp->arena, text, SPACES);
-  for (size_t i = 0; i < words.count; i++)
-    if (strlen(words.items[i]) >= SHORTEST_SECRET)
-      list_add(mcp->arena, &server->rpc.secrets, words.items[i]);
-  return text;
-}
-
-// Like read_endpoint() and read_entry(), this returns what is wrong with the entry, or NULL.
-static const char *read_program(const Mcp *mcp, Server *server) {
-  Arena *arena = mcp->arena;
-  const Json *args = json_get(server->entry, "args");
-  const Json *variables = json_get(server->entry, "env");
-  if (!*json_string(server->entry, "command"))
-    return "it needs a \"command\", or a \"url\" with \"type\": \"http\"";
-  if ((args && !json_is(args, JSON_ARRAY)) || (variables && !json_is(variables, JSON_OBJECT)))
-    return "\"args\" must be an array, and \"env\" an object";
-
-  list_add(arena, &server->rpc.argv, expand(mcp, server, json_get(server->entry, "command")));
-  for (const Json *arg = json_items(args); arg; arg = arg->next)
-    list_add(arena, &server->rpc.argv, expand(mcp, server, arg));
-
-  for (const Json *each = json_members(variables); each; each = each->next) {
-    const char *value = expand_secret(mcp, server, each);
-    list_add(arena, &server->rpc.env, arena_printf(arena, "%s=%s", each->key, value));
-  }
-  return NULL;
-}
-
-static const char *read_endpoint(const Mcp *mcp, Server *server) {
-  const char *url = expand(mcp, server, json_get(server->entry, "url"));
-  if (!url_parse(mcp->arena, url, &server->rpc.url, NULL))
-    return "its \"url\" is no valid http:// or https:// URL";
-
-  Buf *lines = arena_buf(mcp->arena);
-  const Json *headers = json_get(server->entry, "headers");
-  for (const Json *each = json_members(headers); each; each = each->next) {
-    const char *value = expand_secret(mcp, server, each);
-    if (!*each->key || !is_made_of(each->key, NAME_CHARACTERS ".") || strpbrk(value, "\r\n"))
-      return "one of its headers has an illegal name, or a line break";
-    buf_printf(lines, "%s: %s\r\n", each->key, value);
-  }
-  server->rpc.headers = buf_str(lines);
-  return NULL;
-}
-
-static int read_timeout(const char *milliseconds, int fallback) {
-  long value = strtol(or_else(milliseconds, ""), NULL, 10);
-  return value > 0 ? (int)MIN(value, INT_MAX) : fallback;
-}
-
-static const char *read_entry(const Mcp *mcp, Server *server) {
-  Arena *arena = mcp->arena;
-  Rpc *rpc = &server->rpc;
-  const char *root = mcp->agent->config->policy.places.root;
-  const char *plugin_root = server->source.plugin_root;
-  rpc->processes = &mcp->agent->processes;
-  list_add(arena, &rpc->env, arena_printf(arena, "CLAUDE_PROJECT_DIR=%s", root));
-  if (plugin_root)
-    list_add(arena, &rpc->env, arena_printf(arena, "CLAUDE_PLUGIN_ROOT=%s", plugin_root));
-
-  server->start_ms = read_timeout(look_up(server, "MCP_TIMEOUT"), START_MS);
-  server->call_ms = read_timeout(look_up(server, "MCP_TOOL_TIMEOUT"), CALL_MS);
-  server->call_ms = read_timeout(scalar_text(json_get(server->entry, "timeout")), server->call_ms);
-
-  const char *type = or_else(json_string(server->entry, "type"), "stdio");
-  if (is_one_of(type, "stdio"))
-    return read_program(mcp, server);
-  if (is_one_of(type, "http streamable-http"))
-    return read_endpoint(mcp, server);
-  return arena_printf(arena, "the type \"%s\" is not supported, only \"stdio\" and \"http\"", type);
-}
-
-// ---- Mending a schema ----
-
-// Some providers reject a $ref, so each is replaced by what it refers to.
-typedef struct {
-  Arena *arena;
-  const Json *root;
-  List open_refs; // These are being replaced, each within the one before it.
-  Buf *out;
-} Inliner;
-
-// Follows a reference such as "#/$defs/Point" or "#/anyOf/0". Returns NULL if it leads nowhere.
-static const Json *follow_ref(const Inliner *inliner, const char *ref) {
-  const Json *target = *ref == '#' ? inliner->root : NULL;
-  List steps = split(inliner->arena, ref, "#/");
-  for (size_t i = 0; i < steps.count; i++) {
-    const Json *item = json_items(target);
-    for (long skipped = strtol(steps.items[i], NULL, 10); item && skipped > 0; skipped--)
-      item = item->next;
-    target = item ? item : json_get(target, steps.items[i]);
-  }
-  return target;
-}
-
-static void put_schema(Inliner *inliner, const char *key, const Json *schema);
-
-static void put_keyword(Inliner *inliner, const Json *keyword) {
-  // These hold data, in which "$ref" means nothing.
-  if (is_one_of(keyword->key, "const default enum examples")) {
-    json_put(inliner->out, keyword->key, keyword);
-    return;
-  }
-  if (!is_one_of(keyword->key, "properties patternProperties")) {
-    put_schema(inliner, keyword->key, keyword);
-    return;
-  }
-
-  json_open(inliner->out, keyword->key, '{');
-  for (const Json *property = json_members(keyword); property; property = property->next)
-    put_schema(inliner, property->key, property);
-  json_close(inliner->out, "}");
-}
-
-// Writes a schema's own keywords, and then those that only the target of its $ref has.
-static void put_keywords(Inliner *inliner, const Json *schema, Map *written) {
-  for (const Json *each = json_members(schema); each; each = each->next) {
-    bool serves_refs = *each->key == '$' || is_one_of(each->key, "definitions discriminator");
-    if (serves_refs || map_get(written, each->key))
-      continue;
-    map_put(inliner->arena, written, each->key, each);
-    put_keyword(inliner, each);
-  }
-
-  // Where a reference is circular or goes too far, any value is allowed. The server checks it.
-  const char *ref = json_string(schema, "$ref");
-  List *open = &inliner->open_refs;
-  bool is_too_far = open->count == MAX_REF_DEPTH || inliner->out->len > MAX_INLINED;
-  if (!*ref || is_too_far || list_has(open, ref))
-    return;
-  list_add(inliner->arena, open, ref);
-  put_keywords(inliner, follow_ref(inliner, ref), written);
-  open->count--;
-}
-
-static void put_schema(Inliner *inliner, const char *key, const Json *schema) {
-  Buf *out = inliner->out;
-  if (json_is(schema, JSON_ARRAY)) {
-    json_open(out, key, '[');
-    for (const Json *item = json_items(schema); item; item = item->next)
-      put_schema(inliner, NULL, item);
-    json_close(out, "]");
-    return;
-  }
-  if (!json_is(schema, JSON_OBJECT)) {
-    json_put(out, key, schema);
-    return;
-  }
-
-  Map written = {0};
-  json_open(out, key, '{');
-  put_keywords(inliner, schema, &written);
-
-  // OpenAI rejects an array whose items are not described.
-  if (equals(json_text(map_get(&written, "type")), "array") && !map_get(&written, "items"))
-    json_put_raw(out, "items", "{}");
-  json_close(out, "}");
-}
-
-// Writes the properties of a schema and of all its branches. The first of a name counts.
-static void put_properties(Arena *arena, const Json *schema, Map *written, Buf *out) {
-  for (const Json *each = json_members(json_get(schema, "properties")); each; each = each->next) {
-    if (!map_get(written, each->key))
-      json_put(out, each->key, each);
-    map_put(arena, written, each->key, each);
-  }
-
-  for (const Json *each = json_members(schema); each; each = each->next)
-    if (is_one_of(each->key, "allOf anyOf oneOf"))
-      for (const Json *branch = json_items(each); branch; branch = branch->next)
-        put_properties(arena, branch, written, out);
-}
-
-// One schema that a provider dislikes would fail every request. They all want a plain object with
-// properties at the top.
-static const char *mend_schema(Arena *arena, const Json *original) {
-  Arena scratch = {0};
-  Inliner inliner = {.arena = &scratch, .root = original, .out = arena_buf(&scratch)};
-  put_schema(&inliner, NULL, original);
-  const Json *schema = json_parse_text(&scratch, inliner.out->data);
-
-  Buf *out = arena_buf(arena);
-  json_open(out, NULL, '{');
-  json_put_string(out, "type", "object");
-  json_open(out, "properties", '{');
-  put_properties(&scratch, schema, &(Map){0}, out);
-  json_close(out, "}");
-  json_put_members(out, schema, "type properties allOf anyOf oneOf not enum");
-  json_close(out, "}");
-
-  arena_free(&scratch);
-  return out->data;
-}
+enum { EXIT_MS = 500, MAX_RESTARTS = 3, MAX_PAGES = 100, MAX_TOOLS = 256, MAX_NAME = 64 };
+enum { MAX_PROSE = 4096, MAX_CAUSE = 500, MAX_DEFINITION = 131072 };
 
 // ---- The handshake ----
 
@@ -700,7 +296,7 @@ static Tool describe_tool(const Mcp *mcp, Remote *remote) {
   Arena *arena = mcp->arena;
   const Server *server = remote->server;
   const char *own_name = json_string(remote->json, "name");
-  const char *full_name = make_legal(arena_printf(arena, "%s__%s", server->group, own_name));
+  const char *full_name = mcp_legal_name(arena_printf(arena, "%s__%s", server->group, own_name));
   const char *name = choose_name(mcp, full_name);
 
   const Json *hints = json_get(remote->json, "annotations");
@@ -712,7 +308,7 @@ static Tool describe_tool(const Mcp *mcp, Remote *remote) {
                 .version = server->version,
                 .alias = equals(name, full_name) ? NULL : full_name,
                 .group = server->group,
-                .schema = mend_schema(arena, json_get(remote->json, "inputSchema")),
+                .schema = mcp_mend_schema(arena, json_get(remote->json, "inputSchema")),
                 .category = CATEGORY_EXTERNAL,
                 .risk = is_harmless ? RISK_LOW : RISK_HIGH,
                 .requires_approval = !is_harmless,
@@ -741,36 +337,20 @@ static void register_tools(Mcp *mcp, Server *server) {
 
 // ---- The extension ----
 
-static bool find_servers(Mcp *mcp, Error *err) {
-  const Setup *setup = setup_of(mcp->agent);
-  if (setup->is_bare && mcp->configs.count)
-    warning("--bare starts no servers, so --mcp-config is ignored");
-  if (setup->is_bare)
-    return true;
-
-  // A later flag beats an earlier one.
-  for (size_t i = mcp->configs.count; i > 0; i--)
-    if (!add_flagged_servers(mcp, mcp->configs.items[i - 1], err))
-      return false;
-  if (!setup->is_strict_mcp)
-    add_configured_servers(mcp);
-  return true;
-}
-
 static bool start(void *self, Agent *agent, Error *err) {
   Mcp *mcp = self;
   mcp->agent = agent;
   mcp->arena = agent->config->arena;
-  if (!find_servers(mcp, err))
+  if (!mcp_find_servers(mcp, err))
     return false;
   if (!mcp->count)
     return true;
 
   for (size_t i = 0; i < mcp->count; i++) {
     Server *server = &mcp->servers[i];
-    const char *problem = read_entry(mcp, server);
+    const char *problem = mcp_read_entry(mcp, server);
     if (problem)
-      note(mcp, server->name, BROKEN, problem);
+      mcp_note(mcp, server->name, BROKEN, problem);
     else
       launch(server);
   }
@@ -785,7 +365,7 @@ static bool start(void *self, Agent *agent, Error *err) {
     if (server->stage == UP)
       register_tools(mcp, server);
     else if (server->rpc.exchange.state == RPC_FAILED)
-      note(mcp, server->name, BROKEN, describe_failure(mcp->arena, server));
+      mcp_note(mcp, server->name, BROKEN, describe_failure(mcp->arena, server));
   }
   return true;
 }

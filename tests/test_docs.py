@@ -89,7 +89,9 @@ class Design(Case):
 
     def test_an_extra_calls_only_those_before_it_in_their_header(self):
         order = re.findall(r"^//   (\w+)\.c ", EXTRAS["extras.h"], re.MULTILINE)
-        self.assertEqual({f"{name}.c" for name in order}, set(EXTRAS) - {"extras.h"})
+        self.assertEqual(
+            {f"{name}.c" for name in order}, {file for file in EXTRAS if file.endswith(".c")}
+        )
         later = set()
         for name in reversed(order):
             defined, used = self.symbols(f"extras/{name}")
@@ -99,7 +101,7 @@ class Design(Case):
 
     def test_the_core_never_names_an_extra(self):
         names = set(EXTRAS) | {"extras/"}
-        for file in EXTRAS.keys() - {"extras.h", "extras.c"}:
+        for file in {file for file in EXTRAS if file.endswith(".c")} - {"extras.c"}:
             names |= self.symbols(f"extras/{file[:-2]}")[0]
         self.assertIn("messages_protocol", names)
         pattern = r"\b(" + "|".join(map(re.escape, names)) + r")\b"

@@ -8,12 +8,22 @@ import threading
 import unittest
 from pathlib import Path
 
-from harness import BYPASS, KEY, PATIENCE, ROOT, Case, free_port, is_running, needs, wait_until
+from harness import (
+    BYPASS,
+    KEY,
+    PATIENCE,
+    PEERS,
+    ROOT,
+    Case,
+    free_port,
+    is_running,
+    needs,
+    wait_until,
+)
 from mcp_http import HARMLESS, McpServer
 from server import CLOSE, call, plain, say
 
 TESTS = ROOT / "tests"
-PEERS = ROOT / "build/python/bin"
 SECRET = "token-0123456789"
 
 

@@ -3,8 +3,9 @@
 import json
 import os
 import re
+import sys
 
-from harness import BYPASS, KEY, NO_OPENROUTER, Case
+from harness import BYPASS, KEY, NO_OPENROUTER, ROOT, Case
 from server import call, say
 
 STOP_HOOK = {"Stop": [{"hooks": [{"type": "command", "command": "touch hooked"}]}]}
@@ -205,3 +206,17 @@ class Doctor(Case):
             file.unlink()
         self.assertIn(f"{self.server.url}/chat/completions", self.mote("--doctor"))
         self.assertEqual([KEY in self.out, self.server.connections], [False, 0])
+
+    def test_it_lists_servers_and_a_plugins_server_runs(self):
+        entry = {"command": sys.executable, "args": ["${CLAUDE_PLUGIN_ROOT}/server.py", "{}"]}
+        self.write("kit/server.py", (ROOT / "tests/mcp_stdio.py").read_text())
+        entry["args"][1] = json.dumps({"log": str(self.top / "log")})
+        self.write("kit/.mcp.json", json.dumps({"db": entry}))
+        self.write(".mcp.json", json.dumps({"theirs": {"command": "x"}}))
+        mine = json.dumps({"mine": {"command": "no-such-program"}})
+        out = self.mote("--doctor", "--plugin-dir=kit", f"--mcp-config={mine}", status=1)
+        self.assertRegex(out, r"ok +server +plugin:kit:db: \d+ tool.*bytes a request")
+        self.assertRegex(out, "left out +server +theirs: .*--trust-project")
+        self.assertRegex(out, "BROKEN +server +mine: .*no-such-program")
+        tools = self.first_request("--plugin-dir=kit").tools
+        self.assertRegex(list(tools)[-1], "^mcp__plugin_kit_db__")

@@ -5,7 +5,7 @@
 //
 // A connection has one exchange at a time. Beginning it and awaiting it are separate steps, so
 // that several servers can work at once. While mote waits, the server may send requests of its own.
-#include "rpc.h"
+#include "mcp.h"
 
 #define MAX_RECEIVED (32 * MB) // A server may send this much during one exchange.
 enum { MAX_REDIRECTS = 5, LOG_KEPT = 8192, LOG_SHOWN = 300 };
@@ -318,10 +318,6 @@ static void settle(Rpc *rpc, bool ok) {
   if (!is_http(rpc) || exchange->state == RPC_WAITING)
     return;
   http_finish(&rpc->http, &exchange->response);
-
-  // The advice in an error of http.c is about the model's endpoint.
-  buf_replace(&exchange->error.message, "base URL", "URL");
-  buf_replace(&exchange->error.message, " (see --timeout)", "");
 }
 
 static void begin_exchange(Rpc *rpc, long id, const char *method, const char *params) {

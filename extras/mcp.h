@@ -1,8 +1,10 @@
-// The connection to one MCP server. mcp.c says what to ask, and rpc.c carries it.
-#ifndef RPC_H
-#define RPC_H
+// What the files of the MCP client share.
+#ifndef MCP_H
+#define MCP_H
 
-#include "../mote.h"
+#include "extras.h"
+
+// ---- mcp_rpc.c ----
 
 typedef enum { RPC_DONE, RPC_WAITING, RPC_FAILED } RpcState;
 
@@ -54,5 +56,52 @@ void rpc_cancel(Rpc *rpc); // Tells the server that the last request is no longe
 void rpc_hang_up(Rpc *rpc);                 // Asks a program to exit.
 void rpc_close(Rpc *rpc, int64_t deadline); // Stops a program that has not exited by then.
 void rpc_free(Rpc *rpc);                    // Frees the last exchange.
+
+// ---- mcp_config.c ----
+
+#define NAME_CHARACTERS ALNUM "_-"
+
+// A server that is starting passes through the stages between DOWN and UP in order.
+typedef enum { DOWN, OPENING, INITIALIZING, CONFIRMING, LISTING, UP } Stage;
+
+typedef struct Server Server;
+
+// A Remote is a tool as its server lists it.
+typedef struct {
+  Server *server;
+  const Json *json;
+} Remote;
+
+struct Server {
+  const char *name, *group;
+  Source source;
+  const Json *entry;
+  int start_ms, call_ms;
+  Rpc rpc;
+  Stage stage;
+  int restarts, pages;
+  bool wants_list;
+  const char *version, *instructions;
+  Remote *tools;
+  size_t tool_count;
+  Map listed; // This holds the names that the server gives its tools.
+};
+
+typedef struct {
+  List configs; // These are the operands of --mcp-config.
+  Agent *agent;
+  Arena *arena;
+  Server *servers;
+  size_t count;
+} Mcp;
+
+bool mcp_find_servers(Mcp *mcp, Error *err);
+const char *mcp_read_entry(const Mcp *mcp, Server *server); // Returns what is wrong, or NULL.
+void mcp_note(Mcp *mcp, const char *name, Standing standing, const char *text);
+char *mcp_legal_name(char *name); // Changes it in place.
+
+// ---- mcp_schema.c ----
+
+const char *mcp_mend_schema(Arena *arena, const Json *original);
 
 #endif

@@ -1,0 +1,264 @@
+// Finds the MCP servers that the user has configured, and reads how each is to be reached.
+//
+// They come from --mcp-config, ~/.claude.json, .mcp.json and plugins. Nothing is started here.
+#include "mcp.h"
+
+enum { START_MS = 30000, CALL_MS = 600000, SHORTEST_SECRET = 8 };
+
+// ---- Finding servers ----
+
+void mcp_note(Mcp *mcp, const char *name, Standing standing, const char *text) {
+  if (standing == BROKEN)
+    warning("skipped the MCP server %s: %s", name, text);
+  agent_note(mcp->agent,
+             (Finding){.kind = "server", .name = name, .standing = standing, .note = text});
+}
+
+char *mcp_legal_name(char *name) {
+  for (char *at = name; *at; at++)
+    if (!is_in(*at, NAME_CHARACTERS))
+      *at = '_';
+  return name;
+}
+
+static void add_texts(Arena *arena, const Json *array, List *texts) {
+  for (const Json *item = json_items(array); item; item = item->next)
+    list_add(arena, texts, json_text(item));
+}
+
+// Returns NULL if the server is to be started.
+static const char *why_left_out(const Mcp *mcp, const Server *server, const List *disabled) {
+  if (list_has(disabled, server->name))
+    return "it is disabled in the settings";
+  if (!server->source.is_trusted)
+    return NEEDS_TRUST;
+
+  for (size_t i = 0; i < mcp->count; i++)
+    if (equals(mcp->servers[i].group, server->group))
+      return arena_printf(mcp->arena, "the one in %s is shadowed by the one in %s",
+                          server->source.path, mcp->servers[i].source.path);
+  return NULL;
+}
+
+static void add_servers(Mcp *mcp, Source source, const List *disabled) {
+  if (source.json && !json_is(source.json, JSON_OBJECT))
+    mcp_note(mcp, source.path, BROKEN, "the servers must be a JSON object of names");
+
+  for (const Json *entry = json_members(source.json); entry; entry = entry->next) {
+    Server server = {.name = entry->key, .source = source, .entry = entry};
+    if (source.plugin)
+      server.name = arena_printf(mcp->arena, "plugin:%s:%s", source.plugin, entry->key);
+    server.group = mcp_legal_name(arena_printf(mcp->arena, "mcp__%s", server.name));
+
+    const char *reason = why_left_out(mcp, &server, disabled);
+    if (reason)
+      mcp_note(mcp, server.name, LEFT_OUT, reason);
+    else
+      APPEND(mcp->arena, mcp->servers, mcp->count, server);
+  }
+}
+
+static bool add_flagged_servers(Mcp *mcp, const char *operand, Error *err) {
+  bool is_text = operand[strspn(operand, SPACES)] == '{';
+  const Json *file = is_text ? json_parse(mcp->arena, operand, strlen(operand), err)
+                             : json_read_file(mcp->arena, operand, err);
+  if (!file)
+    return fail(err, ERR_USAGE, "--mcp-config: %s", error_text(err));
+
+  Source source = {
+      .path = is_text ? "--mcp-config" : operand, .json = servers_in(file), .is_trusted = true};
+  if (!json_is(source.json, JSON_OBJECT))
+    return fail(err, ERR_USAGE, "--mcp-config: the servers must be a JSON object of names");
+  add_servers(mcp, source, &(List){0});
+  return true;
+}
+
+static Source read_user_file(Mcp *mcp) {
+  const char *home = mcp->agent->config->policy.places.home;
+  if (!home)
+    return (Source){0};
+
+  Error err = {0};
+  Source file = {.path = path_clean(mcp->arena, home, ".claude.json"), .is_trusted = true};
+  file.json = json_read_file(mcp->arena, file.path, &err);
+  if (!file.json && err.kind != ERR_MISSING)
+    mcp_note(mcp, file.path, BROKEN, arena_text(mcp->arena, error_text(&err)));
+  buf_free(&err.message);
+  return file;
+}
+
+// The first server of a name wins, so the strongest source is read first.
+static void add_configured_servers(Mcp *mcp) {
+  const Settings *settings = &mcp->agent->settings;
+  const List *folders = &mcp->agent->config->policy.places.project;
+  const Sources *others = &setup_of(mcp->agent)->servers;
+  Source user = read_user_file(mcp);
+  const Json *file = user.json;
+
+  List disabled = {0};
+  List declined = {0}; // These are disabled as far as .mcp.json goes.
+  for (size_t i = 0; i < folders->count; i++) {
+    const Json *project = json_get(json_get(file, "projects"), folders->items[i]);
+    add_texts(mcp->arena, json_get(project, "disabledMcpServers"), &disabled);
+    add_texts(mcp->arena, json_get(project, "disabledMcpServers"), &declined);
+    add_texts(mcp->arena, json_get(project, "disabledMcpjsonServers"), &declined);
+    user.json = json_get(project, "mcpServers");
+    add_servers(mcp, user, &disabled);
+  }
+
+  for (size_t i = 0; i < settings->count; i++)
+    add_texts(mcp->arena, json_get(settings->files[i].json, "disabledMcpjsonServers"), &declined);
+  for (size_t i = 0; i < others->count; i++)
+    add_servers(mcp, others->items[i], others->items[i].plugin ? &disabled : &declined);
+
+  user.json = json_get(file, "mcpServers");
+  add_servers(mcp, user, &disabled);
+}
+
+bool mcp_find_servers(Mcp *mcp, Error *err) {
+  const Setup *setup = setup_of(mcp->agent);
+  if (setup->is_bare && mcp->configs.count)
+    warning("--bare starts no servers, so --mcp-config is ignored");
+  if (setup->is_bare)
+    return true;
+
+  // A later flag beats an earlier one.
+  for (size_t i = mcp->configs.count; i > 0; i--)
+    if (!add_flagged_servers(mcp, mcp->configs.items[i - 1], err))
+      return false;
+  if (!setup->is_strict_mcp)
+    add_configured_servers(mcp);
+  return true;
+}
+
+// ---- Reading a server's entry ----
+
+// People write ports and time-outs with quotes or without.
+static const char *scalar_text(const Json *scalar) {
+  return scalar && scalar->text ? scalar->text : "";
+}
+
+// Returns the value in the last NAME=value entry for this name, or NULL.
+static const char *find_variable(const List *entries, const char *name) {
+  for (size_t i = entries->count; i > 0; i--) {
+    const char *entry = entries->items[i - 1];
+    if (starts_with(entry, name) && entry[strlen(name)] == '=')
+      return entry + strlen(name) + 1;
+  }
+  return NULL;
+}
+
+// Returns the value that the server would see, or NULL.
+static const char *look_up(const Server *server, const char *name) {
+  const char *value = find_variable(&server->rpc.env, name);
+  if (!value)
+    value = find_variable(&server->rpc.processes->env, name);
+  return value ? value : getenv(name);
+}
+
+// Reads "NAME" or "NAME:-default". Unlike in a shell, an empty value beats the default.
+static const char *evaluate(const Server *server, char *placeholder) {
+  char *separator = strstr(placeholder, ":-");
+  if (separator)
+    *separator = '\0';
+
+  const char *value = look_up(server, placeholder);
+  return !value && separator ? separator + strlen(":-") : value;
+}
+
+// Replaces each ${...} that has a value. The others stay as they are.
+static const char *expand(const Mcp *mcp, const Server *server, const Json *scalar) {
+  Buf *out = arena_buf(mcp->arena);
+  for (const char *at = scalar_text(scalar); *at; at++) {
+    const char *end = starts_with(at, "${") ? strchr(at, '}') : NULL;
+    const char *value = NULL;
+    if (end)
+      value = evaluate(server, arena_copy(mcp->arena, at + 2, end - at - 2));
+
+    if (value) {
+      buf_puts(out, value);
+      at = end;
+    } else {
+      buf_putc(out, *at);
+    }
+  }
+
+  // Not even an entry that spells out mote's key hands it to a server.
+  mask_keys(out, &mcp->agent->config->keys);
+  return buf_str(out);
+}
+
+// Any long word in a header or a variable may be a credential, which no message must show.
+static const char *expand_secret(const Mcp *mcp, Server *server, const Json *value) {
+  const char *text = expand(mcp, server, value);
+  List words = split(mcp->arena, text, SPACES);
+  for (size_t i = 0; i < words.count; i++)
+    if (strlen(words.items[i]) >= SHORTEST_SECRET)
+      list_add(mcp->arena, &server->rpc.secrets, words.items[i]);
+  return text;
+}
+
+// Like read_endpoint(), this returns what is wrong with the entry, or NULL.
+static const char *read_program(const Mcp *mcp, Server *server) {
+  Arena *arena = mcp->arena;
+  const Json *args = json_get(server->entry, "args");
+  const Json *variables = json_get(server->entry, "env");
+  if (!*json_string(server->entry, "command"))
+    return "it needs a \"command\", or a \"url\" with \"type\": \"http\"";
+  if ((args && !json_is(args, JSON_ARRAY)) || (variables && !json_is(variables, JSON_OBJECT)))
+    return "\"args\" must be an array, and \"env\" an object";
+
+  list_add(arena, &server->rpc.argv, expand(mcp, server, json_get(server->entry, "command")));
+  for (const Json *arg = json_items(args); arg; arg = arg->next)
+    list_add(arena, &server->rpc.argv, expand(mcp, server, arg));
+
+  for (const Json *each = json_members(variables); each; each = each->next) {
+    const char *value = expand_secret(mcp, server, each);
+    list_add(arena, &server->rpc.env, arena_printf(arena, "%s=%s", each->key, value));
+  }
+  return NULL;
+}
+
+static const char *read_endpoint(const Mcp *mcp, Server *server) {
+  const char *url = expand(mcp, server, json_get(server->entry, "url"));
+  if (!url_parse(mcp->arena, url, &server->rpc.url, NULL))
+    return "its \"url\" is no valid http:// or https:// URL";
+
+  Buf *lines = arena_buf(mcp->arena);
+  const Json *headers = json_get(server->entry, "headers");
+  for (const Json *each = json_members(headers); each; each = each->next) {
+    const char *value = expand_secret(mcp, server, each);
+    if (!*each->key || !is_made_of(each->key, NAME_CHARACTERS ".") || strpbrk(value, "\r\n"))
+      return "one of its headers has an illegal name, or a line break";
+    buf_printf(lines, "%s: %s\r\n", each->key, value);
+  }
+  server->rpc.headers = buf_str(lines);
+  return NULL;
+}
+
+static int read_timeout(const char *milliseconds, int fallback) {
+  long value = strtol(or_else(milliseconds, ""), NULL, 10);
+  return value > 0 ? (int)MIN(value, INT_MAX) : fallback;
+}
+
+const char *mcp_read_entry(const Mcp *mcp, Server *server) {
+  Arena *arena = mcp->arena;
+  Rpc *rpc = &server->rpc;
+  const char *root = mcp->agent->config->policy.places.root;
+  const char *plugin_root = server->source.plugin_root;
+  rpc->processes = &mcp->agent->processes;
+  list_add(arena, &rpc->env, arena_printf(arena, "CLAUDE_PROJECT_DIR=%s", root));
+  if (plugin_root)
+    list_add(arena, &rpc->env, arena_printf(arena, "CLAUDE_PLUGIN_ROOT=%s", plugin_root));
+
+  server->start_ms = read_timeout(look_up(server, "MCP_TIMEOUT"), START_MS);
+  server->call_ms = read_timeout(look_up(server, "MCP_TOOL_TIMEOUT"), CALL_MS);
+  server->call_ms = read_timeout(scalar_text(json_get(server->entry, "timeout")), server->call_ms);
+
+  const char *type = or_else(json_string(server->entry, "type"), "stdio");
+  if (is_one_of(type, "stdio"))
+    return read_program(mcp, server);
+  if (is_one_of(type, "http streamable-http"))
+    return read_endpoint(mcp, server);
+  return arena_printf(arena, "the type \"%s\" is not supported, only \"stdio\" and \"http\"", type);
+}

@@ -1,0 +1,127 @@
+// Mends the schema of an MCP tool, so that every provider accepts it.
+//
+// Servers generate their schemas from types, with references and alternatives, and providers each
+// take only a part of JSON Schema. What is lost here is only looser, and the server still checks.
+#include "mcp.h"
+
+enum { MAX_INLINED = 65536, MAX_REF_DEPTH = 8 };
+
+// Some providers reject a $ref, so each is replaced by what it refers to.
+typedef struct {
+  Arena *arena;
+  const Json *root;
+  List open_refs; // These are being replaced, each within the one before it.
+  Buf *out;
+} Inliner;
+
+// Follows a reference such as "#/$defs/Point" or "#/anyOf/0". Returns NULL if it leads nowhere.
+static const Json *follow_ref(const Inliner *inliner, const char *ref) {
+  const Json *target = *ref == '#' ? inliner->root : NULL;
+  List steps = split(inliner->arena, ref, "#/");
+  for (size_t i = 0; i < steps.count; i++) {
+    const Json *item = json_items(target);
+    for (long skipped = strtol(steps.items[i], NULL, 10); item && skipped > 0; skipped--)
+      item = item->next;
+    target = item ? item : json_get(target, steps.items[i]);
+  }
+  return target;
+}
+
+static void put_schema(Inliner *inliner, const char *key, const Json *schema);
+
+static void put_keyword(Inliner *inliner, const Json *keyword) {
+  // These hold data, in which "$ref" means nothing.
+  if (is_one_of(keyword->key, "const default enum examples")) {
+    json_put(inliner->out, keyword->key, keyword);
+    return;
+  }
+  if (!is_one_of(keyword->key, "properties patternProperties")) {
+    put_schema(inliner, keyword->key, keyword);
+    return;
+  }
+
+  json_open(inliner->out, keyword->key, '{');
+  for (const Json *property = json_members(keyword); property; property = property->next)
+    put_schema(inliner, property->key, property);
+  json_close(inliner->out, "}");
+}
+
+// Writes a schema's own keywords, and then those that only the target of its $ref has.
+static void put_keywords(Inliner *inliner, const Json *schema, Map *written) {
+  for (const Json *each = json_members(schema); each; each = each->next) {
+    bool serves_refs = *each->key == '$' || is_one_of(each->key, "definitions discriminator");
+    if (serves_refs || map_get(written, each->key))
+      continue;
+    map_put(inliner->arena, written, each->key, each);
+    put_keyword(inliner, each);
+  }
+
+  // Where a reference is circular or goes too far, any value is allowed. The server checks it.
+  const char *ref = json_string(schema, "$ref");
+  List *open = &inliner->open_refs;
+  bool is_too_far = open->count == MAX_REF_DEPTH || inliner->out->len > MAX_INLINED;
+  if (!*ref || is_too_far || list_has(open, ref))
+    return;
+  list_add(inliner->arena, open, ref);
+  put_keywords(inliner, follow_ref(inliner, ref), written);
+  open->count--;
+}
+
+static void put_schema(Inliner *inliner, const char *key, const Json *schema) {
+  Buf *out = inliner->out;
+  if (json_is(schema, JSON_ARRAY)) {
+    json_open(out, key, '[');
+    for (const Json *item = json_items(schema); item; item = item->next)
+      put_schema(inliner, NULL, item);
+    json_close(out, "]");
+    return;
+  }
+  if (!json_is(schema, JSON_OBJECT)) {
+    json_put(out, key, schema);
+    return;
+  }
+
+  Map written = {0};
+  json_open(out, key, '{');
+  put_keywords(inliner, schema, &written);
+
+  // OpenAI rejects an array whose items are not described.
+  if (equals(json_text(map_get(&written, "type")), "array") && !map_get(&written, "items"))
+    json_put_raw(out, "items", "{}");
+  json_close(out, "}");
+}
+
+// Writes the properties of a schema and of all its branches. The first of a name counts.
+static void put_properties(Arena *arena, const Json *schema, Map *written, Buf *out) {
+  for (const Json *each = json_members(json_get(schema, "properties")); each; each = each->next) {
+    if (!map_get(written, each->key))
+      json_put(out, each->key, each);
+    map_put(arena, written, each->key, each);
+  }
+
+  for (const Json *each = json_members(schema); each; each = each->next)
+    if (is_one_of(each->key, "allOf anyOf oneOf"))
+      for (const Json *branch = json_items(each); branch; branch = branch->next)
+        put_properties(arena, branch, written, out);
+}
+
+// One schema that a provider dislikes would fail every request. They all want a plain object with
+// properties at the top.
+const char *mcp_mend_schema(Arena *arena, const Json *original) {
+  Arena scratch = {0};
+  Inliner inliner = {.arena = &scratch, .root = original, .out = arena_buf(&scratch)};
+  put_schema(&inliner, NULL, original);
+  const Json *schema = json_parse_text(&scratch, inliner.out->data);
+
+  Buf *out = arena_buf(arena);
+  json_open(out, NULL, '{');
+  json_put_string(out, "type", "object");
+  json_open(out, "properties", '{');
+  put_properties(&scratch, schema, &(Map){0}, out);
+  json_close(out, "}");
+  json_put_members(out, schema, "type properties allOf anyOf oneOf not enum");
+  json_close(out, "}");
+
+  arena_free(&scratch);
+  return out->data;
+}
