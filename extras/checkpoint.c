@@ -29,9 +29,9 @@ static const char *content_path(const Store *store, const char *digest) {
   return arena_printf(store->arena, "%s/contents/%s", store->folder, digest);
 }
 
-static void write_digest(const char *bytes, size_t len, char digest[static 33]) {
+static void write_digest(const char *bytes, size_t len, char digest[static DIGEST_SIZE]) {
   uint64_t first = hash_bytes(0, bytes, len);
-  snprintf(digest, 33, "%016" PRIx64 "%016" PRIx64, first, hash_bytes(first, bytes, len));
+  snprintf(digest, DIGEST_SIZE, "%016" PRIx64 "%016" PRIx64, first, hash_bytes(first, bytes, len));
 }
 
 static bool lock_store(Store *store, Error *err) {
@@ -69,7 +69,7 @@ bool store_open(Store *store, Arena *arena, const Config *config, Error *err) {
   if (store->root < 0)
     return fail_errno(err, "open", cwd);
 
-  char name[33];
+  char name[DIGEST_SIZE];
   write_digest(cwd, strlen(cwd), name);
   store->folder = arena_printf(arena, "%s/undo/%s", state_folder(config), name);
   return lock_store(store, err);
@@ -97,15 +97,23 @@ int store_open_parent(const Store *store, const char *path) {
   return folder;
 }
 
-static bool store_write(const Store *store, const char *path, const Buf *bytes, Error *err) {
-  const char *draft = in_store(store, "draft");
-  int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+static bool write_private(const char *path, const Buf *bytes) {
+  int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
   if (fd < 0)
-    return fail_errno(err, "write in", store->folder);
+    return false;
 
   bool is_written = write_all(fd, bytes->data, bytes->len);
   bool is_closed = close(fd) == 0;
-  if (is_written && is_closed && make_parents(path, 0700) && rename(draft, path) == 0)
+  return is_written && is_closed;
+}
+
+static bool store_write(const Store *store, const char *path, const Buf *bytes, Error *err) {
+  if (!make_parents(path, 0700))
+    return fail_errno(err, "write in", store->folder);
+
+  const char *draft = in_store(store, "draft");
+  bool has_draft = write_private(draft, bytes);
+  if (has_draft && rename(draft, path) == 0)
     return true;
 
   fail_errno(err, "write in", store->folder);
@@ -115,7 +123,7 @@ static bool store_write(const Store *store, const char *path, const Buf *bytes, 
 
 bool store_read(const Store *store, const Entry *entry, Buf *out, Error *err) {
   const char *path = content_path(store, entry->digest);
-  char digest[33] = "none";
+  char digest[DIGEST_SIZE] = "none";
   if (read_content(AT_FDCWD, path, S_IFREG, out))
     write_digest(out->data, out->len, digest);
   if (equals(digest, entry->digest))
@@ -208,6 +216,15 @@ typedef struct {
 
 const Entry *snapshot_find(const Snapshot *snapshot, const char *path) {
   return map_get(&snapshot->by_path, path);
+}
+
+// A Buf grows in place, which saves much copying in a large folder.
+static void add_entry(Arena *arena, Snapshot *snapshot, const Entry *entry) {
+  if (!snapshot->memory)
+    snapshot->memory = arena_buf(arena);
+  buf_add(snapshot->memory, entry, sizeof *entry);
+  snapshot->entries = (Entry *)snapshot->memory->data;
+  snapshot->count++;
 }
 
 static void index_entries(Arena *arena, Snapshot *snapshot) {
@@ -353,7 +370,7 @@ static bool scan_entry(Scan *scan, int parent, const char *name, Ignores ignores
     entry.is_left_alone = !folder;
   }
 
-  APPEND(scan->store->arena, scan->snapshot->entries, scan->snapshot->count, entry);
+  add_entry(scan->store->arena, scan->snapshot, &entry);
   if (!entry.is_left_alone)
     scan->total_size += entry.size;
   if (!folder)
@@ -446,6 +463,7 @@ static bool store_contents(const Store *store, Snapshot *snapshot, Error *err) {
     if (!lacks_digest(entry))
       continue;
 
+    pause_for(0); // The front end must see a key that interrupts.
     read_entry(store, entry, content);
     if (entry->is_left_alone)
       continue;
@@ -509,7 +527,7 @@ static bool read_entries(Arena *arena, const char *file, Snapshot *snapshot, Err
     Entry entry = {.path = bytes->data + at + RECORD_SIZE};
     memcpy(&entry, bytes->data + at, RECORD_SIZE);
     entry.digest[sizeof entry.digest - 1] = '\0';
-    APPEND(arena, snapshot->entries, snapshot->count, entry);
+    add_entry(arena, snapshot, &entry);
     at += RECORD_SIZE + strlen(entry.path) + 1;
   }
   return true;
@@ -522,22 +540,44 @@ bool checkpoint_load(const Store *store, const char *file, Snapshot *snapshot, E
   return true;
 }
 
+// A number comes round again after an undo, so a random part tells whose checkpoint it is.
+static const char *name_after(const Store *store, const char *newest) {
+  unsigned long number = strtoul(path_name(newest), NULL, 10) + 1;
+  const char *id = random_uuid(store->arena);
+  return arena_printf(store->arena, "%s/checkpoints/%09lu-%s", store->folder, number, id);
+}
+
+// A scan borrows the paths of the earlier snapshot, so equal entries have equal bytes.
+static bool has_same_entries(const Snapshot *scanned, const Snapshot *earlier) {
+  if (!scanned->count || scanned->count != earlier->count)
+    return false;
+  return memcmp(scanned->entries, earlier->entries, scanned->count * sizeof(Entry)) == 0;
+}
+
 const char *checkpoint_take(const Store *store, Snapshot *snapshot, Error *err) {
   List files = checkpoints_list(store);
   const char *newest = files.count ? files.items[files.count - 1] : "";
   const char *spare = in_store(store, "spare");
+
+  // Without a sound earlier list, every file is read.
   Snapshot earlier = {0};
   checkpoint_load(store, exists(spare) ? spare : newest, &earlier, NULL);
 
+  // The scan comes first, so that nothing is copied from a folder that is past the limits.
   Scan scan = {.store = store, .earlier = &earlier, .snapshot = snapshot};
-  if (!scan_all(&scan, err) || !store_contents(store, snapshot, err))
+  if (!scan_all(&scan, err))
     return NULL;
-  index_entries(store->arena, snapshot);
+  if (!store_contents(store, snapshot, err))
+    return NULL;
 
-  // A number comes round again after an undo, so the random part tells whose checkpoint it is.
-  unsigned long number = strtoul(path_name(newest), NULL, 10) + 1;
-  const char *file = arena_printf(store->arena, "%s/checkpoints/%09lu-%s", store->folder, number,
-                                  random_uuid(store->arena));
+  // If nothing has changed since the spare was dropped, it serves again.
+  const char *file = name_after(store, newest);
+  if (has_same_entries(snapshot, &earlier) && rename(spare, file) == 0) {
+    *snapshot = earlier;
+    return file;
+  }
+
+  index_entries(store->arena, snapshot);
   if (!checkpoint_save(store, file, snapshot, err))
     return NULL;
   unlink(spare);
@@ -606,6 +646,17 @@ static void remove_old_folders(Arena *arena, const char *parent) {
   }
 }
 
+static bool add_digests(Arena *arena, const char *file, Map *digests) {
+  Arena scratch = {0};
+  Snapshot snapshot = {0};
+  bool ok = read_entries(&scratch, file, &snapshot, NULL);
+  for (size_t i = 0; i < snapshot.count; i++)
+    if (!map_get(digests, snapshot.entries[i].digest))
+      map_put(arena, digests, arena_text(arena, snapshot.entries[i].digest), file);
+  arena_free(&scratch);
+  return ok;
+}
+
 // Nothing is removed if a list can't be read, since it might need any of the contents.
 static void remove_unused_contents(const Store *store) {
   Arena *arena = store->arena;
@@ -614,13 +665,9 @@ static void remove_unused_contents(const Store *store) {
     list_add(arena, &files, in_store(store, "spare"));
 
   Map used = {0};
-  for (size_t i = 0; i < files.count; i++) {
-    Snapshot snapshot = {0};
-    if (!read_entries(arena, files.items[i], &snapshot, NULL))
+  for (size_t i = 0; i < files.count; i++)
+    if (!add_digests(arena, files.items[i], &used))
       return;
-    for (size_t j = 0; j < snapshot.count; j++)
-      map_put(arena, &used, snapshot.entries[j].digest, &snapshot.entries[j]);
-  }
 
   List digests = {0};
   list_folder(arena, in_store(store, "contents"), &digests);

@@ -7,19 +7,23 @@
 #define OPEN_FOLDER (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 #define OPEN_FILE (O_RDONLY | O_NONBLOCK | O_NOCTTY | O_NOFOLLOW | O_CLOEXEC)
 
+enum { DIGEST_SIZE = 35 }; // This holds 32 hex digits, and leaves an Entry without padding.
+
 // An Entry is one file, link or folder. The content of a link is its target.
 typedef struct {
   uint64_t stamp; // While this stays the same, so does the content. It is 0 if that is not sure.
   uint64_t size;
   uint32_t mode, owner, group;
-  char digest[35];    // This names the content. It is "" if there is none, or it was not read.
-  bool is_left_alone; // Undo does not cover it, or anything in it.
-  const char *path;   // This is "." or starts with "./".
+  char
+      digest[DIGEST_SIZE]; // This names the content. It is "" if there is none, or it was not read.
+  bool is_left_alone;      // Undo does not cover it, or anything in it.
+  const char *path;        // This is "." or starts with "./".
 } Entry;
 
 typedef struct {
   Entry *entries; // A folder comes before what it holds.
   size_t count;
+  Buf *memory;         // This holds the entries.
   Map by_path;         // The present state has no need of this, and leaves it empty.
   bool added_contents; // Taking it has made the store grow.
 } Snapshot;
@@ -50,7 +54,8 @@ const char *store_make_refuge(const Store *store); // Makes a folder for what an
 void store_prune(const Store *store);
 
 const Entry *snapshot_find(const Snapshot *snapshot, const char *path); // May return NULL.
-bool read_content(int folder, const char *name, mode_t mode, Buf *out); // Sets errno.
+// Reads a file of up to 10 MB or, if `mode` says so, the target of a link.
+bool read_content(int folder, const char *name, mode_t mode, Buf *out);
 
 // A checkpoint is a snapshot in the store. It is known by the path of its file.
 List checkpoints_list(const Store *store); // The oldest comes first.

@@ -115,10 +115,11 @@ static bool copy_bytes(int from, int to) {
 // A FIFO or a socket holds nothing that could be copied.
 static bool copy_out(Rollback *rollback, int parent, const char *name, mode_t mode,
                      const char *copy) {
-  if (S_ISLNK(mode) && !read_content(parent, name, mode, rollback->content))
-    return false;
-  if (S_ISLNK(mode))
+  if (S_ISLNK(mode)) {
+    if (!read_content(parent, name, mode, rollback->content))
+      return false;
     return symlink(rollback->content->data, copy) == 0;
+  }
   if (!S_ISREG(mode))
     return true;
 
@@ -161,7 +162,9 @@ static bool set_aside(Rollback *rollback, int parent, const char *name, const En
     return true;
 
   // The refuge may lie on another file system.
-  if (errno != EXDEV || !copy_out(rollback, parent, name, info.st_mode, saved))
+  if (errno != EXDEV)
+    return false;
+  if (!copy_out(rollback, parent, name, info.st_mode, saved))
     return false;
   return unlinkat(parent, name, 0) == 0;
 }
@@ -234,8 +237,12 @@ static bool restore_folder(Rollback *rollback, int parent, const char *name, con
   if (is_there)
     return unlock_folder(rollback, parent, name, entry);
 
-  if (!set_aside(rollback, parent, name, entry) || mkdirat(parent, name, 0700) != 0)
+  if (!set_aside(rollback, parent, name, entry))
     return false;
+  if (mkdirat(parent, name, 0700) != 0)
+    return false;
+
+  // Only root can give a folder away.
   if (fchownat(parent, name, entry->owner, entry->group, AT_SYMLINK_NOFOLLOW) != 0)
     return errno == EPERM || errno == EINVAL;
   return true;
@@ -270,9 +277,27 @@ static bool is_locked_folder(const Entry *entry) {
   return S_ISDIR(entry->mode) && !entry->is_left_alone && (entry->mode & S_IRWXU) != S_IRWXU;
 }
 
+// Folders get their modes last, since a read-only one could not have been filled.
+static void finish_folders(Rollback *rollback) {
+  const Changes *changes = &rollback->changes;
+  for (size_t i = changes->present.count; i > 0; i--) {
+    const Entry *entry = &changes->present.entries[i - 1];
+    if (is_locked_folder(entry) && !list_has(&changes->to_restore, entry->path))
+      run_step(rollback, finish_folder, entry);
+  }
+
+  for (size_t i = changes->to_restore.count; i > 0; i--) {
+    const Entry *entry = snapshot_find(&rollback->checkpoint, changes->to_restore.items[i - 1]);
+    if (S_ISDIR(entry->mode))
+      mend(rollback, finish_folder, entry, NULL);
+  }
+}
+
 static void mend_all(Rollback *rollback) {
   const Changes *changes = &rollback->changes;
   const Snapshot *present = &changes->present;
+
+  // A folder that can't be unlocked matters only if a later step fails in it.
   for (size_t i = 0; i < present->count; i++)
     if (is_locked_folder(&present->entries[i]))
       run_step(rollback, unlock_folder, &present->entries[i]);
@@ -285,17 +310,7 @@ static void mend_all(Rollback *rollback) {
     mend(rollback, S_ISDIR(entry->mode) ? restore_folder : restore_file, entry, "restored");
   }
 
-  // Folders get their modes last, since a read-only one could not have been filled.
-  for (size_t i = present->count; i > 0; i--) {
-    const Entry *entry = &present->entries[i - 1];
-    if (is_locked_folder(entry) && !list_has(&changes->to_restore, entry->path))
-      run_step(rollback, finish_folder, entry);
-  }
-  for (size_t i = changes->to_restore.count; i > 0; i--) {
-    const Entry *entry = snapshot_find(&rollback->checkpoint, changes->to_restore.items[i - 1]);
-    if (S_ISDIR(entry->mode))
-      mend(rollback, finish_folder, entry, NULL);
-  }
+  finish_folders(rollback);
 }
 
 static bool fail_unusable(const char *file, Error *err) {

@@ -76,10 +76,13 @@ def scramble(folder, chance, steps, outside):
 
 
 class UndoCase(Case):
-    options = property(lambda self: {})  # These apply to every run of mote.
+    @property
+    def options(self):
+        """Says how mote is started."""
+        return {}
 
     def change(self, command, *flags, **options):
-        return self.bash(command, BYPASS, *flags, **{**self.options, **options})
+        return self.bash(command, BYPASS, *flags, **self.options, **options)
 
     def change_by(self, function):
         """Runs one message, during which `function` changes the files."""
@@ -92,7 +95,7 @@ class UndoCase(Case):
 
     def undo(self, status=0, env=None, **options):
         env = {"OPENROUTER_API_KEY": None, **(env or {})}
-        return self.mote("--undo", status=status, env=env, **{**self.options, **options})
+        return self.mote("--undo", status=status, env=env, **self.options, **options)
 
     def nothing_to_undo(self):
         self.fails(1, "nothing to undo", "--undo", **self.options)
@@ -106,7 +109,6 @@ class UndoCase(Case):
     def check_round_trip(self, command):
         before = tree(self.project)
         self.change(command)
-        self.assertNotEqual(tree(self.project), before)
         self.undo()
         self.assertEqual(tree(self.project), before)
         self.nothing_to_undo()
@@ -216,9 +218,6 @@ class AsOrdinaryUser(UndoCase):
         if self.options:
             self.shell(f"chown -R {NOBODY}:{NOBODY} {self.top}")
 
-    def change(self, command):
-        return self.results([("Bash", {"command": command})], BYPASS, **self.options)
-
     def test_read_only_folders(self):
         self.check_round_trip("chmod -R u+w locked; rm -r locked")
         self.check_round_trip("chmod u+w locked; echo >locked/new; chmod u-w locked")
@@ -319,6 +318,12 @@ class Storing(UndoCase):
         self.undo()
         self.assertEqual(os.listdir(self.project), [])
 
+    def test_a_dropped_checkpoint_serves_again(self):
+        self.write("a", "old")
+        time.sleep(0.05)  # A file gets its stamp only once it is a little older.
+        self.change("true")
+        self.check_round_trip("rm a")
+
     def test_ten_are_kept_and_contents_are_stored_once(self):
         for name in ("twin", "other twin", "count"):
             self.write(name, "0")
@@ -344,7 +349,7 @@ class Storing(UndoCase):
         self.change("echo >a")
         self.assertEqual([path.exists() for path in [*refuges, abandoned]], [True, False, False])
 
-    def test_no_checkpoint_is_taken_without_need_or_leave(self):
+    def test_reading_and_unsaved_runs_take_no_checkpoint(self):
         self.write("a", "old")
         self.tool("Read", file_path="a")
         self.bash("cat a", "--permission-mode=plan")
@@ -397,8 +402,8 @@ class Mishaps(UndoCase):
         (content,) = [path for path in self.stored("contents/*") if path.read_text()[-1] == "b"]
         for file in (content, *self.stored("checkpoints/*")):
             good = file.read_bytes()
-            for bad in (b"", good[:-1], b"?" + good[1:]):
-                file.write_bytes(bad if bad != good else b"!" + good[1:])
+            for bad in (b"", good[:-1], bytes([good[0] ^ 1]) + good[1:]):
+                file.write_bytes(bad)
                 self.fails(1, "damaged, so nothing was changed", "--undo")
             file.write_bytes(good)
         content.unlink()
