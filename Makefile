@@ -25,12 +25,20 @@ mote-core: $(CORE) mote.h
 CA_BUNDLE ?= $(firstword $(wildcard /etc/ssl/certs/ca-certificates.crt \
 	/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem /etc/ssl/ca-bundle.pem /etc/ssl/cert.pem))
 
+ARM_CC ?= aarch64-linux-gnu-gcc
+STATIC_FLAGS = $(BASE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -DMOTE_STATIC -static -s -Wl,--gc-sections
+
 static: mote-static
+static-arm64: mote-static-arm64
 
 # glibc warns that name look-ups need shared objects; config_load() sees to it that they don't.
+QUIETLY = 2>build/$(@F).log || { cat build/$(@F).log >&2; exit 1; }
+
 mote-static: $(SOURCES) $(HEADERS) build/roots.inc
-	$(COMPILE) -DMOTE_STATIC -static -s -Wl,--gc-sections -o $@ $(SOURCES) $(LIBS) $(LDLIBS) \
-		2>build/static.log || { cat build/static.log >&2; exit 1; }
+	$(CC) $(STATIC_FLAGS) -o $@ $(SOURCES) $(LIBS) $(LDLIBS) $(QUIETLY)
+
+mote-static-arm64: $(SOURCES) $(HEADERS) build/roots.inc
+	$(ARM_CC) $(STATIC_FLAGS) -o $@ $(SOURCES) $(LIBS) $(LDLIBS) $(QUIETLY)
 
 build/roots.inc: $(CA_BUNDLE) | build
 	@test -n "$(CA_BUNDLE)" || { echo "Install ca-certificates, or set CA_BUNDLE." >&2; exit 1; }
@@ -48,6 +56,9 @@ install: mote
 
 dist:
 	git archive --prefix=mote-$(VERSION)/ -o mote-$(VERSION).tar.gz HEAD
+
+release: mote-static mote-static-arm64 dist
+	sha256sum mote-static mote-static-arm64 mote-$(VERSION).tar.gz >SHA256SUMS
 
 # ---- Trying and testing ----
 
@@ -72,6 +83,24 @@ build/faults.so: tests/faults.c | build
 
 test-programs: mote build/mote-checked build/mote-core-checked build/probe build/faults.so
 
+# These let the tests run on another C library and on another processor; see docs/development.md.
+MUSL = musl-gcc -Ibuild/openssl-musl/include -Lbuild/openssl-musl/lib
+
+build/mote-musl: $(SOURCES) $(HEADERS) build/roots.inc
+	$(MUSL) $(STATIC_FLAGS) -Werror -o $@ $(SOURCES) $(LIBS)
+
+build/probe-musl: tests/probe.c tests/parsers.h $(LIBRARY) $(HEADERS) build/roots.inc
+	$(MUSL) $(STATIC_FLAGS) -o $@ $< $(LIBRARY) $(LIBS)
+
+build/probe-arm64: tests/probe.c tests/parsers.h $(LIBRARY) $(HEADERS) build/roots.inc
+	$(ARM_CC) $(STATIC_FLAGS) -o $@ $< $(LIBRARY) $(LIBS) $(QUIETLY)
+
+test-musl: test-programs build/mote-musl build/probe-musl
+	MOTE_TARGET=musl $(PYTHON) tests/run.py
+
+test-arm64: mote mote-static-arm64 build/probe-arm64
+	MOTE_TARGET=arm64 $(PYTHON) tests/run.py test_parsers test_tools MainJob
+
 test:
 	./test.sh
 
@@ -79,7 +108,7 @@ demo: mote
 	@$(PYTHON) tests/demo.py
 
 FUZZ_SECONDS ?= 300
-FUZZERS = fuzz-json fuzz-http fuzz-stream fuzz-frontmatter fuzz-shell
+FUZZERS = fuzz-json fuzz-http fuzz-stream fuzz-messages fuzz-responses fuzz-frontmatter fuzz-shell
 
 build/fuzz: tests/fuzz.c tests/parsers.h $(LIBRARY) $(HEADERS) | build
 	clang $(BASE_FLAGS) $(SANITIZE) -fsanitize=fuzzer -o $@ tests/fuzz.c $(LIBRARY) $(LIBS)
@@ -91,13 +120,14 @@ $(FUZZERS): fuzz-%: build/fuzz
 	FUZZ_TARGET=$* build/fuzz -max_total_time=$(FUZZ_SECONDS) -timeout=10 -dict=tests/fuzz.dict \
 		-artifact_prefix=build/$*- -verbosity=0 -print_funcs=0 -print_final_stats=1 build/corpus/$*
 
-build/measure: bench/measure.c | build
+build/measure build/floor: build/%: bench/%.c | build
 	$(COMPILE) -static -o $@ $<
 
-bench: mote-static build/measure
+bench: mote-static build/measure build/floor
 	$(PYTHON) bench/run.py
 
 clean:
-	rm -rf build mote mote-core mote-static mote-*.tar.gz
+	rm -rf build mote mote-core mote-static mote-static-arm64 mote-*.tar.gz SHA256SUMS
 
-.PHONY: core static install dist test-programs test demo fuzz $(FUZZERS) bench clean
+.PHONY: core static static-arm64 install dist release clean
+.PHONY: test-programs test test-musl test-arm64 demo fuzz $(FUZZERS) bench

@@ -885,9 +885,11 @@ typedef struct {
   size_t count;
 } Extensions;
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `each` is a name that is declared here.
 #define EACH_EXTENSION(each, extensions)                                                           \
   for (const Instance *each = (extensions)->items;                                                 \
        (each) < (extensions)->items + (extensions)->count; (each)++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 // Extras is all that a build adds to the core. A NULL ends each array.
 typedef struct {

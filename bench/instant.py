@@ -1,4 +1,4 @@
-"""An instant model that speaks the three protocols: it reads some files, then says "done"."""
+"""An instant model that speaks the three protocols: it makes some calls, then says "done"."""
 
 import json
 import socket
@@ -13,48 +13,60 @@ Event = dict[str, Any]
 
 
 @dataclass
+class Call:
+    id: str
+    name: str
+    arguments: str
+
+
+@dataclass
 class Job:
-    """What to ask of the agent, and what it did."""
+    """What to ask of the agent, and what it did. Each file is read, or else printed by a command."""
 
     files: list[Path]
-    requests: int = 0
+    by_command: bool = False
     connections: int = 0
-    bytes_sent: int = 0
     files_returned: int = 0
-    first_request: bytes = b""
+    bodies: list[bytes] = field(default_factory=list)
     lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def take(self, body: bytes) -> Path | None:
-        """Notes a request, and returns the file to be read next."""
+    def take(self, body: bytes) -> Call | None:
+        """Notes a request, and returns the call to be made next."""
         with self.lock:
-            turn = self.requests
-            self.requests += 1
-            self.bytes_sent += len(body)
-            self.first_request = self.first_request or body
+            turn = len(self.bodies)
+            self.bodies.append(body)
             if 0 < turn <= len(self.files):
                 self.files_returned += f"end of {self.files[turn - 1].name}".encode() in body
-            return self.files[turn] if turn < len(self.files) else None
+            return self.call_for(self.files[turn]) if turn < len(self.files) else None
+
+    def call_for(self, file: Path) -> Call:
+        name, arguments = "Read", {"file_path": str(file)}
+        if b'"exec_command"' in self.bodies[0]:  # Codex has no tool for reading.
+            name, arguments = "exec_command", {"cmd": f"cat {file}"}
+        elif self.by_command:
+            name, arguments = "Bash", {"command": f"echo end of {file.name}"}
+        return Call(f"call_{file.stem}", name, json.dumps(arguments))
 
 
-def chat_completions(file: Path | None) -> list[Event]:
+def chat_completions(call: Call | None) -> list[Event]:
     delta: Event = {"content": "done"}
-    if file:
-        function = {"name": "Read", "arguments": json.dumps({"file_path": str(file)})}
-        delta = {"tool_calls": [{"index": 0, "id": f"call_{file.stem}", "function": function}]}
-    finish = "tool_calls" if file else "stop"
+    if call:
+        function = {"name": call.name, "arguments": call.arguments}
+        delta = {"tool_calls": [{"index": 0, "id": call.id, "function": function}]}
+    finish = "tool_calls" if call else "stop"
     return [{"choices": [{"delta": delta}]}, {"choices": [{"delta": {}, "finish_reason": finish}]}]
 
 
-def messages(file: Path | None) -> list[Event]:
+def messages(call: Call | None) -> list[Event]:
     block: Event = {"type": "text", "text": ""}
     delta: Event = {"type": "text_delta", "text": "done"}
-    name = file.stem if file else "end"
-    if file:
-        block = {"type": "tool_use", "id": f"toolu_{name}", "name": "Read", "input": {}}
-        delta = {"type": "input_json_delta", "partial_json": json.dumps({"file_path": str(file)})}
+    name = call.id if call else "end"
+    if call:
+        block = {"type": "tool_use", "id": call.id, "name": call.name, "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": call.arguments}
     usage = {"input_tokens": 1, "output_tokens": 1}
     message = {"id": f"msg_{name}", "type": "message", "role": "assistant", "model": "m"}
-    stop = {"stop_reason": "tool_use" if file else "end_turn"}
+    stop = {"stop_reason": "tool_use" if call else "end_turn"}
     return [
         {"type": "message_start", "message": {**message, "content": [], "usage": usage}},
         {"type": "content_block_start", "index": 0, "content_block": block},
@@ -65,13 +77,12 @@ def messages(file: Path | None) -> list[Event]:
     ]
 
 
-def responses(file: Path | None) -> list[Event]:
+def responses(call: Call | None) -> list[Event]:
     text = [{"type": "output_text", "text": "done"}]
     item: Event = {"type": "message", "role": "assistant", "id": "m", "content": text}
-    if file:
-        arguments = json.dumps({"cmd": f"cat {file}"})
-        item = {"type": "function_call", "call_id": f"call_{file.stem}", "name": "exec_command"}
-        item["arguments"] = arguments
+    if call:
+        item = {"type": "function_call", "call_id": call.id, "name": call.name}
+        item["arguments"] = call.arguments
     usage = {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
     return [
         {"type": "response.created", "response": {"id": "r"}},

@@ -1,4 +1,4 @@
-"""Measures mote, curl and the peers side by side, and rewrites the tables in docs/performance.md.
+"""Measures mote, the floor, curl and the peers side by side, and rewrites the tables in docs/performance.md.
 
 It runs in network and mount namespaces of its own, so no program can reach anything but the
 instant server. `make bench` starts it.
@@ -10,6 +10,7 @@ import re
 import shutil
 import ssl
 import statistics
+import struct
 import subprocess
 import sys
 import tempfile
@@ -47,10 +48,23 @@ Launch = tuple[list[str | Path], dict[str, str]]  # a command, and its environme
 Program = Callable[[str, Path], Launch]  # takes the server's URL and a fresh home folder
 
 
-def mote(url: str, _: Path) -> Launch:
+def mote(*flags: str, **variables: str) -> Program:
     """The limits are raised so that 300 turns are all sent, with nothing left out."""
-    command: list[str | Path] = [MOTE, "-p", "go", "--max-turns=400", "--context-window=1000000"]
-    return command, {"OPENROUTER_BASE_URL": f"{url}/v1", "OPENROUTER_API_KEY": "dummy" * 8}
+    limits = ["--max-turns=400", "--context-window=1000000"]
+    key = {"OPENROUTER_API_KEY": "dummy" * 8}
+    return lambda url, _: (
+        [MOTE, "-p", "go", *limits, *flags],
+        {"OPENROUTER_BASE_URL": f"{url}/v1", **key, **variables},
+    )
+
+
+def floor(file: Path, job: Job) -> Program:
+    file.write_bytes(b"".join(struct.pack("N", len(body)) + body for body in job.bodies))
+    return lambda url, _: ([ROOT / "build/floor", url.rsplit(":", 1)[1], file], {})
+
+
+def shell_program(script: str, *arguments: str | Path) -> Program:
+    return lambda _, __: (["sh", "-c", f"echo done; exec {script}", "sh", *arguments], {})
 
 
 def curl(url: str, home: Path) -> Launch:
@@ -89,13 +103,13 @@ def shell(script: str, folder: Path) -> str:
     return done.stdout.decode()
 
 
-def measure(program: Program, server: Server, folder: Path, files: list[Path]) -> Figures:
+def measure(program: Program, server: Server, folder: Path, job: Job) -> Figures:
     """Runs one job, and stops the benchmark unless the program really did it."""
     home, report = folder.parent / "home", folder.parent / "report"
     shutil.rmtree(home, ignore_errors=True)
-    home.mkdir()
+    (home / ".ssh").mkdir(parents=True)  # The sandbox has more to do where it must hide a store.
     command, variables = program(server.url, home)
-    job = server.job = Job(files)
+    server.job = job
     done = subprocess.run(
         [ROOT / "build/measure", report, *command],
         cwd=folder,
@@ -105,7 +119,7 @@ def measure(program: Program, server: Server, folder: Path, files: list[Path]) -
         timeout=300,
         check=False,
     )
-    if done.returncode or b"done" not in done.stdout or job.files_returned != len(files):
+    if done.returncode or b"done" not in done.stdout or job.files_returned != len(job.files):
         sys.exit(f"{command[0]} did not do the job:\n{done.stderr.decode()[-2000:]}")
     cpu, wall, rss = map(float, report.read_text().split())
     return Figures(cpu, wall, rss * 1024 / 1e6, job)
@@ -162,28 +176,58 @@ def make_skills(folder: Path, count: int) -> list[Path]:
     return files
 
 
+def make_repository(folder: Path) -> None:
+    for number in range(5000):
+        file = folder / f"part{number // 50}/file{number}.c"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(f"int value{number};\n" * 50)
+    identity = "-c user.name=bench -c user.email=bench@example.invalid"
+    shell(f"sleep 1; git init -q; git add .; git {identity} commit -qm all", folder)
+
+
 def run_cases(top: Path) -> dict[str, Figures]:
     plain, secure = Server(), tls_server(top)
-    work = top / "work"
-    files = make_files(work)
-    skills = make_skills(top / "1000", 1000)
-    make_skills(top / "10000", 10_000)
-    (top / "request").write_bytes(measure(mote, plain, work, []).job.first_request)
-
-    def cat(_: str, __: Path) -> Launch:
-        names = [file.relative_to(top / "1000") for file in skills]
-        return ["sh", "-c", 'echo done; exec cat "$@" >/dev/null', "sh", *names], {}
+    files = make_files(top / "work")
+    skills = {count: make_skills(top / str(count), count) for count in (200, 1000, 10_000)}
+    make_repository(top / "repository")
+    (top / "empty").mkdir()
 
     def case(
-        program: Program, turns: int = 0, server: Server = plain, folder: Path = work
+        program: Program, turns: int = 0, folder: str = "work", server: Server = plain
     ) -> Callable[[], Figures]:
-        return lambda: measure(program, server, folder, files[:turns])
+        by_command = folder in ("empty", "repository")
+        return lambda: measure(program, server, top / folder, Job(files[:turns], by_command))
 
-    cases = {f"{p.__name__} {n}": case(p, n) for n in (0, 50) for p in (claude, codex, mote)}
-    cases |= {"curl 0": case(curl), "mote 30": case(mote, 30), "mote 300": case(mote, 300)}
-    cases |= {"mote tls": case(mote, server=secure), "curl tls": case(curl, server=secure)}
-    cases |= {f"{n} skills": case(mote, folder=top / str(n)) for n in (1000, 10_000)}
-    return medians(cases | {"cat": case(cat, folder=top / "1000")})
+    cases = {}
+    for turns in (0, 50):
+        recorded = case(mote(), turns)().job
+        cases[f"claude {turns}"] = case(claude, turns)
+        cases[f"codex {turns}"] = case(codex, turns)
+        cases[f"messages {turns}"] = case(mote("--protocol=messages"), turns)
+        cases[f"responses {turns}"] = case(mote("--protocol=responses"), turns)
+        cases[f"floor {turns}"] = case(floor(top / f"bodies {turns}", recorded), turns)
+        cases[f"mote {turns}"] = case(mote(), turns)
+    (top / "request").write_bytes(recorded.bodies[0])
+
+    names = [file.relative_to(top / "1000") for file in skills[1000]]
+    keeps_store = mote(XDG_STATE_HOME=str(top / "state"))
+    return medians(
+        cases
+        | {f"mote {count}": case(mote(), folder=str(count)) for count in skills}
+        | {
+            "curl 0": case(curl),
+            "mote 30": case(mote(), 30),
+            "mote 300": case(mote(), 300),
+            "mote tls": case(mote(), server=secure),
+            "curl tls": case(curl, server=secure),
+            "cat": case(shell_program('cat "$@" >/dev/null', *names), folder="1000"),
+            "confined": case(mote(), 60, "empty"),
+            "unconfined": case(mote("--allowedTools=Bash"), 60, "empty"),
+            "git": case(shell_program("git status"), folder="repository"),
+            "checkpoint": case(keeps_store, 1, "repository"),
+            "no checkpoint": case(mote("--no-session-persistence"), 1, "repository"),
+        }
+    )
 
 
 def table(rows: list[list[str]]) -> str:
@@ -192,50 +236,77 @@ def table(rows: list[list[str]]) -> str:
 
 
 def comparison(got: dict[str, Figures]) -> str:
+    columns = {
+        "floor": "Floor",
+        "mote": "mote, chat",
+        "curl": "curl",
+        "messages": "mote, Messages",
+        "claude": "Claude Code",
+        "responses": "mote, Responses",
+        "codex": "Codex",
+    }
+
     def row(title: str, kind: str, show: Callable[[Figures], str]) -> list[str]:
-        keys = [f"{name} {kind}" for name in ("mote", "curl", "claude", "codex")]
+        keys = [f"{name} {kind}" for name in columns]
         return [title, *(show(got[key]) if key in got else "" for key in keys)]
 
-    sizes = [f"{file.stat().st_size / 1e6:.1f}" for file in (MOTE, CLAUDE, CODEX)]
+    programs = {"mote": MOTE, "claude": CLAUDE, "codex": CODEX}
+    sizes = {name: f"{file.stat().st_size / 1e6:.1f}" for name, file in programs.items()}
     return table(
         [
-            ["", "mote", "curl", "Claude Code", "Codex"],
+            ["", *columns.values()],
             row("One turn: CPU, ms", "0", lambda f: f"{f.cpu_ms:,.1f}"),
             row("One turn: wall, ms", "0", lambda f: f"{f.wall_ms:,.1f}"),
             row("One turn over TLS: CPU, ms", "tls", lambda f: f"{f.cpu_ms:,.1f}"),
+            row("One turn with 200 skills: CPU, ms", "200", lambda f: f"{f.cpu_ms:,.1f}"),
             row("50 reads: CPU, ms", "50", lambda f: f"{f.cpu_ms:,.1f}"),
             row("50 reads: peak RSS, MB", "50", lambda f: f"{f.rss_mb:,.1f}"),
             row("50 reads: connections", "50", lambda f: str(f.job.connections)),
-            row("First request, bytes", "0", lambda f: f"{len(f.job.first_request):,}"),
-            ["Main executable, MB", sizes[0], "", *sizes[1:]],
+            row("First request, bytes", "0", lambda f: f"{len(f.job.bodies[0]):,}"),
+            ["Main executable, MB", *(sizes.get(name, "") for name in columns)],
         ]
     )
 
 
-def targets(got: dict[str, Figures]) -> tuple[str, bool]:
+def list_targets(got: dict[str, Figures]) -> list[tuple[str, float, float]]:
+    """Returns the title, the measured value and the limit of each target."""
     cpu = {name: figures.cpu_ms for name, figures in got.items()}
-    per_byte = {n: cpu[f"mote {n}"] / got[f"mote {n}"].job.bytes_sent for n in (30, 300)}
-    best = {n: min(cpu[f"claude {n}"], cpu[f"codex {n}"]) for n in (0, 50)}
-    rows = [
-        ("CPU for one turn, as a share of the best peer's", cpu["mote 0"] / best[0], 0.01),
-        ("CPU for one turn, as a share of curl's", cpu["mote 0"] / cpu["curl 0"], 1),
-        ("CPU for 50 reads, as a share of the best peer's", cpu["mote 50"] / best[50], 0.01),
-        ("CPU for one turn over TLS, as a share of curl's", cpu["mote tls"] / cpu["curl tls"], 0.5),
-        ("CPU per byte sent, 300 reads against 30", per_byte[300] / per_byte[30], 1.5),
-        ("Connections for 300 reads", got["mote 300"].job.connections, 1),
+    wall = {name: figures.wall_ms for name, figures in got.items()}
+    per_byte = {n: cpu[f"mote {n}"] / sum(map(len, got[f"mote {n}"].job.bodies)) for n in (30, 300)}
+    share = {
+        n: max(cpu[f"messages {n}"] / cpu[f"claude {n}"], cpu[f"responses {n}"] / cpu[f"codex {n}"])
+        for n in (0, 50)
+    }
+    undo = "A checkpoint of 5,000 files and the check after it, over `git status`"
+    return [
+        ("CPU for one turn, over the floor", cpu["mote 0"] / cpu["floor 0"], 1.75),
+        ("CPU for 50 reads, over the floor", cpu["mote 50"] / cpu["floor 50"], 2),
+        ("Wall time of 60 confined commands, over unconfined", wall["confined"] / wall["unconfined"], 1.5),
+        (f"{undo}: CPU", (cpu["checkpoint"] - cpu["no checkpoint"]) / cpu["git"], 2),
+        (f"{undo}: wall", (wall["checkpoint"] - wall["no checkpoint"]) / wall["git"], 2),
         ("Peak RSS at 30 reads, MB", got["mote 30"].rss_mb, 5),
         ("Peak RSS at 300 reads, MB", got["mote 300"].rss_mb, 16),
-        ("First request with no skills, bytes", len(got["mote 0"].job.first_request), 3500),
-        ("CPU with 1,000 skills, against `cat`", cpu["1000 skills"] / cpu["cat"], 2),
-        ("CPU with 10,000 skills, against 1,000", cpu["10000 skills"] / cpu["1000 skills"], 12),
+        ("First request with nothing configured, bytes", len(got["mote 0"].job.bodies[0]), 3500),
+        ("CPU for one turn, over the closest peer's on its own protocol", share[0], 0.01),
+        ("CPU for 50 reads, over the closest peer's on its own protocol", share[50], 0.01),
+        ("CPU for one turn, over curl's", cpu["mote 0"] / cpu["curl 0"], 1),
+        ("CPU for one turn over TLS, over curl's", cpu["mote tls"] / cpu["curl tls"], 0.5),
+        ("CPU per byte sent, 300 reads over 30", per_byte[300] / per_byte[30], 1.5),
+        ("Connections for 300 reads", got["mote 300"].job.connections, 1),
+        ("CPU with 1,000 skills, over `cat`", cpu["mote 1000"] / cpu["cat"], 2),
+        ("CPU with 10,000 skills, over 1,000", cpu["mote 10000"] / cpu["mote 1000"], 12),
     ]
-    lines = [
-        [title, f"{value:.{2 if value < 1 else 4 if value > 999 else 3}g}", f"{most:g}", met]
-        for title, value, most in rows
-        for met in ["yes" if value <= most else "**no**"]
-    ]
+
+
+def targets(got: dict[str, Figures]) -> tuple[str, bool]:
+    rows = list_targets(got)
+    lines = []
+    for title, value, most in rows:
+        digits = 2 if value < 1 else 3
+        shown = f"{value:.0f}" if value > 999 else f"{value:.{digits}g}"
+        lines.append([title, shown, f"{most:g}" + ("" if value <= most else " **(missed)**")])
     all_met = all(value <= most for _, value, most in rows)
-    return table([["Target", "Measured", "At most", "Met"], *lines]), all_met
+    return table([["Target", "Measured", "At most"], *lines]), all_met
 
 
 def setting(top: Path) -> str:

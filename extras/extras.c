@@ -12,6 +12,8 @@ static const Extension *const extensions[] = {
     &hooks_extension,
     &subagents_extension,
     &mcp_extension,
+    &undo_extension,
+    &watch_extension,
     &doctor_extension,
     &stream_json_extension,
     &terminal_extension,

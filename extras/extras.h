@@ -10,6 +10,9 @@
 //   mcp_config.c     which servers there are
 //   mcp_schema.c     their schemas, in a form that providers accept
 //   mcp.c            their tools
+//   checkpoint.c     snapshots of the working directory
+//   undo.c           putting one back
+//   watch.c          telling the user when a call changes the settings
 //   doctor.c         the list of all that was found
 //   stream_json.c    the front end for programs
 //   messages.c       Anthropic's protocol
@@ -82,6 +85,6 @@ List find_markdown(Arena *arena, const char *folder); // Looks at every depth.
 extern const Protocol messages_protocol, responses_protocol;
 extern const Extension plugins_extension, instructions_extension, hooks_extension;
 extern const Extension subagents_extension, mcp_extension, doctor_extension, stream_json_extension;
-extern const Extension terminal_extension;
+extern const Extension undo_extension, watch_extension, terminal_extension;
 
 #endif

@@ -17,8 +17,17 @@ from server import Server, calls, say
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
-CHECKED, PROBE = ROOT / "build/mote-checked", ROOT / "build/probe"
 CORE = ROOT / "build/mote-core-checked"
+
+# MOTE_TARGET runs the tests on another build. Each is given as the command for mote and the probe.
+TARGET = os.environ.get("MOTE_TARGET", "")
+QEMU = shutil.which("qemu-aarch64-static")
+MOTE, PROBE = {
+    "": ([ROOT / "build/mote-checked"], [ROOT / "build/probe"]),
+    "musl": ([ROOT / "build/mote-musl"], [ROOT / "build/probe-musl"]),
+    "arm64": ([QEMU, ROOT / "mote-static-arm64"], [QEMU, ROOT / "build/probe-arm64"]),
+}[TARGET]
+CHECKED = MOTE[-1]
 RELEASE, STATIC = ROOT / "mote", ROOT / "mote-static"
 KEY = "dummy-key-0123456789abcdef"
 PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
@@ -87,7 +96,7 @@ def is_running(pid):
 def probe(command, inputs):
     """Gives each input to a parser in tests/probe.c, and returns the JSON that it prints for each."""
     framed = b"".join(b"%d\n%s" % (len(item), item) for item in inputs)
-    done = subprocess.run([PROBE, command], input=framed, capture_output=True, env={}, check=False)
+    done = subprocess.run([*PROBE, command], input=framed, capture_output=True, env={}, check=False)
     assert done.returncode == 0, done.stderr.decode(errors="replace")
     outputs = [json.loads(line.decode()) for line in done.stdout.split(b"\n")[:-1]]
     assert len(outputs) == len(inputs)
@@ -96,7 +105,7 @@ def probe(command, inputs):
 
 class Case(unittest.TestCase):
     maxDiff = None
-    program = (CHECKED,)
+    program = tuple(MOTE)
 
     def setUp(self):
         # Not under /tmp, where a confined command may write.
@@ -252,4 +261,6 @@ class Case(unittest.TestCase):
     @staticmethod
     def faults(**wanted):
         """The environment that makes tests/faults.c act."""
+        if TARGET:
+            raise unittest.SkipTest("needs a build that can preload a library")
         return {"LD_PRELOAD": os.fspath(ROOT / "build/faults.so"), **wanted}

@@ -6,7 +6,7 @@ import sys
 import unittest
 from pathlib import Path
 
-from harness import CORE
+from harness import CORE, TARGET
 
 
 def flatten(suite):
@@ -18,7 +18,7 @@ def variants(test):
     """Yields the test with its name, and again for mote-core if it needs no extra."""
     yield test, test.id()
     method = getattr(test, test.id().rsplit(".", 1)[1], None)
-    if getattr(test, "runs_on_core", False) and not hasattr(method, "uses_extras"):
+    if getattr(test, "runs_on_core", False) and not hasattr(method, "uses_extras") and not TARGET:
         again = copy.copy(test)
         again.program = (CORE,)
         yield again, f"{test.id()} on mote-core"

@@ -115,7 +115,7 @@ class Shell(Case):
         }
         framed = b"".join(b"%d\n%s" % (len(line), line.encode()) for line in table)
         flags = [BYPASS, "--disallowedTools=Bash(rm:*),Bash(git push:*)"]
-        verdicts = self.mote("decide", "Bash", *flags, program=[PROBE], input=framed).split()
+        verdicts = self.mote("decide", "Bash", *flags, program=PROBE, input=framed).split()
         self.assertEqual(dict(zip(table, verdicts)), table)
 
 

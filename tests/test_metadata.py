@@ -12,7 +12,7 @@ class Metadata(Case):
     def call(self, tool, arguments, change, *flags):
         self.write("a", "text")
         given = [tool, json.dumps(arguments), change, "--trace=/dev/stdout", *flags]
-        out = self.mote("call", *given, program=[PROBE])
+        out = self.mote("call", *given, program=PROBE)
         self.trace, self.offered, result = map(json.loads, out.splitlines())
         return result
 

@@ -16,7 +16,7 @@ class Decisions(Case):
         framed = b"".join(
             b"%d\n%s" % (len(subject.encode()), subject.encode()) for subject in wanted
         )
-        verdicts = self.mote("decide", tool, *flags, program=[PROBE], input=framed).split()
+        verdicts = self.mote("decide", tool, *flags, program=PROBE, input=framed).split()
         self.assertEqual(dict(zip(wanted, verdicts)), wanted)
 
     def test_the_modes(self):

@@ -43,6 +43,14 @@ class MainJob(Case):
         )
         self.assertIn(str(self.project), first.system)
 
+    @needs("openssl")
+    def test_it_is_done_over_tls_too(self):
+        shutil.copytree(ROOT / "examples/orchard", self.project, dirs_exist_ok=True)
+        self.serve(skill_follower, tls=self.certificate())
+        trust = {"SSL_CERT_FILE": self.top / "ca.pem"}
+        out = self.mote("-p", "What is the database migration status?", env=trust)
+        self.assertEqual(out, "blueberry\n")
+
     def test_the_first_request_is_small(self):
         request = self.first_request()
         self.assertLessEqual(len(request.raw), 3500)

@@ -8,7 +8,7 @@ import sys
 import unittest
 from pathlib import Path
 
-from harness import PATH, ROOT, STATIC, Case, needs, needs_namespaces
+from harness import PATH, ROOT, STATIC, TARGET, Case, needs, needs_namespaces
 from server import skill_follower
 
 JOB = ["-p", "What is the database migration status?"]
@@ -23,12 +23,13 @@ STORES = {
 
 def copy_project(target):
     shutil.copytree(
-        ROOT, target, ignore=shutil.ignore_patterns(".git", "build", "mote", "mote-*", ".*_cache")
+        ROOT, target, ignore=shutil.ignore_patterns(".git", "build", "mote", "mote-*", ".*_cache", "SHA256SUMS")
     )
     return target
 
 
 @unittest.skipUnless(STATIC.exists(), "needs make static")
+@unittest.skipIf(TARGET, "is about the usual build")
 @needs_namespaces
 @needs("openssl", "chroot", "strace")
 class OneFile(Case):
@@ -136,6 +137,7 @@ def run_with_dns(top):
         case.doCleanups()
 
 
+@unittest.skipIf(TARGET, "is about the usual build")
 @needs("git", "make", "cc")
 class Building(Case):
     def runs_the_job(self, program, **env):
@@ -161,6 +163,28 @@ class Building(Case):
             )
             self.assertTrue((stage / "opt/share/man/man1/mote.1").is_file())
             self.runs_the_job(stage / "opt/bin/mote")
+
+    def test_the_core_builds_without_the_extras(self):
+        source = copy_project(self.top / "source")
+        shutil.rmtree(source / "extras")
+        self.shell("make -s core CFLAGS='-O0 -Werror'", source)
+        self.runs_the_job(source / "mote-core")
+        for flag in ["--continue", "--undo", "--mcp-config=x"]:
+            self.fails(2, "unknown flag", "-p", "go", flag, program=[source / "mote-core"])
+
+    @needs("aarch64-linux-gnu-gcc")
+    @unittest.skipUnless(Path("/usr/lib/aarch64-linux-gnu/libssl.a").exists(), "needs libssl-dev:arm64")
+    def test_two_clones_give_the_same_release(self):
+        self.project = copy_project(self.top / "source")
+        self.make_repository()
+        sums = []
+        for folder in ["one", "another/one"]:
+            self.shell(f"git clone -q source {folder}; make -s -j2 -C {folder} release", self.top)
+            self.shell("sha256sum -c SHA256SUMS", self.top / folder)
+            sums.append((self.top / folder / "SHA256SUMS").read_text())
+        self.assertEqual([sums[0], sums[0].count("\n")], [sums[1], 3])
+        for name in ["mote-static", "mote-static-arm64"]:
+            self.assertLess((self.top / "one" / name).stat().st_size, 6_000_000)
 
     def test_your_program_builds_when_needed_and_works_through_a_link(self):
         source = copy_project(self.top / "a folder")

@@ -180,7 +180,7 @@ class WriteAndEdit(Case):
     @needs_namespaces
     def test_a_full_disk_leaves_the_old_content(self):
         setup = 'mount -t tmpfs -o size=64k none . && cd "$PWD" && printf old | tee plain >linked && ln linked hard && exec "$@"'
-        program = ["unshare", "--mount", "sh", "-c", setup, "sh", CHECKED]
+        program = ["unshare", "--mount", "sh", "-c", setup, "sh", *self.program]
         *writes, after = self.results(
             [*self.two_big_writes(), ("Bash", {"command": "ls -A; cat *"})], BYPASS, program=program
         )
