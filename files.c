@@ -198,11 +198,14 @@ static const char *take_link(Arena *arena, Buf *done) {
   return arena_copy(arena, target, (size_t)len);
 }
 
-// Walks one name at a time, as the kernel does, but goes on past names that don't exist.
+// Walks one name at a time, as the kernel does, but goes on past names that don't exist. `base` is
+// not walked again, also where the path starts with it.
 static const char *walk_path(Arena *arena, const char *base, const char *path, bool follow) {
   enum { MAX_LINKS = 40 };
   int links = 0;
   Buf *done = arena_buf(arena);
+  if (!equals(base, "/") && path_within(path, base))
+    path = arena_printf(arena, ".%s", path + strlen(base));
   if (*path != '/' && !equals(base, "/"))
     buf_puts(done, base);
 

@@ -307,22 +307,28 @@ void json_add_text(Buf *out, const Json *object, const char *key) {
 
 // ---- The writer ----
 
-static void write_escape(Buf *out, char c) {
-  if (!is_in(c, escape_bytes)) {
-    buf_printf(out, "\\u%04x", c);
-    return;
-  }
-  char escape[] = {'\\', escape_letters[strchr(escape_bytes, c) - escape_bytes]};
-  buf_add(out, escape, sizeof escape);
-}
-
+// This is the hottest loop in mote. Source code has an escape every few bytes, so it writes
+// straight into room that has been made beforehand.
 static void write_valid_text(Buf *out, const char *bytes, size_t len) {
-  for (size_t at = 0; at < len; at++) {
-    size_t plain = plain_span(bytes + at, len - at);
-    buf_add(out, bytes + at, plain);
-    at += plain;
-    if (at < len)
-      write_escape(out, bytes[at]);
+  enum { BLOCK = 1024, LONGEST_ESCAPE = 6 };
+  static const char letters[128] = {
+      ['"'] = '"', ['\\'] = '\\', ['\b'] = 'b', ['\f'] = 'f', ['\n'] = 'n', ['\r'] = 'r', ['\t'] = 't'};
+
+  for (const char *end = bytes + len; bytes < end;) {
+    size_t count = MIN((size_t)(end - bytes), BLOCK);
+    char *to = buf_room(out, count * LONGEST_ESCAPE);
+    for (const char *stop = bytes + count; bytes < stop; bytes++) {
+      char c = *bytes;
+      if (!needs_escape(c)) {
+        *to++ = c;
+      } else if (letters[(int)c]) {
+        *to++ = '\\';
+        *to++ = letters[(int)c];
+      } else {
+        to += snprintf(to, LONGEST_ESCAPE + 1, "\\u%04x", c);
+      }
+    }
+    buf_cut(out, to - out->data);
   }
 }
 

@@ -12,7 +12,7 @@ typedef struct {
   const Config *config;
   const char *trace_path;
   int trace_fd;
-  bool is_front_end;
+  bool is_front_end, shows_progress;
   bool awaits_input; // Stdin was silent at the start, and has not ended since.
 } Printer;
 
@@ -30,7 +30,7 @@ int report_failure(const Config *config, Error *err) {
 // ---- Progress and the trace ----
 
 static void show_progress(const Printer *printer, const Event *event) {
-  bool is_wanted = printer->config->verbose || isatty(STDERR_FILENO);
+  bool is_wanted = printer->shows_progress;
   if (event->kind == EVENT_CALL && is_wanted)
     print_safely(STDERR_FILENO, "* %s %s\n", event->job->call->name, event->job->summary);
   else if (is_wanted)
@@ -241,6 +241,7 @@ static int run(void *self, Agent *agent, Error *err) {
 
   int64_t started = now_ms();
   printer->is_front_end = true;
+  printer->shows_progress = config->verbose || isatty(STDERR_FILENO);
   const Buf *answer = run_command_line_task(agent, err);
   int status = answer ? 0 : report_failure(config, err);
 

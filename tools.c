@@ -46,11 +46,12 @@ typedef struct {
 
 // Makes sure that the window holds a whole piece, or else all the rest of the file.
 static bool refill(const Invocation *call, Lines *lines, Error *err) {
+  enum { STEP = 16384 };
   while (lines->fd >= 0 && lines->window->len - lines->at <= MAX_PIECE + 3) {
     buf_drop(lines->window, lines->at);
     lines->at = 0;
 
-    ssize_t got = read(lines->fd, buf_room(lines->window, MAX_RESULT), MAX_RESULT);
+    ssize_t got = read(lines->fd, buf_room(lines->window, STEP), STEP);
     if (got < 0)
       return fail_errno(err, "read", call->path);
     buf_cut(lines->window, lines->window->len + (size_t)got);
@@ -92,6 +93,12 @@ static bool add_line(Buf *page, const char *line, size_t len) {
 static bool read_page(const Invocation *call, Lines *lines, Buf *page, Error *err) {
   long first = (long)MAX(json_number(call->args, "offset"), 1);
   long limit = (long)json_number(call->args, "limit");
+
+  // Most files are short, valid and wanted whole, and so need not be taken apart into lines.
+  Buf *window = lines->window;
+  bool is_whole = first == 1 && !limit && lines->fd < 0 && window->len <= MAX_PAGE;
+  if (is_whole && utf8_span(window->data, window->len) == window->len)
+    buf_move(page, window);
 
   long number = 1;
   for (; lines->at < lines->window->len; number++) {
