@@ -1,173 +1,283 @@
-// The front end of plain `mote`: a prompt at a terminal, with the answers streamed as they come.
-#include "extras.h"
-
-#include <termios.h>
+// The front end of plain `mote`: read a line, act on it, and repeat. terminal.h lists its parts.
+//
+// A line is a /command, a !command for the shell, or else a message for the model.
+#include "terminal.h"
 
 typedef struct {
-  Agent *agent;                   // This is NULL unless the terminal is the front end.
-  const char *dim, *bold, *plain; // These are escape sequences, or all "".
-  Buf *line;
-  Buf *held; // This streamed text may be the start of a key, so it is not shown yet.
-  bool mid_line;
+  Agent *agent; // This is NULL unless the terminal is the front end.
+  Console console;
+  Transcript transcript;
+  Buf shell_log; // These !commands and their output go with the next message.
+  bool is_leaving;
 } Terminal;
 
-static void put(const char *text) {
-  write_all(STDOUT_FILENO, text, strlen(text));
+static Terminal *terminal_of(const Agent *agent) {
+  return extension_state(&agent->config->extensions, &terminal_extension);
 }
 
-static void show_held(Terminal *terminal, size_t len) {
-  if (!len)
-    return;
-  print_safely(STDOUT_FILENO, "%.*s", (int)len, terminal->held->data);
-  terminal->mid_line = terminal->held->data[len - 1] != '\n';
-  buf_drop(terminal->held, len);
-}
+// ---- A message ----
 
-static bool may_start_key(const List *keys, const char *text) {
-  for (size_t i = 0; i < keys->count; i++)
-    if (starts_with(keys->items[i], text))
-      return true;
-  return false;
-}
-
-static void show_text(Terminal *terminal, const char *text) {
-  const List *keys = &terminal->agent->config->keys;
-  Buf *held = terminal->held;
-  buf_puts(held, text);
-  mask_keys(held, keys);
-
-  size_t safe = 0;
-  while (safe < held->len && !may_start_key(keys, held->data + safe))
-    safe++;
-  show_held(terminal, safe);
-}
-
-static void end_line(Terminal *terminal) {
-  show_held(terminal, terminal->held->len);
-  if (terminal->mid_line)
-    put("\n");
-  terminal->mid_line = false;
-}
-
-static void show_step(Terminal *terminal, const char *what, const char *detail) {
-  end_line(terminal);
-  put(terminal->dim);
-  print_safely(STDOUT_FILENO, "* %s %s", what, detail);
-  put(terminal->plain);
-  put("\n");
-}
-
-static void observe(void *self, const Event *event) {
-  Terminal *terminal = self;
-  if (!terminal->agent)
-    return;
-  if (event->kind == EVENT_TEXT)
-    show_text(terminal, event->text);
-  if (event->kind == EVENT_CALL)
-    show_step(terminal, event->job->call->name, event->job->summary);
-  if (event->kind == EVENT_NOTE)
-    show_step(terminal, event->text, "");
-}
-
-// A line that ends in a backslash goes on. Returns NULL on Ctrl-D and on a signal.
-static const char *read_line(Terminal *terminal, const char *prompt) {
-  Buf *line = terminal->line;
-  put(terminal->bold);
-  put(prompt);
-  put(terminal->plain);
-  buf_cut(line, 0);
-
-  for (char c; wait_for(STDIN_FILENO, POLLIN, NEVER) && read(STDIN_FILENO, &c, 1) == 1;) {
-    if (c != '\n')
-      buf_putc(line, c);
-    else if (ends_with(buf_str(line), "\\"))
-      line->data[line->len - 1] = '\n';
-    else
-      return trim(terminal->agent->config->arena, buf_str(line));
-  }
-  put("\n");
-  return NULL;
-}
-
-// Shows every argument whole, because the user can't approve what they have not seen.
-static void show_arguments(const Terminal *terminal, const Job *job) {
-  for (const Json *value = json_members(job->args); value; value = value->next) {
-    Buf shown = {0};
-    json_add_text(&shown, job->args, value->key);
-    if (value->type != JSON_STRING)
-      json_put(&shown, NULL, value);
-    const char *gap = buf_replace(&shown, "\n", "\n    | ") ? "\n    | " : " ";
-    mask_keys(&shown, &terminal->agent->config->keys);
-    make_printable(&shown);
-    print_safely(STDOUT_FILENO, "  %s:%s%s\n", value->key, gap, buf_str(&shown));
-    buf_free(&shown);
-  }
-}
-
-static Answer approve(void *self, const Job *job, Buf *reason) {
-  (void)reason;
-  tcflush(STDIN_FILENO, TCIFLUSH); // What was typed ahead is no answer.
-  print_safely(STDOUT_FILENO, "%s needs your approval: %s.\n", job->tool->name,
-               job->decision.reason);
-  show_arguments(self, job);
-
-  for (;;) {
-    const char *word = read_line(self, "Allow? [y]es, [n]o, [a]lways: ");
-    if (!word || is_one_of(word, "n no"))
-      return ANSWER_NO;
-    if (is_one_of(word, "y yes a always"))
-      return is_one_of(word, "y yes") ? ANSWER_YES : ANSWER_ALWAYS;
-  }
-}
-
-static void take_task(Terminal *terminal, const char *prompt, Error *err) {
+// The file is read by a call like any of the model's, so the same rules and hooks apply.
+static void attach(Terminal *terminal, Arena *arena, const char *path, Task *task) {
   Agent *agent = terminal->agent;
+  Buf *arguments = arena_buf(arena);
+  json_open(arguments, NULL, '{');
+  json_put_string(arguments, "file_path", path);
+  json_close(arguments, "}");
+
+  Call call = {.id = "attachment", .name = "Read", .arguments = arguments->data};
+  Job job = {.call = &call, .scope = &agent->main.scope};
+  executor_run(&agent->executor, &job);
+
+  if (job.outcome == OUTCOME_OK) {
+    buf_separate(task->input, "\n\n");
+    buf_printf(task->input, "[The user attached %s:]\n", path);
+    buf_add(task->input, job.result.output.text.data, job.result.output.text.len);
+    if (job.context.len)
+      buf_printf(task->input, "\n\n%s", job.context.data);
+    for (size_t i = 0; i < job.result.images.count; i++)
+      list_add(arena, &task->images, arena_text(arena, job.result.images.items[i]));
+  } else if (!caught_signal) {
+    warning("can't attach @%s, so the message goes without it", path);
+  }
+  job_free(&job);
+}
+
+// The user has read the start of a reply and may refer to it, so the model must know it too.
+static void keep_stopped_reply(Terminal *terminal, Arena *arena) {
+  const char *shown = arena_text(arena, answer_of(buf_str(&terminal->transcript.reply)));
+  if (!is_blank(shown))
+    agent_add(terminal->agent, &terminal->agent->main,
+              (Message){.role = ROLE_ASSISTANT, .text = shown});
+}
+
+static void show_usage(Terminal *terminal, Arena *arena, const Usage *before) {
+  Agent *agent = terminal->agent;
+  const Usage *after = &agent->chat.usage;
+  Buf *line = arena_buf(arena);
+  buf_printf(line, "%.0f tokens in, %.0f out", after->input - before->input,
+             after->output - before->output);
+  if (after->has_cost)
+    buf_printf(line, ", $%.4f ($%.4f in all)", after->cost - before->cost, after->cost);
+
+  // A skill that forks may have been stopped before the main conversation had a turn.
+  if (agent->main.turn.model)
+    buf_printf(line, ", context %.0f%% full", 100 * chat_fullness(&agent->chat, &agent->main.turn));
+  screen_line(&terminal->console.screen, DIM, "%s", line->data);
+}
+
+static bool send_message(Terminal *terminal, Arena *arena, const char *message, Error *err) {
+  Agent *agent = terminal->agent;
+  Task task = task_open(arena, message);
+  buf_add(task.input, terminal->shell_log.data, terminal->shell_log.len);
+
+  // What a skill allowed for the last message must not cover this one's files.
+  agent->config->policy.rule_count = agent->own_rules;
+  List paths = find_mentions(arena, message);
+  for (size_t i = 0; i < paths.count && !caught_signal; i++)
+    attach(terminal, arena, paths.items[i], &task);
+  if (caught_signal)
+    return fail_interrupted(err);
+
   Usage before = agent->chat.usage;
-  Task task = task_open(agent->config->arena, prompt);
   bool ok = task_run(agent, &task, err);
-  if (caught_signal == SIGINT)
-    terminal->mid_line = true; // The terminal has echoed ^C.
-  end_line(terminal);
-  if (!ok)
-    report_failure(agent->config, err);
-  if (!agent->turns)
+  if (caught_signal)
+    keep_stopped_reply(terminal, arena);
+  transcript_end_reply(&terminal->transcript);
+  if (agent->turns)
+    show_usage(terminal, arena, &before);
+  return ok;
+}
+
+// ---- A !command ----
+
+// The user typed it, so no rule or sandbox applies.
+static void run_shell(Terminal *terminal, Arena *arena, const char *text) {
+  Agent *agent = terminal->agent;
+  Result result = {0};
+  Error failure = {0};
+  Command command = {.text = text, .deadline = NEVER, .output = &result.output};
+  bool ok = command_run(&agent->processes, &command, &failure);
+
+  Buf *output = &result.output.text;
+  executor_trim(&agent->executor, &result);
+  buf_separate(&terminal->shell_log, "\n\n");
+  buf_printf(&terminal->shell_log, "[The user ran a command:]\n$ %s\n", text);
+  buf_add(&terminal->shell_log, output->data, output->len);
+
+  Screen *screen = &terminal->console.screen;
+  make_printable(output);
+  screen_write(screen, arena_take(arena, output));
+  if (!ok) {
+    screen_line(screen, RED, "Error: %s", error_text(&failure));
+    buf_printf(&terminal->shell_log, "\nError: %s", error_text(&failure));
+  }
+  buf_free(&failure.message);
+}
+
+// ---- /commands ----
+
+static bool show_help(Agent *agent, const char *args, Error *err) {
+  static const char keys[] = "Type a task. \\ and Enter, or Alt-Enter, adds a line.\n"
+                             "Esc or Ctrl-C stops a turn, and keeps the conversation.\n"
+                             "Up recalls a message, and Tab completes a /name or an @path.\n"
+                             "  @PATH          attach a file or an image\n"
+                             "  !COMMAND       run it, and show the model the output";
+  (void)args;
+  (void)err;
+  Arena *arena = agent->config->arena;
+  Screen *screen = &terminal_of(agent)->console.screen;
+  screen_line(screen, PLAIN, "%s", keys);
+
+  EACH_EXTENSION (each, &agent->config->extensions) {
+    for (const SlashCommand *command = each->does->commands; command && command->name; command++) {
+      const char *usage =
+          arena_printf(arena, "%s %s", command->name, or_else(command->operand, ""));
+      if (find_command(agent, command->name))
+        screen_line(screen, PLAIN, "  /%-13s %s", usage, command->help);
+    }
+  }
+  screen_line(screen, PLAIN, "  /NAME ARGS     start a skill: %s",
+              skills_names(arena, &agent->skills, false));
+  return true;
+}
+
+static bool start_anew(Agent *agent, const char *args, Error *err) {
+  (void)args;
+  Terminal *terminal = terminal_of(agent);
+  buf_cut(&terminal->shell_log, 0);
+  screen_line(&terminal->console.screen, DIM, "This is a new conversation.");
+  return agent_begin(agent, err);
+}
+
+static bool leave(Agent *agent, const char *args, Error *err) {
+  (void)args;
+  (void)err;
+  terminal_of(agent)->is_leaving = true;
+  return true;
+}
+
+static bool change_model(Agent *agent, const char *name, Error *err) {
+  if (strpbrk(name, SPACES))
+    return fail(err, ERR_USAGE, "a model's name is one word, as in: /model NAME");
+  if (*name)
+    agent->chat.endpoint.model = arena_text(agent->config->arena, name);
+
+  screen_line(&terminal_of(agent)->console.screen, PLAIN, "The model is %s.",
+              agent->chat.endpoint.model);
+  return true;
+}
+
+static const char *ask_which(Console *console, const SavedConversations *saved) {
+  enum { MOST_LISTED = 20 };
+  for (size_t i = 0; i < MIN(saved->count, MOST_LISTED); i++)
+    screen_line(&console->screen, PLAIN, "%2zu  %s", i + 1, saved->items[i].summary);
+  return console_ask(console, "Resume which? ");
+}
+
+static bool resume(Agent *agent, const char *choice, Error *err) {
+  Terminal *terminal = terminal_of(agent);
+  SavedConversations saved = conversations_list(agent->config->arena, agent->config);
+  if (!saved.count)
+    return fail(err, ERR_USAGE, "no conversation was saved in this folder");
+
+  if (!*choice)
+    choice = ask_which(&terminal->console, &saved);
+  if (!choice || !*choice || equals(choice, "no"))
+    return true;
+
+  size_t number = is_made_of(choice, DIGITS) ? strtoul(choice, NULL, 10) : 0;
+  if (number < 1 || number > saved.count)
+    return fail(err, ERR_USAGE, "choose a number from 1 to %zu", saved.count);
+
+  buf_cut(&terminal->shell_log, 0);
+  if (!conversation_resume(agent, saved.items[number - 1].id, err))
+    return fail(err, err->kind, "%s; this is a new conversation", error_text(err));
+  transcript_show_last_exchange(&terminal->transcript, &agent->main.history);
+  return true;
+}
+
+static const SlashCommand commands[] = {
+    {.name = "help", .help = "show this", .run = show_help},
+    {.name = "clear", .help = "start a new conversation", .run = start_anew},
+    {.name = "resume", .operand = "[N]", .help = "go back to a saved one", .run = resume},
+    {.name = "model", .operand = "[NAME]", .help = "show or change the model", .run = change_model},
+    {.name = "exit", .help = "leave, as Ctrl-D does", .run = leave},
+    {0},
+};
+
+// ---- The loop ----
+
+static bool act(Terminal *terminal, Arena *arena, const char *line, Error *err) {
+  console_start_work(&terminal->console);
+  if (*line == '!') {
+    run_shell(terminal, arena, line + 1);
+    return true;
+  }
+
+  size_t len = strcspn(line, SPACES);
+  const SlashCommand *command = NULL;
+  if (*line == '/')
+    command = find_command(terminal->agent, arena_copy(arena, line + 1, len - 1));
+  if (!command)
+    return send_message(terminal, arena, line, err);
+
+  terminal->console.phase = PHASE_COMMAND;
+  return command->run(terminal->agent, trim(arena, line + len), err);
+}
+
+// SIGINT only stops what is being done. Any other signal ends the run.
+static bool must_end(const Terminal *terminal) {
+  return terminal->is_leaving || (caught_signal && caught_signal != SIGINT);
+}
+
+static void take_line(Terminal *terminal, const char *line, Error *err) {
+  Arena arena = {0};
+  bool ok = act(terminal, &arena, trim(&arena, line), err);
+  arena_free(&arena);
+  if (must_end(terminal))
     return;
 
-  const Usage *after = &agent->chat.usage;
-  put(terminal->dim);
-  print_safely(STDOUT_FILENO, "%.0f tokens in, %.0f out", after->input - before.input,
-               after->output - before.output);
-  if (after->has_cost)
-    print_safely(STDOUT_FILENO, ", $%.4f ($%.4f in all)", after->cost - before.cost, after->cost);
-  put(terminal->plain);
-  put("\n");
+  if (!ok)
+    report_failure(terminal->agent->config, err);
+  screen_end_line(&terminal->console.screen);
+  screen_write(&terminal->console.screen, "\n");
 }
 
 static void prompt_loop(Terminal *terminal, Error *err) {
-  static const char help[] = "Type a task. End a line with \\ to go on in the next.\n"
-                             "Ctrl-C stops a turn, and keeps the conversation.\n"
-                             "  /clear      start a new conversation\n"
-                             "  /exit       leave, as Ctrl-D does\n"
-                             "  /NAME ARGS  start a skill:";
   Agent *agent = terminal->agent;
-  const char *typed = or_else(agent->config->prompt, "");
+  screen_line(&terminal->console.screen, PLAIN,
+              "mote " MOTE_VERSION " with %s. Type /help for help.", agent->chat.endpoint.model);
+  transcript_show_last_exchange(&terminal->transcript, &agent->main.history);
 
-  while (typed && !equals(typed, "/exit")) {
-    if (equals(typed, "/help"))
-      print_safely(STDOUT_FILENO, "%s %s\n", help,
-                   skills_names(agent->config->arena, &agent->skills, false));
-    else if (equals(typed, "/clear"))
-      agent_begin(agent, err);
-    else if (*typed)
-      take_task(terminal, typed, err);
+  const char *line = agent->config->prompt;
+  for (;;) {
+    if (line && !is_blank(line))
+      take_line(terminal, line, err);
+    if (must_end(terminal))
+      return;
 
-    // Ctrl-C only brings a new prompt. Ctrl-D and the other signals end the loop.
-    do {
-      if (caught_signal == SIGINT)
-        caught_signal = 0;
-      typed = read_line(terminal, "> ");
-    } while (!typed && caught_signal == SIGINT);
+    if (caught_signal == SIGINT)
+      caught_signal = 0;
+    line = console_read(&terminal->console);
   }
+}
+
+static int run(void *self, Agent *agent, Error *err) {
+  Terminal *terminal = self;
+  terminal->agent = agent;
+  terminal->transcript.console = &terminal->console;
+  agent->executor.frontend = transcript_frontend(&terminal->transcript);
+
+  console_open(&terminal->console, agent);
+  bool ok = agent_open(agent, err) && !caught_signal;
+  if (ok)
+    prompt_loop(terminal, err);
+  console_close(&terminal->console);
+
+  buf_free(&terminal->shell_log);
+  terminal->agent = NULL;
+  return ok && !caught_signal ? 0 : report_failure(agent->config, err);
 }
 
 static bool wants_run(void *self, const Config *config) {
@@ -177,24 +287,21 @@ static bool wants_run(void *self, const Config *config) {
   return isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
 }
 
-static int run(void *self, Agent *agent, Error *err) {
+static void observe(void *self, const Event *event) {
   Terminal *terminal = self;
-  bool is_plain = env("NO_COLOR") || equals(or_else(env("TERM"), ""), "dumb");
-  *terminal = (Terminal){.agent = agent,
-                         .dim = is_plain ? "" : "\033[2m",
-                         .bold = is_plain ? "" : "\033[1m",
-                         .plain = is_plain ? "" : "\033[0m",
-                         .line = arena_buf(agent->config->arena),
-                         .held = arena_buf(agent->config->arena)};
-  agent->executor.frontend = (Frontend){.self = terminal, .approve = approve};
-  if (!agent_open(agent, err))
-    return report_failure(agent->config, err);
+  if (!terminal->agent)
+    return;
+  transcript_observe(&terminal->transcript, event);
 
-  print_safely(STDOUT_FILENO, "mote " MOTE_VERSION " with %s. Type /help for help.\n",
-               agent->chat.endpoint.model);
-  prompt_loop(terminal, err);
-  return caught_signal ? report_failure(agent->config, err) : 0;
+  // The log is kept until a message has really taken it, which a mistyped /name does not.
+  if (event->kind == EVENT_MESSAGE && event->message->role == ROLE_USER)
+    buf_cut(&terminal->shell_log, 0);
 }
 
 const Extension terminal_extension = {
-    .size = sizeof(Terminal), .wants_run = wants_run, .run = run, .observe = observe};
+    .size = sizeof(Terminal),
+    .commands = commands,
+    .wants_run = wants_run,
+    .run = run,
+    .observe = observe,
+};

@@ -1,0 +1,123 @@
+// Two kinds of word in a message mean something to mote: a /command at its start, and an @path
+// anywhere. This file finds them, and completes them for Tab.
+//
+// A backslash keeps a space inside a path, which is how terminals write a file that is dropped in.
+#include "terminal.h"
+
+const SlashCommand *find_command(const Agent *agent, const char *name) {
+  // A skill of the user's takes the place of a command, but for the three that must always work.
+  const Skill *skill = skills_find(&agent->skills, name);
+  if (skill && skill->for_user && !is_one_of(name, "help clear exit"))
+    return NULL;
+
+  EACH_EXTENSION (each, &agent->config->extensions)
+    for (const SlashCommand *command = each->does->commands; command && command->name; command++)
+      if (equals(command->name, name))
+        return command;
+  return NULL;
+}
+
+static bool parts_words(const char *text, size_t at) {
+  bool is_escaped = text[at] == ' ' && at && text[at - 1] == '\\';
+  return is_in(text[at], SPACES) && !is_escaped;
+}
+
+static char *replaced(Arena *arena, const char *text, const char *old, const char *new) {
+  Buf *copy = arena_buf(arena);
+  buf_puts(copy, text);
+  buf_replace(copy, old, new);
+  return copy->data;
+}
+
+List find_mentions(Arena *arena, const char *message) {
+  List paths = {0};
+  for (size_t at = 0; message[at]; at++) {
+    if (message[at] != '@' || (at && !parts_words(message, at - 1)))
+      continue;
+
+    size_t end = at;
+    while (message[end] && !parts_words(message, end))
+      end++;
+    char *path = replaced(arena, arena_copy(arena, message + at + 1, end - at - 1), "\\ ", " ");
+
+    // In "see @main.c, please", the comma belongs to the sentence.
+    size_t len = strlen(path);
+    while (len && is_in(path[len - 1], ".,;:!?)") && !exists(path))
+      path[--len] = '\0';
+    if (len && !list_has(&paths, path))
+      list_add(arena, &paths, path);
+  }
+  return paths;
+}
+
+// ---- Completing. A choice ends in a space, or in a slash if more can follow. ----
+
+static void offer(Arena *arena, List *choices, const char *typed, const char *choice) {
+  if (starts_with(choice, typed) && !list_has(choices, choice))
+    list_add(arena, choices, choice);
+}
+
+static List offer_commands(Arena *arena, const Agent *agent, const char *typed) {
+  List choices = {0};
+  EACH_EXTENSION (each, &agent->config->extensions)
+    for (const SlashCommand *command = each->does->commands; command && command->name; command++)
+      offer(arena, &choices, typed, arena_printf(arena, "/%s ", command->name));
+
+  const Skills *skills = &agent->skills;
+  for (size_t i = 0; i < skills->count; i++)
+    if (skills->items[i].for_user)
+      offer(arena, &choices, typed, arena_printf(arena, "/%s ", skills->items[i].name));
+  return choices;
+}
+
+static List offer_files(Arena *arena, const Places *places, const char *folder, const char *typed) {
+  folder = path_from_home(arena, places->home, replaced(arena, folder, "\\ ", " "));
+  folder = path_clean(arena, places->cwd, folder);
+  List names = {0};
+  list_folder(arena, folder, &names);
+
+  List choices = {0};
+  for (size_t i = 0; i < names.count; i++) {
+    const char *name = replaced(arena, names.items[i], " ", "\\ ");
+    if (!starts_with(name, typed) || (*name == '.' && !*typed))
+      continue;
+    char ending = is_folder(path_clean(arena, folder, names.items[i])) ? '/' : ' ';
+    list_add(arena, &choices, arena_printf(arena, "%s%c", name, ending));
+  }
+  return choices;
+}
+
+static const char *common_start(Arena *arena, const List *choices) {
+  const char *first = choices->items[0];
+  size_t len = strlen(first);
+  for (size_t i = 1; i < choices->count; i++)
+    while (strncmp(first, choices->items[i], len) != 0)
+      len--;
+  return arena_copy(arena, first, utf8_floor(first, len));
+}
+
+List complete_word(Arena *arena, const Agent *agent, Editor *editor) {
+  const char *text = buf_str(&editor->text);
+  size_t start = editor->cursor;
+  while (start && !parts_words(text, start - 1))
+    start--;
+  const char *typed = arena_copy(arena, text + start, editor->cursor - start);
+
+  List choices = {0};
+  if (*typed == '/' && start == 0) {
+    choices = offer_commands(arena, agent, typed);
+  } else if (*typed == '@') {
+    const char *slash = strrchr(typed, '/');
+    const char *folder = arena_copy(arena, typed + 1, slash ? slash - typed : 0);
+    typed += 1 + strlen(folder);
+    choices = offer_files(arena, &agent->config->policy.places, folder, typed);
+  }
+  if (!choices.count)
+    return choices;
+
+  const char *common = common_start(arena, &choices);
+  if (strlen(common) <= strlen(typed))
+    return choices;
+  editor_insert(editor, common + strlen(typed));
+  return (List){0};
+}

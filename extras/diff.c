@@ -1,0 +1,99 @@
+// Finds the lines that differ between two versions of a file, for a person to read.
+//
+// The two are walked side by side. Where they part, the nearest pair of equal lines joins them
+// again. The result is always right and quick to find, though it is not always the shortest.
+#include "terminal.h"
+
+enum { CONTEXT = 2, FARTHEST = 400 };
+
+typedef struct {
+  const char *start;
+  size_t len; // This includes the line break.
+} Line;
+
+typedef struct {
+  Line *lines;
+  size_t count, at;
+} Side;
+
+static Side split_lines(Arena *arena, const Buf *text) {
+  Side side = {0};
+  for (size_t at = 0; at < text->len;) {
+    const char *start = text->data + at;
+    const char *newline = memchr(start, '\n', text->len - at);
+    Line line = {.start = start, .len = newline ? (size_t)(newline + 1 - start) : text->len - at};
+    APPEND(arena, side.lines, side.count, line);
+    at += line.len;
+  }
+  return side;
+}
+
+// Tells whether the sides agree after skipping so many lines of each. Two ends agree too.
+static bool agree(const Side *old, size_t removed, const Side *new, size_t added) {
+  size_t i = old->at + removed;
+  size_t j = new->at + added;
+  if (i >= old->count || j >= new->count)
+    return i == old->count && j == new->count;
+
+  Line a = old->lines[i];
+  Line b = new->lines[j];
+  return a.len == b.len && memcmp(a.start, b.start, a.len) == 0;
+}
+
+static void write_lines(Side *side, size_t count, char sign, Buf *out) {
+  for (; count && side->at < side->count; count--) {
+    Line line = side->lines[side->at++];
+    buf_putc(out, sign);
+    buf_add(out, line.start, line.len);
+    if (line.start[line.len - 1] != '\n')
+      buf_putc(out, '\n');
+  }
+}
+
+static void write_change(Side *old, Side *new, Buf *out) {
+  for (size_t distance = 1; distance <= FARTHEST; distance++) {
+    for (size_t removed = 0; removed <= distance; removed++) {
+      if (!agree(old, removed, new, distance - removed))
+        continue;
+      write_lines(old, removed, '-', out);
+      write_lines(new, distance - removed, '+', out);
+      return;
+    }
+  }
+  write_lines(old, FARTHEST / 2, '-', out);
+  write_lines(new, FARTHEST / 2, '+', out);
+}
+
+// Passes the lines that agree, and writes those of them that are near a change.
+static void write_context(Side *old, Side *new, bool follows_change, Buf *out) {
+  size_t same = 0;
+  while (old->at + same < old->count && agree(old, same, new, same))
+    same++;
+  bool precedes_change = !agree(old, same, new, same);
+  size_t end = new->at + same;
+  old->at += same;
+
+  if (follows_change)
+    write_lines(new, MIN(same, CONTEXT), ' ', out);
+  if (precedes_change) {
+    size_t start = end - MIN(end - new->at, CONTEXT);
+    if (start > new->at)
+      buf_printf(out, "@@ line %zu\n", start + 1);
+    new->at = start;
+    write_lines(new, end - start, ' ', out);
+  }
+  new->at = end;
+}
+
+void diff_write(const Buf *before, const Buf *after, Buf *out) {
+  Arena arena = {0};
+  Side old = split_lines(&arena, before);
+  Side new = split_lines(&arena, after);
+
+  write_context(&old, &new, false, out);
+  while (old.at < old.count || new.at < new.count) {
+    write_change(&old, &new, out);
+    write_context(&old, &new, true, out);
+  }
+  arena_free(&arena);
+}

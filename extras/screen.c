@@ -1,0 +1,256 @@
+// The screen is a transcript that only grows, and below it a footer: the status line, and the text
+// that is being typed. To add to the transcript, the footer is erased, and later drawn again.
+//
+// No position is stored. Each is worked out from the text and the present width, because a
+// terminal wraps its lines anew when it is resized.
+#include "terminal.h"
+
+#include <sys/ioctl.h>
+
+static void put(const char *text) {
+  write_all(STDOUT_FILENO, text, strlen(text));
+}
+
+// Returns whether the width has changed.
+static bool measure(Screen *screen) {
+  struct winsize size = {0};
+  ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+
+  int before = screen->columns;
+  screen->columns = size.ws_col ? size.ws_col : 80;
+  screen->rows = size.ws_row ? size.ws_row : 24;
+  return screen->columns != before;
+}
+
+// ---- The footer ----
+
+static void move_cursor(Buf *out, int rows_up, int column) {
+  buf_putc(out, '\r');
+  if (rows_up > 0)
+    buf_printf(out, "\033[%dA", rows_up);
+  if (column > 0)
+    buf_printf(out, "\033[%dC", column);
+}
+
+// Leaves the cursor at the end of the transcript.
+static void erase_footer(Screen *screen, Buf *out) {
+  if (!screen->footer.len)
+    return;
+  measure(screen);
+  move_cursor(out, layout_cursor(screen->footer.data, screen->cursor, screen->columns).row, 0);
+  buf_cut(&screen->footer, 0);
+
+  // An erasure that starts in the top left corner makes tmux save the screen in its scrollback.
+  buf_puts(out, " \033[J\r\033[K");
+
+  int column = layout_cursor(buf_str(&screen->line), screen->line.len, screen->columns).column;
+  if (column)
+    move_cursor(out, 1, column);
+  else
+    buf_cut(&screen->line, 0);
+}
+
+static void draw_footer(Screen *screen, const Buf *text, size_t cursor, Buf *out) {
+  const Buf *old = &screen->footer;
+  int columns = screen->columns;
+
+  // Most keys only add to the end, which needs no redrawing.
+  bool only_grows = screen->cursor == old->len && starts_with(buf_str(text), buf_str(old));
+  if (!only_grows || layout_end(buf_str(old), old->len, columns).column == columns)
+    erase_footer(screen, out);
+  if (!text->len)
+    return;
+  if (!old->len && screen->line.len)
+    buf_putc(out, '\n');
+  buf_puts(out, text->data + old->len);
+
+  // A terminal wraps only when the next character comes, so a full row needs one.
+  if (layout_end(text->data, text->len, columns).column == columns)
+    buf_puts(out, " \r");
+
+  Position end = layout_cursor(text->data, text->len, columns);
+  Position wanted = layout_cursor(text->data, cursor, columns);
+  if (cursor < text->len)
+    move_cursor(out, end.row - wanted.row, wanted.column);
+}
+
+// A dumb terminal can only rub out the end of its line, and write on from there.
+static void draw_dumb_footer(const Buf *old, const Buf *text, Buf *out) {
+  const char *wanted = buf_str(text);
+  size_t same = 0;
+  while (same < old->len && old->data[same] == wanted[same])
+    same++;
+  same = utf8_floor(wanted, same);
+
+  Position gone = layout_end(buf_str(old) + same, old->len - same, INT_MAX);
+  if (gone.row) {
+    buf_printf(out, "\n%s", wanted);
+    return;
+  }
+  for (int i = 0; i < gone.column; i++)
+    buf_puts(out, "\b \b");
+  buf_puts(out, wanted + same);
+}
+
+void screen_set_footer(Screen *screen, const Buf *safe, size_t cursor) {
+  if (cursor == screen->cursor && equals(buf_str(safe), buf_str(&screen->footer)))
+    return;
+
+  Buf out = {0};
+  if (screen->is_dumb)
+    draw_dumb_footer(&screen->footer, safe, &out);
+  else
+    draw_footer(screen, safe, cursor, &out);
+  put(buf_str(&out));
+  buf_free(&out);
+
+  buf_cut(&screen->footer, 0);
+  buf_puts(&screen->footer, buf_str(safe));
+  screen->cursor = cursor;
+}
+
+static void hide_footer(Screen *screen) {
+  screen_set_footer(screen, &(Buf){0}, 0);
+}
+
+static void forget_footer(Screen *screen) {
+  buf_cut(&screen->footer, 0);
+  buf_cut(&screen->line, 0);
+  screen->cursor = 0;
+}
+
+void screen_keep_footer(Screen *screen, const Buf *safe) {
+  screen_set_footer(screen, safe, safe->len);
+  put("\n");
+  forget_footer(screen);
+  screen->written_ms = now_ms();
+}
+
+// ---- The transcript ----
+
+void screen_style(const Screen *screen, Buf *out, const char *style, const char *text) {
+  Buf safe = {0};
+  buf_puts(&safe, text);
+  mask_keys(&safe, screen->keys);
+  make_printable(&safe);
+
+  if (screen->is_styled && *style)
+    buf_printf(out, "%s%s" RESET, style, buf_str(&safe));
+  else
+    buf_puts(out, buf_str(&safe));
+  buf_free(&safe);
+}
+
+void screen_write(Screen *screen, const char *safe) {
+  if (!*safe)
+    return;
+  hide_footer(screen);
+  put(safe);
+  screen->written_ms = now_ms();
+
+  const char *newline = strrchr(safe, '\n');
+  if (newline)
+    buf_cut(&screen->line, 0);
+  buf_puts(&screen->line, newline ? newline + 1 : safe);
+}
+
+void screen_end_line(Screen *screen) {
+  hide_footer(screen);
+  if (screen->line.len)
+    screen_write(screen, "\n");
+}
+
+void screen_line(Screen *screen, const char *style, const char *format, ...) {
+  Buf text = {0};
+  va_list args;
+  va_start(args, format);
+  buf_vprintf(&text, format, args);
+  va_end(args);
+
+  Buf safe = {0};
+  screen_style(screen, &safe, style, text.data);
+  buf_putc(&safe, '\n');
+  screen_end_line(screen);
+  screen_write(screen, safe.data);
+  buf_free(&safe);
+  buf_free(&text);
+}
+
+void screen_clear(Screen *screen) {
+  screen_end_line(screen);
+  if (!screen->is_dumb)
+    put("\033[H\033[2J");
+}
+
+// ---- Raw mode ----
+
+// SIGTSTP is blocked in raw mode, so it can stop mote only once the terminal has been restored.
+static void mask_stop_signal(int how) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTSTP);
+  sigprocmask(how, &signals, NULL);
+}
+
+// Output is still processed, so the rest of mote can print as usual.
+static void enter_raw_mode(Screen *screen) {
+  mask_stop_signal(SIG_BLOCK);
+  tcdrain(STDIN_FILENO); // In the background this waits for `fg`, and so for the right modes.
+  tcgetattr(STDIN_FILENO, &screen->found);
+
+  struct termios raw = screen->found;
+  raw.c_iflag &= ~(tcflag_t)(ICRNL | INLCR | IGNCR | ISTRIP);
+  raw.c_lflag &= ~(tcflag_t)(ICANON | ECHO | ISIG | IEXTEN);
+  raw.c_cc[VMIN] = 1;
+  raw.c_cc[VTIME] = 0;
+  tcsetattr(STDIN_FILENO, TCSANOW, &raw);
+  if (!screen->is_dumb)
+    put("\033[?2004h"); // This has the terminal mark each paste.
+}
+
+static void leave_raw_mode(Screen *screen) {
+  screen_end_line(screen);
+  if (!screen->is_dumb)
+    put("\033[?2004l");
+  tcsetattr(STDIN_FILENO, TCSANOW, &screen->found);
+  mask_stop_signal(SIG_UNBLOCK);
+}
+
+void screen_suspend(Screen *screen) {
+  leave_raw_mode(screen);
+  kill(0, SIGTSTP);
+  enter_raw_mode(screen);
+}
+
+void screen_tend(Screen *screen) {
+  sigset_t pending;
+  sigpending(&pending);
+  if (sigismember(&pending, SIGTSTP)) {
+    leave_raw_mode(screen);
+    enter_raw_mode(screen);
+  }
+
+  // SIGSTOP gives no notice. The shell has then reset the modes, and written below the footer.
+  struct termios modes;
+  if (tcgetattr(STDIN_FILENO, &modes) == 0 && (modes.c_lflag & ICANON)) {
+    forget_footer(screen);
+    enter_raw_mode(screen);
+  }
+
+  bool was_resized = measure(screen);
+  if (was_resized)
+    hide_footer(screen);
+}
+
+void screen_open(Screen *screen, const List *keys) {
+  bool is_dumb = equals(or_else(env("TERM"), ""), "dumb");
+  *screen = (Screen){.keys = keys, .is_dumb = is_dumb, .is_styled = !is_dumb && !env("NO_COLOR")};
+  measure(screen);
+  enter_raw_mode(screen);
+}
+
+void screen_close(Screen *screen) {
+  leave_raw_mode(screen);
+  buf_free(&screen->line);
+  buf_free(&screen->footer);
+}
