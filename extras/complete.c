@@ -41,10 +41,9 @@ List find_mentions(Arena *arena, const char *message) {
     char *path = replaced(arena, arena_copy(arena, message + at + 1, end - at - 1), "\\ ", " ");
 
     // In "see @main.c, please", the comma belongs to the sentence.
-    size_t len = strlen(path);
-    while (len && is_in(path[len - 1], ".,;:!?)") && !exists(path))
-      path[--len] = '\0';
-    if (len && !list_has(&paths, path))
+    for (size_t len = strlen(path); len && is_in(path[len - 1], ".,;:!?)") && !exists(path); len--)
+      path[len - 1] = '\0';
+    if (*path && !list_has(&paths, path))
       list_add(arena, &paths, path);
   }
   return paths;

@@ -43,7 +43,8 @@ static void load_history(Console *console) {
 // A history that can't be saved is not worth a warning: saving the conversation will give one.
 static void remember(Console *console, const char *message) {
   List *earlier = &console->draft.earlier;
-  if (earlier->count && equals(earlier->items[earlier->count - 1], message))
+  bool is_repeat = earlier->count && equals(earlier->items[earlier->count - 1], message);
+  if (is_repeat || is_blank(message))
     return;
   list_add(console->agent->config->arena, earlier, message);
 
@@ -51,12 +52,15 @@ static void remember(Console *console, const char *message) {
   if (!path || strlen(message) > LONGEST_KEPT || !make_parents(path, 0700))
     return;
 
+  int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+  if (fd < 0)
+    return;
+
   Buf line = {0};
   json_put_string(&line, NULL, message);
   buf_putc(&line, '\n');
-  int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
   write_all(fd, line.data, line.len);
-  close_fd(&fd);
+  close(fd);
   buf_free(&line);
 }
 
@@ -154,14 +158,14 @@ static void show_completions(Console *console) {
 static void stop_work(Console *console) {
   caught_signal = SIGINT;
   Editor *draft = &console->draft;
-  while (has_waiting(console)) {
-    draft->cursor = 0;
-    if (draft->text.len)
+  draft->cursor = 0;
+  for (size_t i = console->taken; i < console->entered.count; i++) {
+    editor_insert(draft, console->entered.items[i]);
+    if (i + 1 < console->entered.count || draft->cursor < draft->text.len)
       editor_insert(draft, "\n");
-    draft->cursor = 0;
-    editor_insert(draft, console->entered.items[--console->entered.count]);
   }
   draft->cursor = draft->text.len;
+  console->taken = console->entered.count;
 }
 
 // A pasted API key is masked at once, so that it is neither shown nor kept.
@@ -172,52 +176,62 @@ static void mask_typed_keys(Console *console) {
       editor->cursor = editor->text.len;
 }
 
-static void enter(Console *console) {
-  mask_typed_keys(console);
+static void edit(Console *console, const Press *press) {
+  bool is_complete = editor_press(active_editor(console), press);
+  if (!is_complete)
+    return;
+
   if (console->phase == PHASE_QUESTION) {
     console->is_answered = true;
     return;
   }
 
+  mask_typed_keys(console);
   Arena *arena = console->agent->config->arena;
   const char *message = editor_take(&console->draft, arena);
-  if (!is_blank(message))
-    remember(console, message);
-  if (!is_blank(message) || console->phase == PHASE_PROMPT)
-    list_add(arena, &console->entered, message);
+  if (is_blank(message) && console->phase != PHASE_PROMPT)
+    return;
+  list_add(arena, &console->entered, message);
+  remember(console, message);
+}
+
+// On an empty line, Ctrl-D declines a question, and otherwise leaves mote.
+static void end_input(Console *console) {
+  if (console->phase != PHASE_QUESTION) {
+    list_add(console->agent->config->arena, &console->entered, "/exit");
+    return;
+  }
+  editor_insert(&console->answer, "no");
+  console->is_answered = true;
+}
+
+static void discard_draft(Console *console) {
+  Arena arena = {0};
+  echo(console, arena_printf(&arena, "%s^C", editor_take(&console->draft, &arena)));
+  arena_free(&arena);
 }
 
 static void handle_press(Console *console, const Press *press) {
-  Arena *arena = console->agent->config->arena;
   Editor *editor = active_editor(console);
   PressKind kind = press->kind;
-  bool is_idle = console->phase == PHASE_PROMPT;
+  bool is_stop = kind == PRESS_INTERRUPT || kind == PRESS_ESCAPE;
 
-  // On an empty line, Ctrl-D declines a question, and otherwise leaves mote.
-  if (kind == PRESS_END_OF_FILE && !editor->text.len) {
-    if (editor == &console->draft) {
-      list_add(arena, &console->entered, "/exit");
-      return;
-    }
-    editor_insert(editor, "no");
-    enter(console);
-  } else if (kind == PRESS_INTERRUPT && is_idle) {
-    echo(console, arena_printf(arena, "%s^C", editor_take(editor, arena)));
-  } else if ((kind == PRESS_INTERRUPT || kind == PRESS_ESCAPE) && !is_idle) {
+  if (is_stop && console->phase != PHASE_PROMPT)
     stop_work(console);
-  } else if (kind == PRESS_QUIT) {
+  else if (kind == PRESS_INTERRUPT)
+    discard_draft(console);
+  else if (kind == PRESS_END_OF_FILE && !editor->text.len)
+    end_input(console);
+  else if (kind == PRESS_QUIT)
     caught_signal = SIGQUIT;
-  } else if (kind == PRESS_SUSPEND) {
+  else if (kind == PRESS_SUSPEND)
     screen_suspend(&console->screen);
-  } else if (kind == PRESS_CLEAR) {
+  else if (kind == PRESS_CLEAR)
     screen_clear(&console->screen);
-  } else if (kind == PRESS_TAB && editor == &console->draft) {
+  else if (kind == PRESS_TAB && editor == &console->draft)
     show_completions(console);
-  } else {
-    bool is_complete = editor_press(editor, press);
-    if (is_complete)
-      enter(console);
-  }
+  else
+    edit(console, press);
 }
 
 // Keys that follow a whole line or a stop belong to whatever comes next, so they are left for it.
@@ -280,7 +294,8 @@ const char *console_read(Console *console) {
   if (caught_signal)
     return NULL;
 
-  const char *message = console->entered.items[console->taken++];
+  const char *message = console->entered.items[console->taken];
+  console->taken++;
   echo(console, message);
   return message;
 }
@@ -325,7 +340,6 @@ void console_open(Console *console, Agent *agent) {
   *console = (Console){.agent = agent, .prompt = "> "};
   load_history(console);
   screen_open(&console->screen, &agent->config->keys);
-  console->screen.written_ms = now_ms();
   console_start_work(console);
   foreground = (Foreground){.self = console, .fd = STDIN_FILENO, .tend = tend, .clear = make_way};
 }

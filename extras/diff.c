@@ -41,8 +41,9 @@ static bool agree(const Side *old, size_t removed, const Side *new, size_t added
 }
 
 static void write_lines(Side *side, size_t count, char sign, Buf *out) {
-  for (; count && side->at < side->count; count--) {
-    Line line = side->lines[side->at++];
+  size_t end = MIN(side->at + count, side->count);
+  for (; side->at < end; side->at++) {
+    Line line = side->lines[side->at];
     buf_putc(out, sign);
     buf_add(out, line.start, line.len);
     if (line.start[line.len - 1] != '\n')

@@ -4,11 +4,26 @@
 // The text after an open mark therefore waits for the closing one, or for the end of the line.
 #include "terminal.h"
 
+#define FENCE "```"
 #define END_BOLD "\033[22m"
 #define END_COLOR "\033[39m"
 
 static void add_styled(Buf *out, const char *style, const char *text, size_t len) {
   buf_printf(out, "%s%.*s" RESET, style, (int)len, text);
+}
+
+// Tells whether a text starts with a mark, or is too short to say that it does not.
+static bool may_be_mark(const char *text, size_t len, const char *mark) {
+  return strncmp(text, mark, MIN(len, strlen(mark))) == 0;
+}
+
+// Returns the length of the mark that opens a span here, or 0. Neither `** 2` nor `**/` opens one.
+static size_t measure_mark(const char *text, size_t len) {
+  if (*text == '`')
+    return 1;
+  if (len > 2 && starts_with(text, "**") && !is_in(text[2], " */"))
+    return 2;
+  return 0;
 }
 
 // Renders `len` bytes of one line, and returns how many it could. `goes_on` says that more of the
@@ -18,14 +33,11 @@ static size_t render_spans(const char *text, size_t len, bool goes_on, Buf *out)
   while (at < len) {
     const char *start = text + at;
     size_t left = len - at;
-    if (goes_on && left <= 2 && strncmp(start, "**", left) == 0)
-      break;
+    size_t mark = measure_mark(start, left);
+    const char *end = mark ? memmem(start + mark, left - mark, start, mark) : NULL;
 
-    bool is_code = *start == '`';
-    bool is_bold = left > 2 && starts_with(start, "**") && !is_in(start[2], " */");
-    size_t mark = is_bold ? 2 : 1;
-    const char *end = is_code || is_bold ? memmem(start + mark, left - mark, start, mark) : NULL;
-    if (!end && goes_on && (is_code || is_bold))
+    bool is_undecided = mark ? !end : left <= 2 && may_be_mark(start, left, "**");
+    if (goes_on && is_undecided)
       break;
     if (!end || end == start + mark) {
       buf_putc(out, *start);
@@ -34,7 +46,7 @@ static size_t render_spans(const char *text, size_t len, bool goes_on, Buf *out)
     }
 
     size_t inner = end - start - mark;
-    if (is_code) {
+    if (*start == '`') {
       buf_printf(out, CYAN "%.*s" END_COLOR, (int)inner, start + mark);
     } else {
       buf_puts(out, BOLD);
@@ -46,14 +58,16 @@ static size_t render_spans(const char *text, size_t len, bool goes_on, Buf *out)
   return at;
 }
 
+// A fence or a heading is rendered only when all of its line has come.
 static size_t render_line(Markdown *markdown, const char *text, size_t len, bool goes_on,
                           Buf *out) {
   size_t indent = strspn(text, " ");
-  bool may_be_block = !markdown->mid_line && (indent == len || is_in(text[indent], "#`"));
-  if (may_be_block && goes_on)
+  size_t level = markdown->mid_line ? 0 : strspn(text, "#");
+  bool may_be_fence = !markdown->mid_line && may_be_mark(text + indent, len - indent, FENCE);
+  if (goes_on && (may_be_fence || level))
     return 0;
 
-  if (may_be_block && starts_with(text + indent, "```")) {
+  if (may_be_fence && starts_with(text + indent, FENCE)) {
     markdown->in_code_block = !markdown->in_code_block;
     add_styled(out, DIM, text, len);
     return len;
@@ -62,9 +76,7 @@ static size_t render_line(Markdown *markdown, const char *text, size_t len, bool
     add_styled(out, CYAN, text, len);
     return len;
   }
-
-  size_t level = strspn(text, "#");
-  if (!may_be_block || !level || text[level] != ' ')
+  if (!level || text[level] != ' ')
     return render_spans(text, len, goes_on, out);
 
   buf_puts(out, BOLD);

@@ -245,6 +245,7 @@ void screen_tend(Screen *screen) {
 void screen_open(Screen *screen, const List *keys) {
   bool is_dumb = equals(or_else(env("TERM"), ""), "dumb");
   *screen = (Screen){.keys = keys, .is_dumb = is_dumb, .is_styled = !is_dumb && !env("NO_COLOR")};
+  screen->written_ms = now_ms();
   measure(screen);
   enter_raw_mode(screen);
 }

@@ -20,6 +20,11 @@ static Terminal *terminal_of(const Agent *agent) {
 // The file is read by a call like any of the model's, so the same rules and hooks apply.
 static void attach(Terminal *terminal, Arena *arena, const char *path, Task *task) {
   Agent *agent = terminal->agent;
+  if (!exists(path_from_home(arena, agent->config->policy.places.home, path))) {
+    warning("can't attach @%s: there is no such file", path);
+    return;
+  }
+
   Buf *arguments = arena_buf(arena);
   json_open(arguments, NULL, '{');
   json_put_string(arguments, "file_path", path);
@@ -121,6 +126,7 @@ static bool show_help(Agent *agent, const char *args, Error *err) {
   static const char keys[] = "Type a task. \\ and Enter, or Alt-Enter, adds a line.\n"
                              "Esc or Ctrl-C stops a turn, and keeps the conversation.\n"
                              "Up recalls a message, and Tab completes a /name or an @path.\n"
+                             "To refuse a call and say why, answer: n REASON\n"
                              "  @PATH          attach a file or an image\n"
                              "  !COMMAND       run it, and show the model the output";
   (void)args;

@@ -44,24 +44,28 @@ static void show_held(Transcript *transcript, bool is_whole) {
   arena_free(&arena);
 }
 
+static void show_answer(Transcript *transcript, bool is_whole) {
+  const char *reply = buf_str(&transcript->reply);
+  const char *answer = answer_of(reply);
+  size_t start = answer + strspn(answer, "\r\n") - reply;
+  start = MAX(start, transcript->taken);
+
+  buf_add(&transcript->held, reply + start, transcript->reply.len - start);
+  transcript->taken = transcript->reply.len;
+  show_held(transcript, is_whole);
+}
+
 static void show_text(Transcript *transcript, const char *text, size_t len) {
   Buf *reply = &transcript->reply;
   buf_add(reply, text, len);
 
   // The answer starts after a <think> block, so nothing is shown while one may be opening.
-  if (starts_with("<think>", reply->data + strspn(reply->data, SPACES)))
-    return;
-  const char *answer = answer_of(reply->data);
-  size_t start = answer + strspn(answer, "\r\n") - reply->data;
-  start = MAX(start, transcript->taken);
-
-  buf_add(&transcript->held, reply->data + start, reply->len - start);
-  transcript->taken = reply->len;
-  show_held(transcript, false);
+  if (!starts_with("<think>", reply->data + strspn(reply->data, SPACES)))
+    show_answer(transcript, false);
 }
 
 void transcript_end_reply(Transcript *transcript) {
-  show_held(transcript, true);
+  show_answer(transcript, true);
   if (transcript->reply.len)
     screen_end_line(screen_of(transcript));
 
@@ -145,7 +149,7 @@ static void show_diff(Screen *screen, const Result *result, Excerpt excerpt) {
   Buf diff = {0};
   diff_write(result->before, result->after, &diff);
   if (!diff.len)
-    buf_puts(&diff, "The text is the same.");
+    buf_puts(&diff, "No line changes.");
 
   excerpt.is_diff = true;
   show_excerpt(screen, &diff, excerpt);
@@ -173,10 +177,11 @@ static void show_result(Transcript *transcript, const Job *job) {
   const Result *result = &job->result;
   const Buf *output = &result->output.text;
   const char *indent = job->scope->parent_id ? "      " : "  ";
+  Category category = job->tool ? job->tool->category : CATEGORY_EXTERNAL;
   Excerpt excerpt = {.indent = indent,
                      .most_lines = SUCCESS_LINES,
                      .most_bytes = MAX(screen->columns - (int)strlen(indent), 20),
-                     .from_end = job->tool && job->tool->category == CATEGORY_SHELL,
+                     .from_end = category == CATEGORY_SHELL,
                      .style = DIM};
 
   if (job->outcome != OUTCOME_OK) {
@@ -188,7 +193,7 @@ static void show_result(Transcript *transcript, const Job *job) {
     excerpt.most_lines = DIFF_LINES;
     if (!transcript->showed_diff)
       show_diff(screen, result, excerpt);
-  } else if (result->skill || (job->tool->category == CATEGORY_READ && !result->images.count)) {
+  } else if (result->skill || (category == CATEGORY_READ && !result->images.count)) {
     size_t count = count_lines(output->data);
     screen_line(screen, DIM, "%s%zu %s", indent, count, count == 1 ? "line" : "lines");
   } else {
@@ -260,7 +265,6 @@ static Answer approve(void *self, const Job *job, Buf *reason) {
   Transcript *transcript = self;
   Console *console = transcript->console;
   show_request(transcript, job);
-  screen_line(&console->screen, DIM, "To give a reason, type it after the n.");
 
   for (;;) {
     const char *answer = console_ask(console, "Allow? [y]es, [n]o, [a]lways: ");
@@ -276,6 +280,7 @@ static Answer approve(void *self, const Job *job, Buf *reason) {
       buf_puts(reason, answer + len + strspn(answer + len, SPACES ",.:"));
       return ANSWER_NO;
     }
+    screen_line(&console->screen, DIM, "Type y, a or n, and Enter. A reason may follow the n.");
   }
 }
 

@@ -271,7 +271,9 @@ class Seeing(AtTerminal):
         self.chat([*script, say("Done.")], BYPASS)
         seen = self.type("go\r")
         self.leave()
-        self.assertRegex(seen, r"exit 2\n  \.\.\. 43 more\n  44\n[^*]*  50\n  Error: exit status 2\n")
+        self.assertRegex(
+            seen, r"exit 2\n  \.\.\. 43 more\n  44\n[^*]*  50\n  Error: exit status 2\n"
+        )
         self.assertIn("* Bash seq 5\n  ... 2 more\n  3\n  4\n  5\n", seen)
         self.assertIn("* Edit f\n   a\n  -b\n  +B\n   c\n", seen)
         self.assertIn("  Error: unknown tool", seen)
@@ -290,8 +292,9 @@ class Seeing(AtTerminal):
         self.leave()
 
     def test_thoughts_are_not_shown(self):
-        self.chat([in_pieces("<th", "ink>Hm.</th", "ink>", "\n\n", "A\r", "\nB")])
+        self.chat([in_pieces("<th", "ink>Hm.</th", "ink>", "\n\n", "A\r", "\nB"), say("<")])
         self.assertIn("> go\nA\nB\n", self.type("go\r"))
+        self.assertIn("> go\n<\n", self.type("go\r"))
         self.leave()
 
     def test_control_characters_and_the_key_never_reach_the_terminal(self):
@@ -537,4 +540,6 @@ class InTmux(Case):
         words = ["世界 and **more** word "] * 12
         self.open([in_pieces(*words)[:-2] + [600]], 40)
         self.type("go\rnext")
-        self.expect(r"help\.\n> go\n(世界\s*and\s*more\s*word\s*){12}\nThinking \(.*\)\n> next$", cursor=6)
+        self.expect(
+            r"help\.\n> go\n(世界\s*and\s*more\s*word\s*){12}\nThinking \(.*\)\n> next$", cursor=6
+        )
