@@ -16,8 +16,8 @@ from server import Server, call, calls, say
 
 COLUMNS, ROWS = 80, 40
 CELL_WIDTH, CELL_HEIGHT, MARGIN = 8.4, 19, 16
-PLAIN, DIM, BACKGROUND = "#d8dee9", "#8a93a3", "#1c2028"
-COLOURS = {31: "#f47a7a", 32: "#8fd18b", 33: "#e8c877", 36: "#7cc9d9", 39: PLAIN}
+PLAIN, DIM, BACKGROUND = "#d8dee9", 0.6, "#1c2028"
+COLOURS = {0: PLAIN, 31: "#f47a7a", 32: "#8fd18b", 33: "#e8c877", 36: "#7cc9d9", 39: PLAIN}
 
 FILES = {
     "slug.py": 'import re\n\n\ndef slug(title):\n    words = re.split(r"\\W", title.lower())\n'
@@ -86,24 +86,23 @@ def capture(top: Path) -> str:
 def draw(screen: str) -> str:
     rows = screen.split("\n")
     width, height = COLUMNS * CELL_WIDTH + 2 * MARGIN, len(rows) * CELL_HEIGHT + 2 * MARGIN
-    font = 'font-family="Menlo, Consolas, DejaVu Sans Mono, monospace" font-size="14"'
+    font = 'font-family="monospace" font-size="14"'
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height}" {font}>',
         "<title>mote fixes a failing check, and asks before it pushes</title>",
         f'<rect width="100%" height="100%" rx="8" fill="{BACKGROUND}"/>',
     ]
 
-    colour, weight = PLAIN, "normal"
+    colour, opacity, weight = PLAIN, 1.0, "normal"
     for number, row in enumerate(rows):
         spans = ""
         for codes, text in re.findall(r"\x1b\[([\d;]+)m|([^\x1b]+)", row):
             for code in map(int, re.findall(r"\d+", codes)):
-                colour = {0: PLAIN, 2: DIM, **COLOURS}.get(code, colour)
+                colour = COLOURS.get(code, colour)
+                opacity = {0: 1, 2: DIM}.get(code, opacity)
                 weight = {0: "normal", 1: "bold"}.get(code, weight)
             if text:
-                spans += (
-                    f'<tspan fill="{colour}" font-weight="{weight}">{html.escape(text)}</tspan>'
-                )
+                spans += f'<tspan fill="{colour}" fill-opacity="{opacity}" font-weight="{weight}">{html.escape(text)}</tspan>'
         baseline = MARGIN + 14 + number * CELL_HEIGHT
         parts.append(f'<text x="{MARGIN}" y="{baseline}" xml:space="preserve">{spans}</text>')
     return "\n".join([*parts, "</svg>\n"])
