@@ -78,10 +78,14 @@ build/mote-core-checked: $(CORE:%.c=build/%.o)
 build/probe: tests/probe.c tests/parsers.h $(CHECKED)
 	$(CC) $(BASE_FLAGS) $(SANITIZE) -o $@ $< $(CHECKED) $(LIBS)
 
+build/editor-probe: tests/editor_probe.c $(CHECKED)
+	$(CC) $(BASE_FLAGS) $(SANITIZE) -o $@ $< $(CHECKED) $(LIBS)
+
 build/faults.so: tests/faults.c | build
 	$(CC) $(BASE_FLAGS) -shared -fPIC -o $@ $< -ldl
 
-test-programs: mote build/mote-checked build/mote-core-checked build/probe build/faults.so
+test-programs: mote build/mote-checked build/mote-core-checked
+test-programs: build/probe build/editor-probe build/faults.so
 
 # These let the tests run on another C library and on another processor; see docs/development.md.
 MUSL = musl-gcc -Ibuild/openssl-musl/include -Lbuild/openssl-musl/lib

@@ -1,4 +1,4 @@
-// The contents page of the extras. Each file in this folder adds one capability to the core.
+// The contents page of the extras. Each adds one capability to the core.
 //
 //   conversations.c  saving, listing and resuming conversations
 //   setup.c          trust in the project, and the settings that need it
@@ -6,19 +6,36 @@
 //   instructions.c   CLAUDE.md, AGENTS.md and rules
 //   hooks.c          the user's commands, run at fixed points
 //   subagents.c      the Agent tool
-//   mcp_rpc.c        the connection to an MCP server
-//   mcp_config.c     which servers there are
-//   mcp_schema.c     their schemas, in a form that providers accept
-//   mcp.c            their tools
-//   checkpoint.c     snapshots of the working directory
-//   undo.c           putting one back
 //   watch.c          telling the user when a call changes the settings
 //   doctor.c         the list of all that was found
 //   stream_json.c    the front end for programs
 //   messages.c       Anthropic's protocol
 //   responses.c      OpenAI's newer protocol
-//   terminal.c       the interactive front end
-//   extras.c         the list that the core is given
+//
+// Three capabilities have several jobs, and so several files, with a header of their own:
+//
+//   mcp_rpc.c        MCP: the connection to a server
+//   mcp_config.c     MCP: which servers there are
+//   mcp_schema.c     MCP: their schemas, in a form that providers accept
+//   mcp.c            MCP: their tools
+//
+//   checkpoint.c     undo: snapshots of the working directory
+//   undo.c           undo: putting one back
+//
+//   keyboard.c       the terminal: bytes into key presses
+//   layout.c         the terminal: where a text lands on a screen
+//   editor.c         the terminal: the line editor
+//   markdown.c       the terminal: light Markdown
+//   diff.c           the terminal: the lines that an edit changes
+//   screen.c         the terminal: raw mode, and drawing
+//   complete.c       the terminal: /commands, @paths and Tab
+//   console.c        the terminal: reading messages and answers
+//   transcript.c     the terminal: events into lines, and approvals
+//   terminal.c       the terminal: its loop, and its commands
+//
+// One file lists them all for the core:
+//
+//   extras.c         the extensions and the protocols
 //
 // An extra may call the core, and any extra that stands before it in that list.
 #ifndef EXTRAS_H

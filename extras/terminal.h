@@ -1,17 +1,6 @@
-// The contents page of the interactive front end, which is a scrolling transcript like a shell's.
+// What the files of the interactive front end share. It is a scrolling transcript, like a shell's.
 //
-//   keyboard.c    bytes into key presses
-//   layout.c      where a text lands on a screen of some width
-//   editor.c      the text that is being typed, and what each key does to it
-//   markdown.c    light Markdown, as it streams
-//   diff.c        the lines that an edit changes
-//   screen.c      raw mode, and a footer that is redrawn below the transcript
-//   complete.c    /commands and @paths, and what Tab makes of them
-//   console.c     reading messages and answers, also while the agent works
-//   transcript.c  events into lines; approvals
-//   terminal.c    the loop, and the commands
-//
-// A file calls only those before it. The first five do no I/O.
+// The first five files do no I/O, so that they can be tested with random input.
 #ifndef TERMINAL_H
 #define TERMINAL_H
 

@@ -543,3 +543,42 @@ class InTmux(Case):
         self.expect(
             r"help\.\n> go\n(世界\s*and\s*more\s*word\s*){12}\nThinking \(.*\)\n> next$", cursor=6
         )
+
+
+class OtherExtras(AtTerminal):
+    def test_undo_puts_files_back_and_the_model_is_told(self):
+        self.write("f", "old")
+        self.chat([call("Write", file_path="f", content="new"), say("1"), say("2")])
+        self.type("change it\n")
+        self.assertIn("restored ./f", self.type("/undo\n"))
+        self.assertIn("nothing to undo", self.type("/undo\n"))
+        self.type("again\n")
+        self.assertRegex(self.type("/doctor\n"), "ok +endpoint")
+        self.leave()
+        self.assertEqual([self.read("f"), "undone" in self.server.requests[-1].last], [b"old", True])
+
+    def test_a_yes_to_a_project_is_remembered_until_its_settings_change(self):
+        def hook(command):
+            self.configure(self.project, hooks={"Stop": [{"hooks": [{"command": command}]}]})
+
+        hook("echo >>ran")
+        for answer, runs in [("\n", 0), ("y\n", 1)]:
+            self.open([say("ok")])
+            self.assertIn("hooks: Stop echo >>ran", self.expect(QUESTION))
+            self.type(answer)
+            self.type("go\n")
+            self.leave()
+            self.assertEqual((self.project / "ran").exists(), runs)
+
+        self.first_request()
+        self.assertEqual([self.read("ran"), self.err], [b"\n\n", ""])
+        hook("echo changed >>ran")
+        self.first_request()
+        self.assertEqual([self.read("ran"), "--trust-project" in self.err], [b"\n\n", True])
+
+    def test_leaving_the_sandbox_needs_a_yes(self):
+        self.chat([call("Bash", command="touch ../x", unconfined=True), say("ok")])
+        self.assertIn("Yes runs it outside the sandbox", self.type("go\n", QUESTION))
+        self.type("y\n")
+        self.leave()
+        self.assertTrue((self.top / "x").exists())
