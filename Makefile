@@ -26,12 +26,14 @@ CA_BUNDLE ?= $(firstword $(wildcard /etc/ssl/certs/ca-certificates.crt \
 	/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem /etc/ssl/ca-bundle.pem /etc/ssl/cert.pem))
 
 ARM_CC ?= aarch64-linux-gnu-gcc
-STATIC_FLAGS = $(BASE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -DMOTE_STATIC -static -s -Wl,--gc-sections
+# Merged with OpenSSL's, mote's strings would be strewn over many more pages, each a fault at start.
+STATIC_FLAGS = $(BASE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -DMOTE_STATIC -static -s \
+	-fno-merge-constants -Wl,--gc-sections
 
 static: mote-static
 static-arm64: mote-static-arm64
 
-# glibc warns that name look-ups need shared objects; config_load() sees to it that they don't.
+# glibc warns that name look-ups need shared objects; use_built_in_lookups() sees to that.
 QUIETLY = 2>build/$(@F).log || { cat build/$(@F).log >&2; exit 1; }
 
 mote-static: $(SOURCES) $(HEADERS) build/roots.inc

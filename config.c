@@ -5,9 +5,6 @@
 #include "mote.h"
 
 #include <pwd.h>
-#if defined(MOTE_STATIC) && defined(__GLIBC__)
-#include <nss.h>
-#endif
 
 // ---- Flags ----
 
@@ -221,10 +218,15 @@ static void find_project(Arena *arena, Places *places) {
   }
 }
 
+static const char *look_up_home(void) {
+  use_built_in_lookups();
+  const struct passwd *user = getpwuid(getuid());
+  return user ? user->pw_dir : NULL;
+}
+
 static void find_home(Arena *arena, Places *places) {
   static const char *const stores[] = {".ssh", ".aws", ".gnupg", ".netrc", ".git-credentials"};
-  const struct passwd *user = env("HOME") ? NULL : getpwuid(getuid());
-  const char *home = user ? user->pw_dir : env("HOME");
+  const char *home = env("HOME") ? env("HOME") : look_up_home();
   if (!home)
     return;
 
@@ -255,11 +257,6 @@ static bool find_places(Config *config, Error *err) {
 
 bool config_load(Config *config, Arena *arena, const Extension *front_end, char **args,
                  Error *err) {
-#if defined(MOTE_STATIC) && defined(__GLIBC__)
-  // Whatever nsswitch.conf says, use only what is built into glibc, and load no shared object.
-  __nss_configure_lookup("hosts", "files dns");
-  __nss_configure_lookup("passwd", "files");
-#endif
   *config = defaults;
   config->arena = arena;
   config->policy.arena = arena;

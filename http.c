@@ -584,6 +584,8 @@ static bool open_socket(Http *http, Error *err) {
   const char *advice = http->proxy.host ? "check the proxy variables" : "check the base URL";
   const Url *url = peer(http);
 
+  if (!is_made_of(url->host, DIGITS "."))
+    use_built_in_lookups();
   struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
   struct addrinfo *addresses;
   int problem = getaddrinfo(url->host, url->port, &hints, &addresses);

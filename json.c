@@ -307,26 +307,52 @@ void json_add_text(Buf *out, const Json *object, const char *key) {
 
 // ---- The writer ----
 
-// This is the hottest loop in mote. Source code has an escape every few bytes, so it writes
-// straight into room that has been made beforehand.
+// Copies eight bytes, and counts those at the start that need no escape. Subtracting a limit from
+// each byte sets the top bit of the first that is below it, and an exclusive or turns "equal to a
+// quote" into "below 1".
+static size_t copy_plain(char *to, const char *from) {
+  const uint64_t each = 0x0101010101010101U;
+  uint64_t eight;
+  memcpy(&eight, from, sizeof eight);
+  memcpy(to, &eight, sizeof eight);
+
+  uint64_t controls = eight - each * ' ';
+  uint64_t quotes = (eight ^ each * '"') - each;
+  uint64_t backslashes = (eight ^ each * '\\') - each;
+  uint64_t found = (controls | quotes | backslashes) & ~eight & each * 0x80;
+  if (!found)
+    return 8;
+  return __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? (size_t)__builtin_ctzll(found) / 8 : 0;
+}
+
+static char *put_byte(char *to, char c) {
+  static const char letters[128] = {['"'] = '"',  ['\\'] = '\\', ['\b'] = 'b', ['\f'] = 'f',
+                                    ['\n'] = 'n', ['\r'] = 'r',  ['\t'] = 't'};
+  if (!needs_escape(c)) {
+    *to = c;
+    return to + 1;
+  }
+  if (!letters[(int)c])
+    return to + snprintf(to, sizeof "\\u0000", "\\u%04x", c);
+
+  to[0] = '\\';
+  to[1] = letters[(int)c];
+  return to + 2;
+}
+
+// This is the hottest loop in mote. It copies eight bytes at a time into room that was made
+// beforehand, and keeps those before the first that needs an escape.
 static void write_valid_text(Buf *out, const char *bytes, size_t len) {
   enum { BLOCK = 1024, LONGEST_ESCAPE = 6 };
-  static const char letters[128] = {
-      ['"'] = '"', ['\\'] = '\\', ['\b'] = 'b', ['\f'] = 'f', ['\n'] = 'n', ['\r'] = 'r', ['\t'] = 't'};
-
   for (const char *end = bytes + len; bytes < end;) {
-    size_t count = MIN((size_t)(end - bytes), BLOCK);
-    char *to = buf_room(out, count * LONGEST_ESCAPE);
-    for (const char *stop = bytes + count; bytes < stop; bytes++) {
-      char c = *bytes;
-      if (!needs_escape(c)) {
-        *to++ = c;
-      } else if (letters[(int)c]) {
-        *to++ = '\\';
-        *to++ = letters[(int)c];
-      } else {
-        to += snprintf(to, LONGEST_ESCAPE + 1, "\\u%04x", c);
-      }
+    const char *stop = bytes + MIN(end - bytes, BLOCK);
+    char *to = buf_room(out, (stop - bytes) * LONGEST_ESCAPE);
+    while (bytes < stop) {
+      size_t plain = stop - bytes >= 8 ? copy_plain(to, bytes) : 0;
+      to += plain;
+      bytes += plain;
+      if (plain < 8)
+        to = put_byte(to, *bytes++);
     }
     buf_cut(out, to - out->data);
   }
@@ -382,7 +408,10 @@ void json_put_string(Buf *out, const char *key, const char *text) {
 
 void json_put_number(Buf *out, const char *key, double number) {
   json_put_raw(out, key, "");
-  buf_printf(out, "%.15g", number);
+  if (number == (double)(int)MIN(MAX(number, 0), INT_MAX))
+    buf_printf(out, "%d", (int)number); // Printing a double is slow.
+  else
+    buf_printf(out, "%.15g", number);
 }
 
 void json_put_bool(Buf *out, const char *key, bool value) {

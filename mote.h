@@ -185,6 +185,7 @@ bool write_all(int fd, const char *bytes, size_t len);
 uint32_t random_below(uint32_t bound);
 const char *random_uuid(Arena *arena);
 const char *env(const char *name); // Returns NULL if the variable is unset or blank.
+void use_built_in_lookups(void);   // This must come before any look-up of a host or a user.
 
 // ---- text.c ----
 

@@ -7,6 +7,9 @@
 #ifdef __APPLE__
 #include <sys/random.h>
 #endif
+#if defined(MOTE_STATIC) && defined(__GLIBC__)
+#include <nss.h>
+#endif
 
 Foreground foreground;
 volatile sig_atomic_t caught_signal;
@@ -406,4 +409,12 @@ const char *env(const char *name) {
   if (!value || !value[strspn(value, SPACES)])
     return NULL;
   return value;
+}
+
+// Whatever nsswitch.conf says, a static program must not load a shared object to look a name up.
+void use_built_in_lookups(void) {
+#if defined(MOTE_STATIC) && defined(__GLIBC__)
+  __nss_configure_lookup("hosts", "files dns");
+  __nss_configure_lookup("passwd", "files");
+#endif
 }

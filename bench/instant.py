@@ -4,6 +4,7 @@ import json
 import socket
 import ssl
 import threading
+import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -27,14 +28,20 @@ class Job:
     by_command: bool = False
     connections: int = 0
     files_returned: int = 0
+    keeps_bodies: bool = False  # Otherwise only the first is kept, and the sizes of all.
     bodies: list[bytes] = field(default_factory=list)
+    sizes: list[int] = field(default_factory=list)
+    times: list[float] = field(default_factory=list)
     lock: threading.Lock = field(default_factory=threading.Lock)
 
     def take(self, body: bytes) -> Call | None:
         """Notes a request, and returns the call to be made next."""
         with self.lock:
-            turn = len(self.bodies)
-            self.bodies.append(body)
+            turn = len(self.sizes)
+            self.sizes.append(len(body))
+            self.times.append(time.monotonic())
+            if self.keeps_bodies or turn == 0:
+                self.bodies.append(body)
             if 0 < turn <= len(self.files):
                 self.files_returned += f"end of {self.files[turn - 1].name}".encode() in body
             return self.call_for(self.files[turn]) if turn < len(self.files) else None

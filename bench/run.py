@@ -6,6 +6,7 @@ instant server. `make bench` starts it.
 
 import os
 import platform
+import random
 import re
 import shutil
 import ssl
@@ -24,7 +25,7 @@ ROOT = Path(__file__).resolve().parent.parent
 MOTE, PEERS = ROOT / "mote-static", ROOT / "build/peers"
 CLAUDE, CODEX = PEERS / "claude_agent_sdk/_bundled/claude", PEERS / "codex_cli_bin/bin/codex"
 PATH = "/usr/bin:/bin:/usr/sbin:/sbin"
-RUNS = 9
+RUNS = 21
 CODEX_CONFIG = """
 model = "gpt-5.5"
 model_provider = "mock"
@@ -90,6 +91,7 @@ class Figures:
     cpu_ms: float
     wall_ms: float
     rss_mb: float
+    calls_ms: float  # This is the time from the first request to the last.
     job: Job
 
 
@@ -122,17 +124,24 @@ def measure(program: Program, server: Server, folder: Path, job: Job) -> Figures
     if done.returncode or b"done" not in done.stdout or job.files_returned != len(job.files):
         sys.exit(f"{command[0]} did not do the job:\n{done.stderr.decode()[-2000:]}")
     cpu, wall, rss = map(float, report.read_text().split())
-    return Figures(cpu, wall, rss * 1024 / 1e6, job)
+    calls_ms = (job.times[-1] - job.times[0]) * 1000 if job.times else 0
+    return Figures(cpu, wall, rss * 1024 / 1e6, calls_ms, job)
 
 
 def medians(cases: dict[str, Callable[[], Figures]]) -> dict[str, Figures]:
-    """The cases take turns, so that a slow spell of the machine falls on all of them."""
-    rounds = [{name: case() for name, case in cases.items()} for _ in range(RUNS + 1)][1:]
+    """The cases take turns, so that a slow spell of the machine falls on all of them.
+
+    Their order is shuffled, because each is slowed by what the one before left to be cleaned up.
+    """
+    shuffler = random.Random(1)
+    orders = [shuffler.sample(list(cases), len(cases)) for _ in range(RUNS + 1)]
+    rounds = [{name: cases[name]() for name in order} for order in orders][1:]
     return {
         name: Figures(
             statistics.median(one[name].cpu_ms for one in rounds),
             statistics.median(one[name].wall_ms for one in rounds),
             statistics.median(one[name].rss_mb for one in rounds),
+            statistics.median(one[name].calls_ms for one in rounds),
             rounds[-1][name].job,
         )
         for name in cases
@@ -200,7 +209,7 @@ def run_cases(top: Path) -> dict[str, Figures]:
 
     cases = {}
     for turns in (0, 50):
-        recorded = case(mote(), turns)().job
+        recorded = measure(mote(), plain, top / "work", Job(files[:turns], keeps_bodies=True)).job
         cases[f"claude {turns}"] = case(claude, turns)
         cases[f"codex {turns}"] = case(codex, turns)
         cases[f"messages {turns}"] = case(mote("--protocol=messages"), turns)
@@ -272,18 +281,31 @@ def list_targets(got: dict[str, Figures]) -> list[tuple[str, float, float]]:
     """Returns the title, the measured value and the limit of each target."""
     cpu = {name: figures.cpu_ms for name, figures in got.items()}
     wall = {name: figures.wall_ms for name, figures in got.items()}
-    per_byte = {n: cpu[f"mote {n}"] / sum(map(len, got[f"mote {n}"].job.bodies)) for n in (30, 300)}
+    per_byte = {n: cpu[f"mote {n}"] / sum(got[f"mote {n}"].job.sizes) for n in (30, 300)}
     share = {
         n: max(cpu[f"messages {n}"] / cpu[f"claude {n}"], cpu[f"responses {n}"] / cpu[f"codex {n}"])
         for n in (0, 50)
     }
-    undo = "A checkpoint of 5,000 files and the check after it, over `git status`"
+    checkpoint_ms = got["checkpoint"].calls_ms - got["no checkpoint"].calls_ms
+    undo_cpu_ms = cpu["checkpoint"] - cpu["no checkpoint"]
     return [
         ("CPU for one turn, over the floor", cpu["mote 0"] / cpu["floor 0"], 1.75),
         ("CPU for 50 reads, over the floor", cpu["mote 50"] / cpu["floor 50"], 2),
-        ("Wall time of 60 confined commands, over unconfined", wall["confined"] / wall["unconfined"], 1.5),
-        (f"{undo}: CPU", (cpu["checkpoint"] - cpu["no checkpoint"]) / cpu["git"], 2),
-        (f"{undo}: wall", (wall["checkpoint"] - wall["no checkpoint"]) / wall["git"], 2),
+        (
+            "Wall time of 60 confined commands, over unconfined",
+            wall["confined"] / wall["unconfined"],
+            1.5,
+        ),
+        (
+            "Wall time of a checkpoint of 5,000 files, over `git status`",
+            checkpoint_ms / wall["git"],
+            2,
+        ),
+        (
+            "CPU for that and the check at the end of the message, likewise",
+            undo_cpu_ms / cpu["git"],
+            2,
+        ),
         ("Peak RSS at 30 reads, MB", got["mote 30"].rss_mb, 5),
         ("Peak RSS at 300 reads, MB", got["mote 300"].rss_mb, 16),
         ("First request with nothing configured, bytes", len(got["mote 0"].job.bodies[0]), 3500),

@@ -21,7 +21,8 @@ typedef struct {
   bool resumes_newest, saves_nothing, wants_list;
   const Agent *agent;
   bool is_saving;
-  int fd; // This is -1 until the first message.
+  int fd;      // This is -1 until the first message.
+  Buf pending; // These records are not in the file yet.
 } Conversations;
 
 static Conversations *conversations_of(const Config *config) {
@@ -125,18 +126,38 @@ static void write_record(const Message *message, Buf *out) {
   json_close(out, "}}\n");
 }
 
+static void flush(Conversations *saver) {
+  if (!saver->pending.len)
+    return;
+  if (saver->is_saving && !write_all(saver->fd, saver->pending.data, saver->pending.len))
+    stop_saving(saver);
+  buf_cut(&saver->pending, 0);
+}
+
 // A child conversation is not saved. Its answer is, as a result in the main one.
 static void observe(void *self, const Event *event) {
   Conversations *saver = self;
   if (event->kind != EVENT_MESSAGE || event->parent_id || !saver->is_saving)
     return;
-
-  Buf lines = {0};
-  bool is_open = saver->fd >= 0 || create_file(saver, &lines);
-  write_record(event->message, &lines);
-  if (!is_open || !write_all(saver->fd, lines.data, lines.len))
+  if (saver->fd < 0 && !create_file(saver, &saver->pending)) {
     stop_saving(saver);
-  buf_free(&lines);
+    return;
+  }
+
+  // A reply with calls waits for the first of them, so that a mere read costs one write, not two.
+  write_record(event->message, &saver->pending);
+  if (!event->message->call_count)
+    flush(saver);
+}
+
+static void before_call(void *self, Job *job) {
+  if (job->tool->category != CATEGORY_READ || !job->tool->idempotent)
+    flush(self);
+}
+
+static void end_task(void *self, Agent *agent) {
+  (void)agent;
+  flush(self);
 }
 
 // ---- Loading ----
@@ -387,8 +408,11 @@ static int print_list(void *self, Agent *agent, Error *err) {
 
 static void close_file(void *self) {
   Conversations *saver = self;
-  if (saver->agent)
-    close_fd(&saver->fd);
+  if (!saver->agent)
+    return;
+  flush(saver);
+  close_fd(&saver->fd);
+  buf_free(&saver->pending);
 }
 
 static bool resume(Conversations *saver, Agent *agent, const char *id, Error *err) {
@@ -448,6 +472,8 @@ const Extension conversations_extension = {
     .wants_run = wants_run,
     .run = print_list,
     .begin = begin,
+    .before_call = before_call,
+    .end_task = end_task,
     .observe = observe,
     .close = close_file,
 };

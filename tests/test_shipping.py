@@ -23,7 +23,9 @@ STORES = {
 
 def copy_project(target):
     shutil.copytree(
-        ROOT, target, ignore=shutil.ignore_patterns(".git", "build", "mote", "mote-*", ".*_cache", "SHA256SUMS")
+        ROOT,
+        target,
+        ignore=shutil.ignore_patterns(".git", "build", "mote", "mote-*", ".*_cache", "SHA256SUMS"),
     )
     return target
 
@@ -173,7 +175,9 @@ class Building(Case):
             self.fails(2, "unknown flag", "-p", "go", flag, program=[source / "mote-core"])
 
     @needs("aarch64-linux-gnu-gcc")
-    @unittest.skipUnless(Path("/usr/lib/aarch64-linux-gnu/libssl.a").exists(), "needs libssl-dev:arm64")
+    @unittest.skipUnless(
+        Path("/usr/lib/aarch64-linux-gnu/libssl.a").exists(), "needs libssl-dev:arm64"
+    )
     def test_two_clones_give_the_same_release(self):
         self.project = copy_project(self.top / "source")
         self.make_repository()

@@ -555,7 +555,9 @@ class OtherExtras(AtTerminal):
         self.type("again\n")
         self.assertRegex(self.type("/doctor\n"), "ok +endpoint")
         self.leave()
-        self.assertEqual([self.read("f"), "undone" in self.server.requests[-1].last], [b"old", True])
+        self.assertEqual(
+            [self.read("f"), "undone" in self.server.requests[-1].last], [b"old", True]
+        )
 
     def test_a_yes_to_a_project_is_remembered_until_its_settings_change(self):
         def hook(command):
