@@ -168,11 +168,11 @@ static bool choose_endpoint(Arena *arena, const ChatOptions *options, Endpoint *
 static void hide_key(Arena *arena, const char *variable, List *keys) {
   // A shorter key is a dummy, such as "ollama". Masking that would garble ordinary text.
   enum { SHORTEST_SECRET = 16 };
-  const char *key = read_variable(arena, variable);
-  if (!key)
+  char *own = variable ? getenv(variable) : NULL;
+  if (!own)
     return;
 
-  char *own = getenv(variable);
+  const char *key = trim(arena, own);
   memset(own, 0, strlen(own));
   unsetenv(variable);
   if (strlen(key) < SHORTEST_SECRET)

@@ -84,5 +84,6 @@ mkdir -p "$cache"
 choose_model
 find_server
 start_server
-env -u OPENROUTER_API_KEY -u OPENROUTER_BASE_URL -u OPENAI_API_KEY no_proxy="${no_proxy:-${NO_PROXY:-}},127.0.0.1" \
+env -u OPENROUTER_API_KEY -u OPENROUTER_BASE_URL -u OPENAI_API_KEY \
+  no_proxy="${no_proxy:-${NO_PROXY:-}},127.0.0.1" \
   OPENAI_BASE_URL="http://127.0.0.1:$port/v1" MOTE_MODEL="$model" "$@"

@@ -153,9 +153,9 @@ class Case(unittest.TestCase):
         self.addCleanup(self.server.close)
         return self.server
 
-    def peer(self, command, port):
+    def peer(self, command, port, **variables):
         """Starts another program's server for the length of the test."""
-        environment = {"HOME": str(self.home), "PATH": PATH}
+        environment = {"HOME": str(self.home), "PATH": PATH, **variables}
         process = subprocess.Popen(
             command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
         )

@@ -1,24 +1,28 @@
-"""Against a real model: ./test.sh --live. examples/local-model.sh names its server."""
+"""Against real servers: ./test.sh --live. examples/local-model.sh starts and names llama.cpp."""
 
 import json
 import os
+import secrets
 import shutil
 
 import harness
-from harness import ROOT, Case
+from harness import NO_OPENROUTER, ROOT, Case, free_port
+from server import calls, say
 
+PROTOCOLS = ["chat", "messages", "responses"]
+QUESTION = "What is the database migration status?"
 harness.PATIENCE = 1800
 
 
 class Live(Case):
-    def ask(self, prompt, *flags):
+    def ask(self, prompt, *flags, program=None):
         """Returns the JSON result, and the (tool, subject) of each call that worked."""
         env = {name: os.environ[name] for name in ("OPENAI_BASE_URL", "MOTE_MODEL")}
-        env |= {"OPENROUTER_BASE_URL": None, "OPENROUTER_API_KEY": None, "OPENAI_API_KEY": "dummy"}
+        env |= {**NO_OPENROUTER, "OPENAI_API_KEY": "dummy"}
         trace = self.top / "trace"
         trace.write_text("")
         limits = ["--max-turns=5", "--max-tokens=1000", "--output-format=json", f"--trace={trace}"]
-        process = self.start("-p", prompt, *limits, *flags, env=env)
+        process = self.start("-p", prompt, *limits, *flags, env=env, program=program)
         out, self.err = process.communicate(timeout=harness.PATIENCE)
         lines = map(json.loads, trace.read_text().splitlines())
         return json.loads(out), [
@@ -35,9 +39,19 @@ class Live(Case):
     def test_a_skill_is_chosen_and_followed(self):
         shutil.copytree(ROOT / "examples/orchard", self.project, dirs_exist_ok=True)
         self.score("Please format the source code.", "grape", "tangerine")  # for comparison
-        self.assertGreater(
-            self.score("What is the database migration status?", "apple", "blueberry"), 5
-        )
+        self.assertGreater(self.score(QUESTION, "apple", "blueberry"), 5)
+
+    def test_the_job_is_done_by_each_program_and_in_each_protocol(self):
+        shutil.copytree(ROOT / "examples/orchard", self.project, dirs_exist_ok=True)
+        programs = [(ROOT / "your_program.sh", "chat"), (ROOT / "mote-core", "chat")]
+        for program, protocol in programs + [(ROOT / "mote", each) for each in PROTOCOLS[1:]]:
+            runs = [self.ask(QUESTION, "--protocol", protocol, program=[program]) for _ in range(3)]
+            good = [run for run in runs if run[0].get("result") == "blueberry"]
+            print(f"{program.name} on {protocol}: {len(good)} of 3 printed blueberry", flush=True)
+            with self.subTest(program=program.name, protocol=protocol):
+                self.assertTrue(good, runs)
+                self.assertEqual(good[0][1], [("Skill", "apple")])
+                self.assertGreater(good[0][0]["usage"]["output_tokens"], 0)
 
     def test_a_file_is_read(self):
         self.write("note.txt", "The password is walnut.\n")
@@ -56,3 +70,50 @@ class Live(Case):
         self.assertEqual(made[0][0], "Read")
         self.assertRegex(self.err, rb"Making room: .*context size")
         self.assertFalse(result["is_error"], result)
+
+
+class ThroughLiteLlm(Case):
+    """The proxy translates each protocol for the scripted server, which checks what arrives."""
+
+    def test_a_job_with_calls_in_each_protocol(self):
+        def model(request):
+            usage = {"prompt_tokens": 100, "completion_tokens": 5, "total_tokens": 105}
+            if request.results:
+                return say("+".join(request.results), usage=usage)
+            reads = [("Read", {"file_path": name}) for name in ("a", "b")]
+            return calls(*reads, text="Looking.", usage=usage)
+
+        # LiteLLM passes a protocol on as it is to a provider that it believes to speak it.
+        upstream = {"api_base": self.serve(model).url, "api_key": "dummy"}
+        routes = {"chat": "hosted_vllm/m", "messages": "hosted_vllm/m", "responses": "deepseek/m"}
+        models = [
+            {"model_name": name, "litellm_params": {"model": route, **upstream}}
+            for name, route in routes.items()
+        ]
+        settings = {"model_list": models, "litellm_settings": {"drop_params": True}}
+        config = self.write(self.top / "litellm.yaml", json.dumps(settings))
+        port, key = free_port(), f"sk-{secrets.token_hex(32)}"
+        command = [ROOT / "build/litellm/bin/litellm", "--config", config, "--host", "127.0.0.1"]
+        offline = {
+            "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+            "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+        }
+        self.peer(
+            [*command, "--port", str(port), "--telemetry", "False"],
+            port,
+            LITELLM_MASTER_KEY=key,
+            **offline,
+        )
+
+        self.write("a", "one")
+        self.write("b", "twö")
+        proxy = f"http://127.0.0.1:{port}"
+        for protocol in PROTOCOLS:
+            env = {"OPENAI_BASE_URL": f"{proxy}/v1", "OPENAI_API_KEY": key}
+            if protocol == "messages":
+                env = {"ANTHROPIC_BASE_URL": proxy, "ANTHROPIC_API_KEY": key}
+            flags = ["--protocol", protocol, "--model", protocol, "--output-format=json"]
+            with self.subTest(protocol):
+                result = json.loads(self.mote("-p", "go", *flags, env={**NO_OPENROUTER, **env}))
+                self.assertEqual([result["result"], result["num_turns"]], ["one+twö", 2])
+                self.assertGreater(result["usage"]["input_tokens"], 0)

@@ -9,7 +9,6 @@ import unittest
 
 from harness import (
     BYPASS,
-    CHECKED,
     KEY,
     RELEASE,
     Case,
