@@ -344,6 +344,26 @@ def setting(top: Path) -> str:
     )
 
 
+def headline(got: dict[str, Figures]) -> str:
+    def row(title: str, turns: int, show: Callable[[Figures], str]) -> list[str]:
+        return [title, *(show(got[f"{n} {turns}"]) for n in ("floor", "mote", "claude", "codex"))]
+
+    return table(
+        [
+            ["", "Floor", "mote", "Claude Code", "Codex"],
+            row("CPU for one turn, ms", 0, lambda f: f"{f.cpu_ms:,.1f}"),
+            row("CPU for 50 turns, ms", 50, lambda f: f"{f.cpu_ms:,.1f}"),
+            row("Peak memory in those, MB", 50, lambda f: f"{f.rss_mb:,.1f}"),
+            row("First request, KB", 0, lambda f: f"{f.job.sizes[0] / 1000:.1f}"),
+        ]
+    )
+
+
+def fill(page: Path, mark: str, text: str) -> None:
+    before, _, after = page.read_text().split(mark)
+    page.write_text(f"{before}{mark}{text}\n{mark}{after}")
+
+
 def main() -> int:
     if "--isolated" not in sys.argv:
         if not (CLAUDE.exists() and CODEX.exists()):
@@ -359,10 +379,8 @@ def main() -> int:
         verdicts, all_met = targets(got)
         text = f"{setting(top)}\n{comparison(got)}\n{verdicts}"
     print(text)
-    page = ROOT / "docs/performance.md"
-    mark = "<!-- make bench -->\n"
-    before, _, after = page.read_text().split(mark)
-    page.write_text(f"{before}{mark}{text}\n{mark}{after}")
+    fill(ROOT / "docs/performance.md", "<!-- make bench -->\n", text)
+    fill(ROOT / "README.md", "<!-- headline -->\n", headline(got))
     return 0 if all_met else 1
 
 

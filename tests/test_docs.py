@@ -3,9 +3,9 @@
 import re
 import shutil
 
-from harness import ROOT, Case, needs
+from harness import ROOT, Case, needs, needs_landlock
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 SOURCES = {file.name: file.read_text() for file in ROOT.glob("*.[ch]")}
 EXTRAS = {file.name: file.read_text() for file in ROOT.glob("extras/*.[ch]")}
 
@@ -19,13 +19,18 @@ class Docs(Case):
         named = set(re.findall(r"\b(\w+)\(\)", guide))
         self.assertGreater(len(named), 30)
         self.assertEqual(named - defined, set())
-        self.assertEqual(set(re.findall(r"\b\w+\.[ch]\b", guide)), set(SOURCES))
+        files = set(re.findall(r"\b\w+\.[ch]\b", guide))
+        self.assertEqual([set(SOURCES) - files, files - {*SOURCES, *EXTRAS}], [set(), {"ration.c"}])
+        listed = re.findall(r"&(\w+)_(?:extension|protocol)", EXTRAS["extras.c"])
+        self.assertEqual({f"{name}.c" for name in listed} - files, set())
 
+    @needs_landlock(2)
     def test_the_guide_shows_the_real_system_prompt(self):
         shutil.copytree(ROOT / "examples/orchard", self.project, dirs_exist_ok=True)
         system = self.first_request().system.replace(
             str(self.project), "/src/mote/examples/orchard"
         )
+        system = re.sub(r"Date: .*", "Date: 2026-12-25. System: Linux on x86_64.", system)
         self.assertIn(
             " ".join(system.split()), " ".join((ROOT / "docs/reading-guide.md").read_text().split())
         )
@@ -38,6 +43,14 @@ class Docs(Case):
         ]
         self.assertEqual([link for link in links if not link.exists()], [])
         self.assertEqual(set(PAGES[1:]) - set(links), set())
+
+    def test_anchors_name_a_heading(self):
+        for page in PAGES:
+            for link, anchor in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)\)", page.read_text()):
+                headings = re.findall(
+                    r"^#+ (.*)", (page.parent / (link or page)).read_text(), re.MULTILINE
+                )
+                self.assertIn(anchor, [each.lower().replace(" ", "-") for each in headings], page)
 
     def test_the_man_page_has_every_flag(self):
         manual = (ROOT / "docs/mote.1").read_text().replace("\\-", "-")
@@ -65,6 +78,28 @@ class Docs(Case):
         self.assertRegex(
             "|".join(results), r"^a/\nb\n\|.*No such file.*\|.*denied.*\|.*path is missing$"
         )
+
+    @needs("make", "cc")
+    def test_the_exercise_that_adds_an_extra(self):
+        (extra,) = re.findall(
+            r"```c\n(.*?)```", (ROOT / "docs/reading-guide.md").read_text(), re.DOTALL
+        )
+        source = self.top / "source"
+        for name, text in {**SOURCES, "Makefile": (ROOT / "Makefile").read_text()}.items():
+            self.write(source / name, text)
+        for name, text in {**EXTRAS, "ration.c": extra}.items():
+            text = text.replace(
+                "    &terminal_extension,", "&terminal_extension, &ration_extension,"
+            )
+            text = text.replace(
+                "Extension plugins_extension,", "Extension plugins_extension, ration_extension,"
+            )
+            self.write(source / "extras" / name, text)
+        self.shell("make -s CFLAGS='-O0 -Werror'", source)
+        self.write("f", "text")
+        made = [("Read", {"file_path": "f"})] * 2
+        first, second = self.results(made, "--max-calls=1", program=[source / "mote"])
+        self.assertEqual([first, "no calls are left" in second], ["text", True])
 
 
 @needs("nm")
