@@ -121,6 +121,8 @@ static void warn_if_idle(const Rule *rule) {
     warning("the rule %s is taken literally; use ~/ for the home folder, / between folders, and "
             "one rule for each name",
             rule->text);
+  if (strstr(rule->exact, "\u00a0"))
+    warning("the rule %s holds a no-break space, which matches no ordinary one", rule->text);
 }
 
 bool policy_add_rule(Policy *policy, Verdict verdict, const char *text, const char *root,

@@ -15,10 +15,15 @@ typedef struct {
 
 static void add(Report *report, Finding finding) {
   static const char *const standings[] = {"ok", "left out", "BROKEN"};
-  buf_printf(report->text, "%-9s %-13s %s", standings[finding.standing], finding.kind,
-             finding.name);
-  if (finding.note)
-    buf_printf(report->text, ": %s", finding.note);
+  buf_printf(report->text, "%-9s %-13s ", standings[finding.standing], finding.kind);
+
+  // An error about a file already names it.
+  if (!finding.note)
+    buf_puts(report->text, finding.name);
+  else if (finding.name[0] == '/' && strstr(finding.note, finding.name))
+    buf_puts(report->text, finding.note);
+  else
+    buf_printf(report->text, "%s: %s", finding.name, finding.note);
   if (finding.bytes)
     buf_printf(report->text, " (%zu bytes a request)", finding.bytes);
   buf_putc(report->text, '\n');

@@ -142,6 +142,18 @@ class InAllThree(Case):
         for requests in self.each([DONE], "-r", "old", "--no-session-persistence"):
             self.assertEqual([m["content"] or "" for m in requests[0].messages[1:-1]], stored)
 
+    def test_what_0_2_0_saved_opens_in_each(self):
+        """The file was saved by mote 0.2.0, in all three protocols. It must never be changed."""
+        saved = (ROOT / "tests/data/format-1-of-0.2.0.jsonl").read_text()
+        self.write(self.home / ".local/state/mote/old.jsonl", saved)
+        stored = [json.loads(line)["message"]["content"] or "" for line in saved.splitlines()[1:]]
+        for (request,) in self.each([DONE], "-r", "old", "--no-session-persistence"):
+            texts = [json.dumps(text)[1:-1] for text in stored] + ["go"]
+            self.assertRegex(request.raw.decode(), ".*".join(map(re.escape, texts)))
+            self.assertIn(base64.b64encode(IMAGES["image/png"]), request.raw)
+            self.assertEqual(b'"is_error":true' in request.raw, request.protocol == "messages")
+            self.assertEqual(b"Plain thought." in request.raw, request.protocol == "chat")
+
     def test_a_turn_that_is_not_whole_runs_nothing(self):
         write = ("Write", {"file_path": "x", "content": ""})
 

@@ -202,6 +202,7 @@ class Doctor(Case):
             file = self.write(path, text)
             out = self.mote("--doctor", status=1)
             self.assertRegex(out, f"BROKEN .*{file}")
+            self.assertEqual(out.count(str(file)), 1, out)
             self.assertRegex(out, "ok +skill +good")
             file.unlink()
         self.assertIn(f"{self.server.url}/chat/completions", self.mote("--doctor"))
