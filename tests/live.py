@@ -30,7 +30,8 @@ class Live(Case):
         ]
 
     def score(self, prompt, skill, word):
-        runs = [self.ask(prompt) for _ in range(10)]
+        """A small model sometimes rambles for minutes, so a reply gets few tokens."""
+        runs = [self.ask(prompt, "--max-tokens=120") for _ in range(10)]
         chosen = sum(made == [("Skill", skill)] for _, made in runs)
         printed = sum(result.get("result") == word for result, _ in runs)
         print(f"Of 10 runs, {chosen} chose {skill} alone and {printed} printed {word}", flush=True)
