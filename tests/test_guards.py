@@ -72,6 +72,21 @@ class Bans(Case):
         by_link, by_target = self.results(made, "--disallowedTools=Read(*.pem)")
         self.assertEqual(["deny rule" in by_link, by_target], [True, "x"])
 
+    def test_a_path_is_protected_by_its_own_name_too(self):
+        plain = self.write("plain", "x")
+        for link in (self.project / ".git/hooks/pre-commit", self.home / ".ssh/a/b/c/d/key"):
+            link.parent.mkdir(parents=True)
+            link.symlink_to(plain)
+            result = self.tool("Write", "--allowedTools=Write", file_path=str(link), content="")
+            self.assertEqual(["protected" in result, self.read("plain")], [True, b"x"])
+
+    def test_a_skills_folder_outside_the_workspace_is_open_to_reading_only(self):
+        self.write(".git/HEAD", "")
+        file = str(self.skill("a"))
+        made = [("Read", {"file_path": file}), ("Write", {"file_path": file, "content": ""})]
+        read, written = self.results(made, cwd=self.write("part/f", "").parent)
+        self.assertEqual(["Body" in read, "outside the workspace" in written], [True, True])
+
     def test_a_skill_is_judged_under_its_own_name(self):
         self.skill("plans")
         self.assertIn("Body", self.tool("Skill", name="kit:plans"))

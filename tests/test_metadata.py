@@ -11,7 +11,8 @@ WRITE = {"file_path": "b", "content": "x"}
 class Metadata(Case):
     def call(self, tool, arguments, change, *flags):
         self.write("a", "text")
-        given = [tool, json.dumps(arguments), change, "--trace=/dev/stdout", *flags]
+        usual = ["--trace=/dev/stdout", "--no-session-persistence"]
+        given = [tool, json.dumps(arguments), change, *usual, *flags]
         out = self.mote("call", *given, program=PROBE)
         self.trace, self.offered, result = map(json.loads, out.splitlines())
         return result
@@ -53,7 +54,8 @@ class Metadata(Case):
 
     def test_idempotent(self):
         for value, attempts in [(1, 3), (0, 1)]:
-            self.assertIn("Input/output error", self.call("Read", READ, f"idempotent={value}"))
+            result = self.call("Read", READ, f"idempotent={value}")
+            self.assertRegex(result, "(Input/output|I/O) error")
             self.assertEqual(self.trace["attempts"], attempts)
 
     def test_timeout(self):

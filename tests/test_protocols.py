@@ -199,6 +199,13 @@ class InAllThree(Case):
             self.assertGreater(len(requests[-1].raw), 6 << 20)
             self.assertEqual([self.err, "limit of 5 MB" in requests[-1].last], ["", True])
 
+    def test_old_images_give_way_when_they_fill_the_window(self):
+        self.write("f", IMAGES["image/png"])
+        for requests in self.each([turn(READ)] * 12 + [DONE], "--context-window=16000"):
+            counts = [request.raw.count(b"iVBOR") for request in requests]
+            self.assertEqual(counts[:4], [0, 1, 2, 3])
+            self.assertLess(max(counts), 16000 / 1600)
+
     def test_refused_images_become_words(self):
         self.write("f", IMAGES["image/png"])
         for refusal in [error(404, "No endpoints support image input"), error(400, "Bad content")]:

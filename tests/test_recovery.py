@@ -262,6 +262,12 @@ class LongConversations(Case):
         self.mote("-p", "/a", script=[calls(same), say("ok")])
         self.assertEqual(self.server.requests[-1].raw.count(b"Body"), 1)
 
+    def test_a_skill_that_the_model_has_only_quoted_is_not_loaded_yet(self):
+        self.skill("a")
+        body = self.tool("Skill", name="a")
+        self.mote("-p", "go", script=[calls(("Skill", {"name": "a"}), text=body), say("ok")])
+        self.assertEqual(self.server.requests[-1].results, [body])
+
     @uses_extras
     def test_one_oversized_message_does_not_end_a_conversation(self):
         self.serve(limited(lambda r: len(r.raw) > 100_000 and error(400, "prompt is too long")))

@@ -137,7 +137,7 @@ class Frontmatter(Skills):
         self.assertEqual(list(self.catalog()), ["good"])
         in_a_run = self.err
         self.assertIn("good", self.mote("--list-skills", status=1))
-        for cause in [*causes, "dangling: No such", "loop: Too many"]:
+        for cause in [*causes, "dangling: No such", "loop: (Too many|Symbolic link loop)"]:
             self.assertRegex(in_a_run, cause)
             self.assertRegex(self.err, cause)
 

@@ -9,10 +9,11 @@ import shlex
 import signal
 import struct
 import subprocess
+import sys
 import termios
 import threading
 
-from harness import BYPASS, CHECKED, KEY, PATIENCE, Case, is_running, needs, wait_until
+from harness import BYPASS, CHECKED, KEY, PATIENCE, ROOT, Case, is_running, needs, wait_until
 from server import DONE, STREAM_HEAD, call, chunk, delta, error, say, stream
 
 DEFAULT = "--permission-mode=default"
@@ -428,6 +429,17 @@ class Steering(AtTerminal):
         self.assertRegex(
             self.output.decode(), "^\\* Bash ls\r\nmote: permission denied.*\nDone\ufffd.\r\n$"
         )
+
+    def test_always_covers_one_tool_of_a_server(self):
+        options = {"log": str(self.top / "log"), "tools": [{"name": "one"}, {"name": "two"}]}
+        args = [str(ROOT / "tests/mcp_stdio.py"), json.dumps(options)]
+        servers = json.dumps({"s": {"command": sys.executable, "args": args}})
+        made = [call(f"mcp__s__{name}") for name in ("one", "one", "two")]
+        self.chat([*made, say("Done.")], "--mcp-config", servers)
+        self.type("go\r", QUESTION)
+        self.assertRegex(self.type("a\r", f"{PROMPT}|{QUESTION}"), f"(?s)s__two.*{QUESTION}")
+        self.type("n\r")
+        self.leave()
 
     def test_a_projects_default_mode_does_not_clear_dont_ask(self):
         self.settings(self.home, defaultMode="dontAsk")
