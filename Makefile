@@ -30,6 +30,9 @@ ARM_CC ?= aarch64-linux-gnu-gcc
 STATIC_FLAGS = $(BASE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -DMOTE_STATIC -static -s \
 	-fno-merge-constants -Wl,--gc-sections
 
+# For the same reason, the parts of the C library that mote calls are linked first, and together.
+STATIC_LIBS = -lc $(LIBS) $(LDLIBS)
+
 static: mote-static
 static-arm64: mote-static-arm64
 
@@ -37,10 +40,10 @@ static-arm64: mote-static-arm64
 QUIETLY = 2>build/$(@F).log || { cat build/$(@F).log >&2; exit 1; }
 
 mote-static: $(SOURCES) $(HEADERS) build/roots.inc
-	$(CC) $(STATIC_FLAGS) -o $@ $(SOURCES) $(LIBS) $(LDLIBS) $(QUIETLY)
+	$(CC) $(STATIC_FLAGS) -o $@ $(SOURCES) $(STATIC_LIBS) $(QUIETLY)
 
 mote-static-arm64: $(SOURCES) $(HEADERS) build/roots.inc
-	$(ARM_CC) $(STATIC_FLAGS) -o $@ $(SOURCES) $(LIBS) $(LDLIBS) $(QUIETLY)
+	$(ARM_CC) $(STATIC_FLAGS) -o $@ $(SOURCES) $(STATIC_LIBS) $(QUIETLY)
 
 build/roots.inc: $(CA_BUNDLE) | build
 	@test -n "$(CA_BUNDLE)" || { echo "Install ca-certificates, or set CA_BUNDLE." >&2; exit 1; }
@@ -129,7 +132,10 @@ $(FUZZERS): fuzz-%: build/fuzz
 build/measure build/floor: build/%: bench/%.c | build
 	$(COMPILE) -static -o $@ $<
 
+# A file that the linker has just written starts more slowly than the copy that a user would run.
 bench: mote-static build/measure build/floor
+	cp mote-static build/mote-copy
+	cp build/floor build/floor-copy
 	$(PYTHON) bench/run.py
 
 clean:

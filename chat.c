@@ -142,6 +142,10 @@ static void write_request(Chat *chat, Turn *turn, const Limits *limits) {
     restart_wire(protocol, &request, wire);
   wire->form = form;
 
+  // A conversation that goes on will grow, and room that is made early spares copying it.
+  if (wire->written && wire->bytes->cap < MB)
+    buf_room(wire->bytes, MB);
+
   while (wire->written < turn->history->count)
     write_next_message(protocol, &request, wire);
   json_close(wire->bytes, "]}");

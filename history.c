@@ -10,10 +10,7 @@ enum { IMAGE_SIZE = 6400, MESSAGE_OVERHEAD = 64 };
 
 void history_open(History *history, const List *keys) {
   *history = (History){.keys = keys, .system = ""};
-
-  // Memory costs nothing until it is written, and this spares copying the request as it grows.
   history->wire.bytes = arena_buf(&history->arena);
-  buf_room(history->wire.bytes, MB);
 }
 
 void history_close(History *history) {

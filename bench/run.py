@@ -22,7 +22,7 @@ from pathlib import Path
 from instant import Job, Server
 
 ROOT = Path(__file__).resolve().parent.parent
-MOTE, PEERS = ROOT / "mote-static", ROOT / "build/peers"
+MOTE, FLOOR, PEERS = ROOT / "build/mote-copy", ROOT / "build/floor-copy", ROOT / "build/peers"
 CLAUDE, CODEX = PEERS / "claude_agent_sdk/_bundled/claude", PEERS / "codex_cli_bin/bin/codex"
 PATH = "/usr/bin:/bin:/usr/sbin:/sbin"
 RUNS = 21
@@ -61,7 +61,7 @@ def mote(*flags: str, **variables: str) -> Program:
 
 def floor(file: Path, job: Job) -> Program:
     file.write_bytes(b"".join(struct.pack("N", len(body)) + body for body in job.bodies))
-    return lambda url, _: ([ROOT / "build/floor", url.rsplit(":", 1)[1], file], {})
+    return lambda url, _: ([FLOOR, url.rsplit(":", 1)[1], file], {})
 
 
 def shell_program(script: str, *arguments: str | Path) -> Program:

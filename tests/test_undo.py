@@ -448,14 +448,12 @@ class Mishaps(UndoCase):
 
     def test_the_checkpoint_of_a_killed_run(self):
         for command, done in [("rm a; echo >../one", "one"), ("echo >../two", "two")]:
-            self.serve(
-                [call("Bash", command=f"{command}; while [ ! -e ../end ]; do sleep 0.1; done")]
-            )
+            linger = f"while [ -e {self.top} ]; do sleep 0.1; done"
+            self.serve([call("Bash", command=f"{command}; {linger}")])
             process = self.start("-p", "go", BYPASS)
             wait_until((self.top / done).exists)
             process.kill()
             self.finish(process, -signal.SIGKILL)
-        self.write(self.top / "end", "")
         self.assertEqual(len(self.stored("checkpoints/*")), 2)
         self.undo()
         self.assertEqual(tree(self.project), self.before)
