@@ -507,7 +507,7 @@ class Leaving(AtTerminal):
 class InTmux(Case):
     def tmux(self, *args):
         command = ["tmux", "-u", "-f", os.devnull, "-S", self.top / "socket", *map(str, args)]
-        environment = self.environment({"LC_ALL": "C.UTF-8"})
+        environment = self.environment({"LC_ALL": "C.UTF-8", "SHELL": "/bin/sh"})
         return subprocess.check_output(command, env=environment, cwd=self.project, text=True)
 
     def open(self, script, columns):
