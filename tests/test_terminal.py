@@ -507,7 +507,10 @@ class Leaving(AtTerminal):
 class InTmux(Case):
     def tmux(self, *args):
         command = ["tmux", "-u", "-f", os.devnull, "-S", self.top / "socket", *map(str, args)]
-        environment = self.environment({"LC_ALL": "C.UTF-8", "SHELL": "/bin/sh"})
+
+        # The SIGCONT of a hang-up can cancel the stop that the leak checker waits for, for ever.
+        variables = {"LC_ALL": "C.UTF-8", "SHELL": "/bin/sh", "LSAN_OPTIONS": "detect_leaks=0"}
+        environment = self.environment(variables)
         return subprocess.check_output(command, env=environment, cwd=self.project, text=True)
 
     def open(self, script, columns):
