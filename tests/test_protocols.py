@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import re
 from itertools import pairwise
 
@@ -79,6 +80,9 @@ class Choice(Case):
 class InAllThree(Case):
     def each(self, script, *flags, **options):
         for protocol in ALL:
+            # Two runs can end in one tick of the file system's clock, and -c must find the later.
+            for saved in self.home.rglob("*.jsonl"):
+                os.utime(saved, (0, 0))
             with self.subTest(protocol):
                 self.mote("-p", "go", "--protocol", protocol, *flags, script=script, **options)
                 yield self.server.requests
