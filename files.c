@@ -129,6 +129,14 @@ bool is_folder(const char *path) {
   return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
 }
 
+const char *visit_once(Arena *arena, const char *folder, List *visited) {
+  const char *resolved = path_resolve(arena, "/", folder);
+  if (list_has(visited, resolved))
+    return NULL;
+  list_add(arena, visited, resolved);
+  return resolved;
+}
+
 static int compare_texts(const void *a, const void *b) {
   return strcmp(*(const char *const *)a, *(const char *const *)b);
 }

@@ -390,6 +390,11 @@ void json_open(Buf *out, const char *key, char bracket) {
   buf_putc(out, bracket);
 }
 
+void json_open_typed(Buf *out, const char *type) {
+  json_open(out, NULL, '{');
+  json_put_string(out, "type", type);
+}
+
 void json_close(Buf *out, const char *brackets) {
   buf_puts(out, brackets);
 }

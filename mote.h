@@ -245,6 +245,8 @@ bool is_folder(const char *path);
 bool list_folder(Arena *arena, const char *path, List *names); // Sorts the names. Sets errno.
 // Adds the resolved path, and the target of each link that lies a few levels below it.
 void add_with_link_targets(Arena *arena, const char *path, List *paths);
+// Returns a folder's resolved path the first time, and NULL if a link has led back to it.
+const char *visit_once(Arena *arena, const char *folder, List *visited);
 
 // These make `path` absolute from `base`, without "." or "..". The path need not exist.
 // path_resolve() also follows links. For a loop of them it gives "", which lies in no folder.
@@ -310,6 +312,7 @@ void json_add_text(Buf *out, const Json *object, const char *key); // Keeps any 
 
 // The writer places the commas, and emits valid UTF-8 only. `key` is NULL outside an object.
 void json_open(Buf *out, const char *key, char bracket);
+void json_open_typed(Buf *out, const char *type); // Opens an object, and writes its "type".
 void json_close(Buf *out, const char *brackets);
 void json_put_bytes(Buf *out, const char *key, const char *bytes, size_t len);
 void json_put_string(Buf *out, const char *key, const char *text); // NULL becomes null.

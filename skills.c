@@ -216,10 +216,9 @@ static void scan_command_folder(Skills *skills, const char *folder, Origin origi
   if (!names.count)
     return;
 
-  const char *resolved = path_resolve(arena, "/", folder);
-  if (list_has(visited, resolved))
+  const char *resolved = visit_once(arena, folder, visited);
+  if (!resolved)
     return;
-  list_add(arena, visited, resolved);
 
   for (size_t i = 0; i < names.count; i++) {
     const char *name = names.items[i];

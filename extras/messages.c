@@ -39,16 +39,11 @@ static void write_head(const Request *request, Buf *out) {
   json_open(out, "messages", '[');
 }
 
-static void open_block(const char *type, Buf *out) {
-  json_open(out, NULL, '{');
-  json_put_string(out, "type", type);
-}
-
 // The provider refuses a block of text that is only white space.
 static void write_text(const char *text, size_t len, Buf *out) {
   if (strspn(text, SPACES) == len)
     return;
-  open_block("text", out);
+  json_open_typed(out, "text");
   json_put_bytes(out, "text", text, len);
   json_close(out, "}");
 }
@@ -56,7 +51,7 @@ static void write_text(const char *text, size_t len, Buf *out) {
 // Takes the parts of a URL such as "data:image/png;base64,iVBOR...".
 static void write_image(const char *url, Buf *out) {
   const char *type = url + strlen("data:");
-  open_block("image", out);
+  json_open_typed(out, "image");
   json_open(out, "source", '{');
   json_put_string(out, "type", "base64");
   json_put_bytes(out, "media_type", type, strcspn(type, ";"));
@@ -94,7 +89,7 @@ static void write_result_of_call(const History *history, size_t index, Buf *out)
     json_open(out, "content", '[');
   }
 
-  open_block("tool_result", out);
+  json_open_typed(out, "tool_result");
   json_put_string(out, "tool_use_id", message->call_id);
   write_content(message, out);
   if (message->is_error)
@@ -106,7 +101,7 @@ static void write_result_of_call(const History *history, size_t index, Buf *out)
 }
 
 static void write_call(const Call *call, Buf *out) {
-  open_block("tool_use", out);
+  json_open_typed(out, "tool_use");
   json_put_string(out, "id", call->id);
   json_put_string(out, "name", call->name);
   json_put_raw(out, "input", call->input);
@@ -291,7 +286,7 @@ static void write_layout(const Blocks *blocks, Buf *out) {
     if (equals(block->type, "text")) {
       write_text(buf_str(block->text), block->text->len, out);
     } else if (equals(block->type, "thinking")) {
-      open_block("thinking", out);
+      json_open_typed(out, "thinking");
       json_put_bytes(out, "thinking", block->text->data, block->text->len);
       json_put_string(out, "signature", buf_str(block->signature));
       json_close(out, "}");

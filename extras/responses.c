@@ -43,11 +43,6 @@ static void write_head(const Request *request, Buf *out) {
   json_open(out, "input", '[');
 }
 
-static void open_item(const char *type, Buf *out) {
-  json_open(out, NULL, '{');
-  json_put_string(out, "type", type);
-}
-
 static void write_content(const char *key, const Message *message, Buf *out) {
   if (!message->images.count) {
     json_put_bytes(out, key, message->text, message->len);
@@ -55,11 +50,11 @@ static void write_content(const char *key, const Message *message, Buf *out) {
   }
 
   json_open(out, key, '[');
-  open_item("input_text", out);
+  json_open_typed(out, "input_text");
   json_put_bytes(out, "text", message->text, message->len);
   json_close(out, "}");
   for (size_t i = 0; i < message->images.count; i++) {
-    open_item("input_image", out);
+    json_open_typed(out, "input_image");
     json_put_string(out, "image_url", message->images.items[i]);
     json_close(out, "}");
   }
@@ -68,7 +63,7 @@ static void write_content(const char *key, const Message *message, Buf *out) {
 
 // The item's own id ties a call to the reasoning before it, so it goes back only along with that.
 static void write_call(const Call *call, const char *item_id, Buf *out) {
-  open_item("function_call", out);
+  json_open_typed(out, "function_call");
   if (*item_id)
     json_put_string(out, "id", item_id);
   json_put_string(out, "call_id", call->id);
@@ -78,10 +73,10 @@ static void write_call(const Call *call, const char *item_id, Buf *out) {
 }
 
 static void write_answer(const Message *message, Buf *out) {
-  open_item("message", out);
+  json_open_typed(out, "message");
   json_put_string(out, "role", "assistant");
   json_open(out, "content", '[');
-  open_item("output_text", out);
+  json_open_typed(out, "output_text");
   json_put_bytes(out, "text", message->text, message->len);
   json_close(out, "}]}");
 }
@@ -120,7 +115,7 @@ static void write_message(const Request *request, size_t index, const Reasoning 
     write_reply(message, reasoning, out);
     break;
   case ROLE_TOOL:
-    open_item("function_call_output", out);
+    json_open_typed(out, "function_call_output");
     json_put_string(out, "call_id", message->call_id);
     write_content("output", message, out);
     json_close(out, "}");
@@ -156,7 +151,7 @@ static bool read_call(Stream *stream, const Json *item, Error *err) {
     json_put(draft->arguments, NULL, json_get(item, "arguments"));
 
   Buf *out = items_of(stream)->json;
-  open_item("function_call", out);
+  json_open_typed(out, "function_call");
   json_put_string(out, "id", json_string(item, "id"));
   json_close(out, "}");
   return true;

@@ -21,12 +21,8 @@ static void add_markdown(Arena *arena, const char *folder, List *visited, List *
   List names = {0};
   if (!list_folder(arena, folder, &names))
     return;
-
-  // A folder that a link leads back to is not read again.
-  const char *resolved = path_resolve(arena, "/", folder);
-  if (list_has(visited, resolved))
+  if (!visit_once(arena, folder, visited))
     return;
-  list_add(arena, visited, resolved);
 
   for (size_t i = 0; i < names.count; i++) {
     const char *path = path_clean(arena, folder, names.items[i]);

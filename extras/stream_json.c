@@ -18,11 +18,6 @@ typedef struct {
 
 // ---- Output ----
 
-static void open_line(Buf *line, const char *type) {
-  json_open(line, NULL, '{');
-  json_put_string(line, "type", type);
-}
-
 // If nobody reads any more, there is no point in going on.
 static void send_line(const Streamer *streamer, Buf *line) {
   json_close(line, "}\n");
@@ -71,7 +66,7 @@ static void introduce_once(Streamer *streamer) {
     list_add(&arena, &agents, agent->profiles[i].name);
 
   Buf line = {0};
-  open_line(&line, "system");
+  json_open_typed(&line, "system");
   json_put_string(&line, "subtype", "init");
   json_put_string(&line, "cwd", agent->config->policy.places.cwd);
   json_put_string(&line, "model", agent->chat.endpoint.model);
@@ -92,7 +87,7 @@ static void introduce_once(Streamer *streamer) {
 static void open_block(const Agent *agent, const Event *event, const char *reply_id,
                        const char *type, Buf *line) {
   const char *role = reply_id ? "assistant" : "user";
-  open_line(line, role);
+  json_open_typed(line, role);
   json_put_string(line, "parent_tool_use_id", event->parent_id);
   json_put_string(line, "session_id", agent->id);
   put_uuid(line);
@@ -107,8 +102,7 @@ static void open_block(const Agent *agent, const Event *event, const char *reply
     write_usage(&agent->current->turn.reply.usage, line);
   }
   json_open(line, "content", '[');
-  json_open(line, NULL, '{');
-  json_put_string(line, "type", type);
+  json_open_typed(line, type);
 }
 
 static void send_block(const Streamer *streamer, Buf *line) {
@@ -201,7 +195,7 @@ static const char *obey(Streamer *streamer, const Json *request) {
 static void answer_control(Streamer *streamer, const Json *message) {
   const char *problem = obey(streamer, json_get(message, "request"));
   Buf line = {0};
-  open_line(&line, "control_response");
+  json_open_typed(&line, "control_response");
   json_open(&line, "response", '{');
   json_put_string(&line, "subtype", problem ? "error" : "success");
   json_put(&line, "request_id", json_get(message, "request_id"));
