@@ -2,23 +2,62 @@ PREFIX ?= /usr/local
 CFLAGS ?= -O2
 PYTHON ?= python3
 
-VERSION = $(shell sed -n 's/.*MOTE_VERSION "\(.*\)"/\1/p' mote.h)
-CORE = $(sort $(wildcard *.c))
-SOURCES = $(CORE) $(sort $(wildcard extras/*.c))
-HEADERS = mote.h $(wildcard extras/*.h)
-LIBRARY = $(filter-out main.c,$(SOURCES))
+VERSION = $(shell sed -n 's/.*MOTE_VERSION "\(.*\)"/\1/p' base/base.h)
 BASE_FLAGS = -std=c11 -D_GNU_SOURCE -Wall -Wextra -I.
+USER_FLAGS = $(CPPFLAGS) $(CFLAGS)
 LIBS = -lssl -lcrypto
-COMPILE = $(CC) $(BASE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS)
 
-# The rename lets several runs of your_program.sh build at once.
-mote: $(SOURCES) $(HEADERS)
-	$(COMPILE) -o $@.$$$$ $(SOURCES) $(LIBS) $(LDLIBS) && mv -f $@.$$$$ $@
+# ---- What is built ----
+
+ALL_EXTRAS := $(notdir $(patsubst %/,%,$(sort $(dir $(wildcard extras/*/*.c)))))
+EXTRAS = $(ALL_EXTRAS)
+comma = ,
+NAMED := $(subst $(comma), ,$(EXTRAS))
+ifneq ($(filter-out $(ALL_EXTRAS),$(NAMED)),)
+$(error There is no extra $(filter-out $(ALL_EXTRAS),$(NAMED)). Choose from: $(ALL_EXTRAS))
+endif
+
+# An extra needs those whose headers its own header includes.
+needs = $(shell sed -n 's|^.include "extras/\([a-z]*\)/.*|\1|p' $(wildcard extras/$1/*.h) /dev/null)
+with_needs = $(foreach extra,$1,$(extra) $(call with_needs,$(call needs,$(extra))))
+CHOSEN := $(sort $(call with_needs,$(NAMED)))
+
+CORE := $(sort $(wildcard *.c base/*.c cli/*.c guard/*.c model/*.c))
+SOURCES := $(CORE) $(sort $(wildcard extras/*.c $(CHOSEN:%=extras/%/*.c)))
+LIBRARY = $(filter-out cli/main.c,$(SOURCES))
+HEADERS := $(wildcard *.h base/*.h cli/*.h guard/*.h model/*.h)
+
+# Each kind of build has its objects in a folder of its own: $(call objects,KIND,SOURCES).
+objects = $(patsubst %.c,build/$1/%.o,$2)
+
+# Files are written under another name first, so that several runs of make can work at once.
+INTO_PLACE = -o $@.$$$$ && mv -f $@.$$$$ $@
+
+mote: $(call objects,plain,$(SOURCES))
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) $(LDLIBS) $(INTO_PLACE)
 
 core: mote-core
 
-mote-core: $(CORE) mote.h
-	$(COMPILE) -o $@ $(CORE) $(LIBS) $(LDLIBS)
+mote-core: $(call objects,plain,$(CORE))
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) $(LDLIBS) $(INTO_PLACE)
+
+# This file is named after the choice of extras, so it is new whenever the choice is.
+CHOICE := build/with$(shell echo " $(CHOSEN)" | tr ' ' -)
+
+$(CHOICE): | build
+	@rm -f $(filter-out $@,$(wildcard build/with-*))
+	@touch $@
+
+# $(call compile_rules,KIND,COMMAND)
+define compile_rules
+build/$1/%.o: %.c $$(HEADERS)
+	@mkdir -p $$(@D)
+	$2 $$(BASE_FLAGS) $$(CHOSEN:%=-DWITH_%) -c $$< $$(INTO_PLACE)
+$$(call objects,$1,$$(filter extras/%,$$(SOURCES))): $$(wildcard extras/*/*.h)
+build/$1/extras/extras.o: $$(CHOICE)
+endef
+
+$(eval $(call compile_rules,plain,$$(CC) $$(USER_FLAGS)))
 
 # ---- One static file ----
 
@@ -27,8 +66,8 @@ CA_BUNDLE ?= $(firstword $(wildcard /etc/ssl/certs/ca-certificates.crt \
 
 ARM_CC ?= aarch64-linux-gnu-gcc
 # Merged with OpenSSL's, mote's strings would be strewn over many more pages, each a fault at start.
-STATIC_FLAGS = $(BASE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -DMOTE_STATIC -static -s \
-	-fno-merge-constants -Wl,--gc-sections
+STATIC_FLAGS = $(USER_FLAGS) -DMOTE_STATIC -fno-merge-constants
+STATIC_LINK = $(CFLAGS) $(LDFLAGS) -static -s -Wl,--gc-sections
 
 # For the same reason, the parts of the C library that mote calls are linked first, and together.
 STATIC_LIBS = -lc $(LIBS) $(LDLIBS)
@@ -39,11 +78,15 @@ static-arm64: mote-static-arm64
 # glibc warns that name look-ups need shared objects; use_built_in_lookups() sees to that.
 QUIETLY = 2>build/$(@F).log || { cat build/$(@F).log >&2; exit 1; }
 
-mote-static: $(SOURCES) $(HEADERS) build/roots.inc
-	$(CC) $(STATIC_FLAGS) -o $@ $(SOURCES) $(STATIC_LIBS) $(QUIETLY)
+$(eval $(call compile_rules,static,$$(CC) $$(STATIC_FLAGS)))
+$(eval $(call compile_rules,arm64,$$(ARM_CC) $$(STATIC_FLAGS)))
+build/static/http.o build/arm64/http.o build/musl/http.o: build/roots.inc
 
-mote-static-arm64: $(SOURCES) $(HEADERS) build/roots.inc
-	$(ARM_CC) $(STATIC_FLAGS) -o $@ $(SOURCES) $(STATIC_LIBS) $(QUIETLY)
+mote-static: $(call objects,static,$(SOURCES))
+	$(CC) $(STATIC_LINK) -o $@ $^ $(STATIC_LIBS) $(QUIETLY)
+
+mote-static-arm64: $(call objects,arm64,$(SOURCES))
+	$(ARM_CC) $(STATIC_LINK) -o $@ $^ $(STATIC_LIBS) $(QUIETLY)
 
 build/roots.inc: $(CA_BUNDLE) | build
 	@test -n "$(CA_BUNDLE)" || { echo "Install ca-certificates, or set CA_BUNDLE." >&2; exit 1; }
@@ -68,25 +111,23 @@ release: mote-static mote-static-arm64 dist
 # ---- Trying and testing ----
 
 SANITIZE = -g -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
-CHECKED = $(LIBRARY:%.c=build/%.o)
+$(eval $(call compile_rules,checked,$$(CC) $$(SANITIZE)))
+CHECKED = $(call objects,checked,$(LIBRARY))
+PROBE = tests/support/probe.c tests/support/parsers.h
 
-build/%.o: %.c $(HEADERS) | build
-	@mkdir -p $(@D)
-	$(CC) $(BASE_FLAGS) $(SANITIZE) -c -o $@ $<
-
-build/mote-checked: $(CHECKED) build/main.o
+build/mote-checked: $(call objects,checked,$(SOURCES))
 	$(CC) $(SANITIZE) -o $@ $^ $(LIBS)
 
-build/mote-core-checked: $(CORE:%.c=build/%.o)
+build/mote-core-checked: $(call objects,checked,$(CORE))
 	$(CC) $(SANITIZE) -o $@ $^ $(LIBS)
 
-build/probe: tests/probe.c tests/parsers.h $(CHECKED)
+build/probe: $(PROBE) $(CHECKED)
 	$(CC) $(BASE_FLAGS) $(SANITIZE) -o $@ $< $(CHECKED) $(LIBS)
 
-build/editor-probe: tests/editor_probe.c $(CHECKED)
-	$(CC) $(BASE_FLAGS) $(SANITIZE) -o $@ $< $(CHECKED) $(LIBS)
+build/editor-probe: tests/support/editor_probe.c $(CHECKED)
+	$(CC) $(BASE_FLAGS) $(SANITIZE) -o $@ $^ $(LIBS)
 
-build/faults.so: tests/faults.c | build
+build/faults.so: tests/support/faults.c | build
 	$(CC) $(BASE_FLAGS) -shared -fPIC -o $@ $< -ldl
 
 test-programs: mote build/mote-checked build/mote-core-checked
@@ -95,14 +136,16 @@ test-programs: build/probe build/editor-probe build/faults.so
 # These let the tests run on another C library and on another processor; see docs/development.md.
 MUSL = musl-gcc -Ibuild/openssl-musl/include -Lbuild/openssl-musl/lib
 
-build/mote-musl: $(SOURCES) $(HEADERS) build/roots.inc
-	$(MUSL) $(STATIC_FLAGS) -Werror -o $@ $(SOURCES) $(LIBS)
+$(eval $(call compile_rules,musl,$$(MUSL) $$(STATIC_FLAGS) -Werror))
 
-build/probe-musl: tests/probe.c tests/parsers.h $(LIBRARY) $(HEADERS) build/roots.inc
-	$(MUSL) $(STATIC_FLAGS) -o $@ $< $(LIBRARY) $(LIBS)
+build/mote-musl: $(call objects,musl,$(SOURCES))
+	$(MUSL) $(STATIC_LINK) -o $@ $^ $(LIBS)
 
-build/probe-arm64: tests/probe.c tests/parsers.h $(LIBRARY) $(HEADERS) build/roots.inc
-	$(ARM_CC) $(STATIC_FLAGS) -o $@ $< $(LIBRARY) $(LIBS) $(QUIETLY)
+build/probe-musl: $(PROBE) $(call objects,musl,$(LIBRARY))
+	$(MUSL) $(BASE_FLAGS) $(STATIC_LINK) -o $@ $(filter-out %.h,$^) $(LIBS)
+
+build/probe-arm64: $(PROBE) $(call objects,arm64,$(LIBRARY))
+	$(ARM_CC) $(BASE_FLAGS) $(STATIC_LINK) -o $@ $(filter-out %.h,$^) $(LIBS) $(QUIETLY)
 
 test-musl: test-programs build/mote-musl build/probe-musl
 	MOTE_TARGET=musl $(PYTHON) tests/run.py
@@ -114,23 +157,25 @@ test:
 	./test.sh
 
 demo: mote
-	@$(PYTHON) tests/demo.py
+	@$(PYTHON) tests/support/demo.py
 
 FUZZ_SECONDS ?= 300
 FUZZERS = fuzz-json fuzz-http fuzz-stream fuzz-messages fuzz-responses fuzz-frontmatter fuzz-shell
 
-build/fuzz: tests/fuzz.c tests/parsers.h $(LIBRARY) $(HEADERS) | build
-	clang $(BASE_FLAGS) $(SANITIZE) -fsanitize=fuzzer -o $@ tests/fuzz.c $(LIBRARY) $(LIBS)
+$(eval $(call compile_rules,fuzzed,clang $$(SANITIZE) -fsanitize=fuzzer-no-link))
+
+build/fuzz: tests/support/fuzz.c tests/support/parsers.h $(call objects,fuzzed,$(LIBRARY))
+	clang $(BASE_FLAGS) $(SANITIZE) -fsanitize=fuzzer -o $@ $(filter-out %.h,$^) $(LIBS)
 
 fuzz: $(FUZZERS)
 
 $(FUZZERS): fuzz-%: build/fuzz
 	mkdir -p build/corpus/$*
-	FUZZ_TARGET=$* build/fuzz -max_total_time=$(FUZZ_SECONDS) -timeout=10 -dict=tests/fuzz.dict \
+	FUZZ_TARGET=$* build/fuzz -max_total_time=$(FUZZ_SECONDS) -timeout=10 -dict=tests/support/fuzz.dict \
 		-artifact_prefix=build/$*- -verbosity=0 -print_funcs=0 -print_final_stats=1 build/corpus/$*
 
 build/measure build/floor: build/%: bench/%.c | build
-	$(COMPILE) -static -o $@ $<
+	$(CC) $(BASE_FLAGS) $(USER_FLAGS) $(LDFLAGS) -static -o $@ $<
 
 # A file that the linker has just written starts more slowly than the copy that a user would run.
 bench: mote-static build/measure build/floor

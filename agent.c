@@ -143,6 +143,41 @@ static void apply_skill(Agent *agent, Conversation *conversation, Job *job) {
   }
 }
 
+// Two failures are the same if the tool, the arguments and the result all are.
+static uint64_t hash_failure(Job *job) {
+  const char *arguments = job->args ? json_write(&job->arena, job->args) : job->call->arguments;
+  const Buf *text = &job->result.output.text;
+  uint64_t hash = hash_bytes(0, job->call->name, strlen(job->call->name));
+  hash = hash_bytes(hash, arguments, strlen(arguments));
+  return hash_bytes(hash, text->data, text->len);
+}
+
+static bool check_repeats(Stalls *stalls, Job *job, Error *err) {
+  enum { REPEATS_BEFORE_WARNING = 3, MAX_REPEATS = 10 };
+
+  // A call that succeeds may be repeated without end, as when the model waits for something.
+  if (job->outcome == OUTCOME_OK) {
+    stalls->repeats = 0;
+    return true;
+  }
+
+  uint64_t failure = hash_failure(job);
+  stalls->repeats = failure == stalls->last_failure ? stalls->repeats + 1 : 1;
+  stalls->last_failure = failure;
+
+  if (stalls->repeats >= MAX_REPEATS)
+    return fail(err, ERR_FAILED, "the model repeated the same failing call %d times: %s(%s)",
+                stalls->repeats, job->call->name, job->summary);
+  if (stalls->repeats >= REPEATS_BEFORE_WARNING) {
+    buf_separate(&job->context, "\n\n");
+    buf_printf(&job->context,
+               "[This same call has now failed in the same way %d times. Do not repeat it; try "
+               "something else.]",
+               stalls->repeats);
+  }
+  return true;
+}
+
 static void add_result(Agent *agent, Conversation *conversation, Job *job) {
   Buf *text = &job->result.output.text;
   if (job->context.len)
@@ -167,7 +202,7 @@ static bool run_call(Agent *agent, Conversation *conversation, Error *err) {
   if (job.result.skill)
     apply_skill(agent, conversation, &job);
 
-  bool goes_on = stalls_check_call(&conversation->stalls, &job, err);
+  bool goes_on = check_repeats(&conversation->stalls, &job, err);
   if (job.outcome != OUTCOME_OK && ends_the_run(job.error.kind))
     goes_on = fail(err, job.error.kind, "%s", error_text(&job.error));
 
@@ -314,13 +349,15 @@ bool agent_run_fork(Agent *agent, const Skill *skill, const char *id, Buf *text,
 // ---- The start and the end of a run ----
 
 void agent_init(Agent *agent, Config *config) {
-  *agent = (Agent){.config = config, .id = "", .processes = {.arena = config->arena}};
+  *agent =
+      (Agent){.config = config, .id = "", .transcript = "", .processes = {.arena = config->arena}};
   agent->current = &agent->main;
   agent->chat = (Chat){.arena = config->arena,
                        .endpoint = config->endpoint,
                        .options = config->chat,
                        .keys = &config->keys,
-                       .extensions = &config->extensions,
+                       .emit = emit,
+                       .listeners = &config->extensions,
                        .http = {.fd = -1}};
 }
 

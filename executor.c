@@ -8,8 +8,9 @@
 //   attempt    Run it, and again if that is safe and may help.
 //   trim       Cut the result to a size that the model can take.
 //
-// All that the executor knows of a tool is its metadata. Whatever goes wrong becomes the result,
-// because the model can often mend its own mistake.
+// The executor knows no tool by name. A tool's category tells it what the subject of a call is: a
+// path to resolve, a command to confine, or a skill to look up. Whatever goes wrong becomes the
+// result, because the model can often mend its own mistake.
 #include "mote.h"
 
 enum { MAX_ATTEMPTS = 3, RETRY_PAUSE_MS = 50, MAX_SUMMARY = 160 };
@@ -29,6 +30,21 @@ Executor executor_open(const Policy *policy, const List *keys, const Extensions 
                     .extensions = extensions,
                     .sandbox = sandbox,
                     .denials = arena_buf(arena)};
+}
+
+// ---- Extensions ----
+
+void *extension_state(const Extensions *extensions, const Extension *extension) {
+  EACH_EXTENSION (each, extensions)
+    if (each->does == extension)
+      return each->self;
+  return NULL;
+}
+
+void emit(const Extensions *extensions, Event event) {
+  EACH_EXTENSION (each, extensions)
+    if (each->does->observe)
+      each->does->observe(each->self, &event);
 }
 
 // ---- Which tools there are ----

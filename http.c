@@ -3,7 +3,7 @@
 //
 // The socket never blocks, so that every wait has a deadline and ends at a signal. No other file
 // knows of OpenSSL.
-#include "mote.h"
+#include "http.h"
 
 #include <glob.h>
 #include <netdb.h>

@@ -3,7 +3,7 @@
 // The grammar is strict, with one exception. Bytes above ASCII pass through the parser unchecked,
 // because a server may split a character between two events. The writer replaces any that are
 // not UTF-8, since one bad byte in a conversation would make a provider refuse every later turn.
-#include "mote.h"
+#include "json.h"
 
 enum { MAX_DEPTH = 256 };
 

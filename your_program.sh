@@ -18,10 +18,17 @@ build() (
   # shellcheck disable=SC2086 # these hold several words
   echo '#include <openssl/ssl.h>' | $compiler ${CPPFLAGS:-} ${CFLAGS:-} -E - >/dev/null 2>&1 ||
     lacks "OpenSSL's headers" "libssl-dev (Debian, Ubuntu), openssl-devel (Fedora) or openssl-dev (Alpine)"
-  make -s -C "$root" mote </dev/null >&2
+  [ ! -t 2 ] || echo "mote: building from source, which takes a few seconds" >&2
+  make -s -j"$(getconf _NPROCESSORS_ONLN 2>/dev/null || echo 2)" -C "$root" mote </dev/null >&2
 )
 
-if [ ! -x "$root/mote" ] || [ -n "$(find "$root" -maxdepth 2 -name '*.[ch]' -newer "$root/mote" ! -path "$root/tests/*" ! -path "$root/bench/*")" ]; then
+changed_sources() (
+  cd -- "$root"
+  find . \( -name build -o -name tests -o -name bench -o -name lessons -o -name examples -o -name '.?*' \) \
+    -prune -o -name '*.[ch]' -newer mote -print
+)
+
+if [ ! -x "$root/mote" ] || [ -n "$(changed_sources)" ]; then
   build
 fi
 exec "$root/mote" "$@"

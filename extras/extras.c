@@ -1,28 +1,46 @@
-// Lists the extras, as tools.c lists the tools. To add one, write its file and name it here.
+// Lists the extras, as tools.c lists the tools. To add one, give it a folder and name it here.
 //
-// At each fixed point, the extensions are called in this order.
-#include "extras.h"
+// The Makefile defines WITH_NAME for each folder that it builds. At each fixed point, the
+// extensions are called in the order of this list.
+#include "cli/cli.h"
+
+extern const Protocol messages_protocol, responses_protocol;
+extern const Extension conversations_extension, undo_extension, setup_extension, plugins_extension,
+    instructions_extension, hooks_extension, subagents_extension, watch_extension, doctor_extension,
+    mcp_extension, stream_json_extension, terminal_extension;
 
 // clang-format off
 static const Extension *const extensions[] = {
+#ifdef WITH_saved
     &conversations_extension,
+    &undo_extension,
+#endif
+#ifdef WITH_setup
     &setup_extension,
     &plugins_extension,
     &instructions_extension,
     &hooks_extension,
     &subagents_extension,
-    &mcp_extension,
-    &undo_extension,
     &watch_extension,
     &doctor_extension,
+#endif
+#ifdef WITH_mcp
+    &mcp_extension,
+#endif
+#ifdef WITH_sdk
     &stream_json_extension,
+#endif
+#ifdef WITH_terminal
     &terminal_extension,
+#endif
     NULL,
 };
 
 static const Protocol *const protocols[] = {
+#ifdef WITH_protocols
     &messages_protocol,
     &responses_protocol,
+#endif
     NULL,
 };
 // clang-format on

@@ -1,12 +1,16 @@
 """Runs the tests, several at a time, and ends with the line 'N passed, N failed'."""
 
 import copy
+import importlib
 import multiprocessing
 import sys
 import unittest
 from pathlib import Path
 
-from harness import CORE, TARGET
+HERE = Path(__file__).resolve().parent
+sys.path.insert(0, str(HERE / "support"))
+
+from harness import CORE, TARGET  # noqa: E402
 
 
 def flatten(suite):
@@ -34,7 +38,9 @@ def run_one(index):
 
 LIVE = "--live" in sys.argv
 WORDS = [word for word in sys.argv[1:] if word != "--live"]
-FOUND = unittest.TestLoader().discover(Path(__file__).parent, "live.py" if LIVE else "test_*.py")
+FILES = sorted(HERE.rglob("live.py" if LIVE else "test_*.py"))
+sys.path += [str(file.parent) for file in FILES]
+FOUND = [unittest.TestLoader().loadTestsFromModule(importlib.import_module(f.stem)) for f in FILES]
 TESTS = [
     (test, name)
     for found in flatten(FOUND)

@@ -1,0 +1,328 @@
+// What any program needs, and all of mote stands on.
+//
+//   process.c  a child process under a deadline
+//   edit.c     changing a text, and saving it without loss
+//   places.c   the working directory, the project and the home folder
+//   files.c    files and paths
+//   text.c     UTF-8, and small operations on text
+//   util.c     memory, errors, waiting
+//
+// A Buf or an Arena owns memory, and every other pointer borrows. A struct of all zeroes is an
+// empty Buf, Arena, List, Map or Error. A function that can fail returns false or NULL and fills
+// its Error, which may be NULL where the cause is of no interest.
+#ifndef BASE_H
+#define BASE_H
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MOTE_VERSION "0.2.0"
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+#undef MIN // Some systems' headers have their own.
+#undef MAX
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define PRINTF(n) __attribute__((format(printf, n, (n) + 1)))
+#define MB ((size_t)1 << 20)
+#define KEY_MASK "[API key hidden]"
+#define SPACES " \t\r\n"
+#define DIGITS "0123456789"
+#define ALNUM DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+#define NO_BREAK_SPACE "\xC2\xA0" // Text that was copied from a web page often has these.
+
+// ---- util.c ----
+
+// A Buf is a run of bytes that grows. They may hold NULs, and one more NUL always follows them.
+// `data` is NULL until the first write.
+typedef struct {
+  char *data;
+  size_t len, cap;
+} Buf;
+
+char *buf_room(Buf *buf, size_t len); // Makes room for `len` more bytes, and returns its start.
+void buf_add(Buf *buf, const void *bytes, size_t len);
+void buf_puts(Buf *buf, const char *text);
+void buf_putc(Buf *buf, char c);
+PRINTF(2) void buf_printf(Buf *buf, const char *format, ...);
+void buf_vprintf(Buf *buf, const char *format, va_list args);
+void buf_separate(Buf *buf, const char *separator); // Adds it unless the Buf is empty.
+const char *buf_str(const Buf *buf); // This is never NULL, and is valid until the Buf grows.
+void buf_cut(Buf *buf, size_t len);  // Sets the length.
+void buf_drop(Buf *buf, size_t len); // Removes bytes from the start.
+void buf_move(Buf *to, Buf *from);   // Frees `to`, and leaves `from` empty.
+size_t buf_replace(Buf *buf, const char *old, const char *new); // Returns the count of matches.
+void buf_free(Buf *buf);
+
+// An Arena holds allocations that are freed together.
+typedef struct {
+  struct Block *blocks;
+} Arena;
+
+void *arena_alloc(Arena *arena, size_t size); // The memory is zeroed.
+// Returns `items`, or a copy of them, with room for one more.
+void *arena_extend(Arena *arena, void *items, size_t count, size_t size);
+Buf *arena_buf(Arena *arena); // Returns a Buf that is freed with the arena.
+char *arena_copy(Arena *arena, const char *bytes, size_t len);
+char *arena_text(Arena *arena, const char *text);
+char *arena_take(Arena *arena, Buf *buf); // Copies the bytes, and frees the Buf.
+PRINTF(2) char *arena_printf(Arena *arena, const char *format, ...);
+void arena_free(Arena *arena);
+
+// Appends `item` to an array that grows in an arena.
+#define APPEND(arena, items, count, item)                                                          \
+  ((items) = arena_extend(arena, items, count, sizeof *(items)), (items)[(count)++] = (item))
+
+typedef struct {
+  const char **items;
+  size_t count;
+} List;
+
+void list_add(Arena *arena, List *list, const char *item);
+bool list_has(const List *list, const char *item);
+
+// A Map is a hash table from texts to pointers. It borrows both.
+typedef struct {
+  struct Slot *slots;
+  size_t count, cap;
+} Map;
+
+void map_put(Arena *arena, Map *map, const char *key, const void *value);
+const void *map_get(const Map *map, const char *key); // Returns NULL if the key is absent.
+// This hash is quick, and is no defence against an attacker. `seed` may be an earlier hash.
+uint64_t hash_bytes(uint64_t seed, const char *bytes, size_t len);
+
+typedef enum {
+  ERR_FAILED,
+  ERR_USAGE,     // The user must change a flag or a file. The exit status is 2.
+  ERR_MISSING,   // There is no such file.
+  ERR_LIMIT,     // The input is past one of mote's limits.
+  ERR_TRANSIENT, // The same thing may work if it is tried again.
+  ERR_MAX_TURNS,
+  ERR_MAX_BUDGET,
+} ErrorKind;
+
+typedef struct {
+  ErrorKind kind;
+  Buf message;
+} Error;
+
+// All three return false. The arguments of fail() may include the message that it replaces.
+PRINTF(3) bool fail(Error *err, ErrorKind kind, const char *format, ...);
+bool fail_errno(Error *err, const char *verb, const char *path);
+bool fail_interrupted(Error *err);
+const char *error_text(const Error *err);
+
+// A front end that must stay alive during a job, to read keys or to draw, registers itself here.
+// This and the signal flag are mote's only mutable globals.
+typedef struct {
+  void *self;
+  int fd;                    // Input on this descriptor wakes tend(). It may be -1.
+  void (*tend)(void *self);  // This is called several times a second during any wait.
+  void (*clear)(void *self); // This is called before a warning is printed.
+} Foreground;
+
+extern Foreground foreground;
+extern volatile sig_atomic_t caught_signal;
+
+#define NEVER INT64_MAX
+int64_t now_ms(void);
+// These return true when a descriptor is ready, and false when the deadline or a signal comes.
+bool wait_for_any(const struct pollfd *watched, size_t count, int64_t deadline);
+bool wait_for(int fd, short events, int64_t deadline);
+bool is_ready(int fd, short events); // Does not wait.
+void pause_for(int64_t ms);
+bool write_all(int fd, const char *bytes, size_t len);
+uint32_t random_below(uint32_t bound);
+const char *random_uuid(Arena *arena);
+const char *env(const char *name); // Returns NULL if the variable is unset or blank.
+void use_built_in_lookups(void);   // This must come before any look-up of a host or a user.
+
+// ---- text.c ----
+
+#define NOT_UTF8 0x110000U // utf8_decode() gives this for a byte that starts no valid character.
+size_t utf8_decode(const char *bytes, size_t len, uint32_t *code); // Returns the bytes used.
+void utf8_encode(Buf *out, uint32_t code);        // An invalid code becomes U+FFFD.
+size_t utf8_span(const char *bytes, size_t len);  // Counts the valid bytes at the start.
+void utf8_repair(Buf *text);                      // Invalid bytes become U+FFFD.
+size_t utf8_floor(const char *text, size_t at);   // Finds the start of the character at `at`.
+size_t ascii_span(const char *bytes, size_t len); // Counts the ASCII bytes at the start.
+bool is_utf16(const char *bytes, size_t len);     // Judges by the byte-order mark.
+void utf16_to_utf8(Buf *text);                    // Leaves any other text as it is.
+void windows_to_utf8(Buf *text);                  // Reads invalid bytes as Windows-1252.
+bool read_hex(const char *text, int digits, uint32_t *value); // Needs exactly that many digits.
+// Reads a \uXXXX, or two that make a pair. Returns the bytes used, or 0 if there is no escape.
+size_t read_unicode_escape(const char *bytes, size_t len, Buf *out);
+void base64_encode(Buf *out, const char *bytes, size_t len);
+
+bool equals(const char *a, const char *b);
+bool starts_with(const char *text, const char *prefix);
+bool ends_with(const char *text, const char *suffix);
+bool starts_with_nocase(const char *text, const char *prefix);
+bool ends_with_nocase(const char *text, const char *suffix);
+bool is_one_of(const char *word, const char *words);  // Spaces part the words. Case is ignored.
+bool mentions(const char *text, const char *phrases); // Bars part the phrases. Case is ignored.
+bool is_in(char c, const char *set);                  // A NUL is in no set.
+bool is_made_of(const char *text, const char *set);   // An empty text is made of any set.
+bool is_blank(const char *text);
+bool is_visible_ascii(const char *text);
+const char *or_else(const char *text, const char *fallback); // Takes NULL and "" for absent.
+const char *next_line(const char *line);                     // Returns "" after the last line.
+const char *trim(Arena *arena, const char *text);
+List split(Arena *arena, const char *text, const char *separators); // No piece is empty.
+char *join(Arena *arena, const List *list, const char *separator);
+void squeeze(Buf *text);                     // Puts it on one line, with single spaces.
+void shorten(Buf *text, size_t most);        // A text that was cut ends in "...".
+void mask_keys(Buf *text, const List *keys); // Replaces each API key by KEY_MASK.
+// Returns a copy that is masked, squeezed and shortened.
+const char *summarize(Arena *arena, const char *text, const List *keys, size_t most);
+void make_printable(Buf *text); // Takes out whatever a terminal would obey.
+PRINTF(2) void print_safely(int fd, const char *format, ...);
+PRINTF(1) void warning(const char *format, ...); // Prints one line on stderr.
+
+// ---- files.c ----
+
+int open_file(const char *path, Error *err); // Opens a regular file for reading, or returns -1.
+Buf *read_file(Arena *arena, const char *path, size_t limit, Error *err);
+// Reads what a person saved, in whatever encoding, as UTF-8 with \n line ends.
+Buf *read_text(Arena *arena, const char *path, size_t limit, Error *err);
+void close_fd(int *fd); // Closes the descriptor if it is open, and sets it to -1.
+bool make_parents(const char *path, mode_t mode);
+void remove_tree(const char *path); // Follows no links.
+int64_t modified_ns(const struct stat *info);
+bool exists(const char *path);
+bool is_file(const char *path);
+bool is_folder(const char *path);
+bool list_folder(Arena *arena, const char *path, List *names); // Sorts the names. Sets errno.
+// Returns a folder's resolved path the first time, and NULL if a link has led back to it.
+const char *visit_once(Arena *arena, const char *folder, List *visited);
+
+// These make `path` absolute from `base`, without "." or "..". The path need not exist.
+// path_resolve() also follows links. For a loop of them it gives "", which lies in no folder.
+const char *path_clean(Arena *arena, const char *base, const char *path);
+const char *path_resolve(Arena *arena, const char *base, const char *path);
+const char *path_parent(Arena *arena, const char *path);
+const char *path_name(const char *path);
+const char *path_from_home(Arena *arena, const char *home, const char *path); // Expands "~/".
+bool path_within(const char *path, const char *folder);
+bool path_within_any(const char *path, const List *folders);
+
+bool glob_matches(const char *glob, const char *path, bool covers_contents); // As gitignore does.
+
+// ---- places.c ----
+
+// Places says where a run takes place. Every path is absolute, with its links resolved.
+typedef struct {
+  const char *cwd;
+  const char *home; // This is NULL if there is none.
+  const char *root; // This is the git root, or `cwd` outside a repository.
+  List project;     // These are the folders from `cwd` up to the root.
+  List enclosing;   // These are the folders above the root that lie in an outer repository.
+  List workspace;   // These are `cwd` and the added folders.
+  List stores;      // These hold credentials.
+} Places;
+
+// Lists the user's own settings, skills and instructions, and whatever they link to.
+List find_user_files(Arena *arena, const Places *places);
+
+// Finds all but the added folders. Fails if there is no working directory.
+bool find_places(Arena *arena, Places *places, Error *err);
+
+// ---- edit.c ----
+
+#define MAX_FILE (64 * MB) // This is the limit for a file that must be held whole.
+
+// Writes `text`, with `old` replaced by `new`, to `out`. Returns the count of matches, or 0.
+size_t edit_text(const Buf *text, const Buf *old, const Buf *new, bool every, Buf *out, Error *err);
+bool save_file(const char *path, const Buf *text, Error *err); // A failure leaves the old content.
+
+// ---- process.c ----
+
+// These are the descriptors that a child's minder gets. One that is not needed is -1.
+enum {
+  FD_STDIN,
+  FD_STDOUT,
+  FD_STDERR,
+  FD_STDOUT_READER,
+  FD_STDERR_READER,
+  FD_LINK,     // The minder reports to mote on this socket.
+  FD_LIFELINE, // If this closes without a byte, the minder ends all its processes.
+  FD_RULESET,
+  FD_COUNT
+};
+
+// A Launch says how to start a child.
+typedef struct {
+  List argv;
+  List env;                     // These NAME=value entries are added to mote's environment.
+  bool has_streams;             // It gets a stdin, and its stderr is kept apart from its stdout.
+  bool dies_with_mote;          // Nothing that it starts may outlive mote.
+  bool (*confine)(int ruleset); // If it is set, the child runs only if this succeeds.
+  int fds[FD_COUNT];
+} Launch;
+
+typedef struct {
+  pid_t minder, leader;
+  int status;
+  bool exited, left_jobs;
+} ChildState;
+
+typedef struct {
+  ChildState state;
+  int link, input, output, errors; // These are mote's ends. One that is closed is -1.
+} Child;
+
+typedef struct {
+  Buf text;
+  size_t dropped; // This many bytes were cut from the middle of a long text.
+} Output;
+
+// A Command is a shell command, and what became of it.
+typedef struct {
+  const char *text;
+  List env;
+  int64_t deadline;
+  const Buf *input; // If it is set, this is its stdin, and its stderr goes to `errors`.
+  Output *output, *errors;
+  int exit_status; // This is -1 unless the shell exited by itself.
+} Command;
+
+// Processes holds what all the children of a run have in common.
+typedef struct {
+  Arena *arena;
+  List env;       // These NAME=value entries go to every child.
+  pid_t *minders; // These still had background jobs when their command returned.
+  size_t minder_count;
+} Processes;
+
+// Starting a child has three steps, so that the keeper can take the middle one.
+bool process_prepare(Processes *processes, Launch *launch, Child *child, Error *err);
+_Noreturn void process_mind(Launch *launch); // This is called in a new process.
+bool process_started(Launch *launch, Child *child, Error *err);
+bool process_start(Processes *processes, Launch *launch, Child *child, Error *err); // All three.
+void process_stop(Child *child); // Ends the child and all that it started.
+void process_release(Processes *processes, Child *child);
+void keep_only(int *fds, size_t count); // Renumbers these descriptors, and closes all others.
+
+Launch command_launch(Arena *arena, const Command *command);
+// These fail unless the command exits with 0. command_run() runs it unconfined.
+bool command_finish(Processes *processes, Command *command, Child *child, Error *err);
+bool command_run(Processes *processes, Command *command, Error *err);
+void processes_report_jobs(const Processes *processes);
+
+#endif

@@ -1,0 +1,279 @@
+// Changes a text, and saves it, without damaging anything that was not meant.
+//
+// Models write "\n" whatever a file uses. So a match is sought with every line end read as "\n",
+// and the new text then gets the line ends of the lines that it replaces.
+#include "base.h"
+
+#ifdef __linux__
+#include <sys/xattr.h>
+#endif
+
+// ---- Finding the matches ----
+
+static const char *find(const char *at, const Buf *text, const Buf *part) {
+  return memmem(at, text->data + text->len - at, part->data, part->len);
+}
+
+static bool same_bytes(const Buf *a, const Buf *b) {
+  return a->len == b->len && memcmp(a->data, b->data, a->len) == 0;
+}
+
+static Buf *copy_of(Arena *arena, const Buf *text) {
+  Buf *copy = arena_buf(arena);
+  buf_add(copy, text->data, text->len);
+  return copy;
+}
+
+static Buf *without_crs(Arena *arena, const Buf *text) {
+  Buf *copy = copy_of(arena, text);
+  buf_replace(copy, "\r\n", "\n");
+  return copy;
+}
+
+static size_t count_matches(const Buf *text, const Buf *part) {
+  size_t count = 0;
+  for (const char *at = find(text->data, text, part); at; at = find(at + part->len, text, part))
+    count++;
+  return count;
+}
+
+// A second match that overlaps the first also leaves in doubt which one is meant.
+static bool has_second_match(const Buf *text, const Buf *part) {
+  return find(find(text->data, text, part) + 1, text, part) != NULL;
+}
+
+static bool fail_no_match(Arena *arena, const Buf *text, const Buf *old, Error *err) {
+  Buf *loose_text = copy_of(arena, text);
+  Buf *loose_old = copy_of(arena, old);
+  buf_replace(loose_text, NO_BREAK_SPACE, " ");
+  squeeze(loose_text);
+  squeeze(loose_old);
+
+  const char *advice = "copy it exactly from the file";
+  if (loose_old->len && find(loose_text->data, loose_text, loose_old))
+    advice = "the file has it with other white space, so check tabs, spaces and indentation";
+  return fail(err, ERR_FAILED, "old_string was found 0 times; %s", advice);
+}
+
+// ---- Replacing them ----
+
+// An Edit is worked out on a view of the file, which may lack the CRs that the file has.
+typedef struct {
+  const Buf *text, *view, *old, *new;
+} Edit;
+
+// Moves through the file by `count` bytes of the view.
+static const char *advance(const Edit *edit, const char *at, size_t count) {
+  if (edit->view->len == edit->text->len)
+    return at + count;
+  for (size_t i = 0; i < count; i++)
+    at += at[0] == '\r' && at[1] == '\n' ? 2 : 1;
+  return at;
+}
+
+// Tells whether the line at `at` ends in CRLF. A last line without an end is like the one before.
+static bool line_has_cr(const Buf *text, const char *at) {
+  const char *end = memchr(at, '\n', text->data + text->len - at);
+  if (!end)
+    for (end = at; end > text->data && *end != '\n'; end--)
+      continue;
+  return end > text->data && end[-1] == '\r';
+}
+
+// Adds the new text in place of the file's bytes from `at` to `end`.
+static void add_replacement(const Edit *edit, const char *at, const char *end, Buf *out) {
+  if (edit->view->len == edit->text->len) {
+    buf_add(out, edit->new->data, edit->new->len);
+    return;
+  }
+
+  for (size_t i = 0; i < edit->new->len; i++) {
+    char c = edit->new->data[i];
+    bool is_bare_newline = c == '\n' && (i == 0 || edit->new->data[i - 1] != '\r');
+    if (is_bare_newline && line_has_cr(edit->text, at))
+      buf_putc(out, '\r');
+    buf_putc(out, c);
+
+    // The next line of the new text stands for the next line of the match, if there is one.
+    const char *newline = c == '\n' ? memchr(at, '\n', end - at) : NULL;
+    if (newline && newline + 1 < end)
+      at = newline + 1;
+  }
+}
+
+static bool replace_matches(const Edit *edit, Buf *out, Error *err) {
+  const char *in_file = edit->text->data;
+  const char *in_view = edit->view->data;
+  for (;;) {
+    const char *match = find(in_view, edit->view, edit->old);
+    if (!match)
+      break;
+    const char *start = advance(edit, in_file, match - in_view);
+    const char *end = advance(edit, start, edit->old->len);
+    buf_add(out, in_file, start - in_file);
+    add_replacement(edit, start, end, out);
+    in_file = end;
+    in_view = match + edit->old->len;
+
+    if (caught_signal)
+      return fail_interrupted(err);
+    if (out->len > MAX_FILE)
+      break;
+  }
+
+  buf_add(out, in_file, edit->text->data + edit->text->len - in_file);
+  if (out->len > MAX_FILE)
+    return fail(err, ERR_LIMIT, "the result would be over the limit of 64 MB");
+  if (same_bytes(out, edit->text))
+    return fail(err, ERR_FAILED, "that would change nothing; new_string must differ");
+  return true;
+}
+
+static Edit plan_edit(Arena *arena, const Buf *text, const Buf *old, const Buf *new) {
+  const Buf *plain_old = without_crs(arena, old);
+  const Buf *plain_new = without_crs(arena, new);
+
+  // An edit that is about the line ends themselves is taken to the byte.
+  if (same_bytes(plain_old, plain_new) || memchr(plain_old->data, '\r', plain_old->len))
+    return (Edit){.text = text, .view = text, .old = old, .new = new};
+
+  // A model that copied CRs into the old text has only copied them into the new text too.
+  bool copied_crs = plain_old->len != old->len;
+  return (Edit){.text = text,
+                .view = without_crs(arena, text),
+                .old = plain_old,
+                .new = copied_crs ? plain_new : new};
+}
+
+static bool check_count(Arena *arena, const Edit *edit, size_t count, bool every, Error *err) {
+  if (count == 0)
+    return fail_no_match(arena, edit->view, edit->old, err);
+  if (!every && has_second_match(edit->view, edit->old))
+    return fail(err, ERR_FAILED, "old_string was found %zu times; widen it or set replace_all",
+                MAX(count, 2));
+  return true;
+}
+
+size_t edit_text(const Buf *text, const Buf *old, const Buf *new, bool every, Buf *out,
+                 Error *err) {
+  if (!old->len) {
+    fail(err, ERR_FAILED, "old_string is empty, so it has 0 matches; Write makes a file");
+    return 0;
+  }
+
+  Arena arena = {0};
+  Edit edit = plan_edit(&arena, text, old, new);
+  size_t count = count_matches(edit.view, edit.old);
+  bool ok = check_count(&arena, &edit, count, every, err);
+  if (ok)
+    ok = replace_matches(&edit, out, err);
+  arena_free(&arena);
+  return ok ? count : 0;
+}
+
+// ---- Saving ----
+
+// Extended attributes hold a file's ACL, among other things.
+static void copy_attributes(const char *from, int to) {
+#ifdef __linux__
+  char names[65536]; // These sizes are the kernel's limits.
+  char value[65536];
+  ssize_t len = listxattr(from, names, sizeof names);
+  for (const char *name = names; len > 0 && name < names + len; name += strlen(name) + 1) {
+    ssize_t size = getxattr(from, name, value, sizeof value);
+    if (size >= 0)
+      fsetxattr(to, name, value, (size_t)size, 0);
+  }
+#else
+  (void)from;
+  (void)to;
+#endif
+}
+
+// `old` describes the file that this one will replace, and may be NULL.
+static bool fill_new_file(int fd, const char *path, const struct stat *old, const Buf *text) {
+  if (!write_all(fd, text->data, text->len))
+    return false;
+
+  if (old) {
+    if (fchown(fd, old->st_uid, old->st_gid) != 0)
+      return false;
+    copy_attributes(path, fd);
+    if (fchmod(fd, old->st_mode & 07777) != 0)
+      return false;
+  }
+  return fsync(fd) == 0;
+}
+
+// Writes a new file and renames it over the old one, which so stays whole whatever happens.
+// Returns 0 or an errno, as overwrite_file() does.
+static int replace_file(Arena *arena, const char *path, const struct stat *old, const Buf *text) {
+  const char *temp =
+      arena_printf(arena, "%s/.mote-%08x", path_parent(arena, path), random_below(UINT32_MAX));
+  int fd = open(temp, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, old ? 0600 : 0666);
+  if (fd < 0)
+    return errno;
+
+  int problem = 0;
+  if (!fill_new_file(fd, path, old, text) || rename(temp, path) != 0) {
+    problem = errno;
+    unlink(temp);
+  }
+  close(fd);
+  return problem;
+}
+
+static bool write_part(int fd, const Buf *text, size_t from, size_t to) {
+  if (lseek(fd, (off_t)from, SEEK_SET) < 0)
+    return false;
+  return write_all(fd, buf_str(text) + from, to - from);
+}
+
+// Writes the part that grows the file first, so that a full disk leaves the old content.
+static int overwrite_file(const char *path, const struct stat *old, const Buf *text) {
+  int fd = open(path, O_WRONLY | O_CLOEXEC);
+  if (fd < 0)
+    return errno;
+
+  int problem = 0;
+  size_t shared = MIN(text->len, (size_t)old->st_size);
+  if (!write_part(fd, text, shared, text->len) || !write_part(fd, text, 0, shared))
+    problem = errno;
+
+  off_t size = problem ? old->st_size : (off_t)text->len;
+  if (ftruncate(fd, size) != 0 || fsync(fd) != 0)
+    problem = errno;
+  close(fd);
+  return problem;
+}
+
+static int save_over(Arena *arena, const char *path, const struct stat *old, const Buf *text) {
+  if (access(path, W_OK) != 0)
+    return errno;
+
+  // A hard link, a mount point, a file in a closed folder and another user's file can only be
+  // written in place.
+  int problem = old->st_nlink > 1 ? EBUSY : replace_file(arena, path, old, text);
+  if (problem == EBUSY || problem == EACCES || problem == EPERM)
+    return overwrite_file(path, old, text);
+  return problem;
+}
+
+bool save_file(const char *path, const Buf *text, Error *err) {
+  struct stat old;
+  bool is_there = stat(path, &old) == 0;
+  if (is_there && !S_ISREG(old.st_mode))
+    return fail(err, ERR_FAILED, "%s is not a regular file", path);
+  if (!is_there && (errno != ENOENT || !make_parents(path, 0777)))
+    return fail_errno(err, "write", path);
+
+  Arena arena = {0};
+  int problem =
+      is_there ? save_over(&arena, path, &old, text) : replace_file(&arena, path, NULL, text);
+  arena_free(&arena);
+
+  errno = problem;
+  if (problem)
+    return fail_errno(err, "write", path);
+  return true;
+}

@@ -1,0 +1,291 @@
+// Files, folders and paths.
+//
+// Permissions are judged on paths that may not exist yet, so paths are resolved here by hand,
+// where realpath() would fail.
+#include "base.h"
+
+#include <dirent.h>
+#include <ftw.h>
+
+// ---- Reading ----
+
+int open_file(const char *path, Error *err) {
+  // Merely opening a FIFO or a device can block or have an effect, so this looks first.
+  struct stat info;
+  if (stat(path, &info) != 0) {
+    fail_errno(err, "read", path);
+    return -1;
+  }
+  if (!S_ISREG(info.st_mode)) {
+    const char *kind = S_ISDIR(info.st_mode) ? "a folder" : "a device, FIFO or socket";
+    fail(err, ERR_FAILED, "%s is %s, not a regular file", path, kind);
+    return -1;
+  }
+
+  int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+  if (fd < 0)
+    fail_errno(err, "read", path);
+  return fd;
+}
+
+static bool read_to_end(int fd, const char *path, size_t limit, Buf *out, Error *err) {
+  enum { STEP = 8192 };
+  while (out->len <= limit) {
+    char *end = buf_room(out, STEP);
+    ssize_t got = read(fd, end, out->cap - out->len - 1);
+    if (got < 0)
+      return fail_errno(err, "read", path);
+    buf_cut(out, out->len + (size_t)got);
+    if (got == 0)
+      return true;
+  }
+  return fail(err, ERR_LIMIT, "%s is over the limit of %zu MB", path, limit / MB);
+}
+
+Buf *read_file(Arena *arena, const char *path, size_t limit, Error *err) {
+  int fd = open_file(path, err);
+  if (fd < 0)
+    return NULL;
+
+  Buf *out = arena_buf(arena);
+  bool ok = read_to_end(fd, path, limit, out, err);
+  close(fd);
+  return ok ? out : NULL;
+}
+
+Buf *read_text(Arena *arena, const char *path, size_t limit, Error *err) {
+  Buf *text = read_file(arena, path, limit, err);
+  if (!text)
+    return NULL;
+
+  utf16_to_utf8(text);
+  if (strlen(text->data) != text->len) {
+    fail(err, ERR_FAILED, "%s holds NUL bytes, so it is not text; save it as UTF-8", path);
+    return NULL;
+  }
+
+  if (ascii_span(text->data, text->len) < text->len) {
+    windows_to_utf8(text);
+    buf_replace(text, "\xEF\xBB\xBF", ""); // This is the byte-order mark.
+  }
+  if (strchr(text->data, '\r')) {
+    buf_replace(text, "\r\r\n", "\n"); // This is a CRLF that was converted twice.
+    buf_replace(text, "\r\n", "\n");
+    buf_replace(text, "\r", "\n");
+  }
+  return text;
+}
+
+void close_fd(int *fd) {
+  if (*fd >= 0)
+    close(*fd);
+  *fd = -1;
+}
+
+// ---- Folders ----
+
+bool make_parents(const char *path, mode_t mode) {
+  Arena arena = {0};
+  const char *parent = path_parent(&arena, path);
+  bool ok = is_folder(parent);
+  if (!ok && make_parents(parent, mode))
+    ok = mkdir(parent, mode) == 0 || errno == EEXIST;
+  arena_free(&arena);
+  return ok;
+}
+
+static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *where) {
+  (void)info;
+  (void)type;
+  (void)where;
+  remove(path);
+  return 0;
+}
+
+void remove_tree(const char *path) {
+  nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
+int64_t modified_ns(const struct stat *info) {
+#ifdef __APPLE__
+  struct timespec time = info->st_mtimespec;
+#else
+  struct timespec time = info->st_mtim;
+#endif
+  return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
+}
+
+bool exists(const char *path) {
+  return access(path, F_OK) == 0;
+}
+
+bool is_file(const char *path) {
+  struct stat info;
+  return stat(path, &info) == 0 && S_ISREG(info.st_mode);
+}
+
+bool is_folder(const char *path) {
+  struct stat info;
+  return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+const char *visit_once(Arena *arena, const char *folder, List *visited) {
+  const char *resolved = path_resolve(arena, "/", folder);
+  if (list_has(visited, resolved))
+    return NULL;
+  list_add(arena, visited, resolved);
+  return resolved;
+}
+
+static int compare_texts(const void *a, const void *b) {
+  return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+bool list_folder(Arena *arena, const char *path, List *names) {
+  DIR *folder = opendir(path);
+  if (!folder)
+    return false;
+
+  for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder))
+    if (!equals(entry->d_name, ".") && !equals(entry->d_name, ".."))
+      list_add(arena, names, arena_text(arena, entry->d_name));
+  closedir(folder);
+
+  if (names->count)
+    qsort(names->items, names->count, sizeof *names->items, compare_texts);
+  return true;
+}
+
+// ---- Paths ----
+
+// If `done` ends in a link, takes that off again and returns the link's target. Else returns NULL.
+static const char *take_link(Arena *arena, Buf *done) {
+  char target[PATH_MAX];
+  ssize_t len = readlink(done->data, target, sizeof target);
+  if (len <= 0)
+    return NULL;
+
+  if (target[0] == '/')
+    buf_cut(done, 0);
+  else
+    buf_cut(done, strrchr(done->data, '/') - done->data);
+  return arena_copy(arena, target, (size_t)len);
+}
+
+// Walks one name at a time, as the kernel does, but goes on past names that don't exist. `base` is
+// not walked again, also where the path starts with it.
+static const char *walk_path(Arena *arena, const char *base, const char *path, bool follow) {
+  enum { MAX_LINKS = 40 };
+  int links = 0;
+  Buf *done = arena_buf(arena);
+  if (!equals(base, "/") && path_within(path, base))
+    path = arena_printf(arena, ".%s", path + strlen(base));
+  if (*path != '/' && !equals(base, "/"))
+    buf_puts(done, base);
+
+  for (path += strspn(path, "/"); *path; path += strspn(path, "/")) {
+    const char *name = path;
+    size_t len = strcspn(name, "/");
+    path += len;
+
+    bool is_dots = len <= 2 && strspn(name, ".") == len;
+    if (is_dots && len == 2 && done->len)
+      buf_cut(done, strrchr(done->data, '/') - done->data);
+    if (is_dots)
+      continue;
+
+    buf_putc(done, '/');
+    buf_add(done, name, len);
+    const char *target = follow ? take_link(arena, done) : NULL;
+    if (!target)
+      continue;
+
+    // The walk goes on with the link's target, and then with the rest of the path.
+    links++;
+    if (links > MAX_LINKS)
+      return "";
+    path = arena_printf(arena, "%s/%s", target, path);
+  }
+  return or_else(done->data, "/");
+}
+
+const char *path_clean(Arena *arena, const char *base, const char *path) {
+  return walk_path(arena, base, path, false);
+}
+
+const char *path_resolve(Arena *arena, const char *base, const char *path) {
+  return walk_path(arena, base, path, true);
+}
+
+const char *path_parent(Arena *arena, const char *path) {
+  const char *slash = strrchr(path, '/');
+  if (!slash || slash == path)
+    return "/";
+  return arena_copy(arena, path, slash - path);
+}
+
+const char *path_name(const char *path) {
+  const char *slash = strrchr(path, '/');
+  return slash ? slash + 1 : path;
+}
+
+const char *path_from_home(Arena *arena, const char *home, const char *path) {
+  if (!home || !starts_with(path, "~/"))
+    return path;
+  return arena_printf(arena, "%s%s", home, path + 1);
+}
+
+bool path_within(const char *path, const char *folder) {
+  if (!*folder || !starts_with(path, folder))
+    return false;
+  char next = path[strlen(folder)];
+  return next == '\0' || next == '/' || equals(folder, "/");
+}
+
+bool path_within_any(const char *path, const List *folders) {
+  for (size_t i = 0; i < folders->count; i++)
+    if (path_within(path, folders->items[i]))
+      return true;
+  return false;
+}
+
+// ---- Globs ----
+
+static const char *next_name(const char *path) {
+  path += strcspn(path, "/");
+  return path + strspn(path, "/");
+}
+
+// Compares the first name of a glob with the first name of a path.
+static bool name_matches(const char *glob, const char *path) {
+  Arena arena = {0};
+  const char *pattern = arena_copy(&arena, glob, strcspn(glob, "/"));
+  const char *name = arena_copy(&arena, path, strcspn(path, "/"));
+  bool matches = equals(pattern, name) || fnmatch(pattern, name, 0) == 0;
+  arena_free(&arena);
+  return matches;
+}
+
+// Matches name by name. After a mismatch, the last "**" takes one name more and it tries again.
+bool glob_matches(const char *glob, const char *path, bool covers_contents) {
+  const char *after_stars = NULL;
+  const char *taken = "";
+
+  while (*glob || (*path && !covers_contents)) {
+    if (starts_with(glob, "**") && strcspn(glob, "/") == 2) {
+      glob = next_name(glob);
+      after_stars = glob;
+      taken = path;
+    } else if (*glob && *path && name_matches(glob, path)) {
+      glob = next_name(glob);
+      path = next_name(path);
+    } else if (after_stars && *taken) {
+      taken = next_name(taken);
+      glob = after_stars;
+      path = taken;
+    } else {
+      return false;
+    }
+  }
+  return true;
+}

@@ -1,0 +1,638 @@
+// Runs a child process under a deadline, and makes sure that all it starts can be stopped.
+//
+// Between mote and each child stands a small process, the minder:
+//
+//   mote ── minder ── child ── whatever the child starts
+//
+// Orphans are handed to the minder, so a process that leaves its group or forks twice can still
+// be found. The minder also stays for as long as any background job does, and discards what that
+// job prints. Without it the job would block on a full pipe, or die of SIGPIPE when mote exits.
+#include "base.h"
+
+#include <sys/select.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#ifdef __linux__
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#endif
+
+#define MINDER_NAME "mote-minder"
+
+// ---- Finding and ending processes ----
+
+typedef struct {
+  pid_t pid, parent;
+  const char *name;
+  bool is_found;
+} Process;
+
+typedef struct {
+  Process *items;
+  size_t count;
+} ProcessTable;
+
+// Reads /proc, where a process's line starts as "PID (NAME) STATE PARENT". The table is empty
+// where there is no /proc.
+static ProcessTable read_process_table(Arena *arena) {
+  ProcessTable table = {0};
+  List names = {0};
+  list_folder(arena, "/proc", &names);
+
+  for (size_t i = 0; i < names.count; i++) {
+    if (!is_made_of(names.items[i], DIGITS))
+      continue;
+    Buf *line = read_file(arena, arena_printf(arena, "/proc/%s/stat", names.items[i]), MB, NULL);
+    const char *open = line ? strchr(line->data, '(') : NULL;
+    const char *close = open ? strrchr(open, ')') : NULL;
+    if (!close || starts_with(close, ") Z"))
+      continue;
+
+    Process process = {.pid = (pid_t)strtol(line->data, NULL, 10),
+                       .parent = (pid_t)strtol(close + strlen(") S"), NULL, 10),
+                       .name = arena_copy(arena, open + 1, close - open - 1)};
+    APPEND(arena, table.items, table.count, process);
+  }
+  return table;
+}
+
+static void find_descendants(const ProcessTable *table, pid_t parent) {
+  for (size_t i = 0; i < table->count; i++) {
+    Process *process = &table->items[i];
+    if (process->parent == parent && !process->is_found) {
+      process->is_found = true;
+      find_descendants(table, process->pid);
+    }
+  }
+}
+
+// Sends a signal to all that runs below a minder, and returns whether there was anything.
+static bool signal_tree(const ChildState *state, int number) {
+  Arena arena = {0};
+  ProcessTable table = read_process_table(&arena);
+  find_descendants(&table, state->minder);
+
+  bool found = false;
+  for (size_t i = 0; i < table.count; i++)
+    if (table.items[i].is_found && kill(table.items[i].pid, number) == 0)
+      found = true;
+  arena_free(&arena);
+
+  // Without /proc, or if the minder was killed, only the child's own group can be found.
+  if (!found && !state->exited)
+    found = kill(-state->leader, number) == 0;
+  return found;
+}
+
+// Repeats a signal until nothing is left to get it, or until the time is up.
+static void signal_until_gone(const ChildState *state, int number, int64_t timeout_ms) {
+  int64_t deadline = now_ms() + timeout_ms;
+  while (signal_tree(state, number) && now_ms() < deadline)
+    poll(NULL, 0, 10);
+}
+
+// SIGTERM comes first, so that programs such as git can remove their locks.
+static void end_tree(const ChildState *state) {
+  enum { GRACE_MS = 1000 };
+  if (!signal_tree(state, SIGTERM))
+    return;
+  signal_until_gone(state, SIGCONT, GRACE_MS);
+  signal_until_gone(state, SIGKILL, GRACE_MS);
+}
+
+// ---- The minder ----
+
+static void close_from(int first) {
+#ifdef SYS_close_range
+  if (syscall(SYS_close_range, first, ~0U, 0) == 0)
+    return;
+#endif
+  long limit = MIN(sysconf(_SC_OPEN_MAX), 65536);
+  for (int fd = first; fd < limit; fd++)
+    close(fd);
+}
+
+void keep_only(int *fds, size_t count) {
+  int first = STDERR_FILENO + 1;
+  int past_last = first + (int)count;
+
+  // They are moved out of the way first, because their new numbers may be among their old ones.
+  for (size_t i = 0; i < count; i++)
+    if (fds[i] >= 0)
+      fds[i] = fcntl(fds[i], F_DUPFD, past_last);
+
+  for (size_t i = 0; i < count; i++) {
+    int slot = first + (int)i;
+    if (fds[i] < 0) {
+      close(slot);
+      continue;
+    }
+    fds[i] = dup2(fds[i], slot);
+    fcntl(slot, F_SETFD, FD_CLOEXEC);
+  }
+  close_from(past_last);
+
+  close(STDIN_FILENO);
+  open("/dev/null", O_RDWR);
+  dup2(STDIN_FILENO, STDOUT_FILENO);
+  dup2(STDIN_FILENO, STDERR_FILENO);
+}
+
+// A new program inherits blocked and ignored signals, and would be surprised by mote's.
+static void reset_signals(void) {
+  signal(SIGPIPE, SIG_DFL);
+  signal(SIGXFSZ, SIG_DFL);
+  signal(SIGTERM, SIG_DFL);
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+static _Noreturn void become_child(const Launch *launch) {
+  // In a session of its own it has a group that can be killed, and no terminal to wait on.
+  setsid();
+  reset_signals();
+
+  const int *fds = launch->fds;
+  dup2(fds[FD_STDOUT], STDOUT_FILENO);
+  dup2(fds[FD_STDERR] >= 0 ? fds[FD_STDERR] : fds[FD_STDOUT], STDERR_FILENO);
+  if (fds[FD_STDIN] >= 0)
+    dup2(fds[FD_STDIN], STDIN_FILENO);
+  for (size_t i = 0; i < launch->env.count; i++)
+    putenv((char *)launch->env.items[i]);
+
+  if (launch->confine && !launch->confine(fds[FD_RULESET])) {
+    perror("the command was not run, because confining it failed");
+    _exit(126);
+  }
+
+  Arena arena = {0};
+  char **argv = arena_alloc(&arena, (launch->argv.count + 1) * sizeof *argv);
+  memcpy(argv, launch->argv.items, launch->argv.count * sizeof *argv);
+  execvp(argv[0], argv);
+  if (errno == ENOENT && equals(argv[0], "bash")) {
+    argv[0] = "sh";
+    execv("/bin/sh", argv);
+  }
+
+  const char *cause = errno == E2BIG ? "the command is too long" : strerror(errno);
+  fprintf(stderr, "can't start %s: %s\n", argv[0], cause);
+  _exit(127);
+}
+
+// Collects the children that have ended, and returns whether any are left.
+static bool reap_children(ChildState *state) {
+  for (;;) {
+    int status;
+    pid_t pid = waitpid(-1, &status, WNOHANG);
+    if (pid <= 0)
+      return pid == 0;
+    if (pid == state->leader) {
+      state->status = status;
+      state->exited = true;
+    }
+  }
+}
+
+static bool has_writers(int pipe) {
+  struct pollfd watched = {.fd = pipe, .events = POLLIN};
+  poll(&watched, 1, 0);
+  return pipe >= 0 && !(watched.revents & POLLHUP);
+}
+
+static bool has_bytes(int pipe) {
+  struct pollfd watched = {.fd = pipe, .events = POLLIN};
+  poll(&watched, 1, 0);
+  return watched.revents & POLLIN;
+}
+
+// Reads and discards what is waiting, and closes the descriptor at its end.
+static void drain(int *fd) {
+  char bytes[16384];
+  if (is_ready(*fd, POLLIN) && read(*fd, bytes, sizeof bytes) <= 0)
+    close_fd(fd);
+}
+
+static void wake_up(int number) {
+  (void)number;
+}
+
+// Sleeps until a child ends or a descriptor needs care. The child's output is mote's to read for
+// as long as mote holds the link.
+static void await_news(const int *fds) {
+  fd_set watched;
+  FD_ZERO(&watched);
+  for (int i = FD_STDOUT_READER; i <= FD_LIFELINE; i++) {
+    bool is_motes = i < FD_LINK && fds[FD_LINK] >= 0;
+    if (fds[i] >= 0 && !is_motes)
+      FD_SET(fds[i], &watched);
+  }
+
+  // SIGCHLD is let through during this call only, so that none can slip in just before it.
+  sigset_t others;
+  sigfillset(&others);
+  sigdelset(&others, SIGCHLD);
+  pselect(STDERR_FILENO + 1 + FD_COUNT, &watched, NULL, NULL, NULL, &others);
+}
+
+// Acts on the descriptors, and returns false if everything must end because mote has.
+static bool heed_mote(Launch *launch) {
+  int *fds = launch->fds;
+  drain(&fds[FD_LINK]);
+  if (fds[FD_LINK] < 0) {
+    drain(&fds[FD_STDOUT_READER]);
+    drain(&fds[FD_STDERR_READER]);
+  }
+
+  // The byte on the lifeline is left unread, because every other minder must see it too.
+  if (is_ready(fds[FD_LIFELINE], POLLIN)) {
+    if (!has_bytes(fds[FD_LIFELINE]))
+      return false;
+    close_fd(&fds[FD_LIFELINE]);
+  }
+  return fds[FD_LINK] >= 0 || !launch->dies_with_mote;
+}
+
+static void become_minder(Launch *launch) {
+  setsid();
+  foreground = (Foreground){0};
+  caught_signal = 0;
+  keep_only(launch->fds, FD_COUNT);
+#ifdef __linux__
+  prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0);
+  prctl(PR_SET_NAME, MINDER_NAME, 0, 0, 0);
+#endif
+
+  sigset_t all;
+  sigfillset(&all);
+  sigprocmask(SIG_SETMASK, &all, NULL);
+  sigaction(SIGCHLD, &(struct sigaction){.sa_handler = wake_up}, NULL);
+}
+
+// The minder reports twice: when the child has started, and when it has exited.
+_Noreturn void process_mind(Launch *launch) {
+  become_minder(launch);
+  int *fds = launch->fds;
+  ChildState state = {.minder = getpid(), .leader = fork()};
+  if (state.leader == 0)
+    become_child(launch);
+  if (state.leader < 0)
+    _exit(1);
+
+  for (int i = FD_STDIN; i <= FD_STDERR; i++)
+    close_fd(&fds[i]);
+  close_fd(&fds[FD_RULESET]);
+  write_all(fds[FD_LINK], (char *)&state, sizeof state);
+
+  for (;;) {
+    bool was_running = !state.exited;
+    bool has_children = reap_children(&state);
+    state.left_jobs = has_children || has_writers(fds[FD_STDOUT_READER]);
+    if (was_running && state.exited)
+      write_all(fds[FD_LINK], (char *)&state, sizeof state);
+    if (!state.left_jobs)
+      _exit(0);
+
+    await_news(fds);
+    if (!heed_mote(launch)) {
+      end_tree(&state);
+      _exit(0);
+    }
+  }
+}
+
+// ---- Starting a child ----
+
+// Makes a pipe whose ends no other child inherits. mote's end does not block.
+static bool open_pipe(int *reader, int *writer, const int *motes_end) {
+  int ends[2];
+  if (pipe(ends) != 0)
+    return false;
+  *reader = ends[0];
+  *writer = ends[1];
+  fcntl(*reader, F_SETFD, FD_CLOEXEC);
+  fcntl(*writer, F_SETFD, FD_CLOEXEC);
+  return fcntl(*motes_end, F_SETFL, O_NONBLOCK) == 0;
+}
+
+static bool open_channels(Launch *launch, Child *child) {
+  int *fds = launch->fds;
+  int link[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM, 0, link) != 0)
+    return false;
+  child->link = link[0];
+  fds[FD_LINK] = link[1];
+
+  if (!open_pipe(&child->output, &fds[FD_STDOUT], &child->output))
+    return false;
+  fds[FD_STDOUT_READER] = child->output;
+  if (!launch->has_streams)
+    return true;
+
+  if (!open_pipe(&child->errors, &fds[FD_STDERR], &child->errors))
+    return false;
+  fds[FD_STDERR_READER] = child->errors;
+  return open_pipe(&fds[FD_STDIN], &child->input, &child->input);
+}
+
+static void close_minders_ends(Launch *launch) {
+  static const int ends[] = {FD_STDIN, FD_STDOUT, FD_STDERR, FD_LINK, FD_RULESET};
+  for (size_t i = 0; i < COUNT(ends); i++)
+    close_fd(&launch->fds[ends[i]]);
+}
+
+static void close_motes_ends(Child *child) {
+  close_fd(&child->input);
+  close_fd(&child->output);
+  close_fd(&child->errors);
+  close_fd(&child->link);
+}
+
+bool process_prepare(Processes *processes, Launch *launch, Child *child, Error *err) {
+  *child = (Child){.link = -1, .input = -1, .output = -1, .errors = -1};
+  for (int i = 0; i < FD_COUNT; i++)
+    launch->fds[i] = -1;
+
+  // The child's own variables come last, so that they win.
+  List own = launch->env;
+  launch->env = (List){0};
+  for (size_t i = 0; i < processes->env.count; i++)
+    list_add(processes->arena, &launch->env, processes->env.items[i]);
+  for (size_t i = 0; i < own.count; i++)
+    list_add(processes->arena, &launch->env, own.items[i]);
+
+  if (open_channels(launch, child))
+    return true;
+  fail_errno(err, "make", "a pipe");
+  close_minders_ends(launch);
+  close_motes_ends(child);
+  return false;
+}
+
+// Reads one of the minder's reports. This fails if the minder is gone.
+static bool read_report(Child *child) {
+  ChildState state;
+  ssize_t got;
+  do {
+    got = recv(child->link, &state, sizeof state, MSG_WAITALL);
+  } while (got < 0 && errno == EINTR);
+
+  if (got != sizeof state)
+    return false;
+  child->state = state;
+  return true;
+}
+
+bool process_started(Launch *launch, Child *child, Error *err) {
+  close_minders_ends(launch);
+  if (read_report(child))
+    return true;
+  close_motes_ends(child);
+  return fail(err, ERR_FAILED, "can't start %s: no process could be made", launch->argv.items[0]);
+}
+
+bool process_start(Processes *processes, Launch *launch, Child *child, Error *err) {
+  if (!process_prepare(processes, launch, child, err))
+    return false;
+  if (fork() == 0)
+    process_mind(launch);
+  return process_started(launch, child, err);
+}
+
+void process_stop(Child *child) {
+  end_tree(&child->state);
+}
+
+void process_release(Processes *processes, Child *child) {
+  close_motes_ends(child);
+  if (child->state.left_jobs)
+    APPEND(processes->arena, processes->minders, processes->minder_count, child->state.minder);
+
+  // A minder without jobs exits at once. Those of earlier jobs are collected as they end.
+  if (child->state.exited && !child->state.left_jobs)
+    waitpid(child->state.minder, NULL, 0);
+  while (waitpid(-1, NULL, WNOHANG) > 0)
+    continue;
+}
+
+// ---- Reading a command's output ----
+
+typedef enum { IN_TEXT, IN_ESCAPE, IN_PARAMETERS, IN_TITLE } EscapeState;
+
+// A Reader keeps what a person would see on a terminal: no colours, and of a line that is written
+// over and over, as a progress bar is, only the last version.
+typedef struct {
+  int *fd;
+  Output *output;
+  EscapeState state;
+  bool after_cr;
+} Reader;
+
+// Returns the state after one more byte of an escape sequence, such as "ESC [ 3 2 m".
+static EscapeState skip_escape(EscapeState state, char c) {
+  if (state == IN_TITLE && c == '\033')
+    return IN_ESCAPE;
+  if (state == IN_TITLE)
+    return c == '\a' || c == '\n' ? IN_TEXT : IN_TITLE;
+  if (state == IN_ESCAPE && c == '[')
+    return IN_PARAMETERS;
+  if (state == IN_ESCAPE && c == ']')
+    return IN_TITLE;
+
+  bool goes_on = c >= ' ' && c < (state == IN_PARAMETERS ? '@' : '0');
+  return goes_on ? state : IN_TEXT;
+}
+
+static void add_text(Reader *reader, const char *bytes, size_t len) {
+  Buf *text = &reader->output->text;
+  if (reader->after_cr && *bytes == '\n') {
+    buf_putc(text, '\r');
+  } else if (reader->after_cr) {
+    size_t line_start = text->len;
+    while (line_start && text->data[line_start - 1] != '\n')
+      line_start--;
+    buf_cut(text, line_start);
+  }
+  reader->after_cr = false;
+  buf_add(text, bytes, len);
+}
+
+// A NUL must follow the bytes.
+static void add_visible(Reader *reader, const char *bytes, size_t len) {
+  for (const char *at = bytes; at < bytes + len;) {
+    size_t used = 1;
+    if (reader->state != IN_TEXT) {
+      reader->state = skip_escape(reader->state, *at);
+    } else if (*at == '\033') {
+      reader->state = IN_ESCAPE;
+    } else if (*at == '\r') {
+      reader->after_cr = true;
+    } else {
+      used += strcspn(at + 1, "\033\r");
+      add_text(reader, at, used);
+    }
+    at += used;
+  }
+}
+
+// Reads once, and returns whether anything came. Only both ends of a long text are kept.
+static bool collect(Reader *reader) {
+  const size_t kept = 32768; // Two of these are more than a result can hold.
+  if (*reader->fd < 0)
+    return false;
+
+  char bytes[65536];
+  ssize_t got = read(*reader->fd, bytes, sizeof bytes - 1);
+  if (got == 0)
+    close_fd(reader->fd);
+  if (got <= 0)
+    return false;
+  bytes[got] = '\0';
+  add_visible(reader, bytes, (size_t)got);
+
+  Buf *text = &reader->output->text;
+  if (text->len > 4 * MB) {
+    memmove(text->data + kept, text->data + text->len - kept, kept);
+    reader->output->dropped += text->len - 2 * kept;
+    buf_cut(text, 2 * kept);
+  }
+  return true;
+}
+
+// ---- Shell commands ----
+
+Launch command_launch(Arena *arena, const Command *command) {
+  enum { LONGEST_ARGUMENT = 100000 };
+  Launch launch = {.env = command->env, .has_streams = command->input != NULL};
+  list_add(arena, &launch.argv, "bash");
+  list_add(arena, &launch.argv, "-c");
+
+  size_t len = strlen(command->text);
+  if (len <= LONGEST_ARGUMENT) {
+    list_add(arena, &launch.argv, command->text);
+    return launch;
+  }
+
+  // Linux limits each argument to 128 KB, so a longer command goes in pieces that the shell joins.
+  Buf *script = arena_buf(arena);
+  buf_puts(script, "eval \"set --; ");
+  for (size_t at = 0; at < len; at += LONGEST_ARGUMENT)
+    buf_printf(script, "${%zu}", at / LONGEST_ARGUMENT + 1);
+  buf_puts(script, "\"");
+  list_add(arena, &launch.argv, script->data);
+  list_add(arena, &launch.argv, "bash");
+  for (size_t at = 0; at < len; at += LONGEST_ARGUMENT)
+    list_add(arena, &launch.argv,
+             arena_copy(arena, command->text + at, MIN(len - at, LONGEST_ARGUMENT)));
+  return launch;
+}
+
+// Writes as much of the input as the pipe takes, and closes it after the last byte.
+static void feed(Child *child, const Buf *input, size_t *fed) {
+  if (child->input < 0)
+    return;
+  ssize_t wrote = write(child->input, buf_str(input) + *fed, input->len - *fed);
+  if (wrote > 0)
+    *fed += (size_t)wrote;
+  if (*fed == input->len || (wrote < 0 && errno != EAGAIN))
+    close_fd(&child->input);
+}
+
+// Waits for the shell to exit, and not for its pipes to close, which a background job may hold.
+static void await_exit(const Command *command, Child *child, Reader *output, Reader *errors) {
+  size_t fed = 0;
+  while (now_ms() < command->deadline) {
+    struct pollfd watched[] = {{.fd = child->link, .events = POLLIN},
+                               {.fd = child->output, .events = POLLIN},
+                               {.fd = child->errors, .events = POLLIN},
+                               {.fd = child->input, .events = POLLOUT}};
+    if (!wait_for_any(watched, COUNT(watched), command->deadline))
+      return;
+
+    feed(child, command->input, &fed);
+    collect(output);
+    collect(errors);
+    if (is_ready(child->link, POLLIN)) {
+      read_report(child);
+      return;
+    }
+  }
+}
+
+bool command_finish(Processes *processes, Command *command, Child *child, Error *err) {
+  int64_t started = now_ms();
+  Reader output = {.fd = &child->output, .output = command->output};
+  Reader errors = {.fd = &child->errors, .output = command->errors};
+  await_exit(command, child, &output, &errors);
+
+  ChildState state = child->state;
+  if (!state.exited)
+    process_stop(child);
+
+  // This is bounded, because a background job may go on writing.
+  for (int i = 0; i < 32; i++)
+    if (!collect(&output) && !collect(&errors))
+      break;
+  process_release(processes, child);
+
+  command->exit_status = -1;
+  if (!state.exited && caught_signal)
+    return fail(err, ERR_FAILED, "the command was interrupted, and may have taken effect in part");
+  if (!state.exited && now_ms() < command->deadline)
+    return fail(err, ERR_FAILED, "the command was stopped, because its parent process was killed");
+  if (!state.exited)
+    return fail(err, ERR_FAILED, "timed out after %.1f s; all that it started was stopped",
+                (double)(command->deadline - started) / 1000);
+  if (WIFSIGNALED(state.status))
+    return fail(err, ERR_FAILED, "killed by signal %d", WTERMSIG(state.status));
+
+  command->exit_status = WEXITSTATUS(state.status);
+  if (command->exit_status != 0)
+    return fail(err, ERR_FAILED, "exit status %d", command->exit_status);
+  return true;
+}
+
+bool command_run(Processes *processes, Command *command, Error *err) {
+  Arena arena = {0};
+  Launch launch = command_launch(&arena, command);
+  Child child;
+  command->exit_status = -1;
+
+  bool ok = process_start(processes, &launch, &child, err);
+  if (ok)
+    ok = command_finish(processes, command, &child, err);
+  arena_free(&arena);
+  return ok;
+}
+
+// ---- Background jobs ----
+
+static bool is_our_minder(const Processes *processes, const Process *process) {
+  // The name is checked too, in case the id has since been given to another process.
+  for (size_t i = 0; i < processes->minder_count; i++)
+    if (processes->minders[i] == process->pid)
+      return equals(process->name, MINDER_NAME);
+  return false;
+}
+
+void processes_report_jobs(const Processes *processes) {
+  if (!processes->minder_count)
+    return;
+
+  Arena arena = {0};
+  ProcessTable table = read_process_table(&arena);
+  for (size_t i = 0; i < table.count; i++)
+    if (is_our_minder(processes, &table.items[i]))
+      find_descendants(&table, table.items[i].pid);
+
+  Buf *jobs = arena_buf(&arena);
+  for (size_t i = 0; i < table.count; i++) {
+    if (!table.items[i].is_found)
+      continue;
+    buf_separate(jobs, ", ");
+    buf_printf(jobs, "%s (pid %d)", table.items[i].name, (int)table.items[i].pid);
+  }
+  if (jobs->len)
+    warning("left running in the background: %s", jobs->data);
+  arena_free(&arena);
+}

@@ -1,0 +1,414 @@
+// Text: its encodings, small questions about it, and printing it safely.
+//
+// Text from files, commands and servers can be any bytes at all. Providers accept only valid
+// UTF-8, and a terminal obeys control characters, so text is repaired before it reaches either.
+#include "base.h"
+
+// ---- UTF-8 ----
+
+static bool is_surrogate(uint32_t code) {
+  return code >= 0xD800 && code <= 0xDFFF;
+}
+
+static bool is_continuation(char byte) {
+  return (byte & 0xC0) == 0x80;
+}
+
+size_t utf8_decode(const char *bytes, size_t len, uint32_t *code) {
+  uint8_t lead = (uint8_t)bytes[0];
+  if (lead < 0x80) {
+    *code = lead;
+    return 1;
+  }
+
+  // The first byte tells how many there are.
+  *code = NOT_UTF8;
+  size_t size = 2;
+  if (lead >= 0xE0)
+    size = 3;
+  if (lead >= 0xF0)
+    size = 4;
+  if (lead < 0xC2 || lead > 0xF4 || size > len)
+    return 1;
+
+  uint32_t value = lead & (0x7FU >> size);
+  for (size_t i = 1; i < size; i++) {
+    if (!is_continuation(bytes[i]))
+      return 1;
+    value = value << 6 | (bytes[i] & 0x3F);
+  }
+
+  // A character that would fit in fewer bytes is invalid.
+  static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+  if (value < smallest[size] || value >= NOT_UTF8 || is_surrogate(value))
+    return 1;
+  *code = value;
+  return size;
+}
+
+void utf8_encode(Buf *out, uint32_t code) {
+  static const uint8_t leads[] = {0x00, 0xC0, 0xE0, 0xF0};
+  if (code >= NOT_UTF8 || is_surrogate(code))
+    code = 0xFFFD;
+
+  // Each byte after the first carries six bits.
+  int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+  buf_putc(out, (char)(leads[more] | code >> 6 * more));
+  for (int i = more - 1; i >= 0; i--)
+    buf_putc(out, (char)(0x80 | (code >> 6 * i & 0x3F)));
+}
+
+size_t ascii_span(const char *bytes, size_t len) {
+  // Most text is ASCII, so it is checked eight bytes at a time.
+  size_t at = 0;
+  for (uint64_t eight; at + sizeof eight <= len; at += sizeof eight) {
+    memcpy(&eight, bytes + at, sizeof eight);
+    if (eight & 0x8080808080808080U)
+      break;
+  }
+
+  while (at < len && (uint8_t)bytes[at] < 0x80)
+    at++;
+  return at;
+}
+
+size_t utf8_span(const char *bytes, size_t len) {
+  size_t at = ascii_span(bytes, len);
+  while (at < len) {
+    uint32_t code;
+    size_t size = utf8_decode(bytes + at, len - at, &code);
+    if (code == NOT_UTF8)
+      break;
+    at += size;
+    at += ascii_span(bytes + at, len - at);
+  }
+  return at;
+}
+
+// Replaces each byte that is not part of a valid character by what `meaning` makes of it.
+static void replace_invalid(Buf *text, uint32_t (*meaning)(uint8_t byte)) {
+  if (utf8_span(text->data, text->len) == text->len)
+    return;
+
+  Buf out = {0};
+  for (size_t at = 0; at < text->len; at++) {
+    size_t valid = utf8_span(text->data + at, text->len - at);
+    buf_add(&out, text->data + at, valid);
+    at += valid;
+    if (at < text->len)
+      utf8_encode(&out, meaning((uint8_t)text->data[at]));
+  }
+  buf_move(text, &out);
+}
+
+static uint32_t as_unknown(uint8_t byte) {
+  (void)byte;
+  return NOT_UTF8;
+}
+
+static uint32_t as_windows_1252(uint8_t byte) {
+  static const uint16_t from_0x80[] = u"€�‚ƒ„…†‡ˆ‰Š‹Œ�Ž��‘’“”•–—˜™š›œ�žŸ";
+  return byte < 0xA0 ? from_0x80[byte - 0x80] : byte;
+}
+
+void utf8_repair(Buf *text) {
+  replace_invalid(text, as_unknown);
+}
+
+void windows_to_utf8(Buf *text) {
+  replace_invalid(text, as_windows_1252);
+}
+
+size_t utf8_floor(const char *text, size_t at) {
+  while (at && is_continuation(text[at]))
+    at--;
+  return at;
+}
+
+// ---- Other encodings ----
+
+bool read_hex(const char *text, int digits, uint32_t *value) {
+  *value = 0;
+  for (int i = 0; i < digits; i++) {
+    int c = tolower((uint8_t)text[i]);
+    if (!isxdigit(c))
+      return false;
+    int digit = isdigit(c) ? c - '0' : c - 'a' + 10;
+    *value = *value << 4 | (uint32_t)digit;
+  }
+  return true;
+}
+
+// Returns the character that two UTF-16 units stand for, or 0 if they are no pair.
+static uint32_t join_surrogates(uint32_t high, uint32_t low) {
+  if (high >> 10 != 0xD800 >> 10 || low >> 10 != 0xDC00 >> 10)
+    return 0;
+  return 0x10000 + ((high & 0x3FF) << 10 | (low & 0x3FF));
+}
+
+static bool read_unit(const char *bytes, size_t len, uint32_t *unit) {
+  return len >= 6 && memcmp(bytes, "\\u", 2) == 0 && read_hex(bytes + 2, 4, unit);
+}
+
+size_t read_unicode_escape(const char *bytes, size_t len, Buf *out) {
+  uint32_t first, second;
+  if (!read_unit(bytes, len, &first))
+    return 0;
+
+  if (read_unit(bytes + 6, len - 6, &second) && join_surrogates(first, second)) {
+    utf8_encode(out, join_surrogates(first, second));
+    return 12;
+  }
+  utf8_encode(out, first);
+  return 6;
+}
+
+bool is_utf16(const char *bytes, size_t len) {
+  if (len < 2)
+    return false;
+  return memcmp(bytes, "\xFF\xFE", 2) == 0 || memcmp(bytes, "\xFE\xFF", 2) == 0;
+}
+
+static uint32_t utf16_unit(const Buf *text, size_t at) {
+  if (at + 1 >= text->len)
+    return NOT_UTF8;
+
+  const uint8_t *bytes = (const uint8_t *)text->data;
+  bool is_little_endian = bytes[0] == 0xFF;
+  if (is_little_endian)
+    return (uint32_t)bytes[at + 1] << 8 | bytes[at];
+  return (uint32_t)bytes[at] << 8 | bytes[at + 1];
+}
+
+void utf16_to_utf8(Buf *text) {
+  if (!is_utf16(text->data, text->len))
+    return;
+
+  Buf out = {0};
+  buf_puts(&out, "");
+  for (size_t at = 2; at < text->len; at += 2) {
+    uint32_t code = utf16_unit(text, at);
+    uint32_t pair = join_surrogates(code, utf16_unit(text, at + 2));
+    if (pair) {
+      code = pair;
+      at += 2;
+    }
+    utf8_encode(&out, code);
+  }
+  buf_move(text, &out);
+}
+
+void base64_encode(Buf *out, const char *bytes, size_t len) {
+  static const char letters[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+  // Three bytes make four letters of six bits. A last group that is short is padded.
+  for (size_t at = 0; at < len; at += 3) {
+    uint8_t three[3] = {0};
+    size_t count = MIN(len - at, 3);
+    memcpy(three, bytes + at, count);
+    uint32_t bits = (uint32_t)three[0] << 16 | (uint32_t)three[1] << 8 | three[2];
+
+    char four[] = "====";
+    for (size_t i = 0; i <= count; i++)
+      four[i] = letters[bits >> (18 - 6 * i) & 0x3F];
+    buf_add(out, four, 4);
+  }
+}
+
+// ---- Questions ----
+
+bool equals(const char *a, const char *b) {
+  return strcmp(a, b) == 0;
+}
+
+bool starts_with(const char *text, const char *prefix) {
+  return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool starts_with_nocase(const char *text, const char *prefix) {
+  return strncasecmp(text, prefix, strlen(prefix)) == 0;
+}
+
+// Returns the last `len` bytes of a text, or all of a shorter one.
+static const char *tail_of(const char *text, size_t len) {
+  size_t whole = strlen(text);
+  return text + whole - MIN(len, whole);
+}
+
+bool ends_with(const char *text, const char *suffix) {
+  return strcmp(tail_of(text, strlen(suffix)), suffix) == 0;
+}
+
+bool ends_with_nocase(const char *text, const char *suffix) {
+  return strcasecmp(tail_of(text, strlen(suffix)), suffix) == 0;
+}
+
+bool is_one_of(const char *word, const char *words) {
+  while (*words) {
+    size_t len = strcspn(words, " ");
+    if (strncasecmp(word, words, len) == 0 && word[len] == '\0')
+      return true;
+    words += len;
+    words += strspn(words, " ");
+  }
+  return false;
+}
+
+bool mentions(const char *text, const char *phrases) {
+  Arena arena = {0};
+  List list = split(&arena, phrases, "|");
+  bool found = false;
+  for (size_t i = 0; i < list.count && !found; i++)
+    found = strcasestr(text, list.items[i]) != NULL;
+  arena_free(&arena);
+  return found;
+}
+
+bool is_in(char c, const char *set) {
+  return c != '\0' && strchr(set, c);
+}
+
+bool is_made_of(const char *text, const char *set) {
+  return text[strspn(text, set)] == '\0';
+}
+
+bool is_blank(const char *text) {
+  return is_made_of(text, SPACES);
+}
+
+bool is_visible_ascii(const char *text) {
+  while (*text > ' ' && *text < 0x7F)
+    text++;
+  return *text == '\0';
+}
+
+// ---- Cutting and joining ----
+
+const char *or_else(const char *text, const char *fallback) {
+  return text && *text ? text : fallback;
+}
+
+const char *next_line(const char *line) {
+  line += strcspn(line, "\n");
+  return *line ? line + 1 : line;
+}
+
+const char *trim(Arena *arena, const char *text) {
+  text += strspn(text, SPACES);
+  size_t len = strlen(text);
+  while (len && is_in(text[len - 1], SPACES))
+    len--;
+  return arena_copy(arena, text, len);
+}
+
+List split(Arena *arena, const char *text, const char *separators) {
+  List pieces = {0};
+  for (text += strspn(text, separators); *text; text += strspn(text, separators)) {
+    size_t len = strcspn(text, separators);
+    list_add(arena, &pieces, arena_copy(arena, text, len));
+    text += len;
+  }
+  return pieces;
+}
+
+char *join(Arena *arena, const List *list, const char *separator) {
+  Buf text = {0};
+  for (size_t i = 0; i < list->count; i++) {
+    if (i > 0)
+      buf_puts(&text, separator);
+    buf_puts(&text, list->items[i]);
+  }
+  return arena_take(arena, &text);
+}
+
+void squeeze(Buf *text) {
+  size_t len = 0;
+  bool needs_space = false;
+  for (size_t at = 0; at < text->len; at++) {
+    char c = text->data[at];
+    if ((uint8_t)c <= ' ') {
+      needs_space = len > 0;
+      continue;
+    }
+    if (needs_space)
+      text->data[len++] = ' ';
+    text->data[len++] = c;
+    needs_space = false;
+  }
+  buf_cut(text, len);
+}
+
+void shorten(Buf *text, size_t most) {
+  if (text->len <= most)
+    return;
+  size_t kept = most > 3 ? utf8_floor(text->data, most - 3) : 0;
+  buf_cut(text, kept);
+  buf_separate(text, "...");
+}
+
+void mask_keys(Buf *text, const List *keys) {
+  for (size_t i = 0; i < keys->count; i++)
+    buf_replace(text, keys->items[i], KEY_MASK);
+}
+
+const char *summarize(Arena *arena, const char *text, const List *keys, size_t most) {
+  Buf *summary = arena_buf(arena);
+  buf_puts(summary, text);
+  mask_keys(summary, keys);
+  squeeze(summary);
+  shorten(summary, most);
+  return summary->data;
+}
+
+// ---- Printing ----
+
+static bool is_control(uint32_t code) {
+  if (code == '\n' || code == '\t')
+    return false;
+  return code < ' ' || (code >= 0x7F && code < 0xA0);
+}
+
+// These characters change the direction of the text after them, and so can disguise a command.
+static bool is_reordering(uint32_t code) {
+  return (code >= 0x202A && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+}
+
+void make_printable(Buf *text) {
+  buf_replace(text, "\r\n", "\n");
+
+  Buf out = {0};
+  for (size_t at = 0; at < text->len;) {
+    uint32_t code;
+    at += utf8_decode(text->data + at, text->len - at, &code);
+    if (is_control(code) || is_reordering(code))
+      code = NOT_UTF8;
+    utf8_encode(&out, code);
+  }
+  buf_move(text, &out);
+}
+
+void print_safely(int fd, const char *format, ...) {
+  Buf text = {0};
+  va_list args;
+  va_start(args, format);
+  buf_vprintf(&text, format, args);
+  va_end(args);
+
+  make_printable(&text);
+  write_all(fd, text.data, text.len);
+  buf_free(&text);
+}
+
+void warning(const char *format, ...) {
+  Buf text = {0};
+  va_list args;
+  va_start(args, format);
+  buf_vprintf(&text, format, args);
+  va_end(args);
+
+  if (foreground.clear)
+    foreground.clear(foreground.self);
+  buf_replace(&text, "\n", " ");
+  print_safely(STDERR_FILENO, "mote: %s\n", text.data);
+  buf_free(&text);
+}

@@ -1,0 +1,420 @@
+// What every other file needs: memory, errors, waiting and chance.
+//
+// Memory has two owners. A Buf grows as bytes are added to it, and an Arena frees many
+// allocations at once. Running out of memory is the only failure that exits on the spot.
+#include "base.h"
+
+#ifdef __APPLE__
+#include <sys/random.h>
+#endif
+#if defined(MOTE_STATIC) && defined(__GLIBC__)
+#include <nss.h>
+#endif
+
+Foreground foreground;
+volatile sig_atomic_t caught_signal;
+
+static void *or_exit(void *memory) {
+  if (!memory) {
+    fputs("mote: out of memory\n", stderr);
+    _exit(1);
+  }
+  return memory;
+}
+
+// ---- Buffers ----
+
+char *buf_room(Buf *buf, size_t len) {
+  if (!buf->data || buf->len + len >= buf->cap) {
+    buf->cap = buf->len + buf->len / 2 + len + 64;
+    buf->data = or_exit(realloc(buf->data, buf->cap));
+  }
+  return buf->data + buf->len;
+}
+
+void buf_add(Buf *buf, const void *bytes, size_t len) {
+  char *end = buf_room(buf, len);
+  if (len)
+    memcpy(end, bytes, len);
+  buf_cut(buf, buf->len + len);
+}
+
+void buf_puts(Buf *buf, const char *text) {
+  buf_add(buf, text, strlen(text));
+}
+
+void buf_putc(Buf *buf, char c) {
+  *buf_room(buf, 1) = c;
+  buf_cut(buf, buf->len + 1);
+}
+
+void buf_vprintf(Buf *buf, const char *format, va_list args) {
+  va_list again;
+  va_copy(again, args);
+
+  // Most texts fit at the first attempt. Otherwise it tells how much room the second needs.
+  char *end = buf_room(buf, 128);
+  size_t room = buf->cap - buf->len;
+  size_t len = (size_t)vsnprintf(end, room, format, args);
+  if (len >= room)
+    vsnprintf(buf_room(buf, len), len + 1, format, again);
+
+  va_end(again);
+  buf->len += len;
+}
+
+void buf_printf(Buf *buf, const char *format, ...) {
+  va_list args;
+  va_start(args, format);
+  buf_vprintf(buf, format, args);
+  va_end(args);
+}
+
+void buf_separate(Buf *buf, const char *separator) {
+  if (buf->len)
+    buf_puts(buf, separator);
+}
+
+const char *buf_str(const Buf *buf) {
+  return buf->data ? buf->data : "";
+}
+
+void buf_cut(Buf *buf, size_t len) {
+  buf->len = len;
+  if (buf->data)
+    buf->data[len] = '\0';
+}
+
+void buf_drop(Buf *buf, size_t len) {
+  if (!len)
+    return;
+  memmove(buf->data, buf->data + len, buf->len - len);
+  buf_cut(buf, buf->len - len);
+}
+
+void buf_move(Buf *to, Buf *from) {
+  free(to->data);
+  *to = *from;
+  *from = (Buf){0};
+}
+
+size_t buf_replace(Buf *buf, const char *old, const char *new) {
+  size_t old_len = strlen(old);
+  const char *at = buf_str(buf);
+  const char *end = at + buf->len;
+  Buf out = {0};
+  size_t count = 0;
+
+  for (;;) {
+    const char *match = memmem(at, end - at, old, old_len);
+    if (!match)
+      break;
+    buf_add(&out, at, match - at);
+    buf_puts(&out, new);
+    at = match + old_len;
+    count++;
+  }
+
+  if (count) {
+    buf_add(&out, at, end - at);
+    buf_move(buf, &out);
+  }
+  return count;
+}
+
+void buf_free(Buf *buf) {
+  free(buf->data);
+  *buf = (Buf){0};
+}
+
+// ---- Arenas ----
+
+// Each allocation is a malloc() of its own, so that a sanitizer can see an overrun.
+struct Block {
+  struct Block *next;
+  Buf buf; // Only arena_buf() uses this.
+  _Alignas(max_align_t) char bytes[];
+};
+
+static char *new_block(Arena *arena, size_t size) {
+  struct Block *block = or_exit(malloc(sizeof *block + size));
+  *block = (struct Block){.next = arena->blocks};
+  arena->blocks = block;
+  return block->bytes;
+}
+
+void *arena_alloc(Arena *arena, size_t size) {
+  return memset(new_block(arena, size), 0, size);
+}
+
+void *arena_extend(Arena *arena, void *items, size_t count, size_t size) {
+  if (count == 0)
+    return arena_alloc(arena, size);
+
+  // The capacity is not stored, because it is always the next power of two.
+  bool is_full = (count & (count - 1)) == 0;
+  if (!is_full)
+    return items;
+  return memcpy(new_block(arena, 2 * count * size), items, count * size);
+}
+
+Buf *arena_buf(Arena *arena) {
+  new_block(arena, 0);
+  return &arena->blocks->buf;
+}
+
+char *arena_copy(Arena *arena, const char *bytes, size_t len) {
+  char *copy = new_block(arena, len + 1);
+  memcpy(copy, bytes, len);
+  copy[len] = '\0';
+  return copy;
+}
+
+char *arena_text(Arena *arena, const char *text) {
+  return arena_copy(arena, text, strlen(text));
+}
+
+char *arena_take(Arena *arena, Buf *buf) {
+  char *copy = arena_copy(arena, buf_str(buf), buf->len);
+  buf_free(buf);
+  return copy;
+}
+
+char *arena_printf(Arena *arena, const char *format, ...) {
+  Buf text = {0};
+  va_list args;
+  va_start(args, format);
+  buf_vprintf(&text, format, args);
+  va_end(args);
+  return arena_take(arena, &text);
+}
+
+void arena_free(Arena *arena) {
+  while (arena->blocks) {
+    struct Block *block = arena->blocks;
+    arena->blocks = block->next;
+    free(block->buf.data);
+    free(block);
+  }
+}
+
+// ---- Lists and maps ----
+
+void list_add(Arena *arena, List *list, const char *item) {
+  APPEND(arena, list->items, list->count, item);
+}
+
+bool list_has(const List *list, const char *item) {
+  for (size_t i = 0; i < list->count; i++)
+    if (strcmp(list->items[i], item) == 0)
+      return true;
+  return false;
+}
+
+// Multiplying by an odd number carries low bits upwards, and the shifts bring them down again.
+static uint64_t mix(uint64_t value) {
+  value *= 0x9E3779B97F4A7C15U;
+  value ^= value >> 32;
+  value *= 0xD6E8FEB86659FD93U;
+  return value ^ value >> 29;
+}
+
+uint64_t hash_bytes(uint64_t seed, const char *bytes, size_t len) {
+  uint64_t hash = mix(seed + len + 1);
+  uint64_t word;
+  for (; len >= sizeof word; len -= sizeof word) {
+    memcpy(&word, bytes, sizeof word);
+    hash = mix(hash ^ word);
+    bytes += sizeof word;
+  }
+
+  word = 0;
+  memcpy(&word, bytes, len);
+  return mix(hash ^ word);
+}
+
+struct Slot {
+  const char *key;
+  const void *value;
+};
+
+// Returns the slot that holds the key, or else the empty one where it belongs.
+static struct Slot *find_slot(const Map *map, const char *key) {
+  size_t at = hash_bytes(0, key, strlen(key)) % map->cap;
+  while (map->slots[at].key && strcmp(map->slots[at].key, key) != 0)
+    at = (at + 1) % map->cap;
+  return &map->slots[at];
+}
+
+static void map_grow(Arena *arena, Map *map) {
+  Map old = *map;
+  map->cap = 2 * old.cap + 16;
+  map->slots = arena_alloc(arena, map->cap * sizeof *map->slots);
+  for (size_t i = 0; i < old.cap; i++)
+    if (old.slots[i].key)
+      *find_slot(map, old.slots[i].key) = old.slots[i];
+}
+
+void map_put(Arena *arena, Map *map, const char *key, const void *value) {
+  if (2 * map->count >= map->cap)
+    map_grow(arena, map);
+
+  struct Slot *slot = find_slot(map, key);
+  if (!slot->key)
+    map->count++;
+  *slot = (struct Slot){.key = key, .value = value};
+}
+
+const void *map_get(const Map *map, const char *key) {
+  if (!map->cap)
+    return NULL;
+  return find_slot(map, key)->value;
+}
+
+// ---- Errors ----
+
+bool fail(Error *err, ErrorKind kind, const char *format, ...) {
+  if (!err)
+    return false;
+
+  Buf message = {0};
+  va_list args;
+  va_start(args, format);
+  buf_vprintf(&message, format, args);
+  va_end(args);
+
+  buf_move(&err->message, &message);
+  err->kind = kind;
+  return false;
+}
+
+bool fail_errno(Error *err, const char *verb, const char *path) {
+  ErrorKind kind = ERR_FAILED;
+  if (errno == ENOENT || errno == ENOTDIR)
+    kind = ERR_MISSING;
+  if (errno == EIO || errno == ESTALE || errno == EAGAIN)
+    kind = ERR_TRANSIENT;
+  return fail(err, kind, "can't %s %s: %s", verb, path, strerror(errno));
+}
+
+bool fail_interrupted(Error *err) {
+  return fail(err, ERR_FAILED, "interrupted");
+}
+
+const char *error_text(const Error *err) {
+  return err ? buf_str(&err->message) : "";
+}
+
+// ---- Waiting ----
+
+int64_t now_ms(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+// Polls the caller's descriptors and the front end's together, and lets the front end act.
+static bool poll_once(const struct pollfd *watched, size_t count, int timeout_ms) {
+  struct pollfd all[count + 1];
+  for (size_t i = 0; i < count; i++)
+    all[i] = watched[i];
+  all[count] = (struct pollfd){.fd = foreground.tend ? foreground.fd : -1, .events = POLLIN};
+
+  int ready = poll(all, count + 1, timeout_ms);
+  if (foreground.tend)
+    foreground.tend(foreground.self);
+  if (ready > 0 && all[count].revents)
+    ready--;
+  return ready > 0;
+}
+
+bool wait_for_any(const struct pollfd *watched, size_t count, int64_t deadline) {
+  // A signal may land just before poll() starts, so no single poll() is long.
+  enum { LONGEST_POLL_MS = 100 };
+
+  while (!caught_signal) {
+    int64_t left = MAX(deadline - now_ms(), 0);
+    if (poll_once(watched, count, (int)MIN(left, LONGEST_POLL_MS)))
+      return true;
+    if (left == 0)
+      break;
+  }
+  return false;
+}
+
+bool wait_for(int fd, short events, int64_t deadline) {
+  struct pollfd watched = {.fd = fd, .events = events};
+  return wait_for_any(&watched, 1, deadline);
+}
+
+bool is_ready(int fd, short events) {
+  struct pollfd watched = {.fd = fd, .events = events};
+  return poll(&watched, 1, 0) > 0;
+}
+
+void pause_for(int64_t ms) {
+  wait_for_any(NULL, 0, now_ms() + ms);
+}
+
+// Once a signal has come, this writes only what fits without waiting, so that a reader who has
+// stopped reading can't keep mote from exiting.
+bool write_all(int fd, const char *bytes, size_t len) {
+  while (len) {
+    if (caught_signal && !is_ready(fd, POLLOUT)) {
+      errno = EINTR;
+      return false;
+    }
+
+    ssize_t wrote = write(fd, bytes, caught_signal ? MIN(len, PIPE_BUF) : len);
+    if (wrote >= 0) {
+      bytes += wrote;
+      len -= (size_t)wrote;
+    } else if (errno == EAGAIN) {
+      poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, 100);
+    } else if (errno != EINTR) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// ---- Chance, and the environment ----
+
+static void fill_randomly(void *out, size_t len) {
+  if (getentropy(out, len) == 0)
+    return;
+
+  // Ids and jitter need variety rather than secrecy, so the clock will do on an old kernel.
+  struct timespec now;
+  clock_gettime(CLOCK_REALTIME, &now);
+  for (size_t i = 0; i < len; i++)
+    ((uint8_t *)out)[i] = (uint8_t)hash_bytes(i + (size_t)getpid(), (char *)&now, sizeof now);
+}
+
+uint32_t random_below(uint32_t bound) {
+  uint32_t value;
+  fill_randomly(&value, sizeof value);
+  return value % bound;
+}
+
+const char *random_uuid(Arena *arena) {
+  uint16_t parts[8];
+  fill_randomly(parts, sizeof parts);
+  return arena_printf(arena, "%04x%04x-%04x-4%03x-a%03x-%04x%04x%04x", parts[0], parts[1], parts[2],
+                      parts[3] >> 4, parts[4] >> 4, parts[5], parts[6], parts[7]);
+}
+
+const char *env(const char *name) {
+  const char *value = getenv(name);
+  if (!value || !value[strspn(value, SPACES)])
+    return NULL;
+  return value;
+}
+
+// Whatever nsswitch.conf says, a static program must not load a shared object to look a name up.
+void use_built_in_lookups(void) {
+#if defined(MOTE_STATIC) && defined(__GLIBC__)
+  __nss_configure_lookup("hosts", "files dns");
+  __nss_configure_lookup("passwd", "files");
+#endif
+}

@@ -1,0 +1,286 @@
+// Print mode, the front end behind `mote -p`: it does one task, and prints the answer.
+//
+// Only the answer goes to stdout, so that a script can use it. Progress goes to stderr, and the
+// trace to its own file. Both are written by listening to the stream of events, as any extension
+// can.
+#include "cli.h"
+
+#define MAX_STDIN (10 * MB)
+enum { STDIN_TIMEOUT_MS = 3000 };
+
+typedef struct {
+  const Config *config;
+  const char *trace_path;
+  int trace_fd;
+  bool is_front_end, shows_progress;
+  bool awaits_input; // Stdin was silent at the start, and has not ended since.
+} Printer;
+
+int report_failure(const Config *config, Error *err) {
+  if (caught_signal)
+    fail_interrupted(err);
+  mask_keys(&err->message, &config->keys);
+  warning("%s", error_text(err));
+
+  if (caught_signal)
+    return 128 + caught_signal;
+  return err->kind == ERR_USAGE ? 2 : 1;
+}
+
+// ---- Progress and the trace ----
+
+static void show_progress(const Printer *printer, const Event *event) {
+  bool is_wanted = printer->shows_progress;
+  if (event->kind == EVENT_CALL && is_wanted)
+    print_safely(STDERR_FILENO, "* %s %s\n", event->job->call->name, event->job->summary);
+  else if (is_wanted)
+    print_safely(STDERR_FILENO, "* %s\n", event->text);
+  else if (event->wait_ms >= 1000)
+    warning("%s", event->text); // A long pause in silence would look like a hang.
+}
+
+static const char *decision_name(const Job *job) {
+  if (job->outcome == OUTCOME_REFUSED)
+    return "deny";
+  if (job->was_approved)
+    return "approved";
+  if (!job->attempts)
+    return "none";
+  return job->decision.confinement == UNCONFINED ? "allow" : "confine";
+}
+
+static void write_trace(const Printer *printer, const Job *job) {
+  static const char *const outcomes[] = {"invalid", "refused", "error", "ok"};
+  Buf line = {0};
+  json_open(&line, NULL, '{');
+  json_put_string(&line, "tool", job->call->name);
+  json_put_string(&line, "version", job->tool ? job->tool->version : "");
+  json_put_string(&line, "risk", job->tool ? risk_name(job->tool->risk) : "");
+  json_put_string(&line, "id", job->call->id);
+  json_put_string(&line, "subject", job->summary);
+  json_put_string(&line, "decision", decision_name(job));
+  json_put_number(&line, "attempts", job->attempts);
+  json_put_number(&line, "duration_ms", (double)job->duration_ms);
+  json_put_string(&line, "outcome", outcomes[job->outcome]);
+  json_close(&line, "}\n");
+
+  mask_keys(&line, &printer->config->keys);
+  if (!write_all(printer->trace_fd, line.data, line.len))
+    warning("can't write the trace: %s", strerror(errno));
+  buf_free(&line);
+}
+
+static void observe(void *self, const Event *event) {
+  const Printer *printer = self;
+  if (printer->is_front_end && (event->kind == EVENT_CALL || event->kind == EVENT_NOTE))
+    show_progress(printer, event);
+  if (printer->trace_path && event->kind == EVENT_RESULT)
+    write_trace(printer, event->job);
+}
+
+static bool start(void *self, Agent *agent, Error *err) {
+  Printer *printer = self;
+  const char *path = printer->trace_path;
+  printer->config = agent->config;
+  if (!path)
+    return true;
+
+  printer->trace_fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+  if (printer->trace_fd < 0)
+    return fail(err, ERR_USAGE, "can't open %s: %s; check --trace", path, strerror(errno));
+  return true;
+}
+
+// ---- Standard input ----
+
+// Reads to the end of stdin, or until it has been silent for `timeout_ms`.
+static bool read_input(Printer *printer, int64_t timeout_ms, Buf *input, Error *err) {
+  enum { STEP = 16384 };
+  while (wait_for(STDIN_FILENO, POLLIN, timeout_ms == NEVER ? NEVER : now_ms() + timeout_ms)) {
+    ssize_t got = read(STDIN_FILENO, buf_room(input, STEP), STEP);
+    buf_cut(input, input->len + (size_t)MAX(got, 0));
+
+    // nohup leaves a stdin that is open for writing only.
+    if (got == 0 || (got < 0 && errno == EBADF)) {
+      printer->awaits_input = false;
+      break;
+    }
+    if (got < 0 && errno != EAGAIN && errno != EINTR)
+      return fail(err, ERR_USAGE, "can't read stdin: %s; redirect it from a file", strerror(errno));
+    if (input->len > MAX_STDIN)
+      return fail(err, ERR_USAGE, "stdin is over the limit of 10 MB; name the file in the prompt");
+  }
+
+  utf16_to_utf8(input);
+  if (strspn(buf_str(input), SPACES) == input->len)
+    buf_cut(input, 0);
+  if (caught_signal)
+    return fail_interrupted(err);
+  return true;
+}
+
+// Many callers leave a pipe on stdin that never gets a byte, so with a prompt it is not waited for
+// long. But it may also be a slow command, so the model is told, and stdin is watched from then on.
+static bool read_first_input(Printer *printer, History *history, Buf *input, Error *err) {
+  static const char silence_note[] =
+      "Stdin is a pipe, but no input had arrived on it when the task started. If the task needs "
+      "that input and no later message brings it, say that it is missing, and do not guess.";
+  if (isatty(STDIN_FILENO))
+    return true;
+  if (!printer->config->prompt || wait_for(STDIN_FILENO, POLLIN, now_ms() + STDIN_TIMEOUT_MS))
+    return read_input(printer, NEVER, input, err);
+  if (caught_signal)
+    return fail_interrupted(err);
+
+  warning("stdin stayed silent for 3 s, so the task starts without it; add </dev/null not to wait");
+  history->system = arena_printf(&history->arena, "%s\n\n%s", history->system, silence_note);
+  printer->awaits_input = true;
+  return true;
+}
+
+static void add_late_input(void *self, Buf *out) {
+  Printer *printer = self;
+  if (!printer->awaits_input || !is_ready(STDIN_FILENO, POLLIN))
+    return;
+
+  Buf input = {0};
+  Error err = {0};
+  if (!read_input(printer, STDIN_TIMEOUT_MS, &input, &err)) {
+    warning("%s", error_text(&err));
+    printer->awaits_input = false;
+  } else if (input.len) {
+    buf_puts(out, "[This piped input has arrived now. Use it for the task.]\n\n");
+    buf_add(out, input.data, input.len);
+  }
+  buf_free(&err.message);
+  buf_free(&input);
+}
+
+// ---- The result ----
+
+void write_usage(const Usage *usage, Buf *out) {
+  double cached = usage->cache_read + usage->cache_write;
+  json_open(out, "usage", '{');
+  json_put_number(out, "input_tokens", MAX(usage->input - cached, 0));
+  json_put_number(out, "output_tokens", usage->output);
+  json_put_number(out, "cache_creation_input_tokens", usage->cache_write);
+  json_put_number(out, "cache_read_input_tokens", usage->cache_read);
+  json_close(out, "}");
+}
+
+static const char *failure_name(ErrorKind kind) {
+  if (kind == ERR_MAX_TURNS)
+    return "error_max_turns";
+  if (kind == ERR_MAX_BUDGET)
+    return "error_max_budget_usd";
+  return "error_during_execution";
+}
+
+void write_result(const Agent *agent, const Buf *answer, const Error *err, int64_t duration_ms,
+                  Buf *out) {
+  json_put_string(out, "type", "result");
+  json_put_string(out, "subtype", answer ? "success" : failure_name(err->kind));
+  json_put_bool(out, "is_error", !answer);
+  if (answer) {
+    json_put_bytes(out, "result", answer->data, answer->len);
+  } else {
+    json_open(out, "errors", '[');
+    json_put_string(out, NULL, error_text(err));
+    json_close(out, "]");
+  }
+
+  json_put_string(out, "session_id", agent->id);
+  json_put_number(out, "num_turns", (double)agent->turns);
+  json_put_number(out, "duration_ms", (double)duration_ms);
+  json_put_number(out, "total_cost_usd", agent->chat.usage.cost);
+  write_usage(&agent->chat.usage, out);
+  json_open(out, "permission_denials", '[');
+  if (agent->executor.denials)
+    buf_puts(out, buf_str(agent->executor.denials));
+  json_close(out, "]");
+}
+
+static bool print_output(const Config *config, Buf *out, Error *err) {
+  mask_keys(out, &config->keys);
+  if (isatty(STDOUT_FILENO))
+    make_printable(out);
+  buf_separate(out, "\n");
+
+  if (!write_all(STDOUT_FILENO, out->data, out->len))
+    return fail_errno(err, "write", "stdout");
+  return true;
+}
+
+// ---- The run ----
+
+const Buf *run_command_line_task(Agent *agent, Error *err) {
+  const Config *config = agent->config;
+  Printer *printer = extension_state(&config->extensions, &print_extension);
+  agent->executor.frontend = (Frontend){.self = printer, .late_input = add_late_input};
+
+  Task task = task_open(config->arena, or_else(config->prompt, ""));
+  if (!agent_open(agent, err) || !read_first_input(printer, &agent->main.history, task.input, err))
+    return NULL;
+
+  // Without an operand, stdin is the prompt and may start with /name, unless it is not even text.
+  bool is_text = strlen(buf_str(task.input)) == task.input->len;
+  if (!config->prompt && is_text)
+    task = task_open(config->arena, buf_str(task.input));
+  return task_run(agent, &task, err) ? task.answer : NULL;
+}
+
+static int run(void *self, Agent *agent, Error *err) {
+  Printer *printer = self;
+  const Config *config = agent->config;
+  bool wants_json = equals(config->output_format, "json");
+  if (!wants_json && !equals(config->output_format, "text")) {
+    fail(err, ERR_USAGE, "unknown --output-format \"%s\"; use text or json, or see --help",
+         config->output_format);
+    return report_failure(config, err);
+  }
+
+  int64_t started = now_ms();
+  printer->is_front_end = true;
+  printer->shows_progress = config->verbose || isatty(STDERR_FILENO);
+  const Buf *answer = run_command_line_task(agent, err);
+  int status = answer ? 0 : report_failure(config, err);
+
+  // Wrong usage that is found before the model's first reply gets no result.
+  Buf *out = arena_buf(config->arena);
+  if (wants_json && (status != 2 || agent->turns)) {
+    json_open(out, NULL, '{');
+    write_result(agent, answer, err, now_ms() - started, out);
+    json_close(out, "}");
+  } else if (answer) {
+    buf_add(out, answer->data, answer->len);
+  }
+
+  if (!print_output(config, out, err))
+    return report_failure(config, err);
+  return status;
+}
+
+// Print mode comes last among the extensions, and takes any run that no other wants.
+static bool wants_run(void *self, const Config *config) {
+  (void)self;
+  (void)config;
+  return true;
+}
+
+static const Flag flags[] = {
+    {.name = "--trace",
+     .operand = "FILE",
+     .help = "append a JSON line for each tool call",
+     .type = FLAG_TEXT,
+     .offset = offsetof(Printer, trace_path)},
+    {0},
+};
+
+const Extension print_extension = {
+    .size = sizeof(Printer),
+    .flags = flags,
+    .wants_run = wants_run,
+    .run = run,
+    .start = start,
+    .observe = observe,
+};

@@ -1,0 +1,203 @@
+// One task: what the user typed becomes a message, and the agent works on it until it is done.
+//
+// Most prompts are sent as they are. One that starts with /name loads that skill at once, so the
+// model does not have to choose it.
+#include "cli.h"
+
+Task task_open(Arena *arena, const char *prompt) {
+  return (Task){.prompt = prompt, .input = arena_buf(arena), .answer = arena_buf(arena)};
+}
+
+// ---- Writing the message ----
+
+// A Composer holds a message while it is put together.
+typedef struct {
+  Agent *agent;
+  const Task *task;
+  Arena *arena;
+  Buf *message;
+} Composer;
+
+static void add_paragraph(Buf *message, const Buf *text) {
+  if (!text->len)
+    return;
+  buf_separate(message, "\n\n");
+  buf_add(message, text->data, text->len);
+}
+
+static const char *first_word(Arena *arena, const char *text) {
+  return arena_copy(arena, text, strcspn(text, SPACES));
+}
+
+static const char *next_word(const char *text) {
+  text += strcspn(text, SPACES);
+  return text + strspn(text, SPACES);
+}
+
+// Returns the skill that a text starts with, as /name, or NULL.
+static const Skill *skill_at(const Composer *composer, const char *text) {
+  if (*text != '/')
+    return NULL;
+  return skills_find(&composer->agent->skills, first_word(composer->arena, text + 1));
+}
+
+static Buf *load_skill(const Composer *composer, const Skill *skill, const char *args, Error *err) {
+  if (!skill->for_user) {
+    fail(err, ERR_USAGE, "only the model may start %s; describe the task", skill->name);
+    return NULL;
+  }
+
+  Buf *body = arena_buf(composer->arena);
+  if (!skill_expand(&composer->agent->skills, skill, args, body, err))
+    return NULL;
+  skill_grant_tools(skill, &composer->agent->config->policy);
+  return body;
+}
+
+static bool add_skill(const Composer *composer, const Skill *skill, const char *args, Error *err) {
+  const Buf *body = load_skill(composer, skill, args, err);
+  if (!body)
+    return false;
+
+  Buf *message = composer->message;
+  buf_separate(message, "\n\n");
+  buf_printf(message, "The skill %s is already loaded, so do not call it. Follow it", skill->name);
+  if (history_holds(&composer->agent->main.history, body->data)) {
+    buf_puts(message, " again, as it stands above.");
+    return true;
+  }
+  buf_putc(message, ':');
+  add_paragraph(message, body);
+  return true;
+}
+
+// A skill that forks runs at once, and gets the input too.
+static bool add_fork(const Composer *composer, const Skill *skill, const char *args, Error *err) {
+  Buf *text = load_skill(composer, skill, args, err);
+  if (!text)
+    return false;
+  add_paragraph(text, composer->task->input);
+  if (!agent_run_fork(composer->agent, skill, skill->name, text, err))
+    return false;
+
+  buf_printf(composer->message,
+             "The skill %s has already run, so do not call it. Give me its answer:", skill->name);
+  add_paragraph(composer->message, text);
+  return true;
+}
+
+// In "/a /b words", both skills get the words.
+static bool add_skills(const Composer *composer, const char *typed, Error *err) {
+  const char *args = typed;
+  while (skill_at(composer, args) && !skill_at(composer, args)->forks)
+    args = next_word(args);
+
+  for (const char *word = typed; word < args; word = next_word(word))
+    if (!add_skill(composer, skill_at(composer, word), args, err))
+      return false;
+  return true;
+}
+
+// A first word that is no skill must plainly be a path, or a mistyped name would go unnoticed.
+static bool check_first_word(const Composer *composer, const char *typed, Error *err) {
+  const char *word = first_word(composer->arena, typed);
+  if (*word != '/' || strchr(word + 1, '/') || exists(word))
+    return true;
+  return fail(err, ERR_USAGE, "there is no skill %s; the skills are: %s", word,
+              skills_names(composer->arena, &composer->agent->skills, false));
+}
+
+static bool compose(const Composer *composer, Error *err) {
+  const char *typed = trim(composer->arena, composer->task->prompt);
+  const Skill *skill = skill_at(composer, typed);
+  if (skill && skill->forks)
+    return add_fork(composer, skill, next_word(typed), err);
+
+  if (skill && !add_skills(composer, typed, err))
+    return false;
+  if (!skill && !check_first_word(composer, typed, err))
+    return false;
+  if (!skill && *typed)
+    buf_puts(composer->message, composer->task->prompt);
+
+  add_paragraph(composer->message, composer->task->input);
+  return true;
+}
+
+// ---- Working on it ----
+
+// The extensions see the prompt before anything is done about it. They may add to it, or halt it.
+static bool add_user_message(Agent *agent, Arena *arena, const Task *task, Error *err) {
+  Buf *additions = arena_buf(arena);
+  const char *typed = or_else(task->prompt, buf_str(task->input));
+  EACH_EXTENSION (each, &agent->config->extensions)
+    if (each->does->prompt && !is_blank(typed))
+      each->does->prompt(each->self, agent, typed, additions);
+  if (agent->is_halted)
+    return true;
+
+  Composer composer = {.agent = agent, .task = task, .arena = arena, .message = arena_buf(arena)};
+  if (!compose(&composer, err))
+    return false;
+  add_paragraph(composer.message, additions);
+
+  const Buf *text = composer.message;
+  if (text->len)
+    agent_add(
+        agent, &agent->main,
+        (Message){.role = ROLE_USER, .text = text->data, .len = text->len, .images = task->images});
+
+  const Message *last = history_last(&agent->main.history);
+  if (!last || last->role == ROLE_ASSISTANT)
+    return fail(err, ERR_USAGE, "the prompt is empty; give one, as in: mote -p \"task\"");
+  return true;
+}
+
+// Returns whether the model must go back to work although it has answered.
+static bool add_follow_up(Agent *agent, Arena *arena, const Buf *answer) {
+  if (agent->is_halted)
+    return false;
+  if (agent_add_late_input(agent))
+    return true;
+
+  Buf *follow_up = arena_buf(arena);
+  EACH_EXTENSION (each, &agent->config->extensions)
+    if (each->does->stop)
+      each->does->stop(each->self, agent, buf_str(answer), follow_up);
+  if (!follow_up->len || agent->is_halted)
+    return false;
+
+  agent_add(agent, &agent->main, (Message){.role = ROLE_USER, .text = follow_up->data});
+  return true;
+}
+
+static bool work(Agent *agent, Arena *arena, Task *task, Error *err) {
+  if (!agent_answer_open_calls(agent, err) || !add_user_message(agent, arena, task, err))
+    return false;
+
+  do {
+    if (!agent_converse(agent, &agent->main, task->answer, err))
+      return false;
+  } while (add_follow_up(agent, arena, task->answer));
+
+  if (caught_signal)
+    return fail_interrupted(err);
+  return true;
+}
+
+bool task_run(Agent *agent, Task *task, Error *err) {
+  // The limit on turns, and whatever skills have allowed, last for one task.
+  agent->turns = 0;
+  agent->is_halted = false;
+  agent->main.stalls = (Stalls){0};
+  agent->config->policy.rule_count = agent->own_rules;
+
+  Arena arena = {0};
+  bool ok = work(agent, &arena, task, err);
+  arena_free(&arena);
+
+  EACH_EXTENSION (each, &agent->config->extensions)
+    if (each->does->end_task)
+      each->does->end_task(each->self, agent);
+  return ok;
+}

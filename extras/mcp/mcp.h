@@ -1,0 +1,112 @@
+// The tools of MCP servers.
+//
+//   mcp.c         their tools
+//   mcp_schema.c  their schemas, in a form that providers accept
+//   mcp_config.c  which servers there are
+//   mcp_rpc.c     the connection to a server
+#ifndef MCP_H
+#define MCP_H
+
+#include "extras/setup/setup.h"
+
+// ---- mcp_rpc.c ----
+
+typedef enum { RPC_DONE, RPC_WAITING, RPC_FAILED } RpcState;
+
+// An Exchange is one message to the server, and what became of it. The next one frees it.
+typedef struct {
+  Arena arena;
+  RpcState state;
+  const Json *result; // This is set when a request is done.
+  Error error;        // Its kind is ERR_MISSING if the server has forgotten the session.
+  long id;            // This is 0 for a notification.
+  Buf *message;
+  size_t received;
+  int redirects;
+  Response response;
+  Stream stream;
+} Exchange;
+
+// The caller sets the fields before `is_open`: `argv` and `env` for a program, or else `url` and
+// `headers`.
+typedef struct {
+  Processes *processes;
+  List argv, env;
+  Url url;
+  const char *headers; // These are whole lines, each ended by CRLF.
+  List secrets;        // These are masked in what the server logs.
+
+  bool is_open;
+  long last_id;
+  Exchange exchange;
+  Child child;
+  Buf unsent, line, log; // These belong to the program's stdin, stdout and stderr.
+  Http http;
+  const char *session, *version; // Each is sent in a header once it is known.
+} Rpc;
+
+// Ends any earlier connection, and makes a new one. A failure shows in the exchange.
+void rpc_open(Rpc *rpc);
+bool rpc_is_alive(const Rpc *rpc);
+
+// These begin an exchange. They wait for an HTTP connection to be made, but for no reply.
+void rpc_request(Rpc *rpc, const char *method, const char *params);
+void rpc_notify(Rpc *rpc, const char *method);
+
+// Serves these waiting connections until the exchange of at least one has ended. At the deadline
+// or at a signal they all fail, and the result is false.
+bool rpc_await(Rpc *const *all, size_t count, int64_t deadline);
+void rpc_cancel(Rpc *rpc); // Tells the server that the last request is no longer wanted.
+
+void rpc_hang_up(Rpc *rpc);                 // Asks a program to exit.
+void rpc_close(Rpc *rpc, int64_t deadline); // Stops a program that has not exited by then.
+void rpc_free(Rpc *rpc);                    // Frees the last exchange.
+
+// ---- mcp_config.c ----
+
+#define NAME_CHARACTERS ALNUM "_-"
+
+// A server that is starting passes through the stages between DOWN and UP in order.
+typedef enum { DOWN, OPENING, INITIALIZING, CONFIRMING, LISTING, UP } Stage;
+
+typedef struct Server Server;
+
+// A Remote is a tool as its server lists it.
+typedef struct {
+  Server *server;
+  const Json *json;
+} Remote;
+
+struct Server {
+  const char *name, *group;
+  Source source;
+  const Json *entry;
+  int start_ms, call_ms;
+  Rpc rpc;
+  Stage stage;
+  int restarts, pages;
+  bool wants_list;
+  const char *version, *instructions;
+  Remote *tools;
+  size_t tool_count;
+  Map listed; // This holds the names that the server gives its tools.
+};
+
+typedef struct {
+  List configs; // These are the operands of --mcp-config.
+  Agent *agent;
+  Arena *arena;
+  Server *servers;
+  size_t count;
+} Mcp;
+
+bool mcp_find_servers(Mcp *mcp, Error *err);
+const char *mcp_read_entry(const Mcp *mcp, Server *server); // Returns what is wrong, or NULL.
+void mcp_note(Mcp *mcp, const char *name, Standing standing, const char *text);
+char *mcp_legal_name(char *name); // Changes it in place.
+
+// ---- mcp_schema.c ----
+
+const char *mcp_mend_schema(Arena *arena, const Json *original);
+
+#endif

@@ -1,0 +1,339 @@
+// Anthropic's Messages protocol, which unlike its chat-completions endpoint caches and thinks.
+//
+// A message is a list of blocks: text, thinking, a call (`tool_use`) or a result. A reply's
+// thinking must go back untouched and in its place among the other blocks. So a reply with thinking
+// keeps a layout: all its blocks, with an empty marker where each call stands.
+#include "protocols.h"
+
+// ---- Writing a request ----
+
+static void write_head(const Request *request, Buf *out) {
+  const History *history = request->history;
+  json_open(out, NULL, '{');
+  json_put_string(out, "model", request->model);
+  json_put_bool(out, "stream", true);
+  json_put_number(out, "max_tokens", (double)request->cap);
+
+  // At the top level, this mark follows the end of the conversation as it grows.
+  if (!list_has(request->refused, "cache_control"))
+    json_put_raw(out, "cache_control", "{\"type\":\"ephemeral\"}");
+  if (request->effort) {
+    json_open(out, "output_config", '{');
+    json_put_string(out, "effort", request->effort);
+    json_close(out, "}");
+  }
+  if (!is_blank(history->system))
+    json_put_string(out, "system", history->system);
+
+  if (history->tool_count) {
+    json_open(out, "tools", '[');
+    for (size_t i = 0; i < history->tool_count; i++) {
+      json_open(out, NULL, '{');
+      json_put_string(out, "name", history->tools[i].name);
+      json_put_string(out, "description", history->tools[i].description);
+      json_put_raw(out, "input_schema", history->tools[i].schema);
+      json_close(out, "}");
+    }
+    json_close(out, "]");
+  }
+  json_open(out, "messages", '[');
+}
+
+// The provider refuses a block of text that is only white space.
+static void write_text(const char *text, size_t len, Buf *out) {
+  if (strspn(text, SPACES) == len)
+    return;
+  json_open_typed(out, "text");
+  json_put_bytes(out, "text", text, len);
+  json_close(out, "}");
+}
+
+// Takes the parts of a URL such as "data:image/png;base64,iVBOR...".
+static void write_image(const char *url, Buf *out) {
+  const char *type = url + strlen("data:");
+  json_open_typed(out, "image");
+  json_open(out, "source", '{');
+  json_put_string(out, "type", "base64");
+  json_put_bytes(out, "media_type", type, strcspn(type, ";"));
+  json_put_string(out, "data", strchr(url, ',') + 1);
+  json_close(out, "}}");
+}
+
+static void write_content(const Message *message, Buf *out) {
+  if (!message->images.count) {
+    bool is_empty = strspn(message->text, SPACES) == message->len;
+    if (is_empty)
+      json_put_string(out, "content", "[Only white space.]");
+    else
+      json_put_bytes(out, "content", message->text, message->len);
+    return;
+  }
+
+  json_open(out, "content", '[');
+  write_text(message->text, message->len, out);
+  for (size_t i = 0; i < message->images.count; i++)
+    write_image(message->images.items[i], out);
+  json_close(out, "]");
+}
+
+static void open_message(const char *role, Buf *out) {
+  json_open(out, NULL, '{');
+  json_put_string(out, "role", role);
+}
+
+// All the results of a turn go into one user message.
+static void write_result_of_call(const History *history, size_t index, Buf *out) {
+  const Message *message = &history->messages[index];
+  if (history->messages[index - 1].role != ROLE_TOOL) {
+    open_message("user", out);
+    json_open(out, "content", '[');
+  }
+
+  json_open_typed(out, "tool_result");
+  json_put_string(out, "tool_use_id", message->call_id);
+  write_content(message, out);
+  if (message->is_error)
+    json_put_bool(out, "is_error", true);
+  json_close(out, "}");
+
+  if (index + 1 == history->count || history->messages[index + 1].role != ROLE_TOOL)
+    json_close(out, "]}");
+}
+
+static void write_call(const Call *call, Buf *out) {
+  json_open_typed(out, "tool_use");
+  json_put_string(out, "id", call->id);
+  json_put_string(out, "name", call->name);
+  json_put_raw(out, "input", call->input);
+  json_close(out, "}");
+}
+
+static void write_reply(const Message *message, const Reasoning *reasoning, Buf *out) {
+  Arena arena = {0};
+  const char *layout = reasoning ? or_else(reasoning->sealed, reasoning->plain) : NULL;
+  const Json *block = json_items(json_parse_text(&arena, layout));
+  open_message("assistant", out);
+  json_open(out, "content", '[');
+  if (!block)
+    write_text(message->text, message->len, out);
+
+  // The calls come from the history, which has mended their ids and arguments.
+  size_t written = 0;
+  for (; block; block = block->next) {
+    if (!json_has(block, "type", "tool_use"))
+      json_put(out, NULL, block);
+    else if (written < message->call_count)
+      write_call(&message->calls[written++], out);
+  }
+  while (written < message->call_count)
+    write_call(&message->calls[written++], out);
+
+  json_close(out, "]}");
+  arena_free(&arena);
+}
+
+static void write_message(const Request *request, size_t index, const Reasoning *reasoning,
+                          Buf *out) {
+  const Message *message = &request->history->messages[index];
+  switch (message->role) {
+  case ROLE_USER:
+    open_message("user", out);
+    write_content(message, out);
+    json_close(out, "}");
+    break;
+  case ROLE_ASSISTANT:
+    write_reply(message, reasoning, out);
+    break;
+  case ROLE_TOOL:
+    write_result_of_call(request->history, index, out);
+    break;
+  }
+}
+
+// ---- Reading a reply ----
+
+typedef struct {
+  const char *type;
+  double index;
+  const char *whole; // This is the block as it started. It is all there is of a redacted one.
+  Buf *text;         // This holds its text, its thinking, or the arguments of its call.
+  Buf *signature;
+} Block;
+
+typedef struct {
+  Block *items;
+  size_t count;
+  double uncached; // The provider counts these input tokens apart from the cached ones.
+} Blocks;
+
+static Blocks *blocks_of(Stream *stream) {
+  if (!stream->state)
+    stream->state = arena_alloc(stream->arena, sizeof(Blocks));
+  return stream->state;
+}
+
+static bool start_call(Reply *reply, Block *block, const Json *start, Error *err) {
+  Draft *draft = reply_add_call(reply, block->index, err);
+  if (!draft)
+    return false;
+  buf_puts(draft->id, json_string(start, "id"));
+  buf_puts(draft->name, json_string(start, "name"));
+
+  // In a stream the input starts as {}, and the real one follows in pieces.
+  if (json_members(json_get(start, "input")))
+    json_put(draft->arguments, NULL, json_get(start, "input"));
+  block->text = draft->arguments;
+  return true;
+}
+
+// A block's start and its deltas name their fields alike.
+static void extend_block(Reply *reply, const Block *block, const Json *piece) {
+  json_add_text(reply->text, piece, "text");
+  json_add_text(block->text, piece, "text");
+  json_add_text(block->text, piece, "thinking");
+  json_add_text(block->text, piece, "partial_json");
+  json_add_text(block->signature, piece, "signature");
+}
+
+static bool start_block(Stream *stream, double index, const Json *start, Error *err) {
+  Arena *arena = stream->arena;
+  Block block = {.type = arena_text(arena, json_string(start, "type")),
+                 .index = index,
+                 .whole = json_write(arena, start),
+                 .text = arena_buf(arena),
+                 .signature = arena_buf(arena)};
+  if (equals(block.type, "tool_use") && !start_call(stream->reply, &block, start, err))
+    return false;
+
+  extend_block(stream->reply, &block, start);
+  Blocks *blocks = blocks_of(stream);
+  APPEND(arena, blocks->items, blocks->count, block);
+  return true;
+}
+
+static bool read_delta(Stream *stream, const Json *event, Error *err) {
+  enum { SEARCHED = 1000 }; // A delta's block is always among the last few.
+  const Blocks *blocks = blocks_of(stream);
+  for (size_t i = blocks->count; i-- > 0 && blocks->count - i <= SEARCHED;) {
+    if (blocks->items[i].index == json_number(event, "index")) {
+      extend_block(stream->reply, &blocks->items[i], json_get(event, "delta"));
+      return true;
+    }
+  }
+  return fail(err, ERR_TRANSIENT, "the reply continues a block that it never started");
+}
+
+static void update_count(double *count, const Json *usage, const char *key) {
+  if (json_get(usage, key))
+    *count = json_number(usage, key);
+}
+
+// The counts are running totals, and each event has only some of them.
+static void read_usage(Stream *stream, const Json *report) {
+  Usage *usage = &stream->reply->usage;
+  Blocks *blocks = blocks_of(stream);
+  update_count(&blocks->uncached, report, "input_tokens");
+  update_count(&usage->cache_read, report, "cache_read_input_tokens");
+  update_count(&usage->cache_write, report, "cache_creation_input_tokens");
+  update_count(&usage->output, report, "output_tokens");
+  usage->input = blocks->uncached + usage->cache_read + usage->cache_write;
+  reply_read_cost(stream->reply, report);
+}
+
+static void read_ending(Stream *stream, const Json *ending) {
+  json_add_text(stream->reply->refusal, json_get(ending, "stop_details"), "explanation");
+  if (*json_string(ending, "stop_reason"))
+    stream_end(stream, json_string(ending, "stop_reason"));
+}
+
+// A server may also answer with the whole message at once.
+static bool read_whole_message(Stream *stream, const Json *message, Error *err) {
+  for (const Json *block = json_items(json_get(message, "content")); block; block = block->next)
+    if (!start_block(stream, -1, block, err))
+      return false;
+  read_ending(stream, message);
+  stream_end(stream, "");
+  return true;
+}
+
+static bool read_event(Stream *stream, const Json *event, Error *err) {
+  const char *type = json_string(event, "type");
+  read_usage(stream, json_get(json_get(event, "message"), "usage"));
+  read_usage(stream, json_get(event, "usage"));
+  if (json_get(event, "error") || (stream->is_document && !equals(type, "message")))
+    return stream_fail(stream, event, err);
+
+  if (equals(type, "message"))
+    return read_whole_message(stream, event, err);
+  if (equals(type, "content_block_start"))
+    return start_block(stream, json_number(event, "index"), json_get(event, "content_block"), err);
+  if (equals(type, "content_block_delta"))
+    return read_delta(stream, event, err);
+
+  if (equals(type, "message_delta"))
+    read_ending(stream, json_get(event, "delta"));
+  if (equals(type, "message_stop")) {
+    stream_end(stream, "");
+    stream->is_done = true;
+  }
+  return true;
+}
+
+static void write_layout(const Blocks *blocks, Buf *out) {
+  json_open(out, NULL, '[');
+  for (size_t i = 0; i < blocks->count; i++) {
+    const Block *block = &blocks->items[i];
+    if (equals(block->type, "text")) {
+      write_text(buf_str(block->text), block->text->len, out);
+    } else if (equals(block->type, "thinking")) {
+      json_open_typed(out, "thinking");
+      json_put_bytes(out, "thinking", block->text->data, block->text->len);
+      json_put_string(out, "signature", buf_str(block->signature));
+      json_close(out, "}");
+    } else if (equals(block->type, "redacted_thinking")) {
+      json_put_raw(out, NULL, block->whole);
+    } else if (equals(block->type, "tool_use")) {
+      json_put_raw(out, NULL, "{\"type\":\"tool_use\"}");
+    }
+  }
+  json_close(out, "]");
+}
+
+// Local servers think too, but sign nothing.
+static void finish(Stream *stream) {
+  const Blocks *blocks = blocks_of(stream);
+  bool has_thinking = false;
+  bool is_signed = false;
+  for (size_t i = 0; i < blocks->count; i++) {
+    const Block *block = &blocks->items[i];
+    has_thinking = has_thinking || ends_with(block->type, "thinking");
+    is_signed = is_signed || block->signature->len || equals(block->type, "redacted_thinking");
+  }
+
+  if (has_thinking)
+    write_layout(blocks, is_signed ? stream->reply->sealed : stream->reply->plain);
+}
+
+static const Provider anthropic = {
+    .key_variable = "ANTHROPIC_API_KEY",
+    .token_variable = "ANTHROPIC_AUTH_TOKEN",
+    .url_variable = "ANTHROPIC_BASE_URL",
+    .model_variable = "ANTHROPIC_MODEL",
+    .headers_variable = "ANTHROPIC_CUSTOM_HEADERS",
+    .key_header = "x-api-key",
+    .url = "https://api.anthropic.com",
+    .url_suffix = "/v1",
+    .model = "claude-haiku-4-5",
+};
+
+const Protocol messages_protocol = {
+    .name = "messages",
+    .path = "/messages",
+    .headers = "anthropic-version: 2023-06-01\r\n",
+    .optional_fields = "cache_control",
+    .provider = &anthropic,
+    .write_head = write_head,
+    .write_message = write_message,
+    .read_event = read_event,
+    .finish = finish,
+};

@@ -1,0 +1,271 @@
+// OpenAI's Responses protocol, the only one on which its newer models can both reason and use
+// tools.
+//
+// A conversation is one flat list of items: messages, reasoning, calls and their outputs. mote asks
+// the server to store nothing, so it keeps each reply's items itself and replays them in order.
+#include "protocols.h"
+
+// ---- Writing a request ----
+
+static void write_tools(const History *history, Buf *out) {
+  json_open(out, "tools", '[');
+  for (size_t i = 0; i < history->tool_count; i++) {
+    json_open(out, NULL, '{');
+    json_put_string(out, "type", "function");
+    json_put_string(out, "name", history->tools[i].name);
+    json_put_string(out, "description", history->tools[i].description);
+    json_put_raw(out, "parameters", history->tools[i].schema);
+
+    // Otherwise the server may make every optional parameter compulsory.
+    json_put_bool(out, "strict", false);
+    json_close(out, "}");
+  }
+  json_close(out, "]");
+}
+
+static void write_head(const Request *request, Buf *out) {
+  json_open(out, NULL, '{');
+  json_put_string(out, "model", request->model);
+  json_put_bool(out, "stream", true);
+  json_put_bool(out, "store", false);
+  json_put_number(out, "max_output_tokens", (double)request->cap);
+  if (!list_has(request->refused, "include"))
+    json_put_raw(out, "include", "[\"reasoning.encrypted_content\"]");
+  if (request->effort) {
+    json_open(out, "reasoning", '{');
+    json_put_string(out, "effort", request->effort);
+    json_close(out, "}");
+  }
+
+  json_put_string(out, "instructions", request->history->system);
+  if (request->history->tool_count)
+    write_tools(request->history, out);
+  json_open(out, "input", '[');
+}
+
+static void write_content(const char *key, const Message *message, Buf *out) {
+  if (!message->images.count) {
+    json_put_bytes(out, key, message->text, message->len);
+    return;
+  }
+
+  json_open(out, key, '[');
+  json_open_typed(out, "input_text");
+  json_put_bytes(out, "text", message->text, message->len);
+  json_close(out, "}");
+  for (size_t i = 0; i < message->images.count; i++) {
+    json_open_typed(out, "input_image");
+    json_put_string(out, "image_url", message->images.items[i]);
+    json_close(out, "}");
+  }
+  json_close(out, "]");
+}
+
+// The item's own id ties a call to the reasoning before it, so it goes back only along with that.
+static void write_call(const Call *call, const char *item_id, Buf *out) {
+  json_open_typed(out, "function_call");
+  if (*item_id)
+    json_put_string(out, "id", item_id);
+  json_put_string(out, "call_id", call->id);
+  json_put_string(out, "name", call->name);
+  json_put_string(out, "arguments", call->input);
+  json_close(out, "}");
+}
+
+static void write_answer(const Message *message, Buf *out) {
+  json_open_typed(out, "message");
+  json_put_string(out, "role", "assistant");
+  json_open(out, "content", '[');
+  json_open_typed(out, "output_text");
+  json_put_bytes(out, "text", message->text, message->len);
+  json_close(out, "}]}");
+}
+
+static void write_reply(const Message *message, const Reasoning *reasoning, Buf *out) {
+  Arena arena = {0};
+  const char *items = reasoning ? or_else(reasoning->sealed, reasoning->plain) : NULL;
+  const Json *item = json_items(json_parse_text(&arena, items));
+  if (!item && !is_blank(message->text))
+    write_answer(message, out);
+
+  // The calls come from the history, which has mended their ids and arguments.
+  size_t written = 0;
+  for (; item; item = item->next) {
+    if (!json_has(item, "type", "function_call"))
+      json_put(out, NULL, item);
+    else if (written < message->call_count)
+      write_call(&message->calls[written++], json_string(item, "id"), out);
+  }
+  while (written < message->call_count)
+    write_call(&message->calls[written++], "", out);
+  arena_free(&arena);
+}
+
+static void write_message(const Request *request, size_t index, const Reasoning *reasoning,
+                          Buf *out) {
+  const Message *message = &request->history->messages[index];
+  switch (message->role) {
+  case ROLE_USER:
+    json_open(out, NULL, '{');
+    json_put_string(out, "role", "user");
+    write_content("content", message, out);
+    json_close(out, "}");
+    break;
+  case ROLE_ASSISTANT:
+    write_reply(message, reasoning, out);
+    break;
+  case ROLE_TOOL:
+    json_open_typed(out, "function_call_output");
+    json_put_string(out, "call_id", message->call_id);
+    write_content("output", message, out);
+    json_close(out, "}");
+    break;
+  }
+}
+
+// ---- Reading a reply ----
+
+typedef struct {
+  Buf *json;         // These are the items so far, parted by commas.
+  size_t text_start; // The text of the message that is being streamed starts here.
+  bool has_any, has_open_call, is_worth_keeping, is_sealed;
+} Items;
+
+static Items *items_of(Stream *stream) {
+  if (!stream->state) {
+    Items *items = arena_alloc(stream->arena, sizeof *items);
+    items->json = arena_buf(stream->arena);
+    stream->state = items;
+  }
+  return stream->state;
+}
+
+static bool read_call(Stream *stream, const Json *item, Error *err) {
+  Draft *draft = reply_add_call(stream->reply, -1, err);
+  if (!draft)
+    return false;
+  buf_puts(draft->id, json_string(item, "call_id"));
+  buf_puts(draft->name, json_string(item, "name"));
+  json_add_text(draft->arguments, item, "arguments");
+  if (json_is(json_get(item, "arguments"), JSON_OBJECT))
+    json_put(draft->arguments, NULL, json_get(item, "arguments"));
+
+  Buf *out = items_of(stream)->json;
+  json_open_typed(out, "function_call");
+  json_put_string(out, "id", json_string(item, "id"));
+  json_close(out, "}");
+  return true;
+}
+
+// The finished message repeats the text of its deltas. It is taken from here only if none came.
+static void read_answer(Stream *stream, const Json *item) {
+  Items *items = items_of(stream);
+  Reply *reply = stream->reply;
+  bool was_streamed = reply->text->len > items->text_start;
+  for (const Json *part = json_items(json_get(item, "content")); part; part = part->next) {
+    if (!was_streamed)
+      json_add_text(reply->text, part, "text");
+    json_add_text(reply->refusal, part, "refusal");
+  }
+
+  if (reply->text->len > items->text_start)
+    json_put(items->json, NULL, item);
+  items->text_start = reply->text->len;
+  if (json_get(item, "phase"))
+    items->is_worth_keeping = true;
+}
+
+static bool read_item(Stream *stream, const Json *item, Error *err) {
+  Items *items = items_of(stream);
+  items->has_any = true;
+  if (json_has(item, "type", "function_call"))
+    return read_call(stream, item, err);
+  if (json_has(item, "type", "message"))
+    read_answer(stream, item);
+
+  if (json_has(item, "type", "reasoning")) {
+    json_put(items->json, NULL, item);
+    items->is_worth_keeping = true;
+    if (*json_string(item, "encrypted_content"))
+      items->is_sealed = true;
+  }
+  return true;
+}
+
+static void read_usage(Reply *reply, const Json *usage) {
+  const Json *details = json_get(usage, "input_tokens_details");
+  reply->usage = (Usage){.input = json_number(usage, "input_tokens"),
+                         .output = json_number(usage, "output_tokens"),
+                         .cache_read = json_number(details, "cached_tokens"),
+                         .cache_write = json_number(details, "cache_write_tokens")};
+  reply_read_cost(reply, usage);
+}
+
+// `status` is how the response ended, which the event's type says too.
+static bool read_ending(Stream *stream, const Json *response, const char *status, Error *err) {
+  Reply *reply = stream->reply;
+  read_usage(reply, json_get(response, "usage"));
+  if (json_get(response, "error") || equals(status, "failed") || !*status)
+    return stream_fail(stream, response, err);
+
+  // The response lists all its items again, which matters if they did not come one by one.
+  const Json *item = items_of(stream)->has_any ? NULL : json_items(json_get(response, "output"));
+  for (; item; item = item->next)
+    if (!read_item(stream, item, err))
+      return false;
+
+  // Some local servers say "completed" even when the cap has cut the reply off.
+  const char *reason = json_string(json_get(response, "incomplete_details"), "reason");
+  if (!*reason && reply->cap && reply->usage.output == (double)reply->cap)
+    reason = "max_output_tokens";
+  stream_end(stream, or_else(reason, status));
+  stream->is_done = true;
+  return true;
+}
+
+static bool read_event(Stream *stream, const Json *event, Error *err) {
+  const char *type = json_string(event, "type");
+  if (stream->is_document)
+    return read_ending(stream, event, json_string(event, "status"), err);
+  if (equals(type, "error") || json_get(event, "error"))
+    return stream_fail(stream, event, err);
+
+  if (equals(type, "response.output_text.delta"))
+    json_add_text(stream->reply->text, event, "delta");
+  if (equals(type, "response.output_item.done"))
+    return read_item(stream, json_get(event, "item"), err);
+
+  // A call that the cap cuts off is announced, but may never be finished.
+  if (equals(type, "response.output_item.added"))
+    items_of(stream)->has_open_call = json_has(json_get(event, "item"), "type", "function_call");
+
+  if (!is_one_of(type, "response.completed response.incomplete response.failed"))
+    return true;
+  const Json *response = json_get(event, "response");
+  const char *status = or_else(json_string(response, "status"), type + strlen("response."));
+  return read_ending(stream, response, status, err);
+}
+
+static void finish(Stream *stream) {
+  const Items *items = items_of(stream);
+  Reply *reply = stream->reply;
+  if (items->has_open_call && reply->ending != END_WHOLE)
+    reply_add_call(reply, -1, NULL);
+
+  // Text that came without its item would be missing from the replay.
+  if (items->is_worth_keeping && reply->text->len == items->text_start)
+    buf_printf(items->is_sealed ? reply->sealed : reply->plain, "[%s]", buf_str(items->json));
+}
+
+const Protocol responses_protocol = {
+    .name = "responses",
+    .path = "/responses",
+    .headers = "",
+    .optional_fields = "include",
+    .home_host = "api.openai.com",
+    .is_offered_by_refusals = true,
+    .write_head = write_head,
+    .write_message = write_message,
+    .read_event = read_event,
+    .finish = finish,
+};

@@ -1,0 +1,468 @@
+// Saves each conversation as it goes, and resumes one with --continue or --resume.
+//
+// The file is JSON Lines: a header, and then a record for each message. A record is appended before
+// its message has any effect, so after a crash the file tells what may have been done. The format
+// is the same whatever the protocol, and docs/scripting.md describes it.
+#include "saved.h"
+
+#include <inttypes.h>
+#include <sys/file.h>
+
+enum { FORMAT_VERSION = 1 };
+
+static const char *const role_names[] = {
+    [ROLE_USER] = "user",
+    [ROLE_ASSISTANT] = "assistant",
+    [ROLE_TOOL] = "tool",
+};
+
+typedef struct {
+  const char *resume_id;
+  bool resumes_newest, wants_list;
+  const Agent *agent;
+  bool is_saving;
+  int fd;      // This is -1 until the first message.
+  Buf pending; // These records are not in the file yet.
+} Conversations;
+
+static Conversations *conversations_of(const Config *config) {
+  return extension_state(&config->extensions, &conversations_extension);
+}
+
+static const char *path_of(const Config *config, const char *id) {
+  return arena_printf(config->arena, "%s/%s.jsonl", config->state_folder, id);
+}
+
+// ---- Saving ----
+
+static void name_conversation(Agent *agent, const char *id) {
+  agent->id = arena_text(agent->config->arena, id);
+  agent->transcript = may_save(agent->config) ? path_of(agent->config, id) : "";
+}
+
+// Saving stops for good, because a later record would leave a gap.
+static void stop_saving(Conversations *saver) {
+  const char *why = strerror(errno);
+  warning("can't save %s: %s; going on without", saver->agent->transcript, why);
+  saver->is_saving = false;
+}
+
+static bool create_file(Conversations *saver, Buf *header) {
+  json_open(header, NULL, '{');
+  json_put_number(header, "format", FORMAT_VERSION);
+  json_put_string(header, "cwd", saver->agent->config->policy.places.cwd);
+  json_close(header, "}\n");
+
+  const char *path = saver->agent->transcript;
+  if (!make_parents(path, 0700))
+    return false;
+  saver->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0600);
+  return saver->fd >= 0 && flock(saver->fd, LOCK_EX) == 0;
+}
+
+static void write_reasoning(const Reasoning *reasoning, Buf *out) {
+  json_put_string(out, "model", reasoning->model);
+  json_put_string(out, "protocol", reasoning->protocol);
+  if (reasoning->plain)
+    json_put_string(out, "reasoning", reasoning->plain);
+
+  if (reasoning->sealed) {
+    char prefix[17];
+    snprintf(prefix, sizeof prefix, "%016" PRIx64, reasoning->prefix);
+    json_put_string(out, "sealed", reasoning->sealed);
+    json_put_string(out, "prefix", prefix);
+  }
+}
+
+static void write_calls(const Message *message, Buf *out) {
+  json_open(out, "tool_calls", '[');
+  for (const Call *call = message->calls; call < message->calls + message->call_count; call++) {
+    json_open(out, NULL, '{');
+    json_put_string(out, "id", call->id);
+    json_put_string(out, "type", "function");
+    json_open(out, "function", '{');
+    json_put_string(out, "name", call->name);
+    json_put_string(out, "arguments", call->input);
+    json_close(out, "}");
+    if (call->extra)
+      json_put_raw(out, "extra_content", call->extra);
+    json_close(out, "}");
+  }
+  json_close(out, "]");
+}
+
+static void write_record(const Message *message, Buf *out) {
+  json_open(out, NULL, '{');
+  if (message->role == ROLE_ASSISTANT)
+    write_reasoning(&message->reasoning, out);
+  if (message->pinned)
+    json_put_bool(out, "pinned", true);
+  if (message->is_error)
+    json_put_bool(out, "is_error", true);
+  if (message->images.count)
+    json_put_list(out, "images", &message->images);
+
+  json_open(out, "message", '{');
+  json_put_string(out, "role", role_names[message->role]);
+  if (message->call_id)
+    json_put_string(out, "tool_call_id", message->call_id);
+  if (message->call_count && is_blank(message->text))
+    json_put_string(out, "content", NULL);
+  else
+    json_put_bytes(out, "content", message->text, message->len);
+  if (message->call_count)
+    write_calls(message, out);
+  json_close(out, "}}\n");
+}
+
+static void flush(Conversations *saver) {
+  if (!saver->pending.len)
+    return;
+  if (saver->is_saving && !write_all(saver->fd, saver->pending.data, saver->pending.len))
+    stop_saving(saver);
+  buf_cut(&saver->pending, 0);
+}
+
+// A child conversation is not saved. Its answer is, as a result in the main one.
+static void observe(void *self, const Event *event) {
+  Conversations *saver = self;
+  if (event->kind != EVENT_MESSAGE || event->parent_id || !saver->is_saving)
+    return;
+  if (saver->fd < 0 && !create_file(saver, &saver->pending)) {
+    stop_saving(saver);
+    return;
+  }
+
+  // A reply with calls waits for the first of them, so that a mere read costs one write, not two.
+  write_record(event->message, &saver->pending);
+  if (!event->message->call_count)
+    flush(saver);
+}
+
+static void before_call(void *self, Job *job) {
+  if (job->tool->category != CATEGORY_READ || !job->tool->idempotent)
+    flush(self);
+}
+
+static void end_task(void *self, Agent *agent) {
+  (void)agent;
+  flush(self);
+}
+
+// ---- Loading ----
+
+// mote 0.1.0 kept reasoning inside the message. What was signed there was signed after a system
+// prompt that no longer exists, so only the rest can go back.
+static const char *read_old_reasoning(Arena *arena, const Json *message) {
+  bool is_signed = false;
+  const Json *detail = json_items(json_get(message, "reasoning_details"));
+  for (; detail; detail = detail->next)
+    is_signed = is_signed || *json_string(detail, "signature") || json_get(detail, "data");
+
+  Buf *out = arena_buf(arena);
+  json_open(out, NULL, '{');
+  json_put_members(out, message,
+                   is_signed ? "role content tool_calls reasoning_details"
+                             : "role content tool_calls");
+  json_close(out, "}");
+  return out->data;
+}
+
+static Reasoning read_reasoning(Arena *arena, const Json *record) {
+  Reasoning reasoning = {.model = json_string(record, "model"),
+                         .protocol = json_string(record, "protocol"),
+                         .plain = json_string(record, "reasoning"),
+                         .sealed = json_string(record, "sealed"),
+                         .prefix = strtoull(json_string(record, "prefix"), NULL, 16)};
+  if (!*reasoning.protocol) {
+    reasoning.protocol = completions_protocol.name;
+    reasoning.plain = read_old_reasoning(arena, json_get(record, "message"));
+  }
+  return reasoning;
+}
+
+static void read_calls(Arena *arena, const Json *saved, Message *message) {
+  for (const Json *each = json_items(json_get(saved, "tool_calls")); each; each = each->next) {
+    const Json *function = json_get(each, "function");
+    const Json *extra = json_get(each, "extra_content");
+    Call call = {.id = json_string(each, "id"),
+                 .name = json_string(function, "name"),
+                 .arguments = json_string(function, "arguments"),
+                 .extra = extra ? json_write(arena, extra) : NULL};
+    APPEND(arena, message->calls, message->call_count, call);
+  }
+}
+
+// Returns false if the record is not a message that can come next.
+static bool load_record(Arena *arena, History *history, const Json *record) {
+  const Json *saved = json_get(record, "message");
+  const Json *content = json_get(saved, "content");
+  Message message = {.text = json_text(content),
+                     .len = json_is(content, JSON_STRING) ? content->len : 0,
+                     .is_error = json_true(record, "is_error"),
+                     .pinned = json_true(record, "pinned")};
+  for (const Json *image = json_items(json_get(record, "images")); image; image = image->next)
+    if (strstr(json_text(image), ";base64,"))
+      list_add(arena, &message.images, image->text);
+
+  const Call *open_call = history_next_call(history);
+  if (!open_call && json_has(saved, "role", role_names[ROLE_ASSISTANT])) {
+    message.role = ROLE_ASSISTANT;
+    message.reasoning = read_reasoning(arena, record);
+    read_calls(arena, saved, &message);
+  } else {
+    message.role = open_call ? ROLE_TOOL : ROLE_USER;
+    if (!json_has(saved, "role", role_names[message.role]) || !json_is(content, JSON_STRING))
+      return false;
+    if (!json_has(saved, "tool_call_id", open_call ? open_call->id : ""))
+      return false;
+  }
+
+  history_add(history, &message);
+  return true;
+}
+
+// A Loader reads one file. `fd` is -1 if the file must not be mended.
+typedef struct {
+  History *history;
+  const char *path;
+  int fd;
+  size_t line_number;
+} Loader;
+
+static bool fail_damaged(const Loader *loader, Error *err) {
+  return fail(err, ERR_USAGE, "%s is damaged at line %zu; mend it, or start anew", loader->path,
+              loader->line_number);
+}
+
+static bool check_header(const Loader *loader, const Json *header, Error *err) {
+  if (json_number(header, "format") > FORMAT_VERSION)
+    return fail(err, ERR_USAGE, "%s was saved by a newer mote; upgrade to open it", loader->path);
+  if (json_number(header, "format") < 1)
+    return fail_damaged(loader, err);
+  return true;
+}
+
+// A last line without its end was being written during a crash. If it is whole, it gets its end,
+// and otherwise it is cut off, so that the file is ready for the next record.
+static bool load_line(Loader *loader, Arena *arena, const Buf *text, size_t at, size_t len,
+                      Error *err) {
+  const Json *record = json_parse(arena, text->data + at, len, NULL);
+  bool is_torn = at + len == text->len;
+  loader->line_number++;
+
+  if (loader->line_number == 1) {
+    if (!check_header(loader, record, err))
+      return false;
+  } else if (record || !is_torn) {
+    if (!load_record(arena, loader->history, record))
+      return fail_damaged(loader, err);
+  }
+  if (!is_torn || loader->fd < 0)
+    return true;
+
+  bool is_mended = record ? write_all(loader->fd, "\n", 1) : ftruncate(loader->fd, (off_t)at) == 0;
+  if (!is_mended)
+    return fail_errno(err, "mend", loader->path);
+  return true;
+}
+
+static bool load_lines(Loader *loader, const Buf *text, Error *err) {
+  size_t at = 0;
+  do {
+    const char *newline = memchr(text->data + at, '\n', text->len - at);
+    size_t len = newline ? (size_t)(newline - text->data) - at : text->len - at;
+
+    Arena arena = {0};
+    bool ok = load_line(loader, &arena, text, at, len, err);
+    arena_free(&arena);
+    if (!ok)
+      return false;
+    at += len + 1;
+  } while (at < text->len);
+  return true;
+}
+
+static bool load(Conversations *saver, Agent *agent, const char *id, Error *err) {
+  const char *path = path_of(agent->config, id);
+  if (!is_made_of(id, ALNUM "_-") || !is_file(path))
+    return fail(err, ERR_USAGE, "there is no conversation \"%s\"; see the ids in %s", id,
+                agent->config->state_folder);
+
+  name_conversation(agent, id);
+  if (saver->is_saving)
+    saver->fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+  if (saver->is_saving && saver->fd < 0)
+    stop_saving(saver);
+  if (saver->is_saving && flock(saver->fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    return fail(err, ERR_USAGE, "the conversation %s is in use by another run; wait for it", id);
+
+  Arena arena = {0};
+  const Buf *text = read_file(&arena, path, SIZE_MAX, err);
+  Loader loader = {.history = &agent->main.history, .path = path, .fd = saver->fd};
+  bool ok = text && load_lines(&loader, text, err);
+  arena_free(&arena);
+  return ok;
+}
+
+// ---- Listing ----
+
+// Returns the next line as JSON, or NULL.
+static const Json *read_record(Arena *arena, FILE *file) {
+  char *line = NULL;
+  size_t size = 0;
+  ssize_t len = getline(&line, &size, file);
+  const Json *record = len > 0 ? json_parse(arena, line, (size_t)len, NULL) : NULL;
+  free(line);
+  return record;
+}
+
+// Returns a line about a conversation, or NULL if it was not saved in the folder `cwd`.
+static const char *summarize_file(Arena *arena, const char *path, const char *cwd, time_t when) {
+  FILE *file = fopen(path, "r");
+  if (!file)
+    return NULL;
+
+  Arena scratch = {0};
+  const char *summary = NULL;
+  if (json_has(read_record(&scratch, file), "cwd", cwd)) {
+    char date[32] = "";
+    struct tm time;
+    if (localtime_r(&when, &time))
+      strftime(date, sizeof date, "%Y-%m-%d %H:%M", &time);
+    const char *prompt = json_string(json_get(read_record(&scratch, file), "message"), "content");
+    summary = arena_printf(arena, "%s  %s", date, summarize(&scratch, prompt, &(List){0}, 60));
+  }
+  arena_free(&scratch);
+  fclose(file);
+  return summary;
+}
+
+static int compare_by_age(const void *left, const void *right) {
+  const SavedConversation *a = left;
+  const SavedConversation *b = right;
+  if (a->modified_ns == b->modified_ns)
+    return strcmp(b->id, a->id);
+  return a->modified_ns > b->modified_ns ? -1 : 1;
+}
+
+SavedConversations conversations_list(Arena *arena, const Config *config) {
+  SavedConversations saved = {0};
+  const char *folder = config->state_folder;
+  List names = {0};
+  if (!folder || !list_folder(arena, folder, &names))
+    return saved;
+
+  // The folder's name is repaired as it was when the header was written.
+  Buf *cwd = arena_buf(arena);
+  buf_puts(cwd, config->policy.places.cwd);
+  utf8_repair(cwd);
+
+  for (size_t i = 0; i < names.count; i++) {
+    const char *name = names.items[i];
+    const char *path = path_clean(arena, folder, name);
+    struct stat info;
+    if (!ends_with(name, ".jsonl") || stat(path, &info) != 0 || !S_ISREG(info.st_mode))
+      continue;
+
+    SavedConversation one = {.id = arena_copy(arena, name, strlen(name) - strlen(".jsonl")),
+                             .modified_ns = modified_ns(&info),
+                             .summary = summarize_file(arena, path, cwd->data, info.st_mtime)};
+    if (one.summary)
+      APPEND(arena, saved.items, saved.count, one);
+  }
+
+  if (saved.count)
+    qsort(saved.items, saved.count, sizeof *saved.items, compare_by_age);
+  return saved;
+}
+
+static bool wants_run(void *self, const Config *config) {
+  (void)config;
+  return ((const Conversations *)self)->wants_list;
+}
+
+static int print_list(void *self, Agent *agent, Error *err) {
+  (void)self;
+  (void)err;
+  SavedConversations saved = conversations_list(agent->config->arena, agent->config);
+  for (size_t i = 0; i < saved.count; i++)
+    print_safely(STDOUT_FILENO, "%s  %s\n", saved.items[i].id, saved.items[i].summary);
+  if (!saved.count)
+    warning("no conversation was saved in this folder");
+  return 0;
+}
+
+// ---- Beginning a conversation ----
+
+static void close_file(void *self) {
+  Conversations *saver = self;
+  if (!saver->agent)
+    return;
+  flush(saver);
+  close_fd(&saver->fd);
+  buf_free(&saver->pending);
+}
+
+static bool resume(Conversations *saver, Agent *agent, const char *id, Error *err) {
+  if (!agent->config->state_folder)
+    return fail(err, ERR_USAGE, "there are no saved conversations; set HOME or XDG_STATE_HOME");
+  if (id)
+    return load(saver, agent, id, err);
+
+  SavedConversations saved = conversations_list(agent->config->arena, agent->config);
+  if (!saved.count)
+    return fail(err, ERR_USAGE, "no conversation was saved in this folder; start one without -c");
+  return load(saver, agent, saved.items[0].id, err);
+}
+
+static bool begin(void *self, Agent *agent, Error *err) {
+  Conversations *saver = self;
+  close_file(saver);
+  saver->agent = agent;
+  saver->fd = -1;
+  saver->is_saving = may_save(agent->config);
+  name_conversation(agent, agent->id);
+
+  // A wish to resume holds for one beginning only, so that the next is a new conversation.
+  const char *id = saver->resume_id;
+  bool resumes = id || saver->resumes_newest;
+  saver->resume_id = NULL;
+  saver->resumes_newest = false;
+  if (resumes)
+    return resume(saver, agent, id, err);
+
+  if (!saver->is_saving && !agent->config->saves_nothing)
+    warning("can't save the conversation without HOME or XDG_STATE_HOME; going on without");
+  return true;
+}
+
+bool conversation_resume(Agent *agent, const char *id, Error *err) {
+  conversations_of(agent->config)->resume_id = id;
+  if (agent_begin(agent, err))
+    return true;
+  agent_begin(agent, NULL);
+  return false;
+}
+
+#define AT(field) offsetof(Conversations, field)
+// clang-format off
+static const Flag flags[] = {
+  {"--continue", "-c", "", "go on with this folder's last conversation", FLAG_SWITCH, AT(resumes_newest)},
+  {"--resume", "-r", "ID", "go on with that conversation", FLAG_TEXT, AT(resume_id)},
+  {"--list-conversations", NULL, "", "show this folder's, newest first", FLAG_SWITCH, AT(wants_list)},
+  {0},
+};
+// clang-format on
+
+const Extension conversations_extension = {
+    .size = sizeof(Conversations),
+    .flags = flags,
+    .wants_run = wants_run,
+    .run = print_list,
+    .begin = begin,
+    .before_call = before_call,
+    .end_task = end_task,
+    .observe = observe,
+    .close = close_file,
+};

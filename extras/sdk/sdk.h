@@ -1,0 +1,11 @@
+// Driving mote from a program.
+//
+//   stream_json.c  the front end that reads and writes JSON Lines
+#ifndef SDK_H
+#define SDK_H
+
+#include "cli/cli.h"
+
+extern const Extension stream_json_extension;
+
+#endif

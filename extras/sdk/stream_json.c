@@ -1,0 +1,385 @@
+// The front end for programs: JSON Lines in and out, in the shapes of Claude Code's stream-json.
+//
+// Every message is printed as it happens, and each task ends with a result line. With
+// --input-format stream-json, each user message on stdin is a task of the same conversation.
+#include "sdk.h"
+
+#define MAX_LINE (32 * MB)
+
+typedef struct {
+  const char *input_format;
+  Agent *agent; // This is NULL unless this is the front end.
+  bool has_introduced;
+  Buf *input;  // These bytes have been read, and don't make a whole line yet.
+  List queue;  // These lines are user messages.
+  size_t done; // This many of them have been worked on.
+  bool is_working, was_interrupted, has_bad_input;
+} Streamer;
+
+// ---- Output ----
+
+// If nobody reads any more, there is no point in going on.
+static void send_line(const Streamer *streamer, Buf *line) {
+  json_close(line, "}\n");
+  mask_keys(line, &streamer->agent->config->keys);
+  if (!write_all(STDOUT_FILENO, line->data, line->len) && !caught_signal)
+    caught_signal = SIGPIPE;
+  buf_free(line);
+}
+
+static void put_uuid(Buf *line) {
+  Arena arena = {0};
+  json_put_string(line, "uuid", random_uuid(&arena));
+  arena_free(&arena);
+}
+
+static void put_findings(const Agent *agent, const char *key, const char *kind, Buf *line) {
+  static const char *const statuses[] = {"connected", "disabled", "failed"};
+  json_open(line, key, '[');
+  for (size_t i = 0; i < agent->finding_count; i++) {
+    if (!equals(agent->findings[i].kind, kind))
+      continue;
+    json_open(line, NULL, '{');
+    json_put_string(line, "name", agent->findings[i].name);
+    json_put_string(line, "status", statuses[agent->findings[i].standing]);
+    json_close(line, "}");
+  }
+  json_close(line, "]");
+}
+
+static void introduce_once(Streamer *streamer) {
+  const Agent *agent = streamer->agent;
+  if (streamer->has_introduced)
+    return;
+  streamer->has_introduced = true;
+
+  Arena arena = {0};
+  List tools = {0};
+  List skills = {0};
+  List agents = {0};
+  for (size_t i = 0; i < agent->main.history.tool_count; i++)
+    list_add(&arena, &tools, agent->main.history.tools[i].name);
+  for (size_t i = 0; i < agent->skills.count; i++)
+    if (agent->skills.items[i].for_user)
+      list_add(&arena, &skills, agent->skills.items[i].name);
+  for (size_t i = 0; i < agent->profile_count; i++)
+    list_add(&arena, &agents, agent->profiles[i].name);
+
+  Buf line = {0};
+  json_open_typed(&line, "system");
+  json_put_string(&line, "subtype", "init");
+  json_put_string(&line, "cwd", agent->config->policy.places.cwd);
+  json_put_string(&line, "model", agent->chat.endpoint.model);
+  json_put_string(&line, "permissionMode", mode_name(&agent->config->policy));
+  json_put_list(&line, "tools", &tools);
+  json_put_list(&line, "slash_commands", &skills);
+  json_put_list(&line, "skills", &skills);
+  json_put_list(&line, "agents", &agents);
+  put_findings(agent, "mcp_servers", "server", &line);
+  put_findings(agent, "plugins", "plugin", &line);
+  json_put_string(&line, "session_id", agent->id);
+  put_uuid(&line);
+  send_line(streamer, &line);
+  arena_free(&arena);
+}
+
+// Starts a line about a message, and leaves the one block of its content open.
+static void open_block(const Agent *agent, const Event *event, const char *reply_id,
+                       const char *type, Buf *line) {
+  const char *role = reply_id ? "assistant" : "user";
+  json_open_typed(line, role);
+  json_put_string(line, "parent_tool_use_id", event->parent_id);
+  json_put_string(line, "session_id", agent->id);
+  put_uuid(line);
+
+  json_open(line, "message", '{');
+  json_put_string(line, "role", role);
+  if (reply_id) {
+    json_put_string(line, "id", reply_id);
+    json_put_string(line, "type", "message");
+    json_put_string(line, "model", agent->current->turn.model);
+    json_put_string(line, "stop_reason", NULL);
+    write_usage(&agent->current->turn.reply.usage, line);
+  }
+  json_open(line, "content", '[');
+  json_open_typed(line, type);
+}
+
+static void send_block(const Streamer *streamer, Buf *line) {
+  json_close(line, "}]}");
+  send_line(streamer, line);
+}
+
+// A reply takes a line for its text and one for each call, all with the same id.
+static void send_reply(const Streamer *streamer, const Event *event) {
+  const Message *message = event->message;
+  Arena arena = {0};
+  const char *id = arena_printf(&arena, "msg_%s", random_uuid(&arena));
+  Buf line = {0};
+
+  if (!is_blank(answer_of(message->text))) {
+    open_block(streamer->agent, event, id, "text", &line);
+    json_put_string(&line, "text", answer_of(message->text));
+    send_block(streamer, &line);
+  }
+
+  for (size_t i = 0; i < message->call_count; i++) {
+    open_block(streamer->agent, event, id, "tool_use", &line);
+    json_put_string(&line, "id", message->calls[i].id);
+    json_put_string(&line, "name", message->calls[i].name);
+
+    // The model's own spacing may have line ends in it.
+    json_put(&line, "input", json_parse_text(&arena, message->calls[i].input));
+    send_block(streamer, &line);
+  }
+  arena_free(&arena);
+}
+
+static void observe(void *self, const Event *event) {
+  Streamer *streamer = self;
+  if (!streamer->agent)
+    return;
+  introduce_once(streamer);
+  if (event->kind == EVENT_NOTE && event->wait_ms >= 1000)
+    warning("%s", event->text);
+  if (event->kind != EVENT_MESSAGE)
+    return;
+
+  const Message *message = event->message;
+  if (message->role == ROLE_ASSISTANT)
+    send_reply(streamer, event);
+  if (message->role == ROLE_TOOL) {
+    Buf line = {0};
+    open_block(streamer->agent, event, NULL, "tool_result", &line);
+    json_put_string(&line, "tool_use_id", message->call_id);
+    json_put_bytes(&line, "content", message->text, message->len);
+    json_put_bool(&line, "is_error", message->is_error);
+    send_block(streamer, &line);
+  }
+}
+
+// Prints the result of a task, and returns the exit status for it.
+static int send_result(Streamer *streamer, const Buf *answer, int64_t started, Error *err) {
+  const Agent *agent = streamer->agent;
+  int status = answer ? 0 : report_failure(agent->config, err);
+  introduce_once(streamer);
+
+  Buf line = {0};
+  json_open(&line, NULL, '{');
+  write_result(agent, answer, err, now_ms() - started, &line);
+  json_put_number(&line, "duration_api_ms", (double)agent->chat.waited_ms);
+  put_uuid(&line);
+  send_line(streamer, &line);
+  return status;
+}
+
+// ---- Input ----
+
+// Returns why a control request can't be done, or NULL once it has been.
+static const char *obey(Streamer *streamer, const Json *request) {
+  // The caller's hooks may be its guards, so they must not be accepted and then never called.
+  if (json_has(request, "subtype", "initialize") && json_members(json_get(request, "hooks")))
+    return "mote does not call hooks in the calling program; put them in a settings file";
+  if (json_has(request, "subtype", "initialize"))
+    return NULL;
+  if (!json_has(request, "subtype", "interrupt"))
+    return "mote does not support this control request; it knows initialize and interrupt";
+
+  if (streamer->is_working && !caught_signal) {
+    streamer->was_interrupted = true;
+    caught_signal = SIGINT;
+  }
+  return NULL;
+}
+
+static void answer_control(Streamer *streamer, const Json *message) {
+  const char *problem = obey(streamer, json_get(message, "request"));
+  Buf line = {0};
+  json_open_typed(&line, "control_response");
+  json_open(&line, "response", '{');
+  json_put_string(&line, "subtype", problem ? "error" : "success");
+  json_put(&line, "request_id", json_get(message, "request_id"));
+  if (problem)
+    json_put_string(&line, "error", problem);
+  else
+    json_put_raw(&line, "response", "{}");
+  json_close(&line, "}");
+  send_line(streamer, &line);
+}
+
+static void skip_input(Streamer *streamer, const char *why) {
+  warning("skipped a line of stdin: %s", why);
+  streamer->has_bad_input = true;
+}
+
+static void take_line(Streamer *streamer, const char *line, size_t len) {
+  Arena *lasting = streamer->agent->config->arena;
+  Arena arena = {0};
+  Error err = {0};
+  const Json *message = json_parse(&arena, line, len, &err);
+
+  if (json_has(message, "type", "user"))
+    list_add(lasting, &streamer->queue, arena_copy(lasting, line, len));
+  else if (json_has(message, "type", "control_request"))
+    answer_control(streamer, message);
+  else if (message && !json_has(message, "type", "keep_alive"))
+    skip_input(streamer, "its type must be user or control_request");
+  else if (!message && strspn(line, SPACES) < len)
+    skip_input(streamer, arena_printf(&arena, "it is not JSON: %s", error_text(&err)));
+  buf_free(&err.message);
+  arena_free(&arena);
+}
+
+// This runs during every wait, so that a control request is answered while the model works.
+static void read_input(void *self) {
+  enum { STEP = 65536 };
+  Streamer *streamer = self;
+  Buf *input = streamer->input;
+  if (!is_ready(foreground.fd, POLLIN))
+    return;
+
+  size_t searched = input->len;
+  ssize_t got = read(foreground.fd, buf_room(input, STEP), STEP);
+  buf_cut(input, input->len + (size_t)MAX(got, 0));
+  if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR)) {
+    foreground.fd = -1;
+    buf_putc(input, '\n');
+  }
+
+  while (memchr(input->data + searched, '\n', input->len - searched)) {
+    size_t len = (const char *)memchr(input->data, '\n', input->len) - input->data;
+    take_line(streamer, input->data, len);
+    buf_drop(input, len + 1);
+    searched = 0;
+  }
+
+  if (input->len > MAX_LINE) {
+    skip_input(streamer, "it is over the limit of 32 MB");
+    foreground.fd = -1;
+  }
+}
+
+// A message's content is a text, or a list of blocks of text and images.
+static Task read_task(Arena *arena, const char *line) {
+  const Json *content = json_get(json_get(json_parse_text(arena, line), "message"), "content");
+  Buf *prompt = arena_buf(arena);
+  buf_puts(prompt, json_text(content));
+
+  List images = {0};
+  for (const Json *block = json_items(content); block; block = block->next) {
+    const Json *source = json_get(block, "source");
+    if (json_has(block, "type", "text")) {
+      buf_separate(prompt, "\n\n");
+      buf_puts(prompt, json_string(block, "text"));
+    } else if (json_has(block, "type", "image") && json_has(source, "type", "base64")) {
+      list_add(arena, &images,
+               arena_printf(arena, "data:%s;base64,%s", json_string(source, "media_type"),
+                            json_string(source, "data")));
+    } else {
+      warning("skipped a block of the type \"%s\" in a message", json_string(block, "type"));
+    }
+  }
+
+  Task task = task_open(arena, or_else(prompt->data, images.count ? "See the image." : ""));
+  task.images = images;
+  return task;
+}
+
+// ---- The run ----
+
+static int work_on(Streamer *streamer, const char *line, Error *err) {
+  Agent *agent = streamer->agent;
+  Arena arena = {0};
+  Task task = read_task(&arena, line);
+  int64_t started = now_ms();
+  agent->chat.waited_ms = 0;
+  buf_cut(agent->executor.denials, 0);
+
+  streamer->is_working = true;
+  bool ok = task_run(agent, &task, err);
+  streamer->is_working = false;
+
+  // An interruption that the caller asked for ends the task, and not the run.
+  bool was_interrupted = streamer->was_interrupted && caught_signal == SIGINT;
+  streamer->was_interrupted = false;
+  if (was_interrupted)
+    caught_signal = 0;
+
+  int status = send_result(streamer, ok ? task.answer : NULL, started, err);
+  arena_free(&arena);
+  return was_interrupted ? 0 : status;
+}
+
+static int serve_messages(Streamer *streamer, Error *err) {
+  Agent *agent = streamer->agent;
+  if (!agent_open(agent, err))
+    return report_failure(agent->config, err);
+
+  int status = 0;
+  streamer->input = arena_buf(agent->config->arena);
+  foreground = (Foreground){.self = streamer, .fd = STDIN_FILENO, .tend = read_input};
+  while (!caught_signal && (foreground.fd >= 0 || streamer->done < streamer->queue.count)) {
+    if (streamer->done < streamer->queue.count)
+      status = work_on(streamer, streamer->queue.items[streamer->done++], err);
+    else
+      wait_for(foreground.fd, POLLIN, NEVER);
+  }
+  foreground = (Foreground){0};
+
+  if (caught_signal && status < 128)
+    return report_failure(agent->config, err);
+  return streamer->has_bad_input && !status ? 2 : status;
+}
+
+static int serve_prompt(Streamer *streamer, Error *err) {
+  Agent *agent = streamer->agent;
+  int64_t started = now_ms();
+  const Buf *answer = run_command_line_task(agent, err);
+
+  // As with --output-format json, wrong usage that is found at the start gets no result.
+  if (!answer && err->kind == ERR_USAGE && !agent->turns)
+    return report_failure(agent->config, err);
+  return send_result(streamer, answer, started, err);
+}
+
+static bool wants_run(void *self, const Config *config) {
+  const Streamer *streamer = self;
+  return equals(config->output_format, "stream-json") ||
+         !equals(or_else(streamer->input_format, "text"), "text");
+}
+
+static int run(void *self, Agent *agent, Error *err) {
+  Streamer *streamer = self;
+  const Config *config = agent->config;
+  const char *format = or_else(streamer->input_format, "text");
+  streamer->agent = agent;
+  if (equals(format, "text"))
+    return serve_prompt(streamer, err);
+
+  if (!equals(format, "stream-json"))
+    fail(err, ERR_USAGE, "--input-format is text or stream-json, not \"%s\"", format);
+  else if (!equals(config->output_format, "stream-json"))
+    fail(err, ERR_USAGE, "--input-format stream-json needs --output-format stream-json");
+  else if (config->prompt)
+    fail(err, ERR_USAGE, "with --input-format stream-json, the prompts come on stdin");
+  else
+    return serve_messages(streamer, err);
+  return report_failure(config, err);
+}
+
+static const Flag flags[] = {
+    {.name = "--input-format",
+     .operand = "FORMAT",
+     .help = "text, or stream-json, which --output-format takes too",
+     .type = FLAG_TEXT,
+     .offset = offsetof(Streamer, input_format)},
+    {0},
+};
+
+const Extension stream_json_extension = {
+    .size = sizeof(Streamer),
+    .flags = flags,
+    .wants_run = wants_run,
+    .run = run,
+    .observe = observe,
+};

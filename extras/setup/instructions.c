@@ -1,0 +1,338 @@
+// Instruction files: CLAUDE.md, AGENTS.md, the rules folders, and whatever they import.
+//
+// Most join the system prompt. Those that concern only some files, which are a subfolder's own and
+// the rules with `paths`, are added to a tool's result when it first touches such a file.
+#include "setup.h"
+
+// A PathRule is a rule file that waits for a path to match.
+typedef struct {
+  const char *file, *base;
+  List globs;
+  bool is_users;
+} PathRule;
+
+typedef struct {
+  Agent *agent;
+  Buf *text; // This joins the system prompt.
+  Map files; // These have been read into it.
+  PathRule *rules;
+  size_t rule_count;
+} Instructions;
+
+// A Reader gathers files and their imports into one text.
+typedef struct {
+  Instructions *all;
+  Arena *arena;
+  Buf *out;
+  Map *seen;              // Each file is read once, so a cycle of imports ends.
+  const History *history; // This is set during a conversation, to tell what it already holds.
+  bool is_users;          // The user's own files may import from anywhere.
+} Reader;
+
+static void add_file(const Reader *reader, const char *path);
+
+static void note(const Reader *reader, const char *path, Standing standing, const char *why,
+                 size_t bytes) {
+  if (!reader->history)
+    agent_note(reader->all->agent, (Finding){.kind = "instructions",
+                                             .name = path,
+                                             .standing = standing,
+                                             .note = why,
+                                             .bytes = bytes});
+}
+
+// ---- Imports ----
+
+// Reads the path after an "@". It may be in quotes, or have a backslash before each space.
+static const char *read_import(Arena *arena, const char *at) {
+  if (is_in(*at, "\"'"))
+    return arena_copy(arena, at + 1, strcspn(at + 1, "\"'\n"));
+
+  Buf *path = arena_buf(arena);
+  for (; *at && !is_in(*at, SPACES) && path->len < PATH_MAX; at++) {
+    if (starts_with(at, "\\ "))
+      at++;
+    buf_putc(path, *at);
+  }
+  return buf_str(path);
+}
+
+// "@word" is an import only if it names a file. Sentences and Markdown put all sorts of marks
+// after one, as in `**@plan.md**:` or `@style.md#naming`, so it is cut at each in turn.
+static void add_import(const Reader *reader, const char *importer, const char *word) {
+  Arena *arena = reader->arena;
+  const char *home = reader->all->agent->config->policy.places.home;
+  const char *folder = path_parent(arena, importer);
+  char *name = arena_text(arena, path_from_home(arena, home, read_import(arena, word)));
+
+  enum { MAX_TRIES = 8 };
+  for (int tries = 0; *name && tries < MAX_TRIES; tries++) {
+    const char *path = path_clean(arena, folder, name);
+    if (is_file(path)) {
+      add_file(reader, path);
+      return;
+    }
+
+    size_t len = strlen(name) - 1;
+    if (!is_in(name[len], "._"))
+      while (len && !is_in(name[len], ",;:!?()[]*#|>\"'"))
+        len--;
+    name[len] = '\0';
+  }
+}
+
+// An "@" inside a word is an email address, and one in code is only being shown.
+static void add_imports(const Reader *reader, const char *importer, const char *text) {
+  bool in_fence = false;
+  for (const char *line = text; *line; line = next_line(line)) {
+    const char *first = line + strspn(line, " \t");
+    if (starts_with(first, "```") || starts_with(first, "~~~"))
+      in_fence = !in_fence;
+
+    bool in_span = false;
+    for (const char *at = first; !in_fence && *at && *at != '\n'; at++) {
+      if (*at == '`' && at[1] != '`')
+        in_span = !in_span;
+      if (*at != '@' || in_span || (at > first && !is_in(at[-1], " \t*_([|>\"'")))
+        continue;
+      add_import(reader, importer, at + 1);
+      at += strcspn(at, SPACES) - 1;
+    }
+  }
+}
+
+// ---- One file ----
+
+// Returns why a file must not be read, or NULL. A project must not send the user's secrets to
+// the model by importing them or linking to them.
+static const char *why_forbidden(const Reader *reader, const char *target) {
+  const Policy *policy = &reader->all->agent->config->policy;
+  if (!reader->is_users && !path_within(target, policy->places.root))
+    return "they lie outside the project";
+  return policy_guards(policy, target) ? "reading that file is denied" : NULL;
+}
+
+static Buf *read_instructions(const Reader *reader, const char *path, const char *target) {
+  const char *forbidden = why_forbidden(reader, target);
+  if (forbidden) {
+    warning("skipped the instructions in %s: %s", path, forbidden);
+    note(reader, path, LEFT_OUT, forbidden, 0);
+    return NULL;
+  }
+
+  Error err = {0};
+  Buf *text = read_text(reader->arena, target, 4 * MB, &err);
+  if (!text) {
+    warning("skipped instructions: %s", error_text(&err));
+    note(reader, path, BROKEN, arena_text(reader->arena, error_text(&err)), 0);
+  }
+  buf_free(&err.message);
+  return text;
+}
+
+static bool is_known(const Reader *reader, const char *target, const char *heading) {
+  if (map_get(reader->seen, target) || map_get(&reader->all->files, target))
+    return true;
+
+  // What was added earlier counts only while it is still there. Making room may have removed it.
+  return reader->history && history_holds(reader->history, heading);
+}
+
+static void add_file(const Reader *reader, const char *path) {
+  enum { MAX_FILES = 1000 };
+  const char *target = path_resolve(reader->arena, "/", path);
+  const char *heading = arena_printf(reader->arena, "Instructions from %s:\n\n", target);
+  if (is_known(reader, target, heading) || reader->seen->count > MAX_FILES)
+    return;
+  Buf *text = read_instructions(reader, path, target);
+  if (!text)
+    return;
+  map_put(reader->arena, reader->seen, target, target);
+
+  size_t before = reader->out->len;
+  buf_printf(reader->out, "\n\n%s%s", heading, text->data);
+  note(reader, target, LOADED, NULL, reader->out->len - before);
+
+  buf_replace(text, NO_BREAK_SPACE, " ");
+  add_imports(reader, target, text->data);
+}
+
+// Returns whether there is such a file.
+static bool add_if_there(const Reader *reader, const char *folder, const char *name) {
+  const char *path = path_clean(reader->arena, folder, name);
+  if (!exists(path))
+    return false;
+  add_file(reader, path);
+  return true;
+}
+
+// ---- Rules ----
+
+// Adds a glob once for each choice in its braces, as in `*.{c,h}`.
+static void add_glob(Arena *arena, const char *glob, List *globs) {
+  enum { MAX_GLOBS = 1000 };
+  const char *close = strchr(glob, '}');
+  const char *open = close;
+  while (open && open > glob && *open != '{')
+    open--;
+  if (!open || *open != '{' || globs->count > MAX_GLOBS) {
+    list_add(arena, globs, glob);
+    return;
+  }
+
+  List choices = split(arena, arena_copy(arena, open + 1, close - open - 1), ", ");
+  for (size_t i = 0; i < choices.count && globs->count <= MAX_GLOBS; i++)
+    add_glob(arena,
+             arena_printf(arena, "%.*s%s%s", (int)(open - glob), glob, choices.items[i], close + 1),
+             globs);
+}
+
+// Reads a list of globs, in brackets or not, parted by commas or spaces that are outside braces.
+static List read_globs(Arena *arena, const char *list) {
+  static const char separators[] = ", \"'";
+  if (*list == '[' && ends_with(list, "]"))
+    list = arena_copy(arena, list + 1, strlen(list) - 2);
+
+  List globs = {0};
+  for (list += strspn(list, separators); *list; list += strspn(list, separators)) {
+    size_t len = 0;
+    while (list[len] && !is_in(list[len], separators))
+      len += list[len] == '{' ? strcspn(list + len, "}") : 1;
+    add_glob(arena, arena_copy(arena, list, len), &globs);
+    list += len;
+  }
+  return globs;
+}
+
+static void add_rule(const Reader *reader, const char *file, const char *base) {
+  Frontmatter front = {0};
+  const char *paths = "";
+  if (frontmatter_read(reader->arena, file, &front, NULL))
+    paths = frontmatter_take(&front, "paths");
+
+  PathRule rule = {.file = file,
+                   .base = base,
+                   .globs = read_globs(reader->arena, paths),
+                   .is_users = reader->is_users};
+  if (!rule.globs.count) {
+    add_file(reader, file);
+    return;
+  }
+  APPEND(reader->arena, reader->all->rules, reader->all->rule_count, rule);
+  note(reader, file, LOADED, arena_printf(reader->arena, "added when a tool touches %s", paths), 0);
+}
+
+static void add_rules(const Reader *reader, const char *folder, const char *base) {
+  List files = find_markdown(reader->arena, folder);
+  for (size_t i = 0; i < files.count; i++)
+    add_rule(reader, files.items[i], base);
+}
+
+static bool rule_covers(Arena *arena, const PathRule *rule, const char *path) {
+  if (!path_within(path, rule->base))
+    return false;
+  path += strlen(rule->base);
+  path += strspn(path, "/");
+
+  // A glob without a slash matches at any depth.
+  for (size_t i = 0; i < rule->globs.count; i++) {
+    const char *glob = rule->globs.items[i];
+    if (!strchr(glob, '/'))
+      glob = arena_printf(arena, "**/%s", glob);
+    if (starts_with(glob, "./") || *glob == '/')
+      glob = strchr(glob, '/') + 1;
+    if (glob_matches(glob, path, true))
+      return true;
+  }
+  return false;
+}
+
+// ---- Folders ----
+
+// AGENTS.md is for other agents too, so it gives way where the folder has a CLAUDE.md.
+static void add_main_files(const Reader *reader, const char *folder) {
+  bool has_plain = add_if_there(reader, folder, "CLAUDE.md");
+  bool has_tucked = add_if_there(reader, folder, ".claude/CLAUDE.md");
+  const char *agents = path_clean(reader->arena, folder, "AGENTS.md");
+  if (!exists(agents))
+    return;
+
+  if (!has_plain && !has_tucked)
+    add_file(reader, agents);
+  else if (!map_get(reader->seen, path_resolve(reader->arena, "/", agents)))
+    note(reader, agents, LEFT_OUT, "its folder has a CLAUDE.md, which can import it", 0);
+}
+
+static bool configure(void *self, Agent *agent, Error *err) {
+  (void)err;
+  Instructions *all = self;
+  Arena *arena = agent->config->arena;
+  const Places *places = &agent->config->policy.places;
+  all->text = arena_buf(arena);
+  if (setup_of(agent)->is_bare)
+    return true;
+
+  all->agent = agent;
+  Reader reader = {.all = all, .arena = arena, .out = all->text, .seen = &all->files};
+  if (places->home) {
+    reader.is_users = true;
+    add_main_files(&reader, path_clean(arena, places->home, ".claude"));
+    add_rules(&reader, path_clean(arena, places->home, ".claude/rules"), places->root);
+  }
+
+  reader.is_users = false;
+  for (size_t i = places->project.count; i-- > 0;) {
+    const char *folder = places->project.items[i];
+    add_main_files(&reader, folder);
+    add_rules(&reader, path_clean(arena, folder, ".claude/rules"), folder);
+    add_if_there(&reader, folder, "CLAUDE.local.md");
+  }
+  return true;
+}
+
+// An agent that only looks around has no use for instructions on how to work.
+static void brief(void *self, const Conversation *to, Buf *system) {
+  const Instructions *all = self;
+  if (!to->profile || !to->profile->must_not_write)
+    buf_puts(system, buf_str(all->text));
+}
+
+// Adds the files of each folder on the way down to `folder`, but for those read at the start.
+static void add_subfolders(const Reader *reader, const Places *places, const char *folder) {
+  if (!path_within(folder, places->root) || list_has(&places->project, folder))
+    return;
+  add_subfolders(reader, places, path_parent(reader->arena, folder));
+  add_main_files(reader, folder);
+  add_if_there(reader, folder, "CLAUDE.local.md");
+}
+
+static void after_call(void *self, Job *job) {
+  Instructions *all = self;
+  const char *path = job->action.target;
+  if (!all->agent || !path || job->outcome != OUTCOME_OK)
+    return;
+
+  Map seen = {0};
+  Buf *text = arena_buf(&job->arena);
+  Reader reader = {
+      .all = all, .arena = &job->arena, .out = text, .seen = &seen, .history = job->scope->history};
+  add_subfolders(&reader, &all->agent->config->policy.places, path_parent(&job->arena, path));
+
+  for (size_t i = 0; i < all->rule_count; i++) {
+    reader.is_users = all->rules[i].is_users;
+    if (rule_covers(&job->arena, &all->rules[i], path))
+      add_file(&reader, all->rules[i].file);
+  }
+
+  if (text->len) {
+    buf_separate(&job->context, "\n\n");
+    buf_printf(&job->context, "[These instructions apply to that file.]%s", text->data);
+  }
+}
+
+const Extension instructions_extension = {
+    .size = sizeof(Instructions),
+    .configure = configure,
+    .brief = brief,
+    .after_call = after_call,
+};

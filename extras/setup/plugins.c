@@ -1,0 +1,256 @@
+// Plugins: folders that bundle skills, commands, agents, hooks and servers under one name.
+//
+// They come from --plugin-dir, and from those that Claude Code has installed and the settings
+// enable. This file only finds their parts, and hands each to the code that reads that kind.
+#include "setup.h"
+
+typedef struct {
+  List folders; // These come from --plugin-dir.
+  List names;   // These plugins have been loaded.
+} Plugins;
+
+typedef struct {
+  Agent *agent;
+  Arena *arena;
+  const char *name, *root;
+  const Json *manifest;
+} Plugin;
+
+static void report_broken(Agent *agent, const char *name, const char *why) {
+  warning("in the plugin %s: %s", name, why);
+  agent_note(agent, (Finding){.kind = "plugin",
+                              .name = name,
+                              .standing = BROKEN,
+                              .note = arena_text(agent->config->arena, why)});
+}
+
+// Returns NULL if the file is not there, or is broken, which is then reported.
+static const Json *read_optional(Agent *agent, const char *name, const char *path) {
+  Error err = {0};
+  const Json *json = json_read_file(agent->config->arena, path, &err);
+  if (!json && err.kind != ERR_MISSING)
+    report_broken(agent, name, error_text(&err));
+  buf_free(&err.message);
+  return json;
+}
+
+// ---- The parts of one plugin ----
+
+static void add_named_path(const Plugin *plugin, const Json *name, List *paths) {
+  if (!json_is(name, JSON_STRING))
+    return;
+  const char *path = path_clean(plugin->arena, plugin->root, name->text);
+  if (!exists(path))
+    report_broken(plugin->agent, plugin->name, arena_printf(plugin->arena, "%s is missing", path));
+  else if (!list_has(paths, path))
+    list_add(plugin->arena, paths, path);
+}
+
+// Each part has a usual place, and the manifest may name more, as one path or as a list.
+static List find_part(const Plugin *plugin, const char *key, const char *usual) {
+  List paths = {0};
+  list_add(plugin->arena, &paths, path_clean(plugin->arena, plugin->root, usual));
+
+  const Json *named = json_get(plugin->manifest, key);
+  add_named_path(plugin, named, &paths);
+  for (const Json *item = json_items(named); item; item = item->next)
+    add_named_path(plugin, item, &paths);
+  return paths;
+}
+
+// A manifest may name one skill, command or agent, where mote scans the folder that holds it.
+static List find_folders(const Plugin *plugin, const char *key) {
+  List paths = find_part(plugin, key, key);
+  List folders = {0};
+  for (size_t i = 0; i < paths.count; i++) {
+    const char *path = paths.items[i];
+    if (is_file(path) || is_file(path_clean(plugin->arena, path, "SKILL.md")))
+      path = path_parent(plugin->arena, path);
+    if (path_within(path, plugin->root) && !list_has(&folders, path))
+      list_add(plugin->arena, &folders, path);
+  }
+  return folders;
+}
+
+static void add_source(const Plugin *plugin, Sources *sources, const char *path, const Json *json) {
+  Source source = {.path = path,
+                   .json = json,
+                   .plugin = plugin->name,
+                   .plugin_root = plugin->root,
+                   .is_trusted = true};
+  APPEND(plugin->arena, sources->items, sources->count, source);
+}
+
+static const Json *unwrap(const Json *json, const char *key) {
+  return json_get(json, key) ? json_get(json, key) : json;
+}
+
+// Hooks and servers stand in files of their own, or in the manifest itself.
+static void add_json_part(const Plugin *plugin, const char *key, const char *usual, Sources *out) {
+  List paths = find_part(plugin, key, usual);
+  for (size_t i = 0; i < paths.count; i++) {
+    const Json *json = read_optional(plugin->agent, plugin->name, paths.items[i]);
+    if (json)
+      add_source(plugin, out, paths.items[i], unwrap(json, key));
+  }
+
+  const Json *inline_json = json_get(plugin->manifest, key);
+  if (json_is(inline_json, JSON_OBJECT))
+    add_source(plugin, out, plugin->root, unwrap(inline_json, key));
+}
+
+static void add_skills(const Plugin *plugin) {
+  Origin origin = {.prefix = arena_printf(plugin->arena, "%s:", plugin->name), .is_trusted = true};
+  list_add(plugin->arena, &origin.variables, "${CLAUDE_PLUGIN_ROOT}");
+  list_add(plugin->arena, &origin.variables, plugin->root);
+
+  List folders = find_folders(plugin, "skills");
+  for (size_t i = 0; i < folders.count; i++)
+    skills_scan(&plugin->agent->skills, folders.items[i], &origin);
+
+  folders = find_folders(plugin, "commands");
+  for (size_t i = 0; i < folders.count; i++)
+    commands_scan(&plugin->agent->skills, folders.items[i], &origin);
+}
+
+static void add_programs(const Plugin *plugin) {
+  const char *bin = path_clean(plugin->arena, plugin->root, "bin");
+  if (!is_folder(bin))
+    return;
+
+  List *variables = &plugin->agent->processes.env;
+  const char *path = or_else(env("PATH"), "/usr/bin:/bin");
+  for (size_t i = 0; i < variables->count; i++)
+    if (starts_with(variables->items[i], "PATH="))
+      path = variables->items[i] + strlen("PATH=");
+  list_add(plugin->arena, variables, arena_printf(plugin->arena, "PATH=%s:%s", path, bin));
+}
+
+static void load_plugin(Plugins *plugins, Agent *agent, const char *folder, const char *fallback) {
+  Arena *arena = agent->config->arena;
+  Plugin plugin = {.agent = agent, .arena = arena, .root = folder};
+  plugin.manifest =
+      read_optional(agent, fallback, path_clean(arena, folder, ".claude-plugin/plugin.json"));
+  plugin.name = or_else(json_string(plugin.manifest, "name"), fallback);
+
+  Finding finding = {.kind = "plugin", .name = plugin.name, .note = folder};
+  if (list_has(&plugins->names, plugin.name)) {
+    finding.standing = LEFT_OUT;
+    finding.note = "an earlier plugin has that name";
+    agent_note(agent, finding);
+    return;
+  }
+  list_add(arena, &plugins->names, plugin.name);
+  agent_note(agent, finding);
+
+  Setup *setup = setup_of(agent);
+  add_skills(&plugin);
+  add_programs(&plugin);
+  add_json_part(&plugin, "hooks", "hooks/hooks.json", &setup->hooks);
+  add_json_part(&plugin, "mcpServers", ".mcp.json", &setup->servers);
+  List folders = find_folders(&plugin, "agents");
+  for (size_t i = 0; i < folders.count; i++)
+    add_source(&plugin, &setup->agent_folders, folders.items[i], NULL);
+}
+
+// ---- Installed plugins ----
+
+// The strongest settings file that counts and names the plugin decides.
+static bool is_enabled(const Agent *agent, const char *id) {
+  bool enabled = false;
+  for (size_t i = 0; i < agent->settings.count; i++) {
+    const SettingsFile *file = &agent->settings.files[i];
+    const Json *value = json_get(json_get(file->json, "enabledPlugins"), id);
+    if (value && settings_count(agent, file))
+      enabled = value->type == JSON_TRUE;
+  }
+  return enabled;
+}
+
+// A plugin may be installed several times. One for this project wins over one for the user.
+static const char *find_install_path(const Json *installs, const Places *places) {
+  const char *path = json_string(installs, "installPath");
+  for (const Json *install = json_items(installs); install; install = install->next) {
+    const char *project = json_string(install, "projectPath");
+    if (path_within(places->cwd, project) || (!*project && !*path))
+      path = json_string(install, "installPath");
+  }
+  return path;
+}
+
+static void load_installed(Plugins *plugins, Agent *agent, const char *id, const Json *installed) {
+  Arena *arena = agent->config->arena;
+  const Places *places = &agent->config->policy.places;
+  const char *path = find_install_path(json_get(json_get(installed, "plugins"), id), places);
+  if (!is_folder(path)) {
+    report_broken(agent, id, "it is enabled, but Claude Code has not installed it here");
+    return;
+  }
+  load_plugin(plugins, agent, path_resolve(arena, places->cwd, path),
+              arena_copy(arena, id, strcspn(id, "@")));
+}
+
+// Lists the plugins that are enabled, and notes those that are named but are not.
+static List find_enabled(Agent *agent) {
+  Arena *arena = agent->config->arena;
+  List seen = {0};
+  List enabled = {0};
+  for (size_t i = 0; i < agent->settings.count; i++) {
+    const SettingsFile *file = &agent->settings.files[i];
+    const Json *entry = json_members(json_get(file->json, "enabledPlugins"));
+    for (; entry; entry = entry->next) {
+      if (list_has(&seen, entry->key))
+        continue;
+      list_add(arena, &seen, entry->key);
+
+      const char *why = settings_count(agent, file) ? "it is not enabled" : NEEDS_TRUST;
+      if (is_enabled(agent, entry->key))
+        list_add(arena, &enabled, entry->key);
+      else
+        agent_note(
+            agent,
+            (Finding){.kind = "plugin", .name = entry->key, .standing = LEFT_OUT, .note = why});
+    }
+  }
+  return enabled;
+}
+
+static bool configure(void *self, Agent *agent, Error *err) {
+  Plugins *plugins = self;
+  Arena *arena = agent->config->arena;
+  const Places *places = &agent->config->policy.places;
+  if (setup_of(agent)->is_bare) {
+    if (plugins->folders.count)
+      warning("--plugin-dir has no effect with --bare");
+    return true;
+  }
+
+  for (size_t i = 0; i < plugins->folders.count; i++) {
+    const char *name = path_from_home(arena, places->home, plugins->folders.items[i]);
+    const char *folder = path_resolve(arena, places->cwd, name);
+    if (!*name || !is_folder(folder))
+      return fail(err, ERR_USAGE, "--plugin-dir \"%s\" is not a folder", name);
+    load_plugin(plugins, agent, folder, path_name(folder));
+  }
+
+  List enabled = find_enabled(agent);
+  if (!enabled.count || !places->home)
+    return true;
+  const char *list = path_clean(arena, places->home, ".claude/plugins/installed_plugins.json");
+  const Json *installed = read_optional(agent, "list", list);
+  for (size_t i = 0; i < enabled.count; i++)
+    load_installed(plugins, agent, enabled.items[i], installed);
+  return true;
+}
+
+static const Flag flags[] = {
+    {.name = "--plugin-dir",
+     .operand = "DIR",
+     .help = "load the plugin in that folder",
+     .type = FLAG_LIST,
+     .offset = offsetof(Plugins, folders)},
+    {0},
+};
+
+const Extension plugins_extension = {
+    .size = sizeof(Plugins), .flags = flags, .configure = configure};

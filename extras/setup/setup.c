@@ -1,0 +1,285 @@
+// Decides whether the project may run things, and applies the settings that depend on that.
+//
+// Opening a repository that was just cloned must not run its code or widen anything. So a project's
+// hooks, servers, plugins, variables and directories count only with --trust-project, or after a
+// yes to the list of them. That yes is kept together with the list, and lapses when it changes.
+#include "setup.h"
+
+Setup *setup_of(const Agent *agent) {
+  return extension_state(&agent->config->extensions, &setup_extension);
+}
+
+bool settings_count(const Agent *agent, const SettingsFile *file) {
+  return !file->project || setup_of(agent)->trusts_project;
+}
+
+const Json *servers_in(const Json *file) {
+  return json_get(file, "mcpServers") ? json_get(file, "mcpServers") : file;
+}
+
+static void add_markdown(Arena *arena, const char *folder, List *visited, List *files) {
+  List names = {0};
+  if (!list_folder(arena, folder, &names))
+    return;
+  if (!visit_once(arena, folder, visited))
+    return;
+
+  for (size_t i = 0; i < names.count; i++) {
+    const char *path = path_clean(arena, folder, names.items[i]);
+    if (*names.items[i] == '.')
+      continue;
+    if (is_folder(path))
+      add_markdown(arena, path, visited, files);
+    else if (ends_with_nocase(path, ".md"))
+      list_add(arena, files, path);
+  }
+}
+
+List find_markdown(Arena *arena, const char *folder) {
+  List visited = {0};
+  List files = {0};
+  add_markdown(arena, folder, &visited, &files);
+  return files;
+}
+
+static const Json *directories_in(const SettingsFile *file) {
+  return json_get(json_get(file->json, "permissions"), "additionalDirectories");
+}
+
+// ---- What the project asks for ----
+
+typedef struct {
+  Arena *arena;
+  Buf *shown; // The user is shown this, with a line for each thing.
+  Buf *exact; // This is all the JSON behind those lines.
+  List kinds;
+} Demands;
+
+static void add_demand(Demands *demands, const char *kind, const char *name, const char *detail) {
+  buf_printf(demands->shown, "  %s: %s%s%s\n", kind, name, *name && *detail ? " " : "", detail);
+  if (!list_has(&demands->kinds, kind))
+    list_add(demands->arena, &demands->kinds, kind);
+}
+
+// Adds each member of an object, or each item of an array.
+static void add_demands(Demands *demands, const char *kind, const Json *all) {
+  for (const Json *each = all ? all->child : NULL; each; each = each->next) {
+    add_demand(demands, kind, or_else(each->key, ""), json_write(demands->arena, each));
+    json_put(demands->exact, each->key, each);
+  }
+}
+
+static void add_hook_demands(Demands *demands, const Json *hooks) {
+  for (const Json *event = json_members(hooks); event; event = event->next) {
+    json_put(demands->exact, event->key, event);
+    for (const Json *group = json_items(event); group; group = group->next) {
+      for (const Json *hook = json_items(json_get(group, "hooks")); hook; hook = hook->next) {
+        bool is_simple = *json_string(hook, "command") && !json_get(hook, "args");
+        add_demand(demands, "hooks", event->key,
+                   is_simple ? json_string(hook, "command") : json_write(demands->arena, hook));
+      }
+    }
+  }
+}
+
+static Demands list_demands(const Setup *setup, const Agent *agent) {
+  Arena *arena = agent->config->arena;
+  Demands demands = {.arena = arena, .shown = arena_buf(arena), .exact = arena_buf(arena)};
+  for (size_t i = 0; i < setup->hooks.count; i++)
+    if (!setup->hooks.items[i].is_trusted)
+      add_hook_demands(&demands, setup->hooks.items[i].json);
+  for (size_t i = 0; i < setup->servers.count; i++)
+    add_demands(&demands, "MCP servers", setup->servers.items[i].json);
+
+  for (size_t i = 0; i < agent->settings.count; i++) {
+    const SettingsFile *file = &agent->settings.files[i];
+    if (!file->project)
+      continue;
+    if (!setup->is_bare)
+      add_demands(&demands, "plugins", json_get(file->json, "enabledPlugins"));
+    add_demands(&demands, "env", json_get(file->json, "env"));
+    add_demands(&demands, "directories", directories_in(file));
+  }
+  return demands;
+}
+
+// ---- Whether it gets it ----
+
+// The record is a file for each folder, which holds exactly what the user said yes to.
+static const char *record_path(const Config *config) {
+  const char *cwd = config->policy.places.cwd;
+  unsigned long long name = hash_bytes(0, cwd, strlen(cwd));
+  return arena_printf(config->arena, "%s/trust/%016llx", config->state_folder, name);
+}
+
+static bool was_trusted(const Config *config, const Buf *record) {
+  if (!config->state_folder)
+    return false;
+  const Buf *saved = read_file(config->arena, record_path(config), MAX_FILE, NULL);
+  return saved && equals(saved->data, record->data);
+}
+
+static void remember_trust(const Config *config, const Buf *record) {
+  if (!may_save(config))
+    return;
+  const char *path = record_path(config);
+  if (!make_parents(path, 0700) || !save_file(path, record, NULL))
+    warning("can't remember that in %s: %s", path, strerror(errno));
+}
+
+static bool decide_trust(const Setup *setup, const Agent *agent) {
+  const Config *config = agent->config;
+  if (config->policy.trust_project)
+    return true;
+  Demands demands = list_demands(setup, agent);
+  if (!demands.kinds.count)
+    return false;
+
+  Buf *record = arena_buf(config->arena);
+  buf_printf(record, "%s\n%s%s\n", config->policy.places.cwd, demands.shown->data,
+             demands.exact->data);
+  if (was_trusted(config, record))
+    return true;
+
+  const Frontend *frontend = &agent->executor.frontend;
+  const char *question = arena_printf(
+      config->arena, "This project's settings would run or change these, outside the sandbox:\n%s",
+      demands.shown->data);
+  if (frontend->confirm && frontend->confirm(frontend->self, question)) {
+    remember_trust(config, record);
+    return true;
+  }
+
+  warning("left out the project's %s; --trust-project, or a yes at the terminal, allows them",
+          join(config->arena, &demands.kinds, ", "));
+  return false;
+}
+
+// ---- Finding hooks and servers ----
+
+static void find_hooks(Setup *setup, const Agent *agent) {
+  for (size_t i = 0; i < agent->settings.count; i++) {
+    const SettingsFile *file = &agent->settings.files[i];
+    Source source = {
+        .path = file->path, .json = json_get(file->json, "hooks"), .is_trusted = !file->project};
+    if (source.json)
+      APPEND(agent->config->arena, setup->hooks.items, setup->hooks.count, source);
+  }
+}
+
+// The nearest file comes first.
+static void find_servers(Setup *setup, Agent *agent) {
+  Arena *arena = agent->config->arena;
+  const List *project = &agent->config->policy.places.project;
+  for (size_t i = 0; i < project->count; i++) {
+    Error err = {0};
+    Source source = {.path = path_clean(arena, project->items[i], ".mcp.json")};
+    source.json = servers_in(json_read_file(arena, source.path, &err));
+
+    if (source.json) {
+      APPEND(arena, setup->servers.items, setup->servers.count, source);
+    } else if (err.kind != ERR_MISSING) {
+      warning("skipped the servers in %s", error_text(&err));
+      agent_note(agent, (Finding){.kind = "server",
+                                  .name = source.path,
+                                  .standing = BROKEN,
+                                  .note = arena_text(arena, error_text(&err))});
+    }
+    buf_free(&err.message);
+  }
+}
+
+static void trust_all(Sources *sources) {
+  for (size_t i = 0; i < sources->count; i++)
+    sources->items[i].is_trusted = true;
+}
+
+// ---- Variables and directories ----
+
+// The variables go to mote's children, and not to mote, so no file can move its endpoint.
+static void add_variable(Agent *agent, const Json *value) {
+  const Config *config = agent->config;
+  Finding finding = {.kind = "env", .name = value->key};
+  const char *entry = arena_printf(config->arena, "%s=%s", value->key, or_else(value->text, ""));
+
+  if (!value->text || !*value->key || strchr(value->key, '=')) {
+    finding.standing = BROKEN;
+    finding.note = "it must be a name with a text or a number";
+    warning("skipped the variable \"%s\" in the settings: %s", value->key, finding.note);
+  } else if (config->endpoint.key && equals(value->text, config->endpoint.key)) {
+    finding.standing = LEFT_OUT;
+    finding.note = "it holds mote's key";
+  } else if (value->type != JSON_NULL) {
+    list_add(config->arena, &agent->processes.env, entry);
+  }
+  agent_note(agent, finding);
+}
+
+static void add_directory(Agent *agent, const SettingsFile *file, const Json *name) {
+  Arena *arena = agent->config->arena;
+  Places *places = &agent->config->policy.places;
+  const char *path = path_from_home(arena, places->home, json_text(name));
+  const char *folder = path_resolve(arena, or_else(file->project, places->cwd), path);
+
+  // Settings are shared between machines, so a folder that is missing here is no error.
+  Finding finding = {.kind = "directory", .name = folder};
+  if (*path && is_folder(folder)) {
+    list_add(arena, &places->workspace, folder);
+  } else {
+    finding.standing = LEFT_OUT;
+    finding.note = "there is no such folder";
+  }
+  agent_note(agent, finding);
+}
+
+static void apply_settings(Agent *agent, const SettingsFile *file) {
+  const Json *variables = json_members(json_get(file->json, "env"));
+  const Json *directories = json_items(directories_in(file));
+  if (settings_count(agent, file)) {
+    for (; variables; variables = variables->next)
+      add_variable(agent, variables);
+    for (; directories; directories = directories->next)
+      add_directory(agent, file, directories);
+    return;
+  }
+
+  Finding finding = {.standing = LEFT_OUT, .note = NEEDS_TRUST};
+  for (finding.kind = "env"; variables; variables = variables->next) {
+    finding.name = variables->key;
+    agent_note(agent, finding);
+  }
+  for (finding.kind = "directory"; directories; directories = directories->next) {
+    finding.name = json_text(directories);
+    agent_note(agent, finding);
+  }
+}
+
+static bool configure(void *self, Agent *agent, Error *err) {
+  (void)err;
+  Setup *setup = self;
+  if (!setup->is_bare)
+    find_hooks(setup, agent);
+  if (!setup->is_bare && !setup->is_strict_mcp)
+    find_servers(setup, agent);
+
+  setup->trusts_project = decide_trust(setup, agent);
+  if (setup->trusts_project) {
+    trust_all(&setup->hooks);
+    trust_all(&setup->servers);
+  }
+
+  for (size_t i = 0; i < agent->settings.count; i++)
+    apply_settings(agent, &agent->settings.files[i]);
+  return true;
+}
+
+#define AT(field) offsetof(Setup, field)
+// clang-format off
+static const Flag flags[] = {
+  {"--bare", NULL, "", "no instructions, hooks, agents, servers or plugins", FLAG_SWITCH, AT(is_bare)},
+  {"--strict-mcp-config", NULL, "", "no servers but those of --mcp-config", FLAG_SWITCH, AT(is_strict_mcp)},
+  {0},
+};
+// clang-format on
+
+const Extension setup_extension = {.size = sizeof(Setup), .flags = flags, .configure = configure};

@@ -1,0 +1,239 @@
+// The Agent tool, which hands a task to a child conversation and returns its answer.
+//
+// A child reads and searches in a context of its own, so only its conclusion takes room in the
+// parent's. Its kind is a Profile: one of the two below, or a file in .claude/agents.
+#include "setup.h"
+
+enum { MAX_DESCRIPTION = 400 };
+
+static const char *explorer_tool_names[] = {"Read", "Bash"};
+static const List explorer_tools = {.items = explorer_tool_names, .count = 2};
+
+static const Profile built_in[] = {
+    {.name = "general-purpose", .description = "Does any task of several steps."},
+    {.name = "Explore",
+     .description = "Searches and reads, and changes nothing.",
+     .tools = &explorer_tools,
+     .must_not_write = true},
+};
+
+// ---- Models ----
+
+typedef struct {
+  const char *name, *variable;
+  const char *direct_id, *gateway_id;
+} Family;
+
+static const Family families[] = {
+    {"haiku", "ANTHROPIC_DEFAULT_HAIKU_MODEL", "claude-haiku-4-5", "anthropic/claude-haiku-4.5"},
+    {"sonnet", "ANTHROPIC_DEFAULT_SONNET_MODEL", "claude-sonnet-5-5",
+     "anthropic/claude-sonnet-5.5"},
+    {"opus", "ANTHROPIC_DEFAULT_OPUS_MODEL", "claude-opus-5-5", "anthropic/claude-opus-5.5"},
+};
+
+// Returns NULL for the parent's model. A name of Claude means nothing to a provider that does not
+// serve it, and the parent's model is the only sign of whether this one does.
+static const char *choose_model(const char *wanted, const char *parents) {
+  bool serves_claude = strcasestr(parents, "claude");
+  for (size_t i = 0; i < COUNT(families); i++) {
+    const Family *family = &families[i];
+    if (!is_one_of(wanted, family->name))
+      continue;
+    if (!serves_claude || strcasestr(parents, family->name))
+      return NULL;
+    bool is_gateway = starts_with(parents, "anthropic/");
+    return or_else(env(family->variable), is_gateway ? family->gateway_id : family->direct_id);
+  }
+
+  if (!*wanted || is_one_of(wanted, "inherit default fable"))
+    return NULL;
+  return starts_with(wanted, "claude-") && !serves_claude ? NULL : wanted;
+}
+
+// ---- Agent files ----
+
+// A rule such as `Bash(git:*)` names its tool. Returns NULL if the field is not there.
+static const List *read_tool_names(Arena *arena, const char *field) {
+  if (!*field || starts_with_nocase(field, "all"))
+    return NULL;
+
+  List *names = arena_alloc(arena, sizeof *names);
+  *names = split_rules(arena, field);
+  for (size_t i = 0; i < names->count; i++)
+    names->items[i] = arena_copy(arena, names->items[i], strcspn(names->items[i], "("));
+  return names;
+}
+
+static const char *read_prompt(Arena *arena, const Frontmatter *front, const Source *source) {
+  Buf *prompt = arena_buf(arena);
+  buf_puts(prompt, trim(arena, front->body));
+  if (source->plugin)
+    buf_replace(prompt, "${CLAUDE_PLUGIN_ROOT}", source->plugin_root);
+  return prompt->len ? prompt->data : NULL;
+}
+
+static Profile read_profile(const Agent *agent, Frontmatter *front, const Source *source) {
+  Arena *arena = agent->config->arena;
+  const char *parents = or_else(agent->chat.endpoint.model, "");
+  const char *description = frontmatter_take(front, "description");
+
+  Profile profile = {.name = frontmatter_take(front, "name"),
+                     .description = summarize(arena, description, &(List){0}, MAX_DESCRIPTION),
+                     .prompt = read_prompt(arena, front, source)};
+  profile.model = choose_model(frontmatter_take(front, "model"), parents);
+  profile.tools = read_tool_names(arena, frontmatter_take(front, "tools"));
+  profile.no_tools = read_tool_names(arena, frontmatter_take(front, "disallowedTools"));
+  profile.must_not_write = is_one_of(frontmatter_take(front, "permissionMode"), "plan");
+  if (source->plugin && *profile.name)
+    profile.name = arena_printf(arena, "%s:%s", source->plugin, profile.name);
+  return profile;
+}
+
+static const char *describe_file(Arena *arena, const char *file, const Frontmatter *front) {
+  List ignored = {0};
+  for (size_t i = 0; i < front->keys.count; i++)
+    if (*front->keys.items[i])
+      list_add(arena, &ignored, front->keys.items[i]);
+  if (!ignored.count)
+    return file;
+  return arena_printf(arena, "%s; ignored fields: %s", file, join(arena, &ignored, ", "));
+}
+
+// Returns what became of the file. The first agent of a name wins.
+static Finding load_file(Agent *agent, const char *file, const Source *source, Error *err) {
+  Arena *arena = agent->config->arena;
+  Finding finding = {.kind = "agent", .name = file, .standing = BROKEN};
+  Frontmatter front = {0};
+  const char *folder = path_resolve(arena, "/", path_parent(arena, file));
+  const char *placed = path_clean(arena, folder, path_name(file));
+  if (!check_link(&agent->config->policy, placed, source->is_trusted, err))
+    return finding;
+  if (!frontmatter_read(arena, file, &front, err))
+    return finding;
+
+  // People keep a README among their agents.
+  finding.standing = LEFT_OUT;
+  finding.note = "it has no frontmatter, so it is no agent";
+  if (!front.head)
+    return finding;
+
+  Profile profile = read_profile(agent, &front, source);
+  if (!*profile.name || !*profile.description) {
+    fail(err, ERR_FAILED, "%s needs both a name and a description", file);
+    return (Finding){.kind = "agent", .name = file, .standing = BROKEN};
+  }
+  finding.note = "an earlier agent has that name";
+  if (agent_find_profile(agent, profile.name))
+    return finding;
+
+  APPEND(arena, agent->profiles, agent->profile_count, profile);
+  return (Finding){.kind = "agent",
+                   .name = profile.name,
+                   .note = describe_file(arena, file, &front),
+                   .bytes = strlen(profile.name) + strlen(profile.description) + strlen("\n- : ")};
+}
+
+static void load_folder(Agent *agent, const Source *source) {
+  Arena *arena = agent->config->arena;
+  List files = find_markdown(arena, source->path);
+  for (size_t i = 0; i < files.count; i++) {
+    Error err = {0};
+    Finding finding = load_file(agent, files.items[i], source, &err);
+    if (finding.standing == BROKEN) {
+      warning("skipped an agent: %s", error_text(&err));
+      finding.note = arena_text(arena, error_text(&err));
+    }
+    agent_note(agent, finding);
+    buf_free(&err.message);
+  }
+}
+
+// The project's agents win over the user's, those over plugins', and all over the built-in ones.
+static void load_profiles(Agent *agent) {
+  Arena *arena = agent->config->arena;
+  const Policy *policy = &agent->config->policy;
+  const char *home = or_else(policy->places.home, "");
+
+  for (size_t i = 0; i < policy->places.project.count; i++) {
+    const char *folder = policy->places.project.items[i];
+    if (!equals(folder, home))
+      load_folder(agent, &(Source){.path = path_clean(arena, folder, ".claude/agents"),
+                                   .is_trusted = policy->trust_project});
+  }
+  if (*home)
+    load_folder(agent,
+                &(Source){.path = path_clean(arena, home, ".claude/agents"), .is_trusted = true});
+
+  const Sources *plugins = &setup_of(agent)->agent_folders;
+  for (size_t i = 0; i < plugins->count; i++)
+    load_folder(agent, &plugins->items[i]);
+}
+
+// ---- The tool ----
+
+static bool run_agent(const Invocation *call, Result *result, Error *err) {
+  Agent *agent = call->tool->context;
+  const char *type = or_else(json_string(call->args, "subagent_type"), built_in[0].name);
+  const Profile *profile = agent_find_profile(agent, type);
+  if (!profile) {
+    fail(err, ERR_FAILED, "there is no agent \"%s\"; the types are:", type);
+    for (size_t i = 0; i < agent->profile_count; i++)
+      buf_printf(&err->message, " %s", agent->profiles[i].name);
+    return false;
+  }
+
+  const char *prompt = json_string(call->args, "prompt");
+  if (is_blank(prompt))
+    return fail(err, ERR_FAILED, "the prompt is empty; give the agent its whole task");
+  buf_puts(&result->output.text, prompt);
+  return agent_run_child(agent, profile, call->id, &result->output.text, err);
+}
+
+// The tool itself changes nothing. Each call that the child makes is judged on its own.
+static const Tool agent_tool = {
+    .name = "Agent",
+    .alias = "Task",
+    .version = "1",
+    .params = {{.name = "subagent_type",
+                .description = "One of the types above",
+                .fallback = "general-purpose"},
+               {.name = "prompt",
+                .description = "The whole task; the agent sees nothing else",
+                .required = true}},
+    .category = CATEGORY_AGENT,
+    .risk = RISK_LOW,
+    .run = run_agent,
+};
+
+static void register_tool(Agent *agent) {
+  Arena *arena = agent->config->arena;
+  Buf *description = arena_buf(arena);
+  buf_puts(description,
+           "Give a large task to a subagent with a fresh context, and get its answer.");
+  for (size_t i = 0; i < agent->profile_count; i++)
+    buf_printf(description, "\n- %s: %s", agent->profiles[i].name, agent->profiles[i].description);
+
+  Tool tool = agent_tool;
+  tool.description = description->data;
+  tool.context = agent;
+  Registry *registry = &agent->executor.registry;
+  APPEND(arena, registry->tools, registry->count, tool);
+}
+
+// With --bare the built-in profiles stay, so that a skill that forks as Explore is still read-only.
+static bool start(void *self, Agent *agent, Error *err) {
+  (void)self;
+  (void)err;
+  bool is_bare = setup_of(agent)->is_bare;
+  if (!is_bare)
+    load_profiles(agent);
+  for (size_t i = 0; i < COUNT(built_in); i++)
+    if (!agent_find_profile(agent, built_in[i].name))
+      APPEND(agent->config->arena, agent->profiles, agent->profile_count, built_in[i]);
+
+  if (!is_bare)
+    register_tool(agent);
+  return true;
+}
+
+const Extension subagents_extension = {.start = start};

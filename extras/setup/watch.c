@@ -1,0 +1,205 @@
+// Tells the user when a call changes something that can make a program run later, unconfined.
+//
+// A command may write anywhere in the project, and so in its settings, in its list of servers and
+// in git's configuration. Such a change is often wanted, so it is reported and not refused. After
+// each call with a side effect, a survey of those few small files is compared with the last one.
+#include "setup.h"
+
+// A git setting names a program, or a file that may name one, if its name ends in one of these.
+static const char risky_keys[] =
+    "hookspath fsmonitor editor pager askpass helper gitproxy textconv external driver clean "
+    "smudge process program tool guitool difffilter browser viewer path templatedir uploadpack "
+    "receivepack packobjectshook vcs tunnel smtpserver httpd";
+
+typedef struct {
+  Arena arena;
+  List names; // These are files and settings, as the user is told of them.
+  Map values; // This maps each name to a text that changes with it.
+} Survey;
+
+typedef struct {
+  const Places *places;
+  bool has_survey;
+  Survey last;
+} Watch;
+
+// A git setting may have several values.
+static void add_value(Survey *survey, const char *name, const char *value) {
+  Arena *arena = &survey->arena;
+  const char *others = map_get(&survey->values, name);
+  if (!others)
+    list_add(arena, &survey->names, name);
+  map_put(arena, &survey->values, name, arena_printf(arena, "%s\n%s", or_else(others, ""), value));
+}
+
+// The mode counts, because it makes a hook run. A file that can't be read is known by its time.
+static void add_file(Survey *survey, const char *path) {
+  struct stat info;
+  if (stat(path, &info) != 0)
+    return;
+
+  const Buf *text = read_file(&survey->arena, path, MB, NULL);
+  unsigned long long version = modified_ns(&info);
+  if (text)
+    version = hash_bytes(0, text->data, text->len);
+  add_value(survey, path, arena_printf(&survey->arena, "%o %llx", info.st_mode, version));
+}
+
+// ---- git ----
+
+static bool is_risky(const char *section, const char *key, const char *value) {
+  if (is_one_of(key, risky_keys) || mentions(key, "cmd|command") || is_one_of(section, "pager"))
+    return true;
+
+  // An alias that starts with "!" is a shell command, and so is an address that starts with
+  // "ext::".
+  value += strspn(value, SPACES "=\"\\");
+  return *value == '!' || starts_with(value, "ext::") || strstr(section, "ext::");
+}
+
+// Measures a text up to one of `stops`. A backslash hides the next character, even a line end.
+static size_t span_until(const char *text, const char *stops) {
+  size_t len = 0;
+  while (text[len] && !is_in(text[len], stops))
+    len += text[len] == '\\' && text[len + 1] ? 2 : 1;
+  return len;
+}
+
+// Reads `[diff "pdf"]` as diff.pdf, and returns the text from its end on.
+static const char *read_section(const char *text, Buf *section) {
+  buf_cut(section, 0);
+  buf_add(section, text + 1, strcspn(text + 1, SPACES "\"]"));
+  text += strcspn(text, "\"]\n");
+  if (*text != '"')
+    return text;
+
+  size_t len = span_until(text + 1, "\"\n");
+  buf_putc(section, '.');
+  buf_add(section, text + 1, len);
+  return text + 1 + len;
+}
+
+// A backslash joins two lines, but not in a comment. To miss nothing, the second line is read both
+// as the rest of the value and as a line of its own.
+static const char *read_setting(Survey *survey, const char *path, const char *section,
+                                const char *text) {
+  Arena *arena = &survey->arena;
+  size_t len = strspn(text, ALNUM "-");
+  const char *key = arena_copy(arena, text, len);
+  const char *value = arena_copy(arena, text + len, span_until(text + len, "\n"));
+  if (is_risky(section, key, value))
+    add_value(survey, arena_printf(arena, "%s.%s in %s", section, key, path), value);
+  return next_line(text);
+}
+
+// A file that can't be read as text is watched as a whole.
+static void add_git_config(Survey *survey, const char *path) {
+  const Buf *file = read_file(&survey->arena, path, MB, NULL);
+  if (!file || strlen(file->data) != file->len) {
+    add_file(survey, path);
+    return;
+  }
+
+  Buf *section = arena_buf(&survey->arena);
+  for (const char *text = file->data; *text;) {
+    if (*text == '[')
+      text = read_section(text, section);
+    else if (is_in(*text, ALNUM))
+      text = read_setting(survey, path, buf_str(section), text);
+    else if (is_in(*text, "#;"))
+      text = next_line(text);
+    else
+      text++;
+  }
+}
+
+static void add_git(Survey *survey, const char *git) {
+  Arena *arena = &survey->arena;
+  add_git_config(survey, path_clean(arena, git, "config"));
+  add_git_config(survey, path_clean(arena, git, "config.worktree"));
+  add_file(survey, path_clean(arena, git, "commondir")); // This sends git to another configuration.
+
+  const char *hooks = path_clean(arena, git, "hooks");
+  List names = {0};
+  list_folder(arena, hooks, &names);
+  for (size_t i = 0; i < names.count; i++)
+    if (!ends_with(names.items[i], ".sample"))
+      add_file(survey, path_clean(arena, hooks, names.items[i]));
+}
+
+// ---- Watching ----
+
+static Survey take_survey(const Places *places) {
+  static const char *const files[] = {".claude/settings.json", ".claude/settings.local.json",
+                                      ".mcp.json"};
+  Survey survey = {0};
+  for (size_t i = 0; i < places->project.count; i++)
+    for (size_t j = 0; j < COUNT(files); j++)
+      add_file(&survey, path_clean(&survey.arena, places->project.items[i], files[j]));
+
+  const char *git = find_git_folder(&survey.arena, places->root);
+  if (git)
+    add_git(&survey, git);
+  return survey;
+}
+
+static void report_changes(Watch *watch) {
+  if (!watch->has_survey)
+    return;
+
+  Survey now = take_survey(watch->places);
+  for (size_t i = 0; i < now.names.count; i++) {
+    const char *name = now.names.items[i];
+    const char *before = or_else(map_get(&watch->last.values, name), "");
+    if (!equals(before, map_get(&now.values, name)))
+      warning("%s was changed; check it, since it can make a program run", name);
+  }
+  for (size_t i = 0; i < watch->last.names.count; i++)
+    if (!map_get(&now.values, watch->last.names.items[i]))
+      warning("%s was removed", watch->last.names.items[i]);
+
+  arena_free(&watch->last.arena);
+  watch->last = now;
+}
+
+static bool configure(void *self, Agent *agent, Error *err) {
+  (void)err;
+  Watch *watch = self;
+  watch->places = &agent->config->policy.places;
+  return true;
+}
+
+static void before_run(void *self, Job *job) {
+  Watch *watch = self;
+  if (!job->tool->side_effect || watch->has_survey)
+    return;
+  watch->last = take_survey(watch->places);
+  watch->has_survey = true;
+}
+
+static void after_call(void *self, Job *job) {
+  if (job->tool->side_effect)
+    report_changes(self);
+}
+
+static void forget_survey(void *self) {
+  Watch *watch = self;
+  arena_free(&watch->last.arena);
+  watch->has_survey = false;
+}
+
+// What changes between two tasks is the user's own doing, unless a background job is at work.
+static void end_task(void *self, Agent *agent) {
+  report_changes(self);
+  if (!agent->processes.minder_count)
+    forget_survey(self);
+}
+
+const Extension watch_extension = {
+    .size = sizeof(Watch),
+    .configure = configure,
+    .before_run = before_run,
+    .after_call = after_call,
+    .end_task = end_task,
+    .close = forget_survey,
+};

@@ -1,0 +1,206 @@
+// The interactive front end. It is a scrolling transcript, like a shell's.
+//
+//   terminal.c    its loop, and its commands
+//   transcript.c  events into lines, and approvals
+//   console.c     reading messages and answers
+//   complete.c    /commands, @paths and Tab
+//   screen.c      raw mode, and drawing
+//   diff.c        the lines that an edit changes
+//   markdown.c    light Markdown
+//   editor.c      the line editor
+//   layout.c      where a text lands on a screen
+//   keyboard.c    bytes into key presses
+//
+// The last five do no I/O, so that they can be tested with random input.
+#ifndef TERMINAL_H
+#define TERMINAL_H
+
+#include "extras/saved/saved.h"
+
+#include <termios.h>
+
+#define PLAIN ""
+#define BOLD "\033[1m"
+#define DIM "\033[2m"
+#define RED "\033[31m"
+#define GREEN "\033[32m"
+#define YELLOW "\033[33m"
+#define CYAN "\033[36m"
+#define RESET "\033[0m"
+
+// ---- keyboard.c ----
+
+typedef enum {
+  PRESS_IGNORED,
+  PRESS_TEXT,
+  PRESS_LEFT,
+  PRESS_RIGHT,
+  PRESS_WORD_LEFT,
+  PRESS_WORD_RIGHT,
+  PRESS_HOME,
+  PRESS_END,
+  PRESS_UP,
+  PRESS_DOWN,
+  PRESS_BACKSPACE,
+  PRESS_DELETE,
+  PRESS_CUT_TO_HOME,
+  PRESS_CUT_TO_END,
+  PRESS_CUT_TO_SPACE,
+  PRESS_CUT_WORD_LEFT,
+  PRESS_CUT_WORD_RIGHT,
+  PRESS_YANK,
+  PRESS_NEWLINE,
+  PRESS_ENTER,
+  PRESS_TAB,
+  PRESS_ESCAPE,
+  PRESS_INTERRUPT,
+  PRESS_END_OF_FILE,
+  PRESS_CLEAR,
+  PRESS_SUSPEND,
+  PRESS_QUIT,
+} PressKind;
+
+typedef struct {
+  PressKind kind;
+  char text[5]; // A PRESS_TEXT has one character here.
+} Press;
+
+typedef struct {
+  Buf bytes;
+  size_t used;
+  bool is_pasting, after_cr;
+} Keyboard;
+
+void keyboard_feed(Keyboard *keyboard, const char *bytes, size_t len);
+// Returns false until a whole press has come. `has_paused` says that no byte has come for a while.
+bool keyboard_next(Keyboard *keyboard, bool has_paused, Press *press);
+
+// ---- layout.c ----
+
+// The texts here are printable, but may hold styles.
+typedef struct {
+  int row, column; // After a full row, the column equals the width of the screen.
+} Position;
+
+int char_width(uint32_t code);
+Position layout_end(const char *text, size_t len, int columns);
+Position layout_cursor(const char *text, size_t len, int columns); // A full row leads to the next.
+// Cuts a text to the rows around the offset `cursor`, and returns what that offset has become.
+size_t layout_crop(Buf *text, size_t cursor, int columns, int rows);
+
+// ---- editor.c ----
+
+typedef struct {
+  Buf text;        // This is always printable UTF-8.
+  size_t cursor;   // This is the offset of a character, or of the end.
+  Buf clipboard;   // This is what was last cut.
+  List earlier;    // Up and Down recall these messages. The newest comes last.
+  size_t recalled; // The text is this many messages back, or 0 for a new one.
+  Buf unsent;      // This was the text before the first of them was recalled.
+} Editor;
+
+void editor_insert(Editor *editor, const char *text);
+bool editor_press(Editor *editor, const Press *press); // Returns whether that completes the text.
+const char *editor_take(Editor *editor, Arena *arena); // Leaves the editor empty.
+void editor_free(Editor *editor);
+
+// ---- markdown.c ----
+
+typedef struct {
+  bool mid_line, in_code_block;
+} Markdown;
+
+// Styles a printable text, and returns the bytes used. Unless the text `is_whole`, a mark whose
+// meaning depends on what follows is left for the next call.
+size_t markdown_render(Markdown *markdown, const char *text, bool is_whole, Buf *out);
+
+// ---- diff.c ----
+
+// Writes lines that start with "@", " ", "-" or "+", much as `diff -u` does.
+void diff_write(const Buf *before, const Buf *after, Buf *out);
+
+// ---- screen.c ----
+
+typedef struct {
+  const List *keys; // These are masked in whatever is added.
+  bool is_dumb, is_styled;
+  struct termios found; // These modes are restored on leaving.
+  int columns, rows;
+  Buf line;           // This is the transcript's last line, if it has not been ended.
+  Buf footer;         // This is drawn below the transcript.
+  size_t cursor;      // The cursor is at this offset in the footer.
+  int64_t written_ms; // The transcript last grew at this time.
+} Screen;
+
+void screen_open(Screen *screen, const List *keys); // screen_close() must follow.
+void screen_close(Screen *screen);
+void screen_suspend(Screen *screen); // Stops the job, as Ctrl-Z does, and returns after `fg`.
+void screen_tend(Screen *screen);    // Follows resizes, and signals that stop mote.
+void screen_clear(Screen *screen);
+// Adds any text to `out`, in a form that is safe to show.
+void screen_style(const Screen *screen, Buf *out, const char *style, const char *text);
+void screen_write(Screen *screen, const char *safe); // Adds to the transcript.
+void screen_end_line(Screen *screen);                // Also takes the footer away.
+PRINTF(3) void screen_line(Screen *screen, const char *style, const char *format, ...);
+void screen_set_footer(Screen *screen, const Buf *safe, size_t cursor);
+void screen_keep_footer(Screen *screen, const Buf *safe); // Draws it as part of the transcript.
+
+// ---- complete.c ----
+
+const SlashCommand *find_command(const Agent *agent, const char *name); // May return NULL.
+List find_mentions(Arena *arena, const char *message); // Lists the path of each @path, once.
+// Completes the word before the cursor. If that adds nothing, it returns the choices.
+List complete_word(Arena *arena, const Agent *agent, Editor *editor);
+
+// ---- console.c ----
+
+typedef enum {
+  PHASE_PROMPT,   // mote waits for a message.
+  PHASE_QUESTION, // mote waits for an answer.
+  PHASE_WORK,     // The agent works, and a status line says so.
+  PHASE_COMMAND,  // A /command prints for itself, so there is no footer.
+} Phase;
+
+typedef struct {
+  Agent *agent;
+  Screen screen;
+  Keyboard keyboard;
+  Phase phase;
+  const char *prompt;
+  Editor draft, answer;
+  bool is_answered;
+  List entered; // These are the messages of this run. Those after `taken` wait for their turn.
+  size_t taken;
+  const char *history_path; // This is NULL if messages are not kept.
+  const char *activity;     // The status line starts with this word.
+  int64_t started_ms, retry_ms, typed_ms;
+} Console;
+
+void console_open(Console *console, Agent *agent); // console_close() must follow.
+void console_close(Console *console);
+void console_start_work(Console *console);
+const char *console_read(Console *console); // Returns NULL after a signal.
+// Returns a line that was typed after the prompt appeared, or NULL if the user declines to answer.
+const char *console_ask(Console *console, const char *prompt);
+
+// ---- transcript.c ----
+
+typedef struct {
+  Console *console;
+  Buf reply;    // This is what has come of the model's current reply.
+  size_t taken; // This much of it has been shown, held or skipped.
+  Buf held;     // This can't be shown until more has come.
+  Markdown markdown;
+  bool showed_diff; // The current call's change was shown for approval.
+} Transcript;
+
+void transcript_observe(Transcript *transcript, const Event *event);
+void transcript_end_reply(Transcript *transcript);
+void transcript_show_last_exchange(Transcript *transcript, const History *history);
+Frontend transcript_frontend(Transcript *transcript);
+
+// ---- terminal.c ----
+
+extern const Extension terminal_extension;
+
+#endif

@@ -1,0 +1,157 @@
+// What may run, and what confines it.
+//
+//   settings.c  the settings files and the mode, into a Policy
+//   permit.c    the decision: run, confine, ask or deny
+//   rules.c     reading and matching permission rules
+//   shell.c     a command line into its commands
+//   sandbox.c   what a confined command may reach
+//   keeper.c    the kernel's side of that: namespaces and Landlock
+#ifndef GUARD_H
+#define GUARD_H
+
+#include "tool.h"
+
+// ---- keeper.c ----
+
+// The keeper is the process from which all confined commands descend.
+typedef struct {
+  bool allow_net;
+  List pinned, frozen; // These paths can't be moved, and these can't be changed at all.
+  int abi;             // This is the version of Landlock.
+  bool is_running, has_namespaces;
+  pid_t pid;
+  int socket, lifeline;
+} Keeper;
+
+int landlock_abi(void);
+bool keeper_start(Keeper *keeper, Error *err); // Does nothing if it is running.
+// Has the keeper start a child that can write only in `writable`, and can't read `hidden`.
+bool keeper_launch(Keeper *keeper, Launch *launch, const List *writable, const List *hidden,
+                   Error *err);
+void keeper_close(Keeper *keeper); // After a signal, its background jobs end too.
+
+// ---- sandbox.c ----
+
+typedef enum { UNCONFINED, CONFINED, CONFINED_READ_ONLY } Confinement;
+
+typedef struct {
+  Arena *arena;
+  const Places *places;
+  Processes *processes;
+  bool never_writes; // Every command of the run is confined to reading.
+  Keeper keeper;
+  bool is_prepared, has_explained;
+  const char *why_unconfinable;
+  List writable;
+  List scratch; // This is the one folder that a read-only command may write in.
+} Sandbox;
+
+const char *find_git_folder(Arena *arena, const char *root); // Returns NULL if there is none.
+// Returns NULL if commands can be confined in that way.
+const char *sandbox_why_unconfinable(Sandbox *sandbox, Confinement confinement);
+const char *sandbox_promise(const Sandbox *sandbox); // Describes it for the system prompt.
+const char *sandbox_gaps(const Sandbox *sandbox);    // Describes it where namespaces are refused.
+// Runs a command. Whatever the model should know about the sandbox is added to `advice`.
+bool sandbox_run(Sandbox *sandbox, Confinement confinement, Command *command, Buf *advice,
+                 Error *err);
+void sandbox_close(Sandbox *sandbox);
+
+// ---- shell.c ----
+
+typedef struct {
+  List commands; // These are the simple commands, unquoted.
+  List suspects; // This is whatever might run, behind `sudo` or `A=1` too.
+  bool opaque;   // The script does more than its commands say.
+} Script;
+
+Script shell_split(Arena *arena, const char *command);
+
+// ---- rules.c ----
+
+typedef enum { MODE_PLAN, MODE_DEFAULT, MODE_SANDBOX, MODE_BYPASS } Mode;
+// UNTRUSTED marks a project's allow rule that does not count.
+typedef enum { ALLOW, ASK, DENY, UNTRUSTED } Verdict;
+
+typedef struct {
+  Verdict verdict;
+  const char *text;    // This is the rule as it was written.
+  const char *tool;    // This is the part before the parenthesis.
+  const char *exact;   // This is the part inside it.
+  const char *pattern; // This is NULL if the rule covers the whole tool.
+  const char *base;    // A path pattern starts from this folder. It is NULL in other rules.
+} Rule;
+
+typedef struct {
+  Arena *arena;
+  Places places;
+  Mode mode;
+  bool never_ask, allow_net, trust_project;
+  Rule *rules;
+  size_t rule_count;
+} Policy;
+
+// An Action is what a call would do, with every fact about it that takes I/O to learn.
+typedef struct {
+  const Tool *tool;
+  const char *subject;       // This is the command, the skill's name or the path.
+  const char *link, *target; // These are a path before and after its links are resolved.
+  const char *why_unconfinable;
+  bool in_skill_folder, is_user_file;
+  bool wants_unconfined; // The model asked to leave the sandbox.
+  bool must_not_write;   // This is plan mode, or the conversation is a read-only one.
+} Action;
+
+// In a path pattern, "/x" starts from `root` and "./x" from `cwd`.
+bool policy_add_rule(Policy *policy, Verdict verdict, const char *text, const char *root,
+                     const char *cwd, Error *err);
+List split_rules(Arena *arena, const char *list);
+bool policy_add_list(Policy *policy, Verdict verdict, const char *list, Error *err);
+bool looks_like_rule(const char *text);
+// Finds a rule that covers the action, or `text`, which is one command of it and may be NULL.
+const Rule *policy_find(const Policy *policy, Verdict verdict, const Action *action,
+                        const char *text);
+
+// ---- permit.c ----
+
+typedef struct {
+  Verdict verdict;
+  Confinement confinement;     // This applies if the call runs.
+  const char *reason, *remedy; // These say why it is not allowed, and what would allow it.
+  bool is_firm;                // A rule or a protected path asks, so only the user may answer.
+  bool lacks_sandbox;          // It asks only because this machine can't confine it.
+  bool lacks_trust;            // One of the project's ignored rules would have allowed it.
+} Decision;
+
+Decision permit(Arena *arena, const Policy *policy, const Action *action); // Does no I/O.
+const Rule *find_ban(Arena *arena, const Policy *policy, Verdict verdict, const Action *action);
+// Tells whether no call of the action's tool could run, so that the model need not see it.
+bool policy_hides(const Policy *policy, const Action *action);
+bool policy_guards(const Policy *policy, const char *target); // It must not be read unasked.
+
+// ---- settings.c ----
+
+typedef struct {
+  const char *mode, *sources; // Each is NULL unless its flag was given.
+  bool bypass;
+  List allowed, denied;
+} PolicyOptions;
+
+typedef struct {
+  const char *path;
+  const char *project; // This is its project folder, or NULL for the user's own file.
+  const Json *json;
+  const char *problem; // If it is set, this says what in the file was skipped.
+} SettingsFile;
+
+// The files are in order from the weakest to the strongest.
+typedef struct {
+  SettingsFile *files;
+  size_t count;
+  bool tolerates_damage; // A broken file is only noted. That is for a run that uses no tool.
+} Settings;
+
+#define MODE_NAMES "plan, default, sandbox or bypassPermissions"
+bool settings_load(Settings *settings, Policy *policy, const PolicyOptions *options, Error *err);
+const char *mode_name(const Policy *policy); // Returns the name that Claude Code has for it.
+
+#endif

@@ -1,0 +1,265 @@
+// Permission rules, such as `Bash(git push:*)` and `Read(./.env)`: reading them, and matching them.
+//
+// One written rule may be kept as several simple ones, which keeps the matching plain. A ban is a
+// deny rule or an ask rule. Where a rule could mean several things, a ban covers them all, and an
+// allow rule covers only what it surely names.
+#include "guard.h"
+
+// A rule with one of these names covers every tool of that Category.
+static const char *const category_names[] = {
+    [CATEGORY_READ] = "Read",   [CATEGORY_EDIT] = "Edit",   [CATEGORY_SHELL] = "Bash",
+    [CATEGORY_SKILL] = "Skill", [CATEGORY_AGENT] = "Agent", [CATEGORY_EXTERNAL] = "",
+};
+
+// Settings are shared with Claude Code, so a rule for one of its tools is not a typing mistake.
+static const char known_tools[] =
+    "Read Write Edit Bash Skill Agent Task Glob Grep LS MultiEdit NotebookEdit NotebookRead "
+    "WebFetch WebSearch TodoWrite TodoRead BashOutput KillShell KillBash SlashCommand PowerShell "
+    "AskUserQuestion EnterPlanMode ExitPlanMode LSP ToolSearch Monitor TaskOutput TaskStop";
+
+static bool is_ban(Verdict verdict) {
+  return verdict == DENY || verdict == ASK;
+}
+
+// ---- Reading rules ----
+
+static void keep_rule(Policy *policy, Rule rule, const char *pattern) {
+  rule.pattern = pattern;
+  APPEND(policy->arena, policy->rules, policy->rule_count, rule);
+}
+
+// Makes a pattern for fnmatch() in which only "*" is special.
+static const char *escape_for_fnmatch(Arena *arena, const char *text) {
+  Buf escaped = {0};
+  for (; *text; text++) {
+    if (is_in(*text, "?[\\"))
+      buf_putc(&escaped, '\\');
+    buf_putc(&escaped, *text);
+  }
+  return arena_take(arena, &escaped);
+}
+
+// A final " *" or ":*" stands for any arguments or none.
+static void keep_text_rule(Policy *policy, Rule rule) {
+  static const char *const endings[] = {": *", ":*", " *"};
+  Arena *arena = policy->arena;
+  char *text = arena_text(arena, trim(arena, rule.exact));
+
+  bool is_prefix = false;
+  for (size_t i = 0; i < COUNT(endings) && !is_prefix; i++) {
+    is_prefix = ends_with(text, endings[i]);
+    if (is_prefix)
+      text[strlen(text) - strlen(endings[i])] = '\0';
+  }
+
+  // The rule is split as a command would be, so that quotes and spacing don't matter.
+  Script script = shell_split(arena, text);
+  bool is_simple = !script.opaque && script.commands.count == 1;
+  const char *pattern = escape_for_fnmatch(arena, is_simple ? script.commands.items[0] : text);
+
+  keep_rule(policy, rule, pattern);
+  if (is_prefix)
+    keep_rule(policy, rule, arena_printf(arena, "%s *", pattern));
+}
+
+// Moves the folders before the glob's first wildcard into the rule's base.
+static void keep_glob(Policy *policy, Rule rule, const char *base, const char *glob) {
+  size_t literal = strcspn(glob, "*?[");
+  if (glob[literal])
+    while (literal && glob[literal - 1] != '/')
+      literal--;
+  const char *start = arena_copy(policy->arena, glob, literal);
+
+  rule.base = path_clean(policy->arena, base, start);
+  keep_rule(policy, rule, glob + literal);
+
+  // What is banned is also banned at the place that it links to.
+  if (is_ban(rule.verdict)) {
+    rule.base = path_resolve(policy->arena, base, start);
+    keep_rule(policy, rule, glob + literal);
+  }
+}
+
+static void keep_path_rule(Policy *policy, Rule rule, const char *root, const char *cwd) {
+  const char *glob = rule.exact;
+  if (starts_with(glob, "//")) {
+    keep_glob(policy, rule, "/", glob + 2);
+    return;
+  }
+
+  if (starts_with(glob, "~/") || equals(glob, "~")) {
+    if (policy->places.home)
+      keep_glob(policy, rule, policy->places.home, glob + strspn(glob, "~/"));
+    return;
+  }
+
+  // One slash means the project's root, but people often mean the root of the disk by it.
+  if (starts_with(glob, "/")) {
+    keep_glob(policy, rule, root, glob + 1);
+    bool starts_with_name = strcspn(glob + 1, "*?[") >= strcspn(glob + 1, "/") && glob[1];
+    if (is_ban(rule.verdict) && starts_with_name)
+      keep_glob(policy, rule, "/", glob + 1);
+    return;
+  }
+
+  // A bare name matches at any depth, and so does any ban.
+  keep_glob(policy, rule, cwd, glob);
+  const char *slash = strchr(glob, '/');
+  if (!slash || !slash[1] || is_ban(rule.verdict))
+    keep_glob(policy, rule, cwd, arena_printf(policy->arena, "**/%s", glob));
+}
+
+static bool names_a_tool(const char *name) {
+  return is_one_of(name, known_tools) || starts_with(name, "mcp__");
+}
+
+// A ban that can never match is a guard that the user only believes to be there.
+static void warn_if_idle(const Rule *rule) {
+  if (!names_a_tool(rule->tool) && !strchr(rule->tool, '*'))
+    warning("the rule %s has no effect, because there is no tool %s", rule->text, rule->tool);
+  if (is_one_of(rule->tool, "Read Edit") && mentions(rule->exact, "$|\\|{"))
+    warning("the rule %s is taken literally; use ~/ for the home folder, / between folders, and "
+            "one rule for each name",
+            rule->text);
+  if (strstr(rule->exact, "\u00a0"))
+    warning("the rule %s holds a no-break space, which matches no ordinary one", rule->text);
+}
+
+bool policy_add_rule(Policy *policy, Verdict verdict, const char *text, const char *root,
+                     const char *cwd, Error *err) {
+  Arena *arena = policy->arena;
+  size_t name_len = strspn(text, ALNUM "_-*.:");
+  const char *rest = text + name_len;
+  bool has_pattern = *rest == '(' && ends_with(rest, ")") && strlen(rest) > 2;
+  if (!name_len || (*rest && !has_pattern))
+    return fail(err, ERR_USAGE, "\"%s\" is not a rule; write Tool or Tool(pattern)", text);
+
+  Rule rule = {.verdict = verdict,
+               .text = arena_text(arena, text),
+               .tool = arena_copy(arena, text, name_len),
+               .exact = has_pattern ? arena_copy(arena, rest + 1, strlen(rest) - 2) : "*"};
+  if (has_pattern && is_one_of(rule.tool, "Write"))
+    rule.tool = category_names[CATEGORY_EDIT];
+  if (is_ban(verdict)) {
+    rule.exact = trim(arena, rule.exact);
+    warn_if_idle(&rule);
+  }
+
+  if (equals(rule.exact, "*"))
+    keep_rule(policy, rule, NULL);
+  else if (is_one_of(rule.tool, "Read Edit"))
+    keep_path_rule(policy, rule, root, cwd);
+  else
+    keep_text_rule(policy, rule);
+  return true;
+}
+
+List split_rules(Arena *arena, const char *list) {
+  // With brackets and quotes among the separators, this also reads a YAML list.
+  static const char separators[] = SPACES ",[]\"'";
+  List rules = {0};
+
+  for (list += strspn(list, separators); *list; list += strspn(list, separators)) {
+    size_t len = 0;
+    int depth = 0;
+    for (; list[len] && (depth > 0 || !is_in(list[len], separators)); len++) {
+      if (list[len] == '(')
+        depth++;
+      if (list[len] == ')')
+        depth--;
+    }
+    list_add(arena, &rules, arena_copy(arena, list, len));
+    list += len;
+  }
+  return rules;
+}
+
+bool policy_add_list(Policy *policy, Verdict verdict, const char *list, Error *err) {
+  const char *cwd = policy->places.cwd;
+  List rules = split_rules(policy->arena, list);
+  for (size_t i = 0; i < rules.count; i++)
+    if (!policy_add_rule(policy, verdict, rules.items[i], cwd, cwd, err))
+      return false;
+  return true;
+}
+
+bool looks_like_rule(const char *text) {
+  Arena arena = {0};
+  List rules = split_rules(&arena, text);
+  bool looks = rules.count > 0;
+  for (size_t i = 0; i < rules.count && looks; i++) {
+    const char *rule = rules.items[i];
+    const char *name = arena_copy(&arena, rule, strcspn(rule, "("));
+    looks = names_a_tool(name) && (isupper((uint8_t)*name) || strpbrk(rule, "(_"));
+  }
+  arena_free(&arena);
+  return looks;
+}
+
+// ---- Matching rules ----
+
+static bool covers_path(const Rule *rule, const char *path) {
+  if (!path || !path_within(path, rule->base))
+    return false;
+
+  const char *below = path + strlen(rule->base);
+  below += strspn(below, "/");
+  bool names_folder = !*rule->pattern || ends_with(rule->pattern, "/");
+  return glob_matches(rule->pattern, below, names_folder || is_ban(rule->verdict));
+}
+
+static bool names_tool(const Rule *rule, const Tool *tool) {
+  const char *names[] = {tool->name, tool->alias, tool->group, category_names[tool->category]};
+
+  // A wildcard may allow tools only within one group, so that `mcp__*` allows nothing.
+  bool may_be_glob = is_ban(rule->verdict);
+  if (tool->group && starts_with(rule->tool, tool->group))
+    may_be_glob = may_be_glob || rule->tool[strlen(tool->group)] == '_';
+
+  for (size_t i = 0; i < COUNT(names); i++) {
+    if (!names[i] || !*names[i])
+      continue;
+    if (strcasecmp(rule->tool, names[i]) == 0)
+      return true;
+    if (may_be_glob && fnmatch(rule->tool, names[i], 0) == 0)
+      return true;
+  }
+  return false;
+}
+
+static bool applies_to(const Rule *rule, const Tool *tool) {
+  if (names_tool(rule, tool))
+    return true;
+  if (!rule->base)
+    return false;
+
+  // What may not be read may not be edited, and what may be edited may be read.
+  if (rule->verdict == DENY)
+    return tool->category == CATEGORY_EDIT;
+  return !is_ban(rule->verdict) && tool->category == CATEGORY_READ;
+}
+
+static bool covers(const Rule *rule, const Action *action, const char *text) {
+  if (!rule->pattern)
+    return true;
+
+  // A link's own name can bring it under a ban, but only its target can be allowed.
+  if (rule->base && is_ban(rule->verdict) && covers_path(rule, action->link))
+    return true;
+  if (rule->base)
+    return covers_path(rule, action->target);
+
+  if (equals(rule->exact, action->subject))
+    return true;
+  return text && fnmatch(rule->pattern, text, 0) == 0;
+}
+
+const Rule *policy_find(const Policy *policy, Verdict verdict, const Action *action,
+                        const char *text) {
+  for (size_t i = 0; i < policy->rule_count; i++) {
+    const Rule *rule = &policy->rules[i];
+    if (rule->verdict == verdict && applies_to(rule, action->tool) && covers(rule, action, text))
+      return rule;
+  }
+  return NULL;
+}

@@ -1,0 +1,360 @@
+// Decides what a confined command may reach, and tells the model when that was in its way.
+//
+// A command may write in the workspace, in temporary folders and in build caches. Inside those,
+// git's hooks and the user's own settings are frozen. keeper.c has the kernel enforce all this.
+#include "guard.h"
+
+// ---- Build caches ----
+
+typedef struct {
+  const char *program, *marker; // These are its user, and a file that marks its projects.
+  const char *variable, *base;  // It lies in $variable, or else in ~/base.
+  const char *part;             // This part is writable. It is a file if it starts with a dot.
+} Cache;
+
+static const Cache caches[] = {
+    {NULL, NULL, "XDG_CACHE_HOME", ".cache", ""},
+    {"npm npx", "package.json", "npm_config_cache", ".npm", ""},
+    {"go", "go.mod", "GOPATH", "go", "pkg"},
+    {"cargo", "Cargo.toml", "CARGO_HOME", ".cargo", "registry"},
+    {"cargo", "Cargo.toml", "CARGO_HOME", ".cargo", "git"},
+    {"cargo", "Cargo.toml", "CARGO_HOME", ".cargo", ".package-cache"},
+    {"cargo", "Cargo.toml", "CARGO_HOME", ".cargo", ".package-cache-mutate"},
+    {"cargo", "Cargo.toml", "CARGO_HOME", ".cargo", ".global-cache"},
+};
+
+// Returns "" if the cache has no place.
+static const char *cache_path(Arena *arena, const Places *places, const Cache *cache) {
+  const char *base = or_else(env(cache->variable), "");
+  if (*base != '/' && !places->home)
+    return "";
+
+  // GOPATH is a list of folders, and Go uses the first.
+  if (*base != '/')
+    base = path_clean(arena, places->home, cache->base);
+  else if (ends_with(cache->variable, "PATH"))
+    base = arena_copy(arena, base, strcspn(base, ":"));
+  return path_resolve(arena, "/", arena_printf(arena, "%s/%s", base, cache->part));
+}
+
+// A program may run if the command names it, or from a Makefile or a script of its own project.
+static bool may_use(Arena *arena, const Places *places, const Cache *cache, const List *words) {
+  if (!cache->program)
+    return true;
+  for (size_t i = 0; i < words->count; i++)
+    if (is_one_of(path_name(words->items[i]), cache->program))
+      return true;
+  return exists(path_clean(arena, places->cwd, cache->marker));
+}
+
+// A confined command can't make its cache in the home folder, so mote makes it beforehand.
+static void make_caches(const Places *places, const char *command) {
+  Arena arena = {0};
+  List words = split(&arena, command, SPACES ";&|()`'\"");
+
+  for (const Cache *cache = caches; cache < caches + COUNT(caches); cache++) {
+    if (!may_use(&arena, places, cache, &words))
+      continue;
+    const char *path = cache_path(&arena, places, cache);
+    if (exists(path) || !make_parents(path, 0777))
+      continue;
+
+    if (*cache->part == '.')
+      close(open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
+    else
+      mkdir(path, 0700);
+  }
+  arena_free(&arena);
+}
+
+// ---- Git's folder ----
+
+// Returns the text of one of git's small files, or "".
+static const char *read_git_file(Arena *arena, const char *folder, const char *name) {
+  const Buf *text = read_text(arena, path_clean(arena, folder, name), MB, NULL);
+  return text ? trim(arena, text->data) : "";
+}
+
+const char *find_git_folder(Arena *arena, const char *root) {
+  const char *dot_git = path_clean(arena, root, ".git");
+  const char *git = path_resolve(arena, root, ".git");
+  if (equals(git, dot_git) && is_folder(git))
+    return git;
+
+  // In a worktree or a submodule, .git is a file that points elsewhere. Anyone can ship such a
+  // file, so it counts only if the other end says that it has a work tree.
+  const char *pointer = read_git_file(arena, root, ".git");
+  if (starts_with(pointer, "gitdir: "))
+    git = path_resolve(arena, root, pointer + strlen("gitdir: "));
+  if (!*read_git_file(arena, git, "HEAD"))
+    return NULL;
+
+  const char *common = path_resolve(arena, git, read_git_file(arena, git, "commondir"));
+  const char *way_back = path_resolve(arena, git, read_git_file(arena, git, "gitdir"));
+  if (equals(way_back, dot_git) && path_within(git, common))
+    return common;
+  return strstr(read_git_file(arena, git, "config"), "worktree =") ? git : NULL;
+}
+
+// ---- What is writable, and what is frozen ----
+
+static const char *temp_folder(void) {
+  return or_else(env("TMPDIR"), "/tmp");
+}
+
+static void find_writable(Sandbox *sandbox) {
+  Arena *arena = sandbox->arena;
+  const Places *places = sandbox->places;
+  List *writable = &sandbox->writable;
+
+  for (size_t i = 0; i < places->workspace.count; i++)
+    list_add(arena, writable, places->workspace.items[i]);
+  list_add(arena, writable, path_resolve(arena, "/", "tmp"));
+  list_add(arena, writable, path_resolve(arena, "/", "dev/shm"));
+  list_add(arena, writable, path_resolve(arena, places->cwd, temp_folder()));
+  for (size_t i = 0; i < COUNT(caches); i++)
+    list_add(arena, writable, cache_path(arena, places, &caches[i]));
+
+  const char *git = find_git_folder(arena, places->root);
+  if (git)
+    list_add(arena, writable, git);
+}
+
+static bool touches_any(const char *path, const List *folders) {
+  for (size_t i = 0; i < folders->count; i++)
+    if (path_within(path, folders->items[i]) || path_within(folders->items[i], path))
+      return true;
+  return false;
+}
+
+// Pins a path and the folders above it. Otherwise one of those could be moved away and replaced.
+static void pin_upwards(Sandbox *sandbox, const char *path) {
+  const char *parent = path_parent(sandbox->arena, path);
+  bool can_be_moved = path_within_any(parent, &sandbox->writable);
+  if (!can_be_moved || list_has(&sandbox->places->workspace, path))
+    return;
+
+  pin_upwards(sandbox, parent);
+  if (!list_has(&sandbox->keeper.pinned, path))
+    list_add(sandbox->arena, &sandbox->keeper.pinned, path);
+}
+
+static void freeze(Sandbox *sandbox, const char *path) {
+  pin_upwards(sandbox, path_parent(sandbox->arena, path));
+  list_add(sandbox->arena, &sandbox->keeper.frozen, path);
+}
+
+// A hook would run unconfined at the user's next commit.
+static void freeze_hooks(Sandbox *sandbox, const char *root) {
+  const char *git = find_git_folder(sandbox->arena, root);
+  if (!git)
+    return;
+
+  const char *hooks = path_clean(sandbox->arena, git, "hooks");
+  const char *target = path_resolve(sandbox->arena, git, "hooks");
+  mkdir(hooks, 0777);
+  if (exists(target))
+    freeze(sandbox, target);
+  if (!equals(hooks, target))
+    pin_upwards(sandbox, hooks);
+}
+
+// Freezes the user's own files where a command could reach them. Returns one that can't be
+// frozen, or NULL.
+static const char *freeze_user_files(Sandbox *sandbox) {
+  List files = find_user_files(sandbox->arena, sandbox->places);
+  const char *reachable = NULL;
+  for (size_t i = 0; i < files.count; i++) {
+    const char *path = files.items[i];
+    if (!touches_any(path, &sandbox->writable))
+      continue;
+    if (!exists(path))
+      return path;
+    freeze(sandbox, path);
+    reachable = path;
+  }
+  if (!reachable)
+    return NULL;
+
+  bool is_frozen = keeper_start(&sandbox->keeper, NULL) && sandbox->keeper.has_namespaces;
+  return is_frozen ? NULL : reachable;
+}
+
+// Landlock can't hide what lies in a writable folder.
+static const char *find_exposed_store(const Places *places, const List *writable) {
+  for (size_t i = 0; i < places->stores.count; i++)
+    if (touches_any(places->stores.items[i], writable))
+      return places->stores.items[i];
+  return NULL;
+}
+
+static void prepare_for_writing(Sandbox *sandbox) {
+  const Places *places = sandbox->places;
+  find_writable(sandbox);
+
+  const char *exposed = find_exposed_store(places, &sandbox->writable);
+  if (!exposed) {
+    freeze_hooks(sandbox, places->root);
+    for (size_t i = 0; i < places->workspace.count; i++)
+      if (!equals(places->workspace.items[i], places->root))
+        freeze_hooks(sandbox, places->workspace.items[i]);
+    exposed = freeze_user_files(sandbox);
+  }
+  if (exposed)
+    sandbox->why_unconfinable =
+        arena_printf(sandbox->arena, "%s lies in a writable folder", exposed);
+}
+
+// Returns why there can be no scratch folder, or NULL.
+static const char *prepare_scratch(Sandbox *sandbox) {
+  Arena *arena = sandbox->arena;
+  if (sandbox->scratch.count)
+    return NULL;
+
+  const char *temp = path_resolve(arena, sandbox->places->cwd, temp_folder());
+  if (path_within_any(temp, &sandbox->places->stores))
+    return arena_printf(arena, "%s lies in a credential store", temp);
+  const char *scratch = mkdtemp(arena_printf(arena, "%s/mote-XXXXXX", temp));
+  if (!scratch)
+    return arena_printf(arena, "no folder can be made in %s", temp);
+
+  list_add(arena, &sandbox->scratch, scratch);
+  return NULL;
+}
+
+const char *sandbox_why_unconfinable(Sandbox *sandbox, Confinement confinement) {
+  if (!sandbox->is_prepared) {
+    sandbox->is_prepared = true;
+    sandbox->keeper.abi = landlock_abi();
+    if (sandbox->keeper.abi >= 2 && !sandbox->never_writes)
+      prepare_for_writing(sandbox);
+  }
+
+  if (sandbox->keeper.abi < 2)
+    return "this kernel lacks Landlock ABI 2";
+  if (confinement == CONFINED_READ_ONLY)
+    return prepare_scratch(sandbox);
+  return sandbox->why_unconfinable;
+}
+
+// ---- Telling the model ----
+
+const char *sandbox_promise(const Sandbox *sandbox) {
+  if (landlock_abi() < 2)
+    return "There is no sandbox on this machine, so commands need the user's permission.";
+
+  const char *folders = sandbox->never_writes ? "$TMPDIR" : "the workspace and /tmp";
+  const char *network = sandbox->keeper.allow_net ? "open" : "a private loopback only";
+  return arena_printf(
+      sandbox->arena,
+      "Commands run in a sandbox: they can write only in %s, and the network is %s.", folders,
+      network);
+}
+
+const char *sandbox_gaps(const Sandbox *sandbox) {
+  const char *network = "TCP is closed, on loopback too; UDP and MPTCP are open";
+  if (sandbox->keeper.allow_net || sandbox->keeper.abi < 4)
+    network = "the network is open";
+  return arena_printf(sandbox->arena,
+                      "This machine refuses namespaces, so Landlock alone confines commands. Files "
+                      "are confined, but .git/hooks is not protected; %s.",
+                      network);
+}
+
+// These are the words with which programs report what the sandbox refuses.
+static const char file_signs[] = "Permission denied|Operation not permitted|Read-only file "
+                                 "system|Device or resource busy|EACCES|EPERM:|EROFS";
+static const char network_signs[] =
+    "Network is unreachable|Could not resolve|failure in name resolution|Connection refused|"
+    "Name or service not known|Failed to connect|Couldn't connect|ENETUNREACH|EAI_AGAIN|"
+    "ECONNREFUSED|ENOTFOUND";
+
+// A pipe or a list can hide a failure behind a status of 0. But a lone command that succeeds has
+// only shown those words, and 126 is the shell's answer to a file that is not executable.
+static bool may_have_been_refused(const Command *command) {
+  if (command->exit_status == 0)
+    return strpbrk(command->text, "|;&\n") != NULL;
+  return command->exit_status != 126;
+}
+
+static void explain_refusal(const Sandbox *sandbox, Confinement confinement, const Command *command,
+                            Buf *advice) {
+  const char *output = buf_str(&command->output->text);
+  bool is_offline = !sandbox->keeper.allow_net;
+  bool blames_files = mentions(output, file_signs);
+  bool blames_network = is_offline && mentions(output, network_signs);
+  if (!may_have_been_refused(command) || (!blames_files && !blames_network))
+    return;
+
+  buf_separate(advice, "\n");
+  buf_puts(advice, "It ran confined.");
+  if (blames_files && confinement == CONFINED_READ_ONLY)
+    buf_puts(advice, " It could write only in $TMPDIR, because this conversation must change "
+                     "nothing (see --permission-mode).");
+  else if (blames_files)
+    buf_puts(advice, " It could not read credentials, change git's hooks, or write outside the "
+                     "workspace and /tmp (the user can widen that with --add-dir).");
+
+  // Without namespaces, the network too is refused with "Permission denied".
+  if (blames_network || (is_offline && !sandbox->keeper.has_namespaces))
+    buf_puts(advice, " The machine's network, its own servers included, needs --allow-net.");
+  if (confinement == CONFINED)
+    buf_puts(advice, " If the task needs more, set `unconfined` to ask the user.");
+}
+
+static void explain_gaps_once(Sandbox *sandbox, Buf *advice) {
+  const Keeper *keeper = &sandbox->keeper;
+  if (keeper->has_namespaces || sandbox->has_explained)
+    return;
+
+  sandbox->has_explained = true;
+  buf_printf(advice, "[%s]", sandbox_gaps(sandbox));
+  if (keeper->abi < 4 && !keeper->allow_net)
+    warning("this kernel's Landlock confines files only: the network is open to commands");
+}
+
+// ---- Running ----
+
+static bool start_confined(Sandbox *sandbox, const List *writable, Launch *launch, Child *child,
+                           Error *err) {
+  if (!keeper_start(&sandbox->keeper, err))
+    return false;
+  if (!process_prepare(sandbox->processes, launch, child, err))
+    return false;
+
+  // If the launch fails, process_started() finds no minder, and closes what was opened.
+  bool was_sent = keeper_launch(&sandbox->keeper, launch, writable, &sandbox->places->stores, err);
+  return process_started(launch, child, was_sent ? err : NULL);
+}
+
+bool sandbox_run(Sandbox *sandbox, Confinement confinement, Command *command, Buf *advice,
+                 Error *err) {
+  if (confinement == UNCONFINED)
+    return command_run(sandbox->processes, command, err);
+
+  Arena arena = {0};
+  Launch launch = command_launch(&arena, command);
+  const List *writable = &sandbox->writable;
+  if (confinement == CONFINED_READ_ONLY) {
+    writable = &sandbox->scratch;
+    list_add(&arena, &launch.env, arena_printf(&arena, "TMPDIR=%s", writable->items[0]));
+  } else {
+    make_caches(sandbox->places, command->text);
+  }
+
+  Child child;
+  bool ok = start_confined(sandbox, writable, &launch, &child, err);
+  if (ok) {
+    ok = command_finish(sandbox->processes, command, &child, err);
+    explain_gaps_once(sandbox, advice);
+    explain_refusal(sandbox, confinement, command, advice);
+  }
+  arena_free(&arena);
+  return ok;
+}
+
+void sandbox_close(Sandbox *sandbox) {
+  keeper_close(&sandbox->keeper);
+  if (sandbox->scratch.count)
+    remove_tree(sandbox->scratch.items[0]);
+}

@@ -1,0 +1,254 @@
+// Reads the settings files, and builds the Policy from them and from the flags.
+//
+// Two principles decide what happens to a file that is not quite right. A guard never gives way in
+// silence: a ban holds wherever it was put, and one that can't be read stops the run. And a project
+// can only narrow what is allowed, unless the user trusts it.
+#include "guard.h"
+
+// ---- The mode ----
+
+static const char *const mode_names[] = {
+    [MODE_PLAN] = "plan",
+    [MODE_DEFAULT] = "default manual dontAsk",
+    [MODE_SANDBOX] = "sandbox acceptEdits auto",
+    [MODE_BYPASS] = "bypassPermissions",
+};
+
+const char *mode_name(const Policy *policy) {
+  if (policy->mode == MODE_DEFAULT)
+    return policy->never_ask ? "dontAsk" : "default";
+  return policy->mode == MODE_SANDBOX ? "acceptEdits" : mode_names[policy->mode];
+}
+
+// `plan` and `default` each allow something that the other does not, so neither is narrower.
+static bool is_no_wider(Mode mode, Mode than) {
+  return mode == than || (mode < than && than >= MODE_SANDBOX);
+}
+
+static bool set_mode(Policy *policy, const char *name, bool may_widen, Error *err) {
+  name = trim(policy->arena, name);
+  Mode mode = MODE_PLAN;
+  while (mode < MODE_BYPASS && !is_one_of(name, mode_names[mode]))
+    mode++;
+  if (!is_one_of(name, mode_names[mode]))
+    return fail(err, ERR_USAGE, "unknown permission mode \"%s\"; use " MODE_NAMES, name);
+
+  if (!may_widen && !is_no_wider(mode, policy->mode)) {
+    warning("ignored the project's permission mode %s; --trust-project accepts it", name);
+    return true;
+  }
+
+  policy->mode = mode;
+  if (may_widen)
+    policy->never_ask = false;
+  if (is_one_of(name, "dontAsk"))
+    policy->never_ask = true;
+  return true;
+}
+
+// ---- Rules ----
+
+// A Source is one file that is being applied to the policy.
+typedef struct {
+  Policy *policy;
+  SettingsFile *file;
+  bool is_trusted;
+} Source;
+
+static void report_problem(const Source *source, const char *problem) {
+  source->file->problem = problem;
+  warning("%s: %s", source->file->path, problem);
+}
+
+// A project's "./x" starts from its own folder, and a ban holds in the working directory too.
+static bool add_rule(const Source *source, Verdict verdict, const Json *rule, Error *err) {
+  Policy *policy = source->policy;
+  const char *cwd = policy->places.cwd;
+  const char *project = source->file->project;
+  const char *root = or_else(project, path_parent(policy->arena, source->file->path));
+  if (rule->type != JSON_STRING)
+    return fail(err, ERR_USAGE, "a list of rules must hold strings only");
+
+  const char *text = trim(policy->arena, rule->text);
+  if (!policy_add_rule(policy, verdict, text, root, or_else(project, cwd), err))
+    return false;
+  if (project && !equals(project, cwd) && (verdict == DENY || verdict == ASK))
+    return policy_add_rule(policy, verdict, text, root, cwd, err);
+  return true;
+}
+
+static bool add_ban_list(const Source *source, Verdict verdict, const Json *rules, Error *err) {
+  if (rules->type != JSON_ARRAY && rules->type != JSON_NULL)
+    return fail(err, ERR_USAGE, "permissions.%s must be a list", rules->key);
+  for (const Json *rule = json_items(rules); rule; rule = rule->next)
+    if (!add_rule(source, verdict, rule, err))
+      return false;
+  return true;
+}
+
+// Takes every list of bans in an object and in the objects directly under it. So a list holds also
+// if its name occurs twice, has a capital letter, or stands outside "permissions".
+static bool add_bans(const Source *source, const Json *object, int depth, Error *err) {
+  for (const Json *member = json_members(object); member; member = member->next) {
+    bool ok = true;
+    if (is_one_of(member->key, "deny disallowedTools") && (depth < 2 || json_items(member)))
+      ok = add_ban_list(source, DENY, member, err);
+    else if (is_one_of(member->key, "ask") && json_items(member))
+      ok = add_ban_list(source, ASK, member, err);
+    else if (depth < 2 && !is_one_of(member->key, "env hooks mcpServers"))
+      ok = add_bans(source, member, depth + 1, err);
+    if (!ok)
+      return false;
+  }
+  return true;
+}
+
+// A list under any other name was probably meant as one of these.
+static bool check_names(const Source *source, const Json *permissions, Error *err) {
+  static const char known[] = "allow ask deny disallowedTools additionalDirectories";
+  const Json *ask = json_get(permissions, "ask");
+  if (ask && ask->type != JSON_ARRAY)
+    return fail(err, ERR_USAGE, "permissions.ask must be a list");
+
+  for (const Json *member = json_members(permissions); member; member = member->next)
+    if (json_items(member) && !is_one_of(member->key, known))
+      report_problem(source, arena_printf(source->policy->arena,
+                                          "permissions.%s is ignored; use allow, ask or deny",
+                                          member->key));
+  return true;
+}
+
+// Skipping a broken allow rule only allows less, so the run goes on.
+static void add_allow_rules(const Source *source, const Json *rules) {
+  Verdict verdict = source->is_trusted ? ALLOW : UNTRUSTED;
+  Error err = {0};
+  if (rules && rules->type != JSON_ARRAY)
+    fail(&err, ERR_USAGE, "permissions.allow must be a list");
+  for (const Json *rule = json_items(rules); rule; rule = rule->next)
+    add_rule(source, verdict, rule, &err);
+
+  if (err.message.len) {
+    const char *problem = arena_printf(source->policy->arena, "skipped: %s", error_text(&err));
+    source->file->problem = problem;
+    if (source->is_trusted)
+      report_problem(source, problem);
+  }
+  buf_free(&err.message);
+}
+
+static bool apply_file(const Source *source, Error *err) {
+  const Json *root = source->file->json;
+  const Json *permissions = json_get(root, "permissions");
+  if (root->type != JSON_OBJECT || (permissions && permissions->type != JSON_OBJECT))
+    return fail(err, ERR_USAGE, "the settings, and their permissions, must be JSON objects");
+
+  if (!add_bans(source, root, 0, err) || !check_names(source, permissions, err))
+    return false;
+  add_allow_rules(source, json_get(permissions, "allow"));
+
+  if (!json_get(permissions, "defaultMode"))
+    return true;
+  return set_mode(source->policy, json_string(permissions, "defaultMode"), source->is_trusted, err);
+}
+
+// ---- Files ----
+
+static bool read_and_apply(Policy *policy, SettingsFile *file, Error *err) {
+  file->json = json_read_file(policy->arena, file->path, err);
+  if (!file->json)
+    return false;
+
+  bool is_trusted = !file->project || policy->trust_project;
+  if (!apply_file(&(Source){.policy = policy, .file = file, .is_trusted = is_trusted}, err))
+    return fail(err, ERR_USAGE, "%s: %s", file->path, error_text(err));
+  return true;
+}
+
+// `project` is NULL for the user's own file.
+static bool load_file(Settings *settings, Policy *policy, const char *project, const char *name,
+                      Error *err) {
+  SettingsFile file = {.path =
+                           path_clean(policy->arena, or_else(project, policy->places.home), name),
+                       .project = project};
+  if (!read_and_apply(policy, &file, err)) {
+    if (err->kind == ERR_MISSING)
+      return true;
+    if (!settings->tolerates_damage)
+      return fail(err, ERR_USAGE, "%s; mend that file", error_text(err));
+    file.problem = arena_text(policy->arena, error_text(err));
+  }
+
+  APPEND(policy->arena, settings->files, settings->count, file);
+  return true;
+}
+
+// Any command can run `git init`, and so move the project's root. The bans of the repository around
+// it must not vanish by that, so they are taken, and nothing else.
+static void load_enclosing_bans(Policy *policy, const char *folder, const char *name) {
+  SettingsFile file = {.path = path_clean(policy->arena, folder, name), .project = folder};
+  Source source = {.policy = policy, .file = &file};
+  Error err = {0};
+
+  file.json = json_read_file(policy->arena, file.path, &err);
+  bool ok = file.json ? add_bans(&source, file.json, 0, &err) : err.kind == ERR_MISSING;
+  if (!ok)
+    warning("skipped the rules of the enclosing repository in %s: %s", folder, error_text(&err));
+  buf_free(&err.message);
+}
+
+static bool is_home(const Places *places, const char *folder) {
+  return places->home && equals(folder, places->home);
+}
+
+static bool load_files(Settings *settings, Policy *policy, const char *sources, Error *err) {
+  static const char shared[] = ".claude/settings.json";
+  static const char local[] = ".claude/settings.local.json";
+  const Places *places = &policy->places;
+
+  bool reads_user = places->home && strstr(sources, "user");
+  if (reads_user && !load_file(settings, policy, NULL, shared, err))
+    return false;
+
+  for (size_t i = 0; i < places->enclosing.count && strstr(sources, "project"); i++) {
+    if (!is_home(places, places->enclosing.items[i]))
+      load_enclosing_bans(policy, places->enclosing.items[i], shared);
+    load_enclosing_bans(policy, places->enclosing.items[i], local);
+  }
+
+  for (size_t i = places->project.count; i-- > 0;) {
+    const char *folder = places->project.items[i];
+    bool reads_shared = !is_home(places, folder) && strstr(sources, "project");
+    if (reads_shared && !load_file(settings, policy, folder, shared, err))
+      return false;
+    if (strstr(sources, "local") && !load_file(settings, policy, folder, local, err))
+      return false;
+  }
+  return true;
+}
+
+static bool add_flag_rules(Policy *policy, Verdict verdict, const List *lists, Error *err) {
+  for (size_t i = 0; i < lists->count; i++)
+    if (!policy_add_list(policy, verdict, lists->items[i], err))
+      return false;
+  return true;
+}
+
+// The sources go from the weakest to the strongest: the user, the project from its root down, and
+// then the flags.
+bool settings_load(Settings *settings, Policy *policy, const PolicyOptions *options, Error *err) {
+  const char *sources = options->sources ? options->sources : "user,project,local";
+  List named = split(policy->arena, sources, ", ");
+  for (size_t i = 0; i < named.count; i++)
+    if (!is_one_of(named.items[i], "user project local"))
+      return fail(err, ERR_USAGE, "--setting-sources takes user, project and local");
+
+  if (!load_files(settings, policy, sources, err))
+    return false;
+  if (!add_flag_rules(policy, ALLOW, &options->allowed, err))
+    return false;
+  if (!add_flag_rules(policy, DENY, &options->denied, err))
+    return false;
+
+  const char *mode = options->bypass ? mode_names[MODE_BYPASS] : options->mode;
+  return !mode || set_mode(policy, mode, true, err);
+}

@@ -1,0 +1,344 @@
+// Splits a shell command line into its commands, for the permission rules to look at.
+//
+// It is not a shell, and does not understand everything. It errs on the safe side for both kinds
+// of rule. What it does not understand makes the script opaque, and no pattern allows an opaque
+// script. It also keeps looking there for suspects, which are anything that a deny rule might mean.
+#include "guard.h"
+
+enum { MAX_NESTING = 32 };
+
+// A command follows one of these words at once.
+static const char keywords[] = "! { if then elif else while until do coproc";
+// A command follows one of these programs somewhere, after its options.
+static const char wrappers[] = "builtin busybox command doas env eval exec flock function ionice "
+                               "nice noglob nohup setsid stdbuf sudo time timeout watch xargs";
+// These programs take a script as an argument.
+static const char shells[] = "sh bash dash ksh zsh eval trap";
+static const char find_actions[] = "-exec -execdir -ok -okdir -delete";
+
+typedef struct {
+  Arena *arena;
+  Script *script;
+  const char *at;
+  List heredocs;        // Each of these words ends a here-document that starts on the next line.
+  bool heredocs_expand; // One of them is unquoted, so the shell runs the substitutions in it.
+  int depth;
+} Scanner;
+
+static void scan_commands(Scanner *s, char closer);
+static const char *scan_word(Scanner *s);
+
+static void make_opaque(const Scanner *s) {
+  s->script->opaque = true;
+}
+
+// Looks for suspects in a piece of text that may be run as a script of its own.
+static void scan_inner(const Scanner *s, const char *text, size_t len) {
+  Script inner = {.suspects = s->script->suspects};
+  Scanner scanner = {.arena = s->arena,
+                     .script = &inner,
+                     .at = arena_copy(s->arena, text, len),
+                     .depth = s->depth};
+  scan_commands(&scanner, '\0');
+  s->script->suspects = inner.suspects;
+}
+
+// ---- Words ----
+
+// Moves past the next `quote`, and returns the length of what came before it.
+static size_t skip_quoted(Scanner *s, char quote, bool has_escapes) {
+  const char *start = s->at;
+  while (*s->at && *s->at != quote) {
+    if (has_escapes && s->at[0] == '\\' && s->at[1])
+      s->at++;
+    s->at++;
+  }
+
+  size_t len = s->at - start;
+  if (*s->at)
+    s->at++;
+  else
+    make_opaque(s);
+  return len;
+}
+
+// Reads what follows an opening backtick.
+static void scan_backticks(Scanner *s) {
+  const char *start = s->at;
+  size_t len = skip_quoted(s, '`', true);
+  scan_inner(s, start, len);
+  make_opaque(s);
+}
+
+// Finds each `$(...)` and backtick in a text where quotes and comments mean nothing.
+static void scan_substitutions(const Scanner *s, const char *text, size_t len) {
+  Scanner inner = {.arena = s->arena,
+                   .script = s->script,
+                   .at = arena_copy(s->arena, text, len),
+                   .depth = s->depth};
+  while (*inner.at) {
+    char c = *inner.at++;
+    if (c == '\\' && *inner.at) {
+      inner.at++;
+    } else if (c == '`') {
+      scan_backticks(&inner);
+    } else if (c == '$' && *inner.at == '(') {
+      inner.at++;
+      scan_commands(&inner, ')');
+    }
+  }
+}
+
+// Reads a `{name:-any text}` after a "$". Spaces and "#" inside the braces end nothing.
+static void scan_expansion(Scanner *s) {
+  const char *start = s->at;
+  int open = 0;
+  do {
+    if (*s->at == '{')
+      open++;
+    if (*s->at == '}')
+      open--;
+    s->at++;
+  } while (*s->at && open > 0);
+
+  // If the braces were misjudged, they held real commands, so they are searched for those too.
+  scan_substitutions(s, start, s->at - start);
+  scan_inner(s, start, s->at - start);
+  make_opaque(s);
+}
+
+// Reads what follows a "$". Only $NAME and ${NAME} are sure to run nothing.
+static void scan_dollar(Scanner *s, Buf *word, bool in_quotes) {
+  const char *start = s->at;
+  if (*start == '(') {
+    s->at++;
+    scan_commands(s, ')');
+    return;
+  }
+  if (*start == '\'' && !in_quotes) {
+    s->at++;
+    size_t len = skip_quoted(s, '\'', true);
+    buf_add(word, start + 1, len);
+    make_opaque(s);
+    return;
+  }
+
+  buf_putc(word, '$');
+  if (*start == '{' && start[1 + strspn(start + 1, ALNUM "_")] != '}')
+    scan_expansion(s);
+  if (*start == '[' || *start == '\\')
+    make_opaque(s);
+}
+
+// Reads one word, and returns it without its quotes.
+static const char *scan_word(Scanner *s) {
+  Buf word = {0};
+  bool in_quotes = false;
+  while (*s->at && (in_quotes || !is_in(*s->at, " \t\n;&|()<>"))) {
+    char c = *s->at++;
+    const char *rest = s->at;
+    if (c == '"') {
+      in_quotes = !in_quotes;
+    } else if (c == '\\' && *rest) {
+      s->at++;
+      if (*rest != '\n')
+        buf_putc(&word, *rest);
+    } else if (c == '\'' && !in_quotes) {
+      size_t len = skip_quoted(s, '\'', false);
+      buf_add(&word, rest, len);
+    } else if (c == '`') {
+      scan_backticks(s);
+    } else if (c == '$') {
+      scan_dollar(s, &word, in_quotes);
+    } else {
+      buf_putc(&word, c);
+    }
+  }
+
+  // Bash takes `{PATH}>/dev/null` for an order to set that variable.
+  bool sets_variable = ends_with(buf_str(&word), "}") && is_in(*s->at, "<>");
+  if (in_quotes || sets_variable)
+    make_opaque(s);
+  return arena_take(s->arena, &word);
+}
+
+// ---- Redirections ----
+
+// Reads a redirection, such as `>out`, `2>&1` or `<<END`. It leaves the script understood only if
+// it leads to /dev/null or copies a descriptor.
+static void scan_redirection(Scanner *s) {
+  s->at += strspn(s->at, DIGITS);
+  bool is_herestring = starts_with(s->at, "<<<");
+  bool is_heredoc = !is_herestring && starts_with(s->at, "<<");
+  s->at += strspn(s->at, "<>");
+
+  bool is_copy = *s->at == '&';
+  if (is_copy || *s->at == (is_heredoc ? '-' : '|'))
+    s->at++;
+  s->at += strspn(s->at, " \t");
+
+  const char *written = s->at;
+  const char *target = scan_word(s);
+  if (is_herestring)
+    scan_inner(s, target, strlen(target));
+  if (is_heredoc) {
+    list_add(s->arena, &s->heredocs, target);
+    if (strlen(target) == (size_t)(s->at - written))
+      s->heredocs_expand = true;
+  }
+
+  bool is_harmless = equals(target, "/dev/null");
+  if (is_copy)
+    is_harmless = *target && is_made_of(target, DIGITS);
+  if (is_heredoc || !is_harmless)
+    make_opaque(s);
+}
+
+// Reads a here-document. It may be fed to a shell, so each line is searched as a script. The
+// lines are taken one by one, so that a stray quote in one does not hide the rest.
+static void scan_heredoc(Scanner *s, const char *end_word) {
+  const char *start = s->at;
+  while (*s->at) {
+    const char *line = s->at + strspn(s->at, "\t");
+    size_t len = strcspn(line, "\n");
+    s->at = next_line(line);
+    if (len == strlen(end_word) && starts_with(line, end_word))
+      break;
+    scan_inner(s, line, len);
+  }
+
+  if (s->heredocs_expand)
+    scan_substitutions(s, start, s->at - start);
+}
+
+static void scan_heredocs(Scanner *s) {
+  for (size_t i = 0; i < s->heredocs.count; i++)
+    scan_heredoc(s, s->heredocs.items[i]);
+  s->heredocs = (List){0};
+  s->heredocs_expand = false;
+}
+
+// ---- Commands ----
+
+// `git -C dir push` may be `git push`. Nothing tells which options take a value, so any word that
+// follows an option, or follows an option's possible value, may be where the options end.
+static void suspect_past_options(const Scanner *s, const List *words, size_t program,
+                                 const char *rest) {
+  enum { MAX_OPTIONS = 64, MAX_REST = 4096 };
+  const char *name = path_name(words->items[program]);
+  rest += strlen(words->items[program]) + 1;
+
+  size_t end = MIN(words->count, program + MAX_OPTIONS);
+  for (size_t i = program + 1; i + 1 < end; i++) {
+    bool is_option = *words->items[i] == '-';
+    bool may_be_value = *words->items[i - 1] == '-';
+    if (!is_option && !may_be_value)
+      return;
+
+    rest += strlen(words->items[i]) + 1;
+    list_add(s->arena, &s->script->suspects,
+             arena_printf(s->arena, "%s %.*s", name, MAX_REST, rest));
+  }
+}
+
+// `rest` is the command from word `program` on.
+static void suspect(const Scanner *s, const List *words, size_t program, const char *rest) {
+  const char *word = words->items[program];
+  list_add(s->arena, &s->script->suspects, rest);
+
+  // A rule for `rm` means `/bin/rm` too.
+  list_add(s->arena, &s->script->suspects, rest + (path_name(word) - word));
+  if (*word != '-')
+    suspect_past_options(s, words, program, rest);
+}
+
+static bool precedes_program(const char *word) {
+  return !*word || is_one_of(word, keywords) || strchr(word, '=');
+}
+
+static void find_suspects(const Scanner *s, const List *words, const char *command) {
+  bool is_first = true;
+  bool is_wrapped = false;
+  bool is_script = false;
+
+  for (size_t i = 0; i < words->count; i++) {
+    const char *word = words->items[i];
+    if (is_script)
+      scan_inner(s, word, strlen(word));
+
+    if (is_first || is_wrapped) {
+      suspect(s, words, i, command);
+      is_script = is_script || is_one_of(path_name(word), shells);
+      is_wrapped = is_wrapped || is_one_of(path_name(word), wrappers);
+    }
+    is_first = is_first && precedes_program(word);
+
+    if (is_one_of(word, find_actions) && ends_with(words->items[0], "find")) {
+      is_wrapped = true;
+      make_opaque(s);
+    }
+    command += strlen(word) + 1;
+  }
+}
+
+static void end_command(Scanner *s, List *words) {
+  if (!words->count)
+    return;
+
+  const char *command = join(s->arena, words, " ");
+  list_add(s->arena, &s->script->commands, command);
+  find_suspects(s, words, command);
+
+  // Once it is unquoted, `'echo a' b` would pass for a call of echo.
+  if (strchr(words->items[0], ' '))
+    make_opaque(s);
+  *words = (List){0};
+}
+
+// Reads one of `; & | ( )` or a line end.
+static void scan_separator(Scanner *s) {
+  char c = *s->at++;
+  if (c == '(')
+    scan_commands(s, ')');
+  else if (c == ')')
+    make_opaque(s);
+  else if (c == '\n')
+    scan_heredocs(s);
+}
+
+// Scans up to `closer`, and past it if that is a parenthesis.
+static void scan_commands(Scanner *s, char closer) {
+  List words = {0};
+  s->depth++;
+
+  while (*s->at && *s->at != closer && s->depth <= MAX_NESTING) {
+    if (is_in(*s->at, " \t")) {
+      s->at++;
+    } else if (starts_with(s->at, "\\\n")) {
+      s->at += 2;
+    } else if (*s->at == '#') {
+      s->at += strcspn(s->at, "\n");
+    } else if (is_in(s->at[strspn(s->at, DIGITS)], "<>")) {
+      scan_redirection(s);
+    } else if (is_in(*s->at, ";&|\n()")) {
+      end_command(s, &words);
+      scan_separator(s);
+    } else {
+      list_add(s->arena, &words, scan_word(s));
+    }
+  }
+
+  end_command(s, &words);
+  s->depth--;
+  if (closer == ')')
+    make_opaque(s);
+  if (*s->at == ')')
+    s->at++;
+}
+
+Script shell_split(Arena *arena, const char *command) {
+  Script script = {0};
+  Scanner scanner = {.arena = arena, .script = &script, .at = command};
+  scan_commands(&scanner, '\0');
+  return script;
+}

@@ -1,0 +1,67 @@
+// An HTTP/1.1 client, over TCP or TLS.
+#ifndef HTTP_H
+#define HTTP_H
+
+#include "base/base.h"
+
+typedef struct {
+  bool tls;
+  const char *host, *port, *path, *query;
+  const char *authority; // This is the host and the port as they were written.
+  const char *endpoint;  // This is the same, but never lacks the port.
+  const char *userinfo;  // This stood before an "@". It is NULL if there was none.
+} Url;
+
+typedef enum {
+  HTTP_HEAD,
+  HTTP_BODY,
+  HTTP_BODY_TO_CLOSE,
+  HTTP_CHUNK_SIZE,
+  HTTP_CHUNK,
+  HTTP_CHUNK_END,
+  HTTP_TRAILER,
+  HTTP_DONE
+} HttpState;
+
+typedef struct {
+  HttpState state;
+  int status;
+  bool keep_alive;
+  Buf head; // These are the header lines, each ended by a NUL.
+  Buf line; // This is the line that is being read.
+  Buf body; // This is what has come so far. The caller may empty it between reads.
+  size_t received, remaining;
+} Response;
+
+// Http is one server, and the connection to it.
+typedef struct {
+  Url url, proxy; // `proxy.host` is NULL if there is no proxy.
+  int64_t timeout_ms;
+  const char *timeout_advice; // If it is set, this ends the message about a time-out.
+  int fd;
+  bool was_reached;
+  struct ssl_ctx_st *tls_context;
+  struct ssl_st *tls;
+} Http;
+
+typedef struct {
+  const char *method, *path;
+  const char *headers; // These are whole lines, each ended by CRLF.
+  const Buf *body;     // This is JSON.
+} HttpRequest;
+
+bool url_parse(Arena *arena, const char *text, Url *url, Error *err);
+bool http_parse(Response *response, const char *bytes, size_t len, Error *err); // Does no I/O.
+const char *http_header(const Response *response, const char *name); // Returns "" if it is absent.
+// Chooses a proxy from the environment. The connection is not made until the first request.
+bool http_open(Http *http, Arena *arena, const Url *url, int64_t timeout_ms, Error *err);
+// http_request() sends a request and reads the head of the response; http_send() only sends.
+// http_receive() reads on, a piece at a time. http_finish() frees the response, and keeps the
+// connection if it can serve again.
+bool http_request(Http *http, const HttpRequest *request, Response *response, Error *err);
+bool http_send(Http *http, const HttpRequest *request, Error *err);
+bool http_receive(Http *http, Response *response, int64_t timeout_ms, Error *err);
+void http_finish(Http *http, Response *response);
+void http_close(Http *http);
+
+#endif

@@ -1,0 +1,212 @@
+// Works out what a provider's error means: whether to wait, to send less, or to give up.
+//
+// A status alone does not tell. A 429 may be a limit for this minute, a spent quota, or a request
+// that is too large, and providers say which only in words. So this file reads the words, with
+// rules that name no provider.
+#include "model.h"
+
+static const char overflow_signs[] =
+    "context length|context_length|context window|context_window|context size|context limit|"
+    "prompt length|prompt is too long|input length|input is too long|token limit|too many tokens|"
+    "maximum number of tokens|too large for model|reduce the length|exceeds the limit of";
+static const char cap_signs[] = "max_tokens|max_completion_tokens|max_output_tokens|"
+                                "maxOutputTokens|max_new_tokens|output tokens|completion tokens";
+
+// No wait would lift these.
+static const char quota_signs[] = "insufficient_quota|spend_limit|hard_limit|PerDay";
+
+// ---- The provider's own words ----
+
+static const char *strip_tags(Arena *arena, const char *page) {
+  char *text = arena_text(arena, page);
+  bool in_tag = false;
+  for (char *c = text; *c; c++) {
+    in_tag = in_tag || *c == '<';
+    bool ends_tag = *c == '>';
+    if (in_tag)
+      *c = ' ';
+    in_tag = in_tag && !ends_tag;
+  }
+  return text;
+}
+
+// An error may stand alone, under "error", or in an array.
+static const Json *find_error(Arena *arena, const char *body) {
+  const Json *root = json_parse_text(arena, body);
+  if (json_items(root))
+    root = json_items(root);
+  return json_get(root, "error") ? json_get(root, "error") : root;
+}
+
+static const char *find_words(Arena *arena, const Json *error, const char *body) {
+  const char *message = or_else(json_text(error), json_string(error, "message"));
+  if (!*message)
+    message = strip_tags(arena, body);
+
+  // A gateway may hide the real cause behind a message of its own.
+  const char *upstream = json_string(json_get(error, "metadata"), "raw");
+  return *upstream ? arena_printf(arena, "%s: %s", message, upstream) : message;
+}
+
+// An error inside a 200 has a number or a name of its own. With neither it counts as transient.
+static int status_of_error(const Json *error, const char *body) {
+  double code = json_number(error, "code");
+  if (code >= 400 && code < 600)
+    return (int)code;
+
+  if (mentions(body, "rate_limit|insufficient_quota"))
+    return 429;
+  if (mentions(body, "invalid_request|invalid_prompt|not_found_error"))
+    return 400;
+  if (mentions(body, "authentication_error|permission_error|billing_error"))
+    return 403;
+  return 500;
+}
+
+// ---- Delays ----
+
+// Reads a duration such as "2.5s", "20 ms", "1m30s" or "7 seconds". A bare number is in seconds.
+static double read_duration_ms(const char *text) {
+  double total = 0;
+  while (is_in(*text, DIGITS)) {
+    char *unit;
+    double amount = strtod(text, &unit);
+    unit += strspn(unit, " ");
+
+    double scale = 1000;
+    if (starts_with(unit, "ms") || starts_with(unit, "milli"))
+      scale = 1;
+    else if (*unit == 'm')
+      scale = 60e3;
+    else if (*unit == 'h')
+      scale = 3600e3;
+    total += amount * scale;
+    text = unit + strspn(unit, "hms");
+  }
+  return total;
+}
+
+static double delay_in_body(const char *body) {
+  static const char *const leads[] = {"retryDelay", "retry_after", "retry after",
+                                      "retry in",   "again in",    "again after"};
+  for (size_t i = 0; i < COUNT(leads); i++) {
+    const char *at = strcasestr(body, leads[i]);
+    if (!at)
+      continue;
+    at += strlen(leads[i]);
+    double delay = read_duration_ms(at + strspn(at, " :\"\\"));
+    if (delay > 0)
+      return delay;
+  }
+  return 0;
+}
+
+static double delay_in_headers(const Response *response) {
+  const char *exact = http_header(response, "Retry-After-Ms");
+  if (*exact)
+    return strtod(exact, NULL);
+
+  const char *when = http_header(response, "Retry-After");
+  struct tm date = {0};
+  if (strptime(when, "%a, %d %b %Y %H:%M:%S", &date))
+    return difftime(timegm(&date), time(NULL)) * 1000;
+  return strtod(when, NULL) * 1000;
+}
+
+// ---- The verdict ----
+
+static RefusalKind classify(const Refusal *refusal) {
+  const char *body = refusal->body;
+  int status = refusal->status;
+  if (status == 413 || mentions(body, "Request too large"))
+    return REFUSAL_TOO_LARGE;
+  if (mentions(body, quota_signs))
+    return REFUSAL_FINAL;
+
+  // The same words announce a spent quota and a limit for this minute. Only the latter has a delay.
+  bool has_delay = refusal->delay_ms > 0;
+  if (status == 402 || mentions(body, "exceeded your current quota"))
+    return has_delay ? REFUSAL_RATE : REFUSAL_FINAL;
+  if (status == 429)
+    return REFUSAL_RATE;
+
+  if (mentions(body, overflow_signs))
+    return REFUSAL_TOO_LARGE;
+  return status == 408 || status >= 500 ? REFUSAL_TRANSIENT : REFUSAL_FINAL;
+}
+
+Refusal refusal_read(Arena *arena, const Response *response, const char *body) {
+  const Json *error = find_error(arena, body);
+  Refusal refusal = {.status = response->status,
+                     .body = body,
+                     .words = find_words(arena, error, body),
+                     .delay_ms = delay_in_headers(response)};
+  if (response->status / 100 == 2)
+    refusal.status = status_of_error(error, body);
+  if (!(refusal.delay_ms > 0))
+    refusal.delay_ms = delay_in_body(body);
+
+  refusal.kind = classify(&refusal);
+  return refusal;
+}
+
+// ---- How to mend the request ----
+
+bool refusal_names_cap(const Refusal *refusal) {
+  return mentions(refusal->words, cap_signs);
+}
+
+bool refusal_rejects_field(const Refusal *refusal, const char *field) {
+  static const char rejections[] = "unsupported|not support|unknown|unrecognized|unexpected|"
+                                   "extra_forbidden|not permitted|not allowed|instead";
+  if (!mentions(refusal->body, rejections))
+    return false;
+
+  // It must stand as a whole word, because `reasoning` is also the start of `reasoning_effort`.
+  for (const char *at = strstr(refusal->body, field); at; at = strstr(at + 1, field))
+    if (!is_in(at[strlen(field)], ALNUM "_"))
+      return true;
+  return false;
+}
+
+// Reads a number that may have commas in it, and moves past it.
+static long read_count(const char **at) {
+  long count = 0;
+  for (; is_in(**at, DIGITS) || (**at == ',' && strspn(*at + 1, DIGITS) == 3); (*at)++)
+    if (**at != ',' && count < 1000000000)
+      count = count * 10 + (**at - '0');
+  return count;
+}
+
+// The limit is the largest number in the message that is below the cap that was refused. A number
+// inside a word, as in a model's name, is none, and neither is the status.
+long refusal_lower_cap(const Refusal *refusal, long cap) {
+  enum { SMALLEST_CAP = 256 };
+  long best = 0;
+  for (const char *at = strpbrk(refusal->words, DIGITS); at; at = strpbrk(at, DIGITS)) {
+    bool is_in_word = at > refusal->words && is_in(at[-1], ALNUM "-_");
+    long count = read_count(&at);
+    if (!is_in_word && count != refusal->status && count >= SMALLEST_CAP && count < cap)
+      best = MAX(best, count);
+  }
+
+  bool is_exclusive = mentions(refusal->words, "(exclusive)");
+  return best && is_exclusive ? best - 1 : best;
+}
+
+// The window is the number that closely follows one of these, as in "210000 tokens > 200000".
+long refusal_window(const Refusal *refusal) {
+  enum { SMALLEST_WINDOW = 1024, NEARBY = 24 };
+  static const char *const leads[] = {">", "length is", "limit", "maximum", "context size"};
+
+  for (size_t i = 0; i < COUNT(leads); i++) {
+    const char *lead = strcasestr(refusal->words, leads[i]);
+    const char *at = lead ? strpbrk(lead, DIGITS) : NULL;
+    if (!at || at > lead + strlen(leads[i]) + NEARBY)
+      continue;
+    long window = read_count(&at);
+    if (window >= SMALLEST_WINDOW)
+      return window;
+  }
+  return 0;
+}

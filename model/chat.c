@@ -1,0 +1,559 @@
+// Asks the model for one turn, whatever the protocol, and keeps trying for as long as there is
+// hope.
+//
+// chat_ask(), at the end of this file, makes an attempt. If the provider refuses and says what is
+// wrong, the request is mended and the mend is remembered. If the failure may pass, it waits and
+// tries again. Anything else ends the run, with the provider's own words.
+#include "model.h"
+
+enum { DEFAULT_CAP = 16000, SMALLEST_CAP = 256 };
+
+bool chat_open(Chat *chat, Error *err) {
+  int64_t timeout_ms = (int64_t)(chat->options.timeout * 1000);
+  bool ok = http_open(&chat->http, chat->arena, &chat->endpoint.url, timeout_ms, err);
+  chat->http.timeout_advice = " (see --timeout)";
+  return ok;
+}
+
+static void note(const Chat *chat, const Turn *turn, int64_t wait_ms, const char *what,
+                 const char *detail) {
+  Buf text = {0};
+  buf_printf(&text, "%s: %s", what, detail);
+  chat->emit(chat->listeners, (Event){.kind = EVENT_NOTE,
+                                      .parent_id = turn->parent_id,
+                                      .text = text.data,
+                                      .len = text.len,
+                                      .wait_ms = wait_ms});
+  buf_free(&text);
+}
+
+// ---- Sizes ----
+
+static Limits *limits_of(Chat *chat, const Turn *turn) {
+  Limits *limits = (Limits *)map_get(&chat->limits, turn->model);
+  if (limits)
+    return limits;
+
+  const ChatOptions *options = &chat->options;
+  limits = arena_alloc(chat->arena, sizeof *limits);
+  *limits = (Limits){.window = options->context_window,
+                     .max_tokens = options->max_tokens,
+                     .room = SIZE_MAX,
+                     .bytes_per_token = 4};
+  if (!limits->max_tokens)
+    limits->max_tokens = MIN(DEFAULT_CAP, MAX(limits->window / 4, 1));
+  map_put(chat->arena, &chat->limits, arena_text(chat->arena, turn->model), limits);
+  return limits;
+}
+
+// Returns the size of what every request carries besides the messages.
+static size_t head_size(const History *history) {
+  size_t size = strlen(history->system);
+  for (size_t i = 0; i < history->tool_count; i++)
+    size += strlen(history->tools[i].description) + strlen(history->tools[i].schema) + 64;
+  return size;
+}
+
+static long estimate_tokens(const Limits *limits, const History *history) {
+  return (long)((double)(head_size(history) + history->size) / limits->bytes_per_token);
+}
+
+double chat_fullness(Chat *chat, const Turn *turn) {
+  const Limits *limits = limits_of(chat, turn);
+  const Usage *usage = &turn->reply.usage;
+  double tokens = usage->input + usage->output;
+  if (usage->input < 1)
+    tokens = (double)estimate_tokens(limits, turn->history);
+  return tokens / (double)limits->window;
+}
+
+// The messages may take the window, less the answer's share, a margin of a tenth, and the head.
+static size_t room_for_messages(const Limits *limits, const History *history) {
+  long tokens = limits->window - MIN(limits->max_tokens, limits->window / 4);
+  size_t room = (size_t)((double)tokens * limits->bytes_per_token * 0.9);
+  room -= MIN(room, head_size(history));
+  return MIN(room, limits->room);
+}
+
+// Some servers refuse a request unless the prompt and the cap together fit in the window.
+static long choose_cap(const Limits *limits, const History *history) {
+  long prompt = estimate_tokens(limits, history);
+  long left = limits->window - prompt - prompt / 10;
+
+  // If by the estimate nothing fits, the real window may be larger. The server will say.
+  if (left < SMALLEST_CAP)
+    left = MAX(limits->window / 4, 1);
+  return MIN(limits->max_tokens, left);
+}
+
+// ---- Writing the request ----
+
+static uint64_t hash_text(uint64_t seed, const char *text) {
+  return hash_bytes(seed, text, strlen(text));
+}
+
+static void restart_wire(const Protocol *protocol, const Request *request, Wire *wire) {
+  const History *history = request->history;
+  buf_cut(wire->bytes, 0);
+  protocol->write_head(request, wire->bytes);
+  wire->written = 0;
+
+  wire->digest = hash_text(hash_text(0, protocol->name), request->model);
+  wire->digest = hash_text(wire->digest, history->system);
+  for (size_t i = 0; i < history->tool_count; i++) {
+    wire->digest = hash_text(wire->digest, history->tools[i].description);
+    wire->digest = hash_text(wire->digest, history->tools[i].schema);
+  }
+}
+
+// Reasoning goes back only to the model that made it. The signed part of it goes back only if all
+// that stands before it is still what it was.
+static void write_next_message(const Protocol *protocol, const Request *request, Wire *wire) {
+  Reasoning reasoning = request->history->messages[wire->written].reasoning;
+  bool is_own = equals(or_else(reasoning.model, ""), request->model) &&
+                equals(or_else(reasoning.protocol, ""), protocol->name);
+  if (reasoning.prefix != wire->digest)
+    reasoning.sealed = NULL;
+
+  size_t start = wire->bytes->len;
+  protocol->write_message(request, wire->written, is_own ? &reasoning : NULL, wire->bytes);
+  wire->digest = hash_bytes(wire->digest, wire->bytes->data + start, wire->bytes->len - start);
+  wire->written++;
+}
+
+// The messages come last, so each request is the one before with a few more bytes. That is what
+// lets a provider's cache hit, and only the new messages need to be written.
+static void write_request(Chat *chat, Turn *turn, const Limits *limits) {
+  const Protocol *protocol = chat->endpoint.protocol;
+  Wire *wire = &turn->history->wire;
+  Request request = {.history = turn->history,
+                     .provider = chat->endpoint.provider,
+                     .host = chat->endpoint.url.host,
+                     .model = turn->model,
+                     .effort = chat->options.effort,
+                     .cap = turn->reply.cap,
+                     .refused = &limits->refused};
+
+  uint64_t form = hash_text((uint64_t)request.cap << 8 | limits->refused.count, protocol->name);
+  form = hash_text(form, turn->model);
+  if (wire->form == form)
+    buf_cut(wire->bytes, wire->bytes->len - strlen("]}"));
+  else
+    restart_wire(protocol, &request, wire);
+  wire->form = form;
+
+  // A conversation that goes on will grow, and room that is made early spares copying it.
+  if (wire->written && wire->bytes->cap < MB)
+    buf_room(wire->bytes, MB);
+
+  while (wire->written < turn->history->count)
+    write_next_message(protocol, &request, wire);
+  json_close(wire->bytes, "]}");
+}
+
+static const char *write_headers(Arena *arena, const Endpoint *endpoint) {
+  Buf *headers = arena_buf(arena);
+  buf_puts(headers, endpoint->protocol->headers);
+  buf_puts(headers, endpoint->headers);
+  if (!endpoint->key)
+    return headers->data;
+
+  const Provider *provider = endpoint->provider;
+  bool is_native = endpoint->protocol->provider == provider;
+  if (is_native && provider->key_header && endpoint->key_variable == provider->key_variable)
+    buf_printf(headers, "%s: %s\r\n", provider->key_header, endpoint->key);
+  else
+    buf_printf(headers, "Authorization: Bearer %s\r\n", endpoint->key);
+  return headers->data;
+}
+
+// ---- Reading the response ----
+
+// Passes on the text that has come since `shown`, and returns how far that now is.
+static size_t show_text(const Chat *chat, const Turn *turn, size_t shown) {
+  const Buf *text = turn->reply.text;
+  if (text->len > shown)
+    chat->emit(chat->listeners, (Event){.kind = EVENT_TEXT,
+                                        .parent_id = turn->parent_id,
+                                        .text = text->data + shown,
+                                        .len = text->len - shown});
+  return text->len;
+}
+
+// Once the turn is whole, only its usage and the connection are still worth a wait.
+static int64_t timeout_for(const Chat *chat, const Stream *stream) {
+  if (stream->is_done)
+    return MIN(chat->http.timeout_ms, 500);
+  if (stream->is_whole)
+    return MIN(chat->http.timeout_ms, 10000);
+  return chat->http.timeout_ms;
+}
+
+static bool is_web_page(const Response *response, const Stream *stream) {
+  if (stream->has_events || !stream->first_byte || is_in(stream->first_byte, ":{["))
+    return false;
+  return !strcasestr(http_header(response, "Content-Type"), "event-stream");
+}
+
+static bool read_stream(Chat *chat, Turn *turn, Response *response, Stream *stream, Error *err) {
+  size_t shown = 0;
+  for (;;) {
+    if (!stream_feed(stream, buf_str(&response->body), response->body.len, err))
+      return false;
+    buf_cut(&response->body, 0);
+    shown = show_text(chat, turn, shown);
+    if (response->state == HTTP_DONE)
+      break;
+
+    if (http_receive(&chat->http, response, timeout_for(chat, stream), err))
+      continue;
+    if (!stream->is_whole || err->kind != ERR_TRANSIENT)
+      return false;
+    break;
+  }
+
+  if (is_web_page(response, stream))
+    return fail(err, ERR_FAILED, "%s answered with a page, not a chat completion; check %s",
+                chat->endpoint.url.authority, chat->endpoint.provider->url_variable);
+  if (!stream_finish(stream, err))
+    return false;
+
+  chat->endpoint.protocol->finish(stream);
+  show_text(chat, turn, shown);
+  return true;
+}
+
+static void read_error_body(Chat *chat, Response *response, Buf *out) {
+  while (response->state != HTTP_DONE && response->body.len < MB)
+    if (!http_receive(&chat->http, response, chat->http.timeout_ms, NULL))
+      break;
+
+  const char *body = buf_str(&response->body);
+  buf_puts(out, is_blank(body) ? "no message" : body);
+  if (response->status / 100 == 3)
+    buf_printf(out, " (moved to %s)", http_header(response, "Location"));
+}
+
+static const char *advise(Arena *arena, const Endpoint *endpoint, const Refusal *refusal) {
+  int status = refusal->status;
+  if (refusal->kind == REFUSAL_TOO_LARGE || refusal->kind == REFUSAL_TRANSIENT)
+    return "";
+  if (status == 401 || status == 403)
+    return arena_printf(arena, "; check %s", endpoint->key_variable);
+  if (status == 402 || status == 429)
+    return "; check the account's credit and limits";
+  if (status == 407)
+    return "; check the proxy's password";
+  if (refusal_names_cap(refusal))
+    return "; check --max-tokens";
+  return arena_printf(arena, "; check --model and %s", endpoint->provider->url_variable);
+}
+
+static void fail_refused(const Chat *chat, Arena *arena, int status, const Refusal *refusal,
+                         Error *err) {
+  bool may_pass = refusal->kind == REFUSAL_TRANSIENT || refusal->kind == REFUSAL_RATE;
+  fail(err, may_pass ? ERR_TRANSIENT : ERR_FAILED, "%s answered %sHTTP %d: %s%s",
+       chat->endpoint.url.authority, status == refusal->status ? "" : "an error inside ", status,
+       summarize(arena, refusal->words, chat->keys, 500), advise(arena, &chat->endpoint, refusal));
+}
+
+// ---- Learning from the counts ----
+
+static void add_usage(Usage *total, const Usage *usage) {
+  total->input += usage->input;
+  total->output += usage->output;
+  total->cache_read += usage->cache_read;
+  total->cache_write += usage->cache_write;
+  total->cost += usage->cost;
+  total->has_cost = total->has_cost || usage->has_cost;
+}
+
+// A server that truncates in silence gives itself away. It counts far too few tokens for the size
+// of the request, or its count stands still while the conversation grows.
+static void check_for_truncation(Chat *chat, const Turn *turn, const Turn *before) {
+  double tokens = turn->reply.usage.input;
+  bool is_too_few = (double)turn->size > 8 * tokens;
+  bool stands_still = turn->size > before->size + 2000 && tokens <= before->reply.usage.input;
+  if (tokens < 1024 || chat->warned_of_truncation || (!is_too_few && !stands_still))
+    return;
+
+  warning("%s counted only %.0f tokens in a request of about %zu, so it may be cutting the context "
+          "short; raise its context length, or give its size as --context-window",
+          chat->endpoint.url.authority, tokens, turn->size / 4);
+  chat->warned_of_truncation = true;
+}
+
+static void learn_from_usage(Chat *chat, Turn *turn, const Turn *before, Limits *limits) {
+  const Usage *usage = &turn->reply.usage;
+  add_usage(&chat->usage, usage);
+  check_for_truncation(chat, turn, before);
+
+  // The ratio is capped, because a server that truncates reports too few tokens.
+  if (usage->input >= 1)
+    limits->bytes_per_token = MIN((double)turn->size / usage->input, 4);
+
+  // A server gives the same reason for a full window as for the cap, but then stops far short of
+  // it.
+  bool stopped_early = usage->output < (double)turn->reply.cap / 2;
+  if (turn->reply.ending == END_CAP && stopped_early && usage->input >= 1500)
+    turn->reply.ending = END_WINDOW;
+}
+
+// ---- One attempt ----
+
+static bool exchange(Chat *chat, Turn *turn, Refusal *refusal, Error *err) {
+  const Endpoint *endpoint = &chat->endpoint;
+  Arena *arena = &turn->arena;
+  HttpRequest request = {
+      .method = "POST",
+      .path = arena_printf(arena, "%s%s", endpoint->url.path, endpoint->protocol->path),
+      .headers = write_headers(arena, endpoint),
+      .body = turn->history->wire.bytes};
+  Response response = {0};
+  Stream stream = stream_open(arena, endpoint->protocol->read_event);
+  stream.reply = &turn->reply;
+
+  bool ok = http_request(&chat->http, &request, &response, err);
+  if (ok && response.status / 100 == 2)
+    ok = read_stream(chat, turn, &response, &stream, err);
+  else if (ok)
+    read_error_body(chat, &response, stream.error);
+
+  if (stream.error->len) {
+    *refusal = refusal_read(arena, &response, stream.error->data);
+    fail_refused(chat, arena, response.status, refusal, err);
+    ok = false;
+  }
+  http_finish(&chat->http, &response);
+  return ok;
+}
+
+// Fails if the same request might well get a better reply.
+static bool check_reply(const Turn *turn, Error *err) {
+  const Reply *reply = &turn->reply;
+  if (reply->ending == END_BROKEN)
+    return fail(err, ERR_TRANSIENT, "the reply broke off, with the reason \"%.100s\"",
+                reply->reason);
+
+  // After a tool's result, silence is the model's choice, and the same request would get it again.
+  bool is_empty = !turn->message.call_count && is_blank(answer_of(turn->message.text));
+  if (is_empty && reply->ending == END_WHOLE && history_last(turn->history)->role != ROLE_TOOL)
+    return fail(err, ERR_TRANSIENT, "the model's reply is empty");
+  return true;
+}
+
+static bool attempt(Chat *chat, Turn *turn, Limits *limits, Refusal *refusal, Error *err) {
+  Turn before = *turn;
+  arena_free(&turn->arena);
+  turn->message = (Message){0};
+  turn->reply = reply_open(&turn->arena);
+  turn->reply.cap = choose_cap(limits, turn->history);
+  turn->size = head_size(turn->history) + turn->history->size;
+
+  write_request(chat, turn, limits);
+  chat->emit(chat->listeners, (Event){.kind = EVENT_REQUEST, .parent_id = turn->parent_id});
+  int64_t started = now_ms();
+  bool ok = exchange(chat, turn, refusal, err);
+  chat->waited_ms += now_ms() - started;
+  learn_from_usage(chat, turn, &before, limits);
+  if (!ok)
+    return false;
+
+  turn->message = reply_message(&turn->reply);
+  turn->message.reasoning.model = turn->model;
+  turn->message.reasoning.protocol = chat->endpoint.protocol->name;
+  turn->message.reasoning.prefix = turn->history->wire.digest;
+  return check_reply(turn, err);
+}
+
+// ---- Making room ----
+
+static void report_cut(const History *history, size_t before) {
+  warning("making room in the context: left out %zu KB of the conversation (see --context-window)",
+          (before - history->size + 1023) / 1024);
+}
+
+// The provider has shown that the conversation is too long, so recent parts may have to go too.
+static bool cut_to_fit(const Limits *limits, History *history) {
+  size_t room = room_for_messages(limits, history);
+  size_t before = history->size;
+  history_fit(history, room);
+  history_squeeze(history, room);
+
+  if (history->size == before)
+    return false;
+  report_cut(history, before);
+  return true;
+}
+
+// Without a figure to go by, a quarter less is tried. If nothing can go, nothing was learned.
+static bool cut_by_a_quarter(Limits *limits, History *history) {
+  size_t room = limits->room;
+  limits->room = history->size / 4 * 3;
+  if (cut_to_fit(limits, history))
+    return true;
+  limits->room = room;
+  return false;
+}
+
+// The provider knows better than the estimate, now and for the rest of the run.
+static bool make_room(Turn *turn, Limits *limits, const Refusal *refusal) {
+  History *history = turn->history;
+  long cap = turn->reply.cap;
+  long prompt = estimate_tokens(limits, history);
+
+  long window = refusal_window(refusal);
+  if (window && window < limits->window) {
+    limits->window = window;
+    limits->max_tokens = MIN(limits->max_tokens, window / 4);
+    bool cap_was_too_much = prompt + cap > window && limits->max_tokens < cap;
+    if (cut_to_fit(limits, history) || cap_was_too_much)
+      return true;
+  }
+
+  if (refusal_names_cap(refusal) && cap > prompt && cap / 4 >= SMALLEST_CAP) {
+    limits->max_tokens = cap / 4;
+    return true;
+  }
+  return cut_by_a_quarter(limits, history);
+}
+
+// ---- Other mends ----
+
+static bool change_protocol(Endpoint *endpoint, const Refusal *refusal) {
+  for (const Protocol *const *other = endpoint->others; *other; other++) {
+    bool is_named = (*other)->is_offered_by_refusals && strstr(refusal->words, (*other)->path);
+    if (is_named && endpoint->protocol == &completions_protocol) {
+      endpoint->protocol = *other;
+      return true;
+    }
+  }
+  return false;
+}
+
+static bool drop_field(Chat *chat, Turn *turn, Limits *limits, const Refusal *refusal) {
+  List fields = split(&turn->arena, chat->endpoint.protocol->optional_fields, " ");
+  for (size_t i = 0; i < fields.count; i++) {
+    const char *field = fields.items[i];
+    const char *as_sent = arena_printf(&turn->arena, "\"%s\":", field);
+    if (list_has(&limits->refused, field) || !strstr(turn->history->wire.bytes->data, as_sent))
+      continue;
+
+    if (refusal_rejects_field(refusal, field)) {
+      list_add(chat->arena, &limits->refused, arena_text(chat->arena, field));
+      return true;
+    }
+  }
+  return false;
+}
+
+static bool lower_cap(const Turn *turn, Limits *limits, const Refusal *refusal) {
+  long cap = refusal_names_cap(refusal) ? refusal_lower_cap(refusal, turn->reply.cap) : 0;
+  if (cap)
+    limits->max_tokens = cap;
+  return cap > 0;
+}
+
+// Servers without vision often say only that the request is malformed.
+static bool drop_images(Turn *turn, Limits *limits, const Refusal *refusal) {
+  bool is_malformed = refusal->status == 400 || refusal->status == 415 || refusal->status == 422;
+  if (!is_malformed && !mentions(refusal->body, "image|vision|multimodal"))
+    return false;
+  if (!history_drop_images(turn->history))
+    return false;
+
+  // A complaint about one image says nothing about the next.
+  limits->refuses_images = !mentions(refusal->words, "exceed|large|could not|corrupt|decod");
+  warning("the provider refused an image, so the model is told of it in words");
+  return true;
+}
+
+// Returns whether the request has changed in a way that answers the refusal. Each mend can be made
+// only a few times, so mending always comes to an end.
+static bool mend(Chat *chat, Turn *turn, Limits *limits, const Refusal *refusal) {
+  if (!refusal->body || refusal->kind == REFUSAL_RATE)
+    return false;
+  if (refusal->kind == REFUSAL_TOO_LARGE)
+    return make_room(turn, limits, refusal);
+
+  if (refusal->kind == REFUSAL_FINAL) {
+    if (change_protocol(&chat->endpoint, refusal))
+      return true;
+    if (drop_field(chat, turn, limits, refusal) || lower_cap(turn, limits, refusal))
+      return true;
+    if (mentions(refusal->body, "signature|encrypted") && history_drop_seals(turn->history))
+      return true;
+  }
+  return drop_images(turn, limits, refusal);
+}
+
+// ---- Trying again ----
+
+// Limits are counted by the minute, so the five default pauses for one add up to over a minute.
+// The pauses vary at random, so that many clients don't all come back at once.
+static int64_t choose_pause_ms(const Refusal *refusal, long retries) {
+  if (refusal->delay_ms > 0)
+    return (int64_t)refusal->delay_ms + 1;
+
+  int64_t doubled = (int64_t)1 << MIN(retries, 4);
+  if (refusal->kind == REFUSAL_RATE)
+    return doubled * (2000 + random_below(200));
+  return doubled * (500 - random_below(125));
+}
+
+// Waits before another attempt, or fails if there should be none.
+static bool await_retry(Chat *chat, Turn *turn, const Refusal *refusal, long retries, Error *err) {
+  enum { LONGEST_DELAY_MS = 120000 };
+  if (refusal->kind == REFUSAL_TOO_LARGE)
+    return fail(err, ERR_FAILED,
+                "%s; nothing more can be left out, so shorten the prompt or lower --max-tokens",
+                error_text(err));
+  if (err->kind != ERR_TRANSIENT)
+    return false;
+  if (retries >= chat->options.max_retries)
+    return fail(err, ERR_FAILED, "%s; gave up after %ld retries, so try again later",
+                error_text(err), retries);
+  if (refusal->delay_ms > LONGEST_DELAY_MS)
+    return fail(err, ERR_FAILED, "%s; try again in %.0f s, as it asks", error_text(err),
+                refusal->delay_ms / 1000);
+
+  int64_t pause_ms = choose_pause_ms(refusal, retries);
+  const char *what = arena_printf(&turn->arena, "Retrying in %.1f s", (double)pause_ms / 1000);
+  note(chat, turn, pause_ms, what, error_text(err));
+  pause_for(pause_ms);
+  return true;
+}
+
+bool chat_ask(Chat *chat, Turn *turn, Error *err) {
+  History *history = turn->history;
+  Limits *limits = limits_of(chat, turn);
+  if (limits->refuses_images)
+    history_drop_images(history);
+
+  size_t before = history->size;
+  if (history_fit(history, room_for_messages(limits, history)))
+    report_cut(history, before);
+
+  long retries = 0;
+  while (!caught_signal) {
+    Refusal refusal = {0};
+    if (attempt(chat, turn, limits, &refusal, err)) {
+      // An answer that ran into the end of the window is asked for again, if room can be made.
+      if (turn->reply.ending == END_WINDOW && cut_by_a_quarter(limits, history))
+        continue;
+      return true;
+    }
+
+    // A request that has been mended is a new one, so it does not count as a retry.
+    if (mend(chat, turn, limits, &refusal)) {
+      const char *what = refusal.kind == REFUSAL_TOO_LARGE ? "Making room" : "Mending the request";
+      note(chat, turn, 0, what, error_text(err));
+      continue;
+    }
+
+    if (!await_retry(chat, turn, &refusal, retries, err))
+      return false;
+    retries++;
+  }
+  return fail_interrupted(err);
+}

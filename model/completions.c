@@ -1,0 +1,486 @@
+// The chat-completions protocol, which nearly every provider and local server speaks.
+//
+// A request lists the tools and the messages. The reply comes as chunks, each with a `delta` that
+// adds a little to the text, to the reasoning or to a call. No other file knows these shapes.
+#include "model.h"
+
+// ---- Writing a request ----
+
+static bool is_refused(const Request *request, const char *field) {
+  return list_has(request->refused, field);
+}
+
+// The cap has two names. OpenAI's newer models refuse the old one, Ollama ignores the new one, and
+// Mistral refuses it. This guesses, and takes the other name once the guess has been refused.
+static const char *cap_name(const Request *request) {
+  if (is_refused(request, "max_tokens"))
+    return "max_completion_tokens";
+  if (is_refused(request, "max_completion_tokens") || request->provider->is_openrouter)
+    return "max_tokens";
+
+  bool is_openai = ends_with_nocase(request->host, "api.openai.com") ||
+                   fnmatch("gpt-[5-9]*", request->model, 0) == 0 ||
+                   fnmatch("o[1-9]*", request->model, 0) == 0;
+  return is_openai ? "max_completion_tokens" : "max_tokens";
+}
+
+static void write_openrouter_options(const Request *request, Buf *out) {
+  if (strcasestr(request->model, "claude") && !is_refused(request, "cache_control"))
+    json_put_raw(out, "cache_control", "{\"type\":\"ephemeral\"}");
+
+  if (request->effort) {
+    json_open(out, "reasoning", '{');
+    json_put_string(out, "effort", request->effort);
+    json_close(out, "}");
+  }
+}
+
+static void write_options(const Request *request, Buf *out) {
+  if (!is_refused(request, "stream_options"))
+    json_put_raw(out, "stream_options", "{\"include_usage\":true}");
+  if (request->effort)
+    json_put_string(out, "reasoning_effort", request->effort);
+}
+
+static void write_tools(const History *history, Buf *out) {
+  json_open(out, "tools", '[');
+  for (size_t i = 0; i < history->tool_count; i++) {
+    json_open(out, NULL, '{');
+    json_put_string(out, "type", "function");
+    json_open(out, "function", '{');
+    json_put_string(out, "name", history->tools[i].name);
+    json_put_string(out, "description", history->tools[i].description);
+    json_put_raw(out, "parameters", history->tools[i].schema);
+    json_close(out, "}}");
+  }
+  json_close(out, "]");
+}
+
+static void write_plain_message(const char *role, const char *text, Buf *out) {
+  json_open(out, NULL, '{');
+  json_put_string(out, "role", role);
+  json_put_string(out, "content", text);
+  json_close(out, "}");
+}
+
+static void write_head(const Request *request, Buf *out) {
+  json_open(out, NULL, '{');
+  json_put_string(out, "model", request->model);
+  json_put_bool(out, "stream", true);
+  json_put_number(out, cap_name(request), (double)request->cap);
+  if (request->provider->is_openrouter)
+    write_openrouter_options(request, out);
+  else
+    write_options(request, out);
+
+  // Some providers reject an empty list of tools.
+  if (request->history->tool_count)
+    write_tools(request->history, out);
+  json_open(out, "messages", '[');
+  write_plain_message("system", request->history->system, out);
+}
+
+// Mistral rejects a user message that comes straight after a tool's result.
+static void write_filler(Buf *out) {
+  write_plain_message("assistant", "Noted.", out);
+}
+
+static void write_user(const char *text, size_t len, const List *images, Buf *out) {
+  json_open(out, NULL, '{');
+  json_put_string(out, "role", "user");
+  if (!images->count) {
+    json_put_bytes(out, "content", text, len);
+    json_close(out, "}");
+    return;
+  }
+
+  json_open(out, "content", '[');
+  json_open(out, NULL, '{');
+  json_put_string(out, "type", "text");
+  json_put_bytes(out, "text", text, len);
+  json_close(out, "}");
+  for (size_t i = 0; i < images->count; i++) {
+    json_open(out, NULL, '{');
+    json_put_string(out, "type", "image_url");
+    json_open(out, "image_url", '{');
+    json_put_string(out, "url", images->items[i]);
+    json_close(out, "}}");
+  }
+  json_close(out, "]}");
+}
+
+// A result can hold only text here, so the images of a turn's results follow the last of them.
+static void write_images_of_results(const History *history, size_t last, Buf *out) {
+  size_t first = last;
+  while (history->messages[first - 1].role == ROLE_TOOL)
+    first--;
+
+  Arena arena = {0};
+  List images = {0};
+  for (size_t i = first; i <= last; i++)
+    for (size_t j = 0; j < history->messages[i].images.count; j++)
+      list_add(&arena, &images, history->messages[i].images.items[j]);
+
+  if (images.count) {
+    static const char caption[] = "These are the images from the tool results above.";
+    write_filler(out);
+    write_user(caption, strlen(caption), &images, out);
+  }
+  arena_free(&arena);
+}
+
+static void write_result_of_call(const History *history, size_t index, Buf *out) {
+  const Message *message = &history->messages[index];
+  json_open(out, NULL, '{');
+  json_put_string(out, "role", "tool");
+  json_put_string(out, "tool_call_id", message->call_id);
+  json_put_bytes(out, "content", message->text, message->len);
+  json_close(out, "}");
+
+  if (index + 1 == history->count || history->messages[index + 1].role != ROLE_TOOL)
+    write_images_of_results(history, index, out);
+}
+
+static void write_call(const Call *call, bool is_own, Buf *out) {
+  json_open(out, NULL, '{');
+  json_put_string(out, "id", call->id);
+  json_put_string(out, "type", "function");
+  json_open(out, "function", '{');
+  json_put_string(out, "name", call->name);
+  json_put_string(out, "arguments", call->input);
+  json_close(out, "}");
+
+  // Gemini refuses a call of its own that comes back without this.
+  if (is_own && call->extra)
+    json_put_raw(out, "extra_content", call->extra);
+  json_close(out, "}");
+}
+
+// Each part of the reasoning is an object whose members go back into the message.
+static void write_reasoning(const Request *request, const char *part, Buf *out) {
+  Arena arena = {0};
+  for (const Json *field = json_members(json_parse_text(&arena, part)); field; field = field->next)
+    if (!is_refused(request, field->key))
+      json_put(out, field->key, field);
+  arena_free(&arena);
+}
+
+static void write_reply(const Request *request, const Message *message, const Reasoning *reasoning,
+                        Buf *out) {
+  json_open(out, NULL, '{');
+  json_put_string(out, "role", "assistant");
+  if (is_blank(message->text))
+    json_put_string(out, "content", NULL);
+  else
+    json_put_bytes(out, "content", message->text, message->len);
+
+  if (reasoning) {
+    write_reasoning(request, reasoning->plain, out);
+    write_reasoning(request, reasoning->sealed, out);
+  }
+
+  if (message->call_count) {
+    json_open(out, "tool_calls", '[');
+    for (size_t i = 0; i < message->call_count; i++)
+      write_call(&message->calls[i], reasoning != NULL, out);
+    json_close(out, "]");
+  }
+  json_close(out, "}");
+}
+
+static void write_message(const Request *request, size_t index, const Reasoning *reasoning,
+                          Buf *out) {
+  const History *history = request->history;
+  const Message *message = &history->messages[index];
+  switch (message->role) {
+  case ROLE_USER:
+    if (index > 0 && history->messages[index - 1].role == ROLE_TOOL)
+      write_filler(out);
+    write_user(message->text, message->len, &message->images, out);
+    break;
+  case ROLE_ASSISTANT:
+    write_reply(request, message, reasoning, out);
+    break;
+  case ROLE_TOOL:
+    write_result_of_call(history, index, out);
+    break;
+  }
+}
+
+// ---- Reading calls ----
+
+// Tells whether the arguments so far are a whole object. It goes on from where it last stopped,
+// so that asking after every fragment stays linear.
+static bool has_whole_arguments(Draft *draft) {
+  const Buf *text = draft->arguments;
+  for (; draft->scanned < text->len; draft->scanned++) {
+    char c = text->data[draft->scanned];
+    if (c == '"')
+      draft->in_string = !draft->in_string;
+    else if (draft->in_string && c == '\\')
+      draft->scanned++;
+    else if (!draft->in_string && is_in(c, "{}"))
+      draft->depth += c == '{' ? 1 : -1;
+  }
+  return draft->depth == 0 && strchr(buf_str(text), '{');
+}
+
+// Tells whether a fragment that seems to continue this call really starts another. The signs are
+// a name together with a new id, or together with a second object after a whole one.
+static bool starts_another(Draft *draft, const Json *fragment) {
+  const Json *function = json_get(fragment, "function");
+  if (!*json_string(function, "name") || !draft->name->len)
+    return false;
+
+  const char *id = json_string(fragment, "id");
+  if (*id && draft->id->len && !equals(id, draft->id->data))
+    return true;
+
+  const Json *arguments = json_get(function, "arguments");
+  bool opens_object = json_is(arguments, JSON_OBJECT) || *json_text(arguments) == '{';
+  return opens_object && has_whole_arguments(draft);
+}
+
+// Finds the call that a fragment belongs to. Among those with its index, that is the one with its
+// id, or else the last. Servers leave out or repeat either of the two.
+static Draft *find_call(Reply *reply, const Json *fragment, Error *err) {
+  const char *id = json_string(fragment, "id");
+  double index = json_get(fragment, "index") ? json_number(fragment, "index") : -1;
+
+  Draft *found = NULL;
+  for (size_t i = reply->draft_count; i-- > 0;) {
+    Draft *draft = &reply->drafts[i];
+    if (index >= 0 && draft->index != index)
+      continue;
+    bool is_match = !*id || equals(id, buf_str(draft->id));
+    if (!found || is_match)
+      found = draft;
+    if (is_match)
+      break;
+  }
+
+  if (!found || starts_another(found, fragment))
+    return reply_add_call(reply, index, err);
+  return found;
+}
+
+static void merge_call(Draft *draft, const Json *fragment) {
+  if (!draft->id->len)
+    buf_puts(draft->id, json_string(fragment, "id"));
+
+  // The name may come again with each fragment, or come in pieces.
+  const Json *function = json_get(fragment, "function");
+  const char *name = json_string(function, "name");
+  if (!equals(name, buf_str(draft->name)))
+    buf_puts(draft->name, name);
+
+  const Json *arguments = json_get(function, "arguments");
+  json_add_text(draft->arguments, function, "arguments");
+  if (arguments && arguments->type != JSON_STRING) {
+    buf_cut(draft->arguments, 0);
+    json_put(draft->arguments, NULL, arguments);
+  }
+
+  const Json *extra = json_get(fragment, "extra_content");
+  if (extra && !draft->extra->len)
+    json_put(draft->extra, NULL, extra);
+}
+
+// ---- Reading reasoning ----
+
+// Servers send reasoning as a text or as a list of blocks, under one of these names. It must go
+// back under the same name.
+static const char *const text_fields[] = {"reasoning_content", "reasoning"};
+static const char *const list_fields[] = {"reasoning_details", "thinking_blocks",
+                                          "reasoning_items"};
+
+// A Block is one entry of such a list. It streams in pieces, with any signature last, and must go
+// back as the one block that was signed.
+typedef struct {
+  const char *type, *text_key;
+  double index;
+  Buf *others, *text, *signature;
+} Block;
+
+typedef struct {
+  Block *blocks;
+  size_t count;
+  bool is_signed;
+} BlockList;
+
+typedef struct {
+  Buf *texts[COUNT(text_fields)];
+  BlockList lists[COUNT(list_fields)];
+} Thoughts;
+
+static Thoughts *thoughts_of(Stream *stream) {
+  if (!stream->state) {
+    Thoughts *thoughts = arena_alloc(stream->arena, sizeof *thoughts);
+    for (size_t i = 0; i < COUNT(text_fields); i++)
+      thoughts->texts[i] = arena_buf(stream->arena);
+    stream->state = thoughts;
+  }
+  return stream->state;
+}
+
+// Returns the member that holds the text in blocks of this type, or NULL if they come whole.
+static const char *text_key_of(const char *type) {
+  if (equals(type, "reasoning.text"))
+    return "text";
+  if (equals(type, "reasoning.summary"))
+    return "summary";
+  return equals(type, "thinking") ? "thinking" : NULL;
+}
+
+static bool continues_block(const BlockList *list, const Json *piece) {
+  if (!list->count)
+    return false;
+  const Block *last = &list->blocks[list->count - 1];
+  if (!last->text_key || last->signature->len)
+    return false;
+  return json_has(piece, "type", last->type) && json_number(piece, "index") == last->index;
+}
+
+static void merge_block(Arena *arena, BlockList *list, const Json *piece) {
+  if (!continues_block(list, piece)) {
+    Block block = {.type = arena_text(arena, json_string(piece, "type")),
+                   .text_key = text_key_of(json_string(piece, "type")),
+                   .index = json_number(piece, "index"),
+                   .others = arena_buf(arena),
+                   .text = arena_buf(arena),
+                   .signature = arena_buf(arena)};
+    const char *merged = block.text_key ? arena_printf(arena, "%s signature", block.text_key) : "";
+    json_put_members(block.others, piece, merged);
+    APPEND(arena, list->blocks, list->count, block);
+  }
+
+  Block *block = &list->blocks[list->count - 1];
+  if (block->text_key) {
+    // LiteLLM sends the whole text once more, along with the signature.
+    const char *text = json_string(piece, block->text_key);
+    if (!*json_string(piece, "signature") || !equals(text, buf_str(block->text)))
+      buf_puts(block->text, text);
+    buf_puts(block->signature, json_string(piece, "signature"));
+  }
+
+  static const char *const seals[] = {"signature", "data", "encrypted_content"};
+  for (size_t i = 0; i < COUNT(seals); i++)
+    if (*json_string(piece, seals[i]))
+      list->is_signed = true;
+}
+
+static void merge_reasoning(Stream *stream, const Json *delta) {
+  Thoughts *thoughts = thoughts_of(stream);
+  for (size_t i = 0; i < COUNT(text_fields); i++)
+    json_add_text(thoughts->texts[i], delta, text_fields[i]);
+
+  for (size_t i = 0; i < COUNT(list_fields); i++)
+    for (const Json *piece = json_items(json_get(delta, list_fields[i])); piece;
+         piece = piece->next)
+      merge_block(stream->arena, &thoughts->lists[i], piece);
+}
+
+static void write_blocks(const char *field, const BlockList *list, Buf *out) {
+  json_open(out, field, '[');
+  for (const Block *block = list->blocks; block < list->blocks + list->count; block++) {
+    json_open(out, NULL, '{');
+    buf_puts(out, buf_str(block->others));
+    if (block->text_key)
+      json_put_string(out, block->text_key, buf_str(block->text));
+    if (block->signature->len)
+      json_put_string(out, "signature", block->signature->data);
+    json_close(out, "}");
+  }
+  json_close(out, "]");
+}
+
+static void close_or_empty(Buf *object) {
+  if (object->len > 1)
+    json_close(object, "}");
+  else
+    buf_cut(object, 0);
+}
+
+static void finish(Stream *stream) {
+  const Thoughts *thoughts = thoughts_of(stream);
+  Reply *reply = stream->reply;
+  json_open(reply->plain, NULL, '{');
+  json_open(reply->sealed, NULL, '{');
+
+  // DeepSeek wants `reasoning_content` back even if it came empty. OpenRouter's `reasoning` only
+  // repeats the text of its list.
+  const Buf *content = thoughts->texts[0];
+  const Buf *reasoning = thoughts->texts[1];
+  if (content->data)
+    json_put_bytes(reply->plain, text_fields[0], content->data, content->len);
+  if (reasoning->len && !thoughts->lists[0].count)
+    json_put_bytes(reply->plain, text_fields[1], reasoning->data, reasoning->len);
+
+  for (size_t i = 0; i < COUNT(list_fields); i++) {
+    const BlockList *list = &thoughts->lists[i];
+    if (list->count)
+      write_blocks(list_fields[i], list, list->is_signed ? reply->sealed : reply->plain);
+  }
+  close_or_empty(reply->plain);
+  close_or_empty(reply->sealed);
+}
+
+// ---- Reading a chunk ----
+
+// In a reply that is not streamed, every entry of `tool_calls` is a whole call.
+static bool merge_delta(Stream *stream, const Json *delta, bool is_streamed, Error *err) {
+  Reply *reply = stream->reply;
+  json_add_text(reply->text, delta, "content");
+  for (const Json *part = json_items(json_get(delta, "content")); part; part = part->next)
+    json_add_text(reply->text, part, "text");
+  json_add_text(reply->refusal, delta, "refusal");
+  merge_reasoning(stream, delta);
+
+  for (const Json *call = json_items(json_get(delta, "tool_calls")); call; call = call->next) {
+    Draft *draft = is_streamed ? find_call(reply, call, err) : reply_add_call(reply, -1, err);
+    if (!draft)
+      return false;
+    merge_call(draft, call);
+  }
+  return true;
+}
+
+static void read_usage(Reply *reply, const Json *usage) {
+  const Json *details = json_get(usage, "prompt_tokens_details");
+  reply->usage = (Usage){.input = json_number(usage, "prompt_tokens"),
+                         .output = json_number(usage, "completion_tokens"),
+                         .cache_read = json_number(details, "cached_tokens"),
+                         .cache_write = json_number(details, "cache_write_tokens")};
+  reply_read_cost(reply, usage);
+}
+
+static bool read_event(Stream *stream, const Json *chunk, Error *err) {
+  if (json_get(chunk, "usage"))
+    read_usage(stream->reply, json_get(chunk, "usage"));
+
+  const Json *choice = json_items(json_get(chunk, "choices"));
+  const char *reason = json_string(choice, "finish_reason");
+  if (json_get(choice, "error"))
+    return stream_fail(stream, choice, err);
+  if (json_get(chunk, "error") || equals(reason, "error") || (stream->is_document && !choice))
+    return stream_fail(stream, chunk, err);
+
+  const Json *delta = json_get(choice, "delta");
+  if (!merge_delta(stream, delta ? delta : json_get(choice, "message"), delta != NULL, err))
+    return false;
+  if (*reason || stream->is_document)
+    stream_end(stream, reason);
+  return true;
+}
+
+const Protocol completions_protocol = {
+    .name = "chat",
+    .path = "/chat/completions",
+    .headers = "",
+    .optional_fields = "max_tokens max_completion_tokens stream_options cache_control "
+                       "reasoning_content reasoning reasoning_details thinking_blocks",
+    .write_head = write_head,
+    .write_message = write_message,
+    .read_event = read_event,
+    .finish = finish,
+};

@@ -1,0 +1,313 @@
+// Talking to a model.
+//
+//   stalls.c       noticing that the model is stuck, and what to tell it
+//   provider.c     the endpoint and its key, from the environment
+//   chat.c         one request to the model, with retries and mends
+//   api_error.c    what a provider's error means
+//   completions.c  the chat-completions wire format, both ways
+//   stream.c       the bytes of a response into events, and a Reply
+//   history.c      the conversation
+#ifndef MODEL_H
+#define MODEL_H
+
+#include "http.h"
+#include "json.h"
+
+typedef struct Protocol Protocol;
+struct Extensions;
+
+// ---- history.c ----
+
+typedef struct {
+  const char *id, *name;
+  const char *arguments; // The executor gets these, as the model wrote them.
+  const char *input;     // The provider gets these back: always a valid JSON object.
+  const char *extra;     // This JSON goes back to the same model with the call. It may be NULL.
+} Call;
+
+// A model's reasoning is JSON that only its protocol understands. Either part may be NULL.
+typedef struct {
+  const char *model, *protocol; // These made it, and only they take it back.
+  const char *plain;
+  const char *sealed; // This part is signed, so it is valid only after the same conversation.
+  uint64_t prefix;    // This is the digest of that conversation.
+} Reasoning;
+
+typedef enum { ROLE_USER, ROLE_ASSISTANT, ROLE_TOOL } Role;
+
+// A Message is the same whatever the protocol.
+typedef struct {
+  Role role;
+  const char *text;
+  size_t len;
+  List images; // These are data: URLs.
+  Call *calls;
+  size_t call_count;
+  Reasoning reasoning;
+  const char *call_id; // A tool's result answers this call.
+  bool is_error;
+  bool pinned; // This result is a skill's body, which is never left out.
+  size_t size; // This is what it takes of the window, in bytes.
+} Message;
+
+// An Offer is the model's view of one tool.
+typedef struct {
+  const char *name, *description, *schema;
+} Offer;
+
+// A Wire is the last request. The next one is the same bytes with more messages after them.
+typedef struct {
+  Buf *bytes;
+  size_t written;  // It holds this many messages.
+  uint64_t digest; // This covers all that a signature would.
+  uint64_t form;   // This sums up the settings that it was written with; 0 if stale.
+} Wire;
+
+typedef struct {
+  Arena arena;
+  const List *keys; // These are masked in every message.
+  const char *system;
+  Offer *tools;
+  size_t tool_count;
+  Message *messages;
+  size_t count;
+  size_t size; // This is the sum of the messages' sizes.
+  Map call_ids;
+  const Call *next_call; // This is the first call without a result.
+  size_t unanswered;
+  Wire wire;
+} History;
+
+void history_open(History *history, const List *keys);
+// Copies the message, mending what a provider would refuse. A result answers the next call.
+const Message *history_add(History *history, const Message *message);
+const Message *history_last(const History *history);   // Returns NULL if there is none.
+const Call *history_next_call(const History *history); // Returns NULL if all have results.
+bool history_holds(const History *history, const char *text);
+// These four return whether anything went. history_fit() cuts old turns to well below `room`,
+// and history_squeeze() then cuts the largest messages, whatever their age.
+bool history_fit(History *history, size_t room);
+bool history_squeeze(History *history, size_t room);
+bool history_drop_images(History *history);
+bool history_drop_seals(History *history);
+void history_close(History *history);
+
+// ---- stream.c ----
+
+typedef struct {
+  double input; // These are tokens, and include the cached ones.
+  double output, cache_read, cache_write;
+  double cost; // This is in US dollars.
+  bool has_cost;
+} Usage;
+
+// A Draft is a call that is still coming in.
+typedef struct {
+  Buf *id, *name, *arguments, *extra;
+  double index;   // This is the server's number for the call, or -1.
+  size_t scanned; // This much of the arguments has been scanned for their end.
+  int depth;      // This many braces are open at that point.
+  bool in_string;
+} Draft;
+
+typedef enum {
+  END_WHOLE,
+  END_CAP,     // The cap on tokens cut it off.
+  END_WINDOW,  // The context window filled up.
+  END_REFUSED, // The model, or a filter, refused.
+  END_BROKEN,  // The provider gave any other reason.
+} Ending;
+
+// A Reply is one turn of the model, as it comes in.
+typedef struct {
+  Arena *arena;
+  Buf *text, *refusal;
+  Buf *plain, *sealed; // These are the two parts of its Reasoning.
+  Draft *drafts;
+  size_t draft_count;
+  Ending ending;
+  const char *reason; // This is the provider's word for the ending.
+  long cap;           // The request allowed this many tokens.
+  Usage usage;
+} Reply;
+
+// A Stream cuts the body of a response into JSON events.
+typedef struct Stream {
+  Arena *arena;
+  bool (*on_event)(struct Stream *stream, const Json *event, Error *err);
+  Reply *reply;
+  void *state;      // This is for on_event().
+  Buf *line, *data; // These are the line and the event that are being read.
+  Buf *error;       // This is the JSON of an error that came in place of a turn.
+  char first_byte;
+  bool is_document; // The body is one JSON document.
+  bool has_events, after_cr;
+  bool is_whole; // All that matters has come.
+  bool is_done;  // Nothing more will come.
+} Stream;
+
+// None of these does I/O.
+Stream stream_open(Arena *arena, bool (*on_event)(Stream *, const Json *, Error *));
+bool stream_feed(Stream *stream, const char *bytes, size_t len, Error *err);
+bool stream_finish(Stream *stream, Error *err); // Fails unless the stream is whole.
+bool stream_fail(Stream *stream, const Json *error, Error *err);
+void stream_end(Stream *stream, const char *reason); // Notes the provider's finish reason.
+Reply reply_open(Arena *arena);
+Draft *reply_add_call(Reply *reply, double index, Error *err); // Returns NULL past the limit.
+void reply_read_cost(Reply *reply, const Json *usage);         // Some gateways add it to the usage.
+Message reply_message(Reply *reply);     // Has no calls unless the reply is whole.
+const char *answer_of(const char *text); // Skips a leading <think> block.
+
+// ---- completions.c ----
+
+// A Provider is a set of environment variables that choose an endpoint.
+typedef struct {
+  const char *key_variable, *url_variable;
+  const char *token_variable, *model_variable, *headers_variable; // These may be NULL.
+  const char *key_header;  // The key goes in this header, if it is set, and else as a Bearer token.
+  const char *url, *model; // These are defaults.
+  const char *url_suffix;  // If it is set, this completes the base URL.
+  bool is_openrouter;
+} Provider;
+
+// A Request is all that a protocol needs to write one.
+typedef struct {
+  const History *history;
+  const Provider *provider;
+  const char *host, *model;
+  const char *effort; // This may be NULL.
+  long cap;
+  const List *refused; // The server has refused these fields.
+} Request;
+
+struct Protocol {
+  const char *name, *path, *headers;
+  const char *optional_fields; // The writer can do without each of these, if it is refused.
+  const Provider *provider;    // If it is set, these variables choose this protocol.
+  const char *home_host;       // If it is set, this host gets this protocol by default.
+  bool is_offered_by_refusals; // A refusal that names its path moves the run to it.
+  // Writes the request as far as the "[" that opens its messages.
+  void (*write_head)(const Request *request, Buf *out);
+  // `reasoning` holds only what may go back. It is NULL for a reply of another model.
+  void (*write_message)(const Request *request, size_t index, const Reasoning *reasoning, Buf *out);
+  bool (*read_event)(Stream *stream, const Json *event, Error *err);
+  void (*finish)(Stream *stream); // Completes the reply after the last event.
+};
+
+extern const Protocol completions_protocol;
+
+// ---- api_error.c ----
+
+typedef enum {
+  REFUSAL_FINAL,
+  REFUSAL_TRANSIENT,
+  REFUSAL_RATE,      // There were too many requests or tokens for this minute.
+  REFUSAL_TOO_LARGE, // A smaller request would pass.
+} RefusalKind;
+
+typedef struct {
+  RefusalKind kind;
+  int status;        // For an error inside a 200, this is the error's own code.
+  const char *body;  // This is NULL if nothing was refused.
+  const char *words; // This is the provider's own message.
+  double delay_ms;   // This is 0 unless the provider names one.
+} Refusal;
+
+Refusal refusal_read(Arena *arena, const Response *response, const char *body);
+bool refusal_names_cap(const Refusal *refusal);
+bool refusal_rejects_field(const Refusal *refusal, const char *field);
+long refusal_lower_cap(const Refusal *refusal, long cap); // Returns 0 if it names none.
+long refusal_window(const Refusal *refusal);              // Returns 0 if it names none.
+
+// ---- chat.c ----
+
+typedef enum {
+  EVENT_REQUEST, // A request goes out.
+  EVENT_TEXT,    // A piece of the model's text has come.
+  EVENT_MESSAGE, // A message has joined a conversation.
+  EVENT_CALL,    // A call is about to be judged and run.
+  EVENT_RESULT,  // A call has ended.
+  EVENT_NOTE,    // There is a retry or a mend that the user may like to know of.
+} EventKind;
+
+typedef struct {
+  EventKind kind;
+  const char *parent_id; // This is NULL in the main conversation, else the call that opened it.
+  const char *text;      // A text or a note has this.
+  size_t len;
+  int64_t wait_ms; // A note may announce a wait.
+  const Message *message;
+  const struct Job *job; // A call or a result has this.
+} Event;
+
+typedef struct {
+  const char *model, *protocol, *effort; // Each is NULL unless its flag was given.
+  long max_tokens, max_retries, context_window;
+  double timeout; // This is in seconds.
+} ChatOptions;
+
+typedef struct {
+  const Provider *provider;
+  const Protocol *protocol;
+  const Protocol *const *others;  // The run may move to one of these. A NULL ends them.
+  Url url;                        // This is the base URL.
+  const char *key, *key_variable; // `key` may be NULL.
+  const char *headers, *model;
+} Endpoint;
+
+// Limits is what mote has learned of one model from the provider's answers.
+typedef struct {
+  long window, max_tokens;
+  size_t room; // The messages may take this many bytes, as far as refusals have shown.
+  double bytes_per_token;
+  List refused;
+  bool refuses_images;
+} Limits;
+
+typedef struct {
+  Arena *arena;
+  Endpoint endpoint;
+  ChatOptions options;
+  const List *keys;
+  void (*emit)(const struct Extensions *listeners, Event event);
+  const struct Extensions *listeners;
+  Http http;
+  Map limits;        // This maps each model's name to its Limits.
+  Usage usage;       // This sums all requests so far.
+  int64_t waited_ms; // This sums the time that they took.
+  bool warned_of_truncation;
+} Chat;
+
+// A Turn is one exchange with the model. The caller sets the first three fields.
+typedef struct {
+  History *history;
+  const char *model, *parent_id;
+  Arena arena;
+  Reply reply;
+  Message message; // This is the reply, ready for the history.
+  size_t size;     // This is the size of the request, as the history estimates it.
+} Turn;
+
+bool chat_open(Chat *chat, Error *err); // The caller has set the fields before `http`.
+bool chat_ask(Chat *chat, Turn *turn, Error *err);
+double chat_fullness(Chat *chat, const Turn *turn); // Returns the share of the window in use.
+
+// ---- provider.c ----
+
+// Chooses the endpoint. Whether or not that works, the keys are moved from the environment into
+// `keys`, so that no child inherits them.
+bool provider_choose(Arena *arena, const ChatOptions *options, const Protocol *const *others,
+                     Endpoint *endpoint, List *keys, Error *err);
+
+// ---- stalls.c ----
+
+// Stalls counts the signs that a conversation is going nowhere.
+typedef struct {
+  int nudges, repeats;
+  uint64_t last_failure;
+} Stalls;
+
+// Sets `nudge` to what the model must be told about its turn, or to NULL if the turn is sound.
+bool stalls_check_turn(Stalls *stalls, const Turn *turn, const char **nudge, Error *err);
+
+#endif

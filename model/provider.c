@@ -1,0 +1,202 @@
+// Chooses the endpoint from the environment: the URL, the key, the model and the protocol.
+//
+// Each provider has its own variables, and the first provider with any of them set is used. A key
+// goes only to the URL of its own provider, and never to a child process.
+#include "model.h"
+
+extern char **environ;
+
+static const Provider providers[] = {
+    {.key_variable = "OPENROUTER_API_KEY",
+     .url_variable = "OPENROUTER_BASE_URL",
+     .url = "https://openrouter.ai/api/v1",
+     .model = "anthropic/claude-haiku-4.5",
+     .is_openrouter = true},
+    {.key_variable = "OPENAI_API_KEY",
+     .url_variable = "OPENAI_BASE_URL",
+     .url = "https://api.openai.com/v1"},
+};
+
+// Returns the trimmed value of a variable, or NULL. The name may be NULL too.
+static const char *read_variable(Arena *arena, const char *name) {
+  if (!name || !env(name))
+    return NULL;
+  return trim(arena, env(name));
+}
+
+// ---- The provider and its protocol ----
+
+static bool is_set_up(const Provider *provider) {
+  if (provider->token_variable && env(provider->token_variable))
+    return true;
+  return env(provider->key_variable) || env(provider->url_variable);
+}
+
+static bool choose_provider(Endpoint *endpoint, Error *err) {
+  for (size_t i = 0; i < COUNT(providers); i++) {
+    if (is_set_up(&providers[i])) {
+      endpoint->provider = &providers[i];
+      return true;
+    }
+  }
+
+  fail(err, ERR_USAGE, "no API key. Set OPENROUTER_API_KEY");
+  for (const Protocol *const *other = endpoint->others; *other; other++) {
+    const Provider *provider = (*other)->provider;
+    if (provider && is_set_up(provider)) {
+      endpoint->provider = provider;
+      endpoint->protocol = *other;
+      return true;
+    }
+    if (provider)
+      buf_printf(&err->message, " or %s", provider->key_variable);
+  }
+  buf_puts(&err->message, "; or OPENAI_API_KEY or OPENAI_BASE_URL, with --model.");
+  return false;
+}
+
+static void choose_protocol_by_host(Endpoint *endpoint) {
+  for (const Protocol *const *other = endpoint->others; *other; other++)
+    if ((*other)->home_host && ends_with_nocase(endpoint->url.host, (*other)->home_host))
+      endpoint->protocol = *other;
+}
+
+// A protocol that the user has named is kept for the whole run.
+static bool choose_protocol_by_name(Endpoint *endpoint, const char *name, Error *err) {
+  static const Protocol *const none[] = {NULL};
+  const Protocol *const *others = endpoint->others;
+  endpoint->others = none;
+  endpoint->protocol = &completions_protocol;
+  if (equals(name, completions_protocol.name))
+    return true;
+
+  fail(err, ERR_USAGE, "unknown --protocol \"%s\"; use %s", name, completions_protocol.name);
+  for (; *others; others++) {
+    if (equals(name, (*others)->name)) {
+      endpoint->protocol = *others;
+      return true;
+    }
+    buf_printf(&err->message, " or %s", (*others)->name);
+  }
+  return false;
+}
+
+// ---- Its variables ----
+
+static bool choose_key(Arena *arena, Endpoint *endpoint, Error *err) {
+  const Provider *provider = endpoint->provider;
+  endpoint->key_variable = provider->key_variable;
+  if (read_variable(arena, provider->token_variable))
+    endpoint->key_variable = provider->token_variable;
+
+  endpoint->key = read_variable(arena, endpoint->key_variable);
+  if (endpoint->key && !is_visible_ascii(endpoint->key))
+    return fail(err, ERR_USAGE, "%s holds a stray character; copy the key again",
+                endpoint->key_variable);
+  return true;
+}
+
+static bool parse_base_url(Arena *arena, const Provider *provider, Url *url, Error *err) {
+  const char *base = or_else(read_variable(arena, provider->url_variable), provider->url);
+  if (!url_parse(arena, base, url, err))
+    return false;
+  if (url->userinfo)
+    return fail(err, ERR_USAGE, "a key belongs in %s", provider->key_variable);
+  return true;
+}
+
+static bool choose_url(Arena *arena, Endpoint *endpoint, Error *err) {
+  const Provider *provider = endpoint->provider;
+  Url *url = &endpoint->url;
+  if (!parse_base_url(arena, provider, url, err))
+    return fail(err, ERR_USAGE, "%s is not a valid base URL: %s; write it like %s",
+                provider->url_variable, error_text(err), provider->url);
+
+  while (ends_with(url->path, "/"))
+    url->path = arena_copy(arena, url->path, strlen(url->path) - 1);
+  if (provider->url_suffix && !ends_with(url->path, provider->url_suffix))
+    url->path = arena_printf(arena, "%s%s", url->path, provider->url_suffix);
+  return true;
+}
+
+static bool choose_headers(Arena *arena, Endpoint *endpoint, Error *err) {
+  const char *variable = endpoint->provider->headers_variable;
+  List lines = split(arena, or_else(read_variable(arena, variable), ""), "\r\n");
+
+  Buf *headers = arena_buf(arena);
+  for (size_t i = 0; i < lines.count; i++) {
+    const char *line = trim(arena, lines.items[i]);
+    if (line[strspn(line, ALNUM "-_")] != ':')
+      return fail(err, ERR_USAGE, "each line of %s must look like Name: value", variable);
+    buf_printf(headers, "%s\r\n", line);
+  }
+  endpoint->headers = buf_str(headers);
+  return true;
+}
+
+static bool choose_model(Arena *arena, const ChatOptions *options, Endpoint *endpoint, Error *err) {
+  const Provider *provider = endpoint->provider;
+  const char *choices[] = {options->model, read_variable(arena, "MOTE_MODEL"),
+                           read_variable(arena, provider->model_variable), provider->model};
+  for (size_t i = 0; i < COUNT(choices); i++) {
+    endpoint->model = choices[i];
+    if (choices[i] && !is_blank(choices[i]))
+      return true;
+  }
+  return fail(err, ERR_USAGE, "no model is chosen; give --model or MOTE_MODEL");
+}
+
+static bool choose_endpoint(Arena *arena, const ChatOptions *options, Endpoint *endpoint,
+                            Error *err) {
+  if (!choose_provider(endpoint, err) || !choose_key(arena, endpoint, err))
+    return false;
+  if (!choose_url(arena, endpoint, err) || !choose_headers(arena, endpoint, err))
+    return false;
+  if (!choose_model(arena, options, endpoint, err))
+    return false;
+
+  if (options->protocol)
+    return choose_protocol_by_name(endpoint, options->protocol, err);
+  choose_protocol_by_host(endpoint);
+  return true;
+}
+
+// ---- Hiding the keys ----
+
+// Takes a key out of the environment, and empties any other variable that holds it. The bytes are
+// overwritten, because /proc/PID/environ would go on showing them.
+static void hide_key(Arena *arena, const char *variable, List *keys) {
+  // A shorter key is a dummy, such as "ollama". Masking that would garble ordinary text.
+  enum { SHORTEST_SECRET = 16 };
+  char *own = variable ? getenv(variable) : NULL;
+  if (!own)
+    return;
+
+  const char *key = trim(arena, own);
+  memset(own, 0, strlen(own));
+  unsetenv(variable);
+  if (strlen(key) < SHORTEST_SECRET)
+    return;
+
+  list_add(arena, keys, key);
+  for (char **entry = environ; *entry; entry++) {
+    char *value = strchr(*entry, '=');
+    if (value && strstr(value, key))
+      memset(value + 1, 0, strlen(value + 1));
+  }
+}
+
+bool provider_choose(Arena *arena, const ChatOptions *options, const Protocol *const *others,
+                     Endpoint *endpoint, List *keys, Error *err) {
+  *endpoint = (Endpoint){.protocol = &completions_protocol, .others = others};
+  bool ok = choose_endpoint(arena, options, endpoint, err);
+
+  // Any other provider's keys may be there for the user's own programs, unless mote uses them.
+  for (size_t i = 0; i < COUNT(providers); i++)
+    hide_key(arena, providers[i].key_variable, keys);
+  if (endpoint->provider) {
+    hide_key(arena, endpoint->provider->key_variable, keys);
+    hide_key(arena, endpoint->provider->token_variable, keys);
+  }
+  return ok;
+}

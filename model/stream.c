@@ -1,0 +1,247 @@
+// Cuts the body of a response into JSON events, and holds the Reply that they add up to.
+//
+// The body is either server-sent events, which are lines such as `data: {...}` with a blank line
+// after each, or one JSON document. Servers differ in nearly every detail, so this is tolerant of
+// form. It is strict about one thing: a turn that has not come whole is no turn.
+#include "model.h"
+
+enum { MAX_CALLS = 1000 };
+
+// ---- Events ----
+
+Stream stream_open(Arena *arena, bool (*on_event)(Stream *, const Json *, Error *)) {
+  return (Stream){.arena = arena,
+                  .on_event = on_event,
+                  .line = arena_buf(arena),
+                  .data = arena_buf(arena),
+                  .error = arena_buf(arena)};
+}
+
+static bool fail_with_error(Error *err) {
+  return fail(err, ERR_TRANSIENT, "the provider sent an error in place of a turn");
+}
+
+bool stream_fail(Stream *stream, const Json *error, Error *err) {
+  json_put(stream->error, NULL, error);
+  return fail_with_error(err);
+}
+
+// Hands the event that has been collected to the protocol.
+static bool dispatch(Stream *stream, Error *err) {
+  if (is_blank(buf_str(stream->data)))
+    return true;
+
+  Arena arena = {0};
+  const Json *event = json_parse(&arena, stream->data->data, stream->data->len, err);
+  buf_cut(stream->data, 0);
+
+  // Damage may not happen again, but a limit would only be hit once more.
+  bool ok = false;
+  if (event)
+    ok = stream->on_event(stream, event, err);
+  else
+    fail(err, err->kind == ERR_LIMIT ? ERR_LIMIT : ERR_TRANSIENT, "the reply is not valid JSON: %s",
+         error_text(err));
+  arena_free(&arena);
+  return ok;
+}
+
+static bool take_data(Stream *stream, const char *value, size_t len, Error *err) {
+  Buf *data = stream->data;
+  bool is_last = starts_with(value, "[DONE]");
+
+  // Some servers leave out the blank line. Within one JSON text, "{" never follows "}".
+  bool starts_event = *value == '{' && data->len && data->data[data->len - 1] == '}';
+  if ((is_last || starts_event) && !dispatch(stream, err))
+    return false;
+
+  stream->has_events = true;
+  if (is_last) {
+    stream->is_whole = true;
+    stream->is_done = true;
+  } else {
+    buf_separate(data, "\n");
+    buf_add(data, value, len);
+  }
+  return true;
+}
+
+static bool take_line(Stream *stream, Error *err) {
+  const char *line = buf_str(stream->line);
+  if (!stream->line->len)
+    return dispatch(stream, err);
+
+  // Some local servers report a failure on a line of their own making.
+  if (starts_with(line, "error:") || *line == '{') {
+    buf_puts(stream->error, or_else(strchr(line, '{'), line));
+    return fail_with_error(err);
+  }
+
+  // Other lines are comments that keep the connection alive, or only repeat the event's type.
+  if (!starts_with(line, "data:"))
+    return true;
+  size_t skipped = strlen("data:") + strspn(line + strlen("data:"), " ");
+  return take_data(stream, line + skipped, stream->line->len - skipped, err);
+}
+
+// Returns the first CR or LF, or `end`.
+static const char *find_line_end(const char *at, const char *end) {
+  const char *lf = memchr(at, '\n', end - at);
+  if (lf)
+    end = lf;
+  const char *cr = memchr(at, '\r', end - at);
+  return cr ? cr : end;
+}
+
+static bool take_lines(Stream *stream, const char *at, const char *end, Error *err) {
+  while (at < end && !stream->is_done) {
+    bool ends_crlf = stream->after_cr && *at == '\n';
+    const char *stop = find_line_end(at, end);
+    buf_add(stream->line, at, stop - at);
+    stream->after_cr = stop < end && *stop == '\r';
+    if (stop == end)
+      break;
+
+    at = stop + 1;
+    if (!ends_crlf && !take_line(stream, err))
+      return false;
+    buf_cut(stream->line, 0);
+  }
+  return true;
+}
+
+bool stream_feed(Stream *stream, const char *bytes, size_t len, Error *err) {
+  // The first byte that is not a space, or part of a byte-order mark, tells the kind of body.
+  const char *end = bytes + len;
+  if (!stream->first_byte) {
+    while (bytes < end && (!*bytes || is_in(*bytes, SPACES "\xEF\xBB\xBF")))
+      bytes++;
+    if (bytes < end)
+      stream->first_byte = *bytes;
+    stream->is_document = is_in(stream->first_byte, "{[");
+  }
+
+  if (!stream->is_document)
+    return take_lines(stream, bytes, end, err);
+  buf_add(stream->data, bytes, end - bytes);
+  return true;
+}
+
+bool stream_finish(Stream *stream, Error *err) {
+  bool ok = take_line(stream, err);
+  if (ok)
+    ok = dispatch(stream, err);
+
+  // Once the turn is whole, a torn last event costs the usage at most.
+  if (!ok && (!stream->is_whole || stream->error->len))
+    return false;
+  if (!stream->is_whole)
+    return fail(err, ERR_TRANSIENT, "the reply ended early");
+  return true;
+}
+
+// ---- The reply ----
+
+// Providers keep inventing reasons for a turn that broke off, so only these count as whole.
+static Ending judge_reason(const char *reason) {
+  if (is_one_of(reason, "stop tool_calls tool_call function_call tool_use end_turn stop_sequence "
+                        "eos eos_token end end_of_turn endoftext complete completed finished"))
+    return END_WHOLE;
+  if (is_one_of(reason, "length max_tokens max_output_tokens model_length"))
+    return END_CAP;
+  if (is_one_of(reason, "model_context_window_exceeded"))
+    return END_WINDOW;
+  if (mentions(reason, "content_filter|refusal|sensitive|safety|recitation|prohibited|guardrail"))
+    return END_REFUSED;
+  return END_BROKEN;
+}
+
+void stream_end(Stream *stream, const char *reason) {
+  Reply *reply = stream->reply;
+  stream->is_whole = true;
+
+  // A reason may come twice, and a later "stop" does not take back an earlier "length".
+  if (*reason && reply->ending == END_WHOLE) {
+    reply->ending = judge_reason(reason);
+    reply->reason = arena_text(reply->arena, reason);
+  }
+}
+
+Reply reply_open(Arena *arena) {
+  return (Reply){.arena = arena,
+                 .text = arena_buf(arena),
+                 .refusal = arena_buf(arena),
+                 .plain = arena_buf(arena),
+                 .sealed = arena_buf(arena),
+                 .reason = ""};
+}
+
+Draft *reply_add_call(Reply *reply, double index, Error *err) {
+  if (reply->draft_count == MAX_CALLS) {
+    fail(err, ERR_FAILED, "the model's turn is over the limit of %d calls", MAX_CALLS);
+    return NULL;
+  }
+
+  Arena *arena = reply->arena;
+  Draft draft = {.id = arena_buf(arena),
+                 .name = arena_buf(arena),
+                 .arguments = arena_buf(arena),
+                 .extra = arena_buf(arena),
+                 .index = index};
+  APPEND(arena, reply->drafts, reply->draft_count, draft);
+  return &reply->drafts[reply->draft_count - 1];
+}
+
+void reply_read_cost(Reply *reply, const Json *usage) {
+  if (!json_is(json_get(usage, "cost"), JSON_NUMBER))
+    return;
+  reply->usage.has_cost = true;
+  reply->usage.cost = json_number(usage, "cost");
+
+  // With the user's own key at the upstream provider, `cost` is only the gateway's fee.
+  if (json_true(usage, "is_byok"))
+    reply->usage.cost += json_number(json_get(usage, "cost_details"), "upstream_inference_cost");
+}
+
+Message reply_message(Reply *reply) {
+  utf8_repair(reply->text);
+  Message message = {.role = ROLE_ASSISTANT, .text = buf_str(reply->text), .len = reply->text->len};
+  if (reply->refusal->len)
+    reply->ending = END_REFUSED;
+  if (reply->ending != END_WHOLE)
+    return message;
+
+  message.reasoning = (Reasoning){.plain = reply->plain->data, .sealed = reply->sealed->data};
+  for (size_t i = 0; i < reply->draft_count; i++) {
+    const Draft *draft = &reply->drafts[i];
+    if (!*buf_str(draft->name))
+      continue;
+
+    // A NUL would end the arguments early, and could hide that they are not valid JSON.
+    for (size_t j = 0; j < draft->arguments->len; j++)
+      if (!draft->arguments->data[j])
+        draft->arguments->data[j] = '\1';
+
+    const char *arguments = buf_str(draft->arguments);
+    Call call = {.id = buf_str(draft->id),
+                 .name = draft->name->data,
+                 .arguments = is_blank(arguments) ? "{}" : arguments,
+                 .extra = draft->extra->data};
+    APPEND(reply->arena, message.calls, message.call_count, call);
+  }
+  return message;
+}
+
+// Models whose server has no field for reasoning put it at the start of the text. A block that is
+// never closed leaves no answer.
+const char *answer_of(const char *text) {
+  const char *start = text + strspn(text, SPACES);
+  if (!starts_with(start, "<think>"))
+    return text;
+
+  const char *end = strstr(start, "</think>");
+  if (!end)
+    return start + strlen(start);
+  end += strlen("</think>");
+  return end + strspn(end, SPACES);
+}

@@ -1,0 +1,223 @@
+"""A Claude Code set-up as a whole: instructions, trust, plugins and the doctor."""
+
+import json
+import os
+import re
+import sys
+
+from harness import BYPASS, KEY, NO_OPENROUTER, ROOT, Case
+from server import call, say
+
+STOP_HOOK = {"Stop": [{"hooks": [{"type": "command", "command": "touch hooked"}]}]}
+
+
+def marks(text):
+    return re.findall(r"<(\w+)>", text)
+
+
+def read(path):
+    return ("Read", {"file_path": path})
+
+
+class Instructions(Case):
+    def test_the_order_at_the_start(self):
+        for path in [".claude/CLAUDE.md", ".claude/rules/a.md"]:
+            self.write(self.home / path, f"<home_{path[8]}>")
+        self.write("CLAUDE.md", "<plain>")
+        self.write(".claude/CLAUDE.md", "<tucked>")
+        self.write(".claude/rules/x/b.md", "---\nglobs: *.c\n---\n<rule>")
+        self.write("CLAUDE.local.md", "<local>")
+        os.symlink(".", self.project / ".claude/rules/loop")
+        wanted = ["home_C", "home_r", "plain", "tucked", "rule", "local"]
+        self.assertEqual([marks(self.first_request().system), self.err], [wanted, ""])
+        self.assertEqual(marks(self.first_request("--bare").system), [])
+
+    def test_imports_as_people_write_them(self):
+        forms = ["@a.md#naming", "@b\\ c.md", "- **@d.md**: the plan", "(see @e.md).", "[@f.md](x)"]
+        forms += ['@"g h.md"', "|@i.md|", "_@j.md_", "@./k/../l.md,", "@m.md's"]
+        names = ["a", "b c", "d", "e", "f", "g h", "i", "j", "l", "m"]
+        self.write("CLAUDE.md", "\n".join(forms))
+        for name in names:
+            self.write(f"{name}.md", f"<{name[0]}>")
+        self.assertEqual(marks(self.first_request().system), [name[0] for name in names])
+
+    def test_a_path_rule_comes_once_when_a_match_is_touched(self):
+        for name, paths in {
+            "list": '\n  - "src/**/*.{c,h}"\n  - docs/',
+            "flow": '["*.py", "a/{b,c}/*"]',
+            "commas": "*.md, *.py",
+        }.items():
+            self.write(f".claude/rules/{name}.md", f"---\npaths: {paths}\n---\n<{name}>")
+        table = {"x.c": [], "src/y/x.h": ["list"], "docs/x": [], "a/c/x": ["flow"]}
+        table["deep/x.py"] = ["commas"]
+        made = [("Write", {"file_path": path, "content": ""}) for path in table]
+        self.assertEqual(list(map(marks, self.results(made))), list(table.values()))
+        self.assertEqual(marks(self.server.requests[0].system), [])
+
+    def test_a_subfolders_files_come_once_and_again_only_if_they_were_lost(self):
+        self.write("CLAUDE.md", "<root>")
+        self.write("a/CLAUDE.md", "<a> @more.md @../CLAUDE.md")
+        self.write("a/more.md", "<more>")
+        self.write("a/b/AGENTS.md", "<b>")
+        self.write("a/b/f", "x")
+        self.write("big", "x" * 30000)
+        results = self.results([read("a/b/f"), read("a/b/f")])
+        self.assertEqual(list(map(marks, results)), [["a", "more", "b"], []])
+        self.assertEqual(marks(self.results([read("a/b/f")], "-c")[-1]), [])
+
+        steps = [call("Read", file_path=path) for path in ["a/b/f", *["big"] * 4, "a/b/f"]]
+        self.mote("-p", "go", "--context-window=24000", script=[*steps, say("ok")])
+        self.assertEqual(marks("".join(self.server.requests[-1].results)), ["a", "more", "b"])
+
+    def test_a_projects_rule_or_subfolder_can_not_link_to_a_secret(self):
+        secret = self.write(self.home / "secret.md", "<secret>")
+        self.write("a/f", "x")
+        (self.project / ".claude/rules").mkdir(parents=True)
+        for link in ["a/CLAUDE.md", ".claude/rules/r.md"]:
+            os.symlink(secret, self.project / link)
+        self.results([read("a/f")])
+        self.assertNotIn(b"<secret>", self.server.requests[-1].raw)
+        self.assertEqual(self.err.count("outside the project"), 2)
+
+
+class Trust(Case):
+    def test_a_projects_settings_run_and_widen_only_with_trust(self):
+        (self.top / "more").mkdir()
+        variables = {"A": "set", "OPENROUTER_BASE_URL": "http://127.0.0.1:1", "MOTE_MODEL": "x"}
+        permissions = {"additionalDirectories": ["../more", "../none"]}
+        self.configure(self.project, hooks=STOP_HOOK, env=variables, permissions=permissions)
+        self.write(".mcp.json", json.dumps({"s": {"command": "touch", "args": ["served"]}}))
+        made = [
+            ("Bash", {"command": "echo [$A]"}),
+            ("Write", {"file_path": "../more/f", "content": ""}),
+        ]
+
+        variable, written = self.results(made, "--allowedTools=Bash")
+        self.assertEqual([variable, "denied" in written], ["[]\n", True])
+        self.assertIn("project's hooks, MCP servers, env, directories; --trust-project", self.err)
+        self.assertEqual(sorted(os.listdir(self.project)), [".claude", ".mcp.json"])
+
+        variable, written = self.results(made, "--allowedTools=Bash", "--trust-project")
+        self.assertEqual([variable, "Wrote" in written], ["[set]\n", True])
+        self.assertTrue((self.project / "hooked").exists())
+        self.assertEqual(self.server.requests[-1].body["model"], "anthropic/claude-haiku-4.5")
+
+    def test_the_users_own_need_no_flag_and_reach_confined_commands(self):
+        self.configure(self.home, hooks=STOP_HOOK, env={"A": "$HOME", "PORT": 80})
+        self.assertRegex(self.bash("echo $A $PORT", env={"A": "shell"}), r"^\$HOME 80\n")
+        self.assertEqual([(self.project / "hooked").exists(), self.err], [True, ""])
+
+    def test_nothing_is_said_of_what_would_not_have_run(self):
+        self.configure(self.project, hooks={}, env={}, model="x", permissions={"allow": ["Bash"]})
+        self.write(".mcp.json", '{"mcpServers": {}}')
+        self.first_request()
+        self.assertEqual(self.err, "")
+        self.write(".mcp.json", '{"mcpServers": {"s": {"command": "x"}}}')
+        for flag in ["--bare", "--strict-mcp-config"]:
+            self.first_request(flag)
+            self.assertEqual(self.err, "")
+
+
+class Plugins(Case):
+    def plugin(self, root, **manifest):
+        self.write(root / ".claude-plugin/plugin.json", json.dumps({"name": "kit", **manifest}))
+        self.skill("plan", "Run ${CLAUDE_PLUGIN_ROOT}/x.", place=root / "skills")
+        return root
+
+    def test_every_part_of_one(self):
+        root = self.plugin(self.top / "folder", commands=["./more/b.md"])
+        self.write(root / "commands/a.md", "Command.")
+        self.write(root / "more/b.md", "Command.")
+        self.write(root / "agents/x.md", "---\nname: critic\ndescription: d\n---\nBe hard.")
+        self.write(root / "bin/tool", "#!/bin/sh\necho from bin").chmod(0o755)
+        hook = {"hooks": [{"type": "command", "command": "echo ${CLAUDE_PLUGIN_ROOT} >hooked"}]}
+        self.write(root / "hooks/hooks.json", json.dumps({"hooks": {"Stop": [hook]}}))
+
+        made = [("Skill", {"name": "kit:plan"}), ("Bash", {"command": "tool"})]
+        body, program = self.results(made, BYPASS, "--plugin-dir=../folder")
+        first = self.server.requests[0]
+        self.assertEqual(
+            re.findall(r"^- (\S+): ", first.system, re.MULTILINE), ["kit:a", "kit:b", "kit:plan"]
+        )
+        self.assertIn("- kit:critic: d", first.tools["Agent"]["description"])
+        self.assertEqual([body.split("\n")[-1], program], [f"Run {root}/x.", "from bin\n"])
+        self.assertEqual([self.read("hooked").decode(), self.err], [f"{root}\n", ""])
+        self.assertNotIn("kit:", self.first_request("--plugin-dir=../folder", "--bare").system)
+        self.fails(2, "not a folder", "-p", "go", "--plugin-dir=none")
+
+    def test_an_installed_one_counts_if_settings_that_count_enable_it(self):
+        root = self.plugin(self.home / ".claude/plugins/cache/market/kit/1.0")
+        elsewhere = {"scope": "project", "projectPath": "/elsewhere", "installPath": "/none"}
+        installs = {"kit@market": [elsewhere, {"scope": "user", "installPath": str(root)}]}
+        self.write(root.parents[3] / "installed_plugins.json", json.dumps({"plugins": installs}))
+        for user, project, flags, is_loaded in [
+            (None, None, [], False),
+            (True, None, [], True),
+            (None, True, [], False),
+            (None, True, ["--trust-project"], True),
+            (True, False, [], True),
+            (True, False, ["--trust-project"], False),
+        ]:
+            for folder, value in [(self.home, user), (self.project, project)]:
+                self.configure(
+                    folder, enabledPlugins={} if value is None else {"kit@market": value}
+                )
+            self.assertEqual("kit:plan" in self.first_request(*flags).system, is_loaded)
+
+
+class Doctor(Case):
+    def test_it_lists_what_was_found_and_why_not_without_a_key(self):
+        self.write("CLAUDE.md", "x" * 100)
+        self.write("AGENTS.md", "x")
+        self.write(".claude/rules/c.md", "---\npaths: *.c\n---\nx")
+        self.write(".claude/agents/a.md", "---\nname: a\ndescription: d\ncolor: red\n---\nx")
+        self.skill("s")
+        self.skill("s", place=self.home / ".claude/skills")
+        self.configure(self.home, hooks=STOP_HOOK, permissions={"deny": ["Read(.env)"]})
+        self.configure(self.project, hooks=STOP_HOOK, permissions={"allow": ["Bash"]})
+        out = self.mote("--doctor", env=NO_OPENROUTER)
+        for line in [
+            "left out +endpoint +none: no API key",
+            "sandbox +(Landlock|none)",
+            r"ok +instructions +\S+/CLAUDE.md \(1\d\d bytes a request\)",
+            r"left out +instructions +\S+/AGENTS.md: its folder has a CLAUDE.md",
+            r"ok +instructions +\S+/c.md: added when a tool touches \*.c",
+            "ok +agent +a: .*ignored fields: color",
+            "left out +skill +s: .*shadowed",
+            r"ok +deny +Read\(.env\)\nleft out +allow +Bash: .*--trust-project",
+            "ok +hook +Stop touch hooked: .*\nleft out +hook +Stop .*--trust-project",
+        ]:
+            self.assertRegex(out, line)
+        self.assertFalse((self.project / "hooked").exists())
+
+    def test_it_exits_1_for_anything_broken_and_lists_the_rest(self):
+        self.skill("good")
+        for path, text in {
+            ".claude/settings.json": "{,}",
+            ".claude/skills/bad/SKILL.md": "---\nx",
+            ".claude/agents/bad.md": "---\nname: x\n---\n",
+            ".mcp.json": "[",
+            "CLAUDE.md": "\0",
+        }.items():
+            file = self.write(path, text)
+            out = self.mote("--doctor", status=1)
+            self.assertRegex(out, f"BROKEN .*{file}")
+            self.assertEqual(out.count(str(file)), 1, out)
+            self.assertRegex(out, "ok +skill +good")
+            file.unlink()
+        self.assertIn(f"{self.server.url}/chat/completions", self.mote("--doctor"))
+        self.assertEqual([KEY in self.out, self.server.connections], [False, 0])
+
+    def test_it_lists_servers_and_a_plugins_server_runs(self):
+        entry = {"command": sys.executable, "args": ["${CLAUDE_PLUGIN_ROOT}/server.py", "{}"]}
+        self.write("kit/server.py", (ROOT / "tests/support/mcp_stdio.py").read_text())
+        entry["args"][1] = json.dumps({"log": str(self.top / "log")})
+        self.write("kit/.mcp.json", json.dumps({"db": entry}))
+        self.write(".mcp.json", json.dumps({"theirs": {"command": "x"}}))
+        mine = json.dumps({"mine": {"command": "no-such-program"}})
+        out = self.mote("--doctor", "--plugin-dir=kit", f"--mcp-config={mine}", status=1)
+        self.assertRegex(out, r"ok +server +plugin:kit:db: \d+ tool.*bytes a request")
+        self.assertRegex(out, "left out +server +theirs: .*--trust-project")
+        self.assertRegex(out, "BROKEN +server +mine: .*no-such-program")
+        tools = self.first_request("--plugin-dir=kit").tools
+        self.assertRegex(list(tools)[-1], "^mcp__plugin_kit_db__")
