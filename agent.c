@@ -29,24 +29,34 @@ static void describe_surroundings(const Agent *agent, Buf *out) {
     buf_printf(out, "\n%s", sandbox_promise(&agent->executor.sandbox));
 }
 
-// Fills in the tools that the model may see, and returns whether one of them loads skills.
+// Brings the tools that the model sees up to date, and returns whether one of them loads skills.
 static bool offer_tools(Agent *agent, Conversation *conversation) {
   History *history = &conversation->history;
+  const Scope *scope = &conversation->scope;
   const Registry *registry = &agent->executor.registry;
   bool loads_skills = false;
 
-  for (size_t i = 0; i < registry->count; i++) {
-    const Tool *tool = &registry->tools[i];
-    if (!executor_offers(&agent->executor, &conversation->scope, tool))
+  size_t count = 0;
+  for (const Tool *tool = registry->tools; tool < registry->tools + registry->count; tool++) {
+    if (!executor_offers(&agent->executor, scope, tool) ||
+        (tool->is_shown && !tool->is_shown(tool, scope)))
       continue;
-
-    Offer offer = {.name = tool->name,
-                   .description = tool->description,
-                   .schema = tool_schema(&history->arena, tool)};
-    APPEND(&history->arena, history->tools, history->tool_count, offer);
     if (tool->category == CATEGORY_SKILL)
       loads_skills = true;
+
+    // Most turns change nothing, and so keep the provider's cache.
+    if (count == history->tool_count || history->tools[count].name != tool->name) {
+      Offer offer = {.name = tool->name,
+                     .description = tool->description,
+                     .schema = tool_schema(&history->arena, tool)};
+      history_keep_tools(history, count);
+      APPEND(&history->arena, history->tools, history->tool_count, offer);
+    }
+    count++;
   }
+
+  if (count < history->tool_count)
+    history_keep_tools(history, count);
   return loads_skills;
 }
 
@@ -76,6 +86,27 @@ static const char *write_system_prompt(Agent *agent, Conversation *conversation,
   return prompt->data;
 }
 
+// The Skill tool has put a skill's body into the result. What becomes of it is decided here.
+static bool apply_skill(const Invocation *call, Result *result, Error *err) {
+  Agent *agent = call->state->agent;
+  const Skill *skill = result->skill;
+  Buf *text = &result->output.text;
+  skill_grant_tools(skill, &agent->config->policy);
+
+  // A fork's body runs in a conversation of its own, and only the answer comes back.
+  if (skill->forks) {
+    result->skill = NULL;
+    if (!agent_run_fork(agent, skill, call->id, text, err))
+      return fail(err, err->kind, "the skill did not finish: %s", error_text(err));
+  } else if (history_holds(&agent->current->history, text->data)) {
+    result->skill = NULL;
+    buf_cut(text, 0);
+    buf_printf(text, "The skill %s is already loaded above, and has not changed. Follow it.",
+               skill->name);
+  }
+  return true;
+}
+
 // `profile` and `parent_id` are NULL for the main conversation.
 static void open_conversation(Agent *agent, Conversation *conversation, const Profile *profile,
                               const char *parent_id) {
@@ -86,7 +117,10 @@ static void open_conversation(Agent *agent, Conversation *conversation, const Pr
   conversation->turn = (Turn){.history = history, .parent_id = parent_id};
   conversation->scope = (Scope){.parent_id = parent_id,
                                 .history = history,
-                                .state = {.arena = &history->arena, .skills = &agent->skills}};
+                                .state = {.arena = &history->arena,
+                                          .skills = &agent->skills,
+                                          .agent = agent,
+                                          .apply_skill = apply_skill}};
   if (profile) {
     conversation->scope.tools = profile->tools;
     conversation->scope.no_tools = profile->no_tools;
@@ -111,36 +145,34 @@ void agent_add(Agent *agent, Conversation *conversation, Message message) {
       (Event){.kind = EVENT_MESSAGE, .parent_id = conversation->scope.parent_id, .message = added});
 }
 
+Prompt agent_hear(Agent *agent, Arena *arena, Conversation *to, const char *typed) {
+  Prompt prompt = {.to = to, .typed = typed, .context = arena_buf(arena), .list = arena_buf(arena)};
+  EACH_EXTENSION (each, &agent->config->extensions)
+    if (each->does->prompt && !is_blank(typed) && !prompt.is_blocked)
+      each->does->prompt(each->self, agent, &prompt);
+  return prompt;
+}
+
+void agent_add_prompt(Agent *agent, const Prompt *prompt, Message message) {
+  Buf text = {0};
+  buf_add(&text, message.text, message.len);
+  buf_paragraph(&text, prompt->context->data, prompt->context->len);
+  size_t list_start = text.len;
+  buf_paragraph(&text, prompt->list->data, prompt->list->len);
+
+  message.added_len = text.len - message.len;
+  message.list_len = text.len - list_start;
+  message.text = text.data;
+  message.len = text.len;
+  agent_add(agent, prompt->to, message);
+  buf_free(&text);
+}
+
 // ---- Running the model's calls ----
 
 // Most failures are for the model to deal with. These few would only happen again.
 static bool ends_the_run(ErrorKind kind) {
   return kind == ERR_USAGE || kind == ERR_MAX_TURNS || kind == ERR_MAX_BUDGET;
-}
-
-// The Skill tool has put a skill's body into the result. What becomes of it is decided here.
-static void apply_skill(Agent *agent, Conversation *conversation, Job *job) {
-  const Skill *skill = job->result.skill;
-  Buf *text = &job->result.output.text;
-  skill_grant_tools(skill, &agent->config->policy);
-
-  // A fork's body runs in a conversation of its own, and only the answer comes back.
-  if (skill->forks) {
-    job->result.skill = NULL;
-    if (!agent_run_fork(agent, skill, job->call->id, text, &job->error)) {
-      job->outcome = OUTCOME_ERROR;
-      buf_printf(text, "Error: the skill did not finish: %s", error_text(&job->error));
-    }
-    executor_trim(&agent->executor, &job->result);
-    return;
-  }
-
-  if (history_holds(&conversation->history, text->data)) {
-    job->result.skill = NULL;
-    buf_cut(text, 0);
-    buf_printf(text, "The skill %s is already loaded above, and has not changed. Follow it.",
-               skill->name);
-  }
 }
 
 // Two failures are the same if the tool, the arguments and the result all are.
@@ -199,8 +231,6 @@ static bool run_call(Agent *agent, Conversation *conversation, Error *err) {
 
   Job job = {.call = history_next_call(&conversation->history), .scope = &conversation->scope};
   executor_run(&agent->executor, &job);
-  if (job.result.skill)
-    apply_skill(agent, conversation, &job);
 
   bool goes_on = check_repeats(&conversation->stalls, &job, err);
   if (job.outcome != OUTCOME_OK && ends_the_run(job.error.kind))
@@ -272,6 +302,7 @@ static bool take_turn(Agent *agent, Conversation *conversation, Error *err) {
   if (!profile)
     agent_add_late_input(agent);
 
+  offer_tools(agent, conversation);
   turn->model = or_else(profile ? profile->model : NULL, agent->chat.endpoint.model);
   if (!chat_ask(&agent->chat, turn, err))
     return false;

@@ -49,23 +49,21 @@ void emit(const Extensions *extensions, Event event) {
 
 // ---- Which tools there are ----
 
-bool tool_is_called(const Tool *tool, const char *name) {
+static bool is_called(const Tool *tool, const char *name) {
   return equals(tool->name, name) || (tool->alias && equals(tool->alias, name));
 }
 
 const Tool *executor_find(const Executor *executor, const char *name) {
   for (size_t i = 0; i < executor->registry.count; i++)
-    if (tool_is_called(&executor->registry.tools[i], name))
+    if (is_called(&executor->registry.tools[i], name))
       return &executor->registry.tools[i];
   return NULL;
 }
 
-static bool is_listed(const List *patterns, const Tool *tool) {
-  const char *names[] = {tool->name, tool->alias, tool->group};
-  for (size_t i = 0; i < patterns->count; i++)
-    for (size_t j = 0; j < COUNT(names); j++)
-      if (names[j] && fnmatch(patterns->items[i], names[j], 0) == 0)
-        return true;
+bool tool_is_listed(const List *patterns, const Tool *tool) {
+  for (size_t i = 0; patterns && i < patterns->count; i++)
+    if (tool_goes_by(tool, patterns->items[i]))
+      return true;
   return false;
 }
 
@@ -75,9 +73,9 @@ static bool exists_in(const Scope *scope, const Tool *tool) {
   if (opens_child && scope->parent_id)
     return false;
 
-  if (scope->no_tools && is_listed(scope->no_tools, tool))
+  if (tool_is_listed(scope->no_tools, tool))
     return false;
-  return !scope->tools || is_listed(scope->tools, tool);
+  return !scope->tools || tool_is_listed(scope->tools, tool);
 }
 
 // Returns the facts that hold for every call of a tool.
@@ -214,6 +212,11 @@ const char *job_target(const Job *job) {
   return or_else(job->action.target, job->action.subject);
 }
 
+static bool may_read(const Invocation *call, const char *link, const char *target) {
+  Action action = {.tool = call->tool, .subject = link, .link = link, .target = target};
+  return policy_lets_walk(call->policy, &action);
+}
+
 static Invocation invocation_of(Executor *executor, Job *job) {
   int timeout_ms = job->tool->timeout_ms;
   return (Invocation){.tool = job->tool,
@@ -221,6 +224,9 @@ static Invocation invocation_of(Executor *executor, Job *job) {
                       .args = job->args,
                       .path = job->action.target,
                       .deadline = timeout_ms ? now_ms() + timeout_ms : NEVER,
+                      .room = job->scope->history->result_room,
+                      .may_read = may_read,
+                      .policy = executor->policy,
                       .sandbox = &executor->sandbox,
                       .confinement = job->decision.confinement,
                       .state = &job->scope->state,
@@ -228,6 +234,13 @@ static Invocation invocation_of(Executor *executor, Job *job) {
 }
 
 // ---- Whether it may ----
+
+void job_advise(Job *job, Verdict verdict, const char *reason) {
+  if (job->advice_reason && job->advice >= verdict)
+    return;
+  job->advice = verdict;
+  job->advice_reason = reason;
+}
 
 // An extension may always make a decision stricter. It may turn a question into a yes only if no
 // rule demands that the user be asked.
@@ -246,17 +259,14 @@ static void apply_advice(Job *job) {
   }
 }
 
-static bool refuse(Executor *executor, Job *job) {
-  job->outcome = OUTCOME_REFUSED;
-  json_open(executor->denials, NULL, '{');
-  json_put_string(executor->denials, "tool_name", job->tool->name);
-  json_put_string(executor->denials, "tool_use_id", job->call->id);
-  json_put(executor->denials, "tool_input", job->args);
-  json_close(executor->denials, "}");
+static bool deny(Executor *executor, Job *job) {
+  job->outcome = OUTCOME_DENIED;
+  json_printf(executor->denials, "{'tool_name': %s, 'tool_use_id': %s, 'tool_input': %p}",
+              job->tool->name, job->call->id, job->args);
   return false;
 }
 
-static bool refuse_by_policy(Executor *executor, Job *job) {
+static bool deny_by_policy(Executor *executor, Job *job) {
   const Decision *decision = &job->decision;
   Error *err = &job->error;
   fail(err, ERR_FAILED, "permission denied for %s(%s): %s", job->tool->name, job->summary,
@@ -270,7 +280,7 @@ static bool refuse_by_policy(Executor *executor, Job *job) {
     err->kind = ERR_USAGE;
   else
     warning("%s", error_text(err));
-  return refuse(executor, job);
+  return deny(executor, job);
 }
 
 static bool ask_user(Executor *executor, Job *job) {
@@ -298,7 +308,7 @@ static bool ask_user(Executor *executor, Job *job) {
   fail(&job->error, ERR_FAILED, "permission denied: the user said no");
   if (reason->len)
     buf_printf(&job->error.message, ": %s", reason->data);
-  return refuse(executor, job);
+  return deny(executor, job);
 }
 
 static bool authorize(Executor *executor, Job *job) {
@@ -309,7 +319,7 @@ static bool authorize(Executor *executor, Job *job) {
 
   bool can_ask = executor->frontend.approve && !executor->policy->never_ask;
   if (job->decision.verdict == DENY || !can_ask)
-    return refuse_by_policy(executor, job);
+    return deny_by_policy(executor, job);
 
   job->was_approved = ask_user(executor, job);
   return job->was_approved;
@@ -333,9 +343,8 @@ static bool attempt(Executor *executor, Job *job) {
 }
 
 static void run(Executor *executor, Job *job) {
-  EACH_EXTENSION (each, executor->extensions)
-    if (each->does->before_run)
-      each->does->before_run(each->self, job);
+  emit(executor->extensions,
+       (Event){.kind = EVENT_RUN, .parent_id = job->scope->parent_id, .job = job});
 
   bool ok = caught_signal ? fail_interrupted(&job->error) : attempt(executor, job);
   job->outcome = ok ? OUTCOME_OK : OUTCOME_ERROR;
@@ -355,14 +364,15 @@ static void add_line(Buf *text, const char *prefix, const char *line) {
 }
 
 // A long result keeps its head and its tail, because a failure usually shows at one end.
-void executor_trim(const Executor *executor, Result *result) {
+void executor_trim(const Executor *executor, const Scope *scope, Result *result) {
+  size_t room = scope->history->result_room;
   Buf *text = &result->output.text;
   mask_keys(text, executor->keys);
   utf8_repair(text);
-  if (result->skill || (text->len <= MAX_RESULT && !result->output.dropped))
+  if (result->skill || (text->len <= room && !result->output.dropped))
     return;
 
-  size_t kept = MIN(MAX_RESULT / 2 - 100, text->len / 2);
+  size_t kept = MIN(room / 2 - 100, text->len / 2);
   size_t head = utf8_floor(text->data, kept);
   size_t tail = utf8_floor(text->data, text->len - kept);
 
@@ -378,7 +388,7 @@ static void complete_result(const Executor *executor, Job *job) {
   if (job->outcome != OUTCOME_OK)
     add_line(text, "Error: ", error_text(&job->error));
   add_line(text, "", buf_str(&job->result.advice));
-  executor_trim(executor, &job->result);
+  executor_trim(executor, job->scope, &job->result);
 
   // Some providers reject an empty tool result.
   if (!text->len)
@@ -387,7 +397,7 @@ static void complete_result(const Executor *executor, Job *job) {
 
 // A project's allow rules are ignored in silence until that makes a difference to a call.
 static void mention_trust(Executor *executor, const Job *job) {
-  bool was_hindered = job->outcome == OUTCOME_REFUSED || job->result.advice.len;
+  bool was_hindered = job->outcome == OUTCOME_DENIED || job->result.advice.len;
   if (!job->decision.lacks_trust || !was_hindered || executor->warned_of_trust)
     return;
   warning("the project's settings allow that call, but count only with --trust-project");

@@ -333,7 +333,7 @@ static bool tls_prepare(Http *http, Error *err) {
 
 // ---- Moving bytes ----
 
-typedef enum { HANDSHAKE, SEND, RECEIVE } Step;
+typedef enum { HANDSHAKE, SEND, RECEIVE } Transfer;
 
 // Returns the machine at the other end of the socket.
 static const Url *peer(const Http *http) {
@@ -349,7 +349,7 @@ static bool fail_silent(const Http *http, Error *err) {
 }
 
 // Does what read() or write() would, errno included. On EAGAIN, `events` says what to wait for.
-static ssize_t tls_step(Http *http, Step step, const struct iovec *part, short *events) {
+static ssize_t tls_step(Http *http, Transfer step, const struct iovec *part, short *events) {
   ERR_clear_error();
   int size = (int)MIN(part->iov_len, MB);
   int moved;
@@ -389,7 +389,7 @@ static bool fail_handshake(const Http *http, Error *err) {
 }
 
 // Takes one step, and waits if need be. Returns the bytes moved, 0 at the end of input, or -1.
-static ssize_t transfer(Http *http, Step step, const struct iovec *parts, int count,
+static ssize_t transfer(Http *http, Transfer step, const struct iovec *parts, int count,
                         int64_t timeout_ms, Error *err) {
   short events = step == SEND ? POLLOUT : POLLIN;
   int64_t deadline = now_ms() + timeout_ms;

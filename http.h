@@ -7,9 +7,9 @@
 typedef struct {
   bool tls;
   const char *host, *port, *path, *query;
-  const char *authority; // This is the host and the port as they were written.
-  const char *endpoint;  // This is the same, but never lacks the port.
-  const char *userinfo;  // This stood before an "@". It is NULL if there was none.
+  const char *authority; // The host and the port as they were written
+  const char *endpoint;  // The same, but never lacks the port
+  const char *userinfo;  // Stood before an "@". It is NULL if there was none.
 } Url;
 
 typedef enum {
@@ -27,9 +27,9 @@ typedef struct {
   HttpState state;
   int status;
   bool keep_alive;
-  Buf head; // These are the header lines, each ended by a NUL.
-  Buf line; // This is the line that is being read.
-  Buf body; // This is what has come so far. The caller may empty it between reads.
+  Buf head; // The header lines, each ended by a NUL
+  Buf line; // The line that is being read
+  Buf body; // What has come so far. The caller may empty it between reads.
   size_t received, remaining;
 } Response;
 
@@ -46,8 +46,8 @@ typedef struct {
 
 typedef struct {
   const char *method, *path;
-  const char *headers; // These are whole lines, each ended by CRLF.
-  const Buf *body;     // This is JSON.
+  const char *headers; // Whole lines, each ended by CRLF
+  const Buf *body;     // JSON
 } HttpRequest;
 
 bool url_parse(Arena *arena, const char *text, Url *url, Error *err);

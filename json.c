@@ -370,96 +370,83 @@ static void write_string(Buf *out, const char *bytes, size_t len) {
   buf_putc(out, '"');
 }
 
-// Writes what comes before a value: a comma unless it is the first, and its name if it has one.
-static void begin_value(Buf *out, const char *key, size_t key_len) {
-  if (out->len && !is_in(out->data[out->len - 1], "[{:\n"))
-    buf_putc(out, ',');
-  if (key) {
-    write_string(out, key, key_len);
-    buf_putc(out, ':');
-  }
-}
-
-void json_put_raw(Buf *out, const char *key, const char *json) {
-  begin_value(out, key, key ? strlen(key) : 0);
-  buf_puts(out, json);
-}
-
-void json_open(Buf *out, const char *key, char bracket) {
-  json_put_raw(out, key, "");
-  buf_putc(out, bracket);
-}
-
-void json_open_typed(Buf *out, const char *type) {
-  json_open(out, NULL, '{');
-  json_put_string(out, "type", type);
-}
-
-void json_close(Buf *out, const char *brackets) {
-  buf_puts(out, brackets);
-}
-
-void json_put_bytes(Buf *out, const char *key, const char *bytes, size_t len) {
-  json_put_raw(out, key, "");
-  write_string(out, bytes, len);
-}
-
-void json_put_string(Buf *out, const char *key, const char *text) {
-  if (text)
-    json_put_bytes(out, key, text, strlen(text));
-  else
-    json_put_raw(out, key, "null");
-}
-
-void json_put_number(Buf *out, const char *key, double number) {
-  json_put_raw(out, key, "");
+static void write_number(Buf *out, double number) {
   if (number == (double)(int)MIN(MAX(number, 0), INT_MAX))
     buf_printf(out, "%d", (int)number); // Printing a double is slow.
   else
     buf_printf(out, "%.15g", number);
 }
 
-void json_put_bool(Buf *out, const char *key, bool value) {
-  json_put_raw(out, key, value ? "true" : "false");
-}
-
-void json_put_list(Buf *out, const char *key, const List *texts) {
-  json_open(out, key, '[');
-  for (size_t i = 0; i < texts->count; i++)
-    json_put_string(out, NULL, texts->items[i]);
-  json_close(out, "]");
-}
-
 void json_put_members(Buf *out, const Json *object, const char *except) {
-  for (const Json *member = json_members(object); member; member = member->next) {
-    if (is_one_of(member->key, except))
-      continue;
-    begin_value(out, member->key, member->key_len);
-    json_put(out, NULL, member);
+  for (const Json *member = json_members(object); member; member = member->next)
+    if (!is_one_of_nocase(member->key, except))
+      json_printf(out, "%.*s: %p", (int)member->key_len, member->key, member);
+}
+
+static void write_value(Buf *out, const Json *value) {
+  if (json_is(value, JSON_STRING)) {
+    write_string(out, value->text, value->len);
+  } else if (json_is(value, JSON_OBJECT)) {
+    buf_putc(out, '{');
+    json_put_members(out, value, "");
+    buf_putc(out, '}');
+  } else if (json_is(value, JSON_ARRAY)) {
+    buf_putc(out, '[');
+    for (const Json *item = value->child; item; item = item->next)
+      json_printf(out, "%p", item);
+    buf_putc(out, ']');
+  } else {
+    buf_puts(out, value ? value->text : "null");
   }
 }
 
-void json_put(Buf *out, const char *key, const Json *value) {
-  if (!value) {
-    json_put_raw(out, key, "null");
-  } else if (value->type == JSON_STRING) {
-    json_put_bytes(out, key, value->text, value->len);
-  } else if (value->type == JSON_OBJECT) {
-    json_open(out, key, '{');
-    json_put_members(out, value, "");
-    json_close(out, "}");
-  } else if (value->type == JSON_ARRAY) {
-    json_open(out, key, '[');
-    for (const Json *item = value->child; item; item = item->next)
-      json_put(out, NULL, item);
-    json_close(out, "]");
-  } else {
-    json_put_raw(out, key, value->text);
+// Takes the next argument, as the conversion at `spec` says.
+static void write_argument(Buf *out, const char *spec, va_list *args) {
+  int len = *spec == '.' ? va_arg(*args, int) : 0;
+  const char *text = is_in(*spec, "s.-") ? va_arg(*args, const char *) : NULL;
+  if (*spec == 'p')
+    write_value(out, va_arg(*args, const Json *));
+  else if (*spec == 'g')
+    write_number(out, va_arg(*args, double));
+  else if (*spec == 'd')
+    buf_puts(out, va_arg(*args, int) ? "true" : "false");
+  else if (*spec == '.')
+    write_string(out, text, (size_t)len);
+  else if (*spec == 's' && text)
+    write_string(out, text, strlen(text));
+  else
+    buf_puts(out, text ? text : "null");
+}
+
+void json_printf(Buf *out, const char *template, ...) {
+  bool follows_value = out->len && !is_in(out->data[out->len - 1], "[{:\n");
+  if (follows_value && !is_in(*template, "]}"))
+    buf_putc(out, ',');
+
+  va_list args;
+  va_start(args, template);
+  for (const char *at = template; *at; at++) {
+    if (*at == '%') {
+      write_argument(out, at + 1, &args);
+      at += strcspn(at, "sgdp");
+    } else if (*at != ' ') {
+      buf_add(out, *at == '\'' ? "\"" : at, 1);
+    }
   }
+  va_end(args);
 }
 
 const char *json_write(Arena *arena, const Json *value) {
   Buf *out = arena_buf(arena);
-  json_put(out, NULL, value);
+  write_value(out, value);
+  return out->data;
+}
+
+const char *json_list(Arena *arena, const List *texts) {
+  Buf *out = arena_buf(arena);
+  buf_putc(out, '[');
+  for (size_t i = 0; i < texts->count; i++)
+    json_printf(out, "%s", texts->items[i]);
+  buf_putc(out, ']');
   return out->data;
 }

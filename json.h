@@ -16,8 +16,8 @@ typedef enum {
 
 typedef struct Json {
   JsonType type;
-  const char *key;  // This is the name of an object's member.
-  const char *text; // This holds a string's bytes, or any other scalar as it was written.
+  const char *key;  // The name of an object's member
+  const char *text; // A string's bytes, or any other scalar as it was written
   size_t key_len, len;
   struct Json *child, *next;
 } Json;
@@ -40,19 +40,17 @@ bool json_true(const Json *object, const char *key);
 double json_number(const Json *object, const char *key);
 void json_add_text(Buf *out, const Json *object, const char *key); // Keeps any NULs.
 
-// The writer places the commas, and emits valid UTF-8 only. `key` is NULL outside an object.
-void json_open(Buf *out, const char *key, char bracket);
-void json_open_typed(Buf *out, const char *type); // Opens an object, and writes its "type".
-void json_close(Buf *out, const char *brackets);
-void json_put_bytes(Buf *out, const char *key, const char *bytes, size_t len);
-void json_put_string(Buf *out, const char *key, const char *text); // NULL becomes null.
-void json_put_number(Buf *out, const char *key, double number);
-void json_put_bool(Buf *out, const char *key, bool value);
-void json_put_list(Buf *out, const char *key, const List *texts);
-void json_put_raw(Buf *out, const char *key, const char *json);
-void json_put(Buf *out, const char *key, const Json *value);
+// Writes a piece of JSON, after a comma if one is due. It emits valid UTF-8 only. In the template,
+// ' stands for ", and spaces are left out. The conversions are printf's, so that the compiler
+// checks each argument:
+//
+//   %s    a text, or NULL for null        %g  a double
+//   %.*s  a text that may hold NULs       %d  a bool
+//   %-s   a text that is JSON already     %p  a Json tree, or NULL for null
+PRINTF(2) void json_printf(Buf *out, const char *template, ...);
 // Copies an object's members, but for those that `except` names, with spaces between them.
 void json_put_members(Buf *out, const Json *object, const char *except);
 const char *json_write(Arena *arena, const Json *value);
+const char *json_list(Arena *arena, const List *texts); // Writes an array of them.
 
 #endif

@@ -28,7 +28,7 @@ typedef struct Job Job;
 
 typedef struct {
   List keys, values; // Each value is on one line.
-  const char *head;  // This is the text between the fences, or NULL if there are none.
+  const char *head;  // The text between the fences, or NULL if there are none
   const char *body;
 } Frontmatter;
 
@@ -43,20 +43,20 @@ bool is_no(const char *value);
 
 // An Origin is what the skills of one folder have in common.
 typedef struct {
-  const char *prefix; // Their names start with this.
-  List variables;     // These are pairs of a placeholder and its value.
+  const char *prefix;  // Their names start with this.
+  Variables variables; // Further placeholders, such as ${NAME}
   bool is_trusted;
 } Origin;
 
 typedef struct {
   const char *name, *file, *folder;
   Origin origin;
-  Buf *description; // This is what the model sees.
+  Buf *description; // What the model sees
   const char *allowed_tools, *ignored_fields;
   const char *profile;     // A fork runs as this kind of agent. It may be "".
-  const char *shadowed_by; // This is the file of an earlier skill of this name, or NULL.
+  const char *shadowed_by; // The file of an earlier skill of this name, or NULL
   bool for_model, for_user, forks, is_command, has_description;
-  size_t rank; // This is its place in the order of discovery.
+  size_t rank; // Its place in the order of discovery
 } Skill;
 
 typedef struct {
@@ -64,8 +64,8 @@ typedef struct {
   Skill *items; // skills_index() sorts these by name.
   size_t count;
   size_t offered; // The model may call this many.
-  List failures;  // These say why a skill could not be loaded.
-  List strays;    // These folders lie among the skills, but hold none.
+  List failures;  // Say why a skill could not be loaded
+  List strays;    // Folders among the skills that hold none
 } Skills;
 
 void skills_discover(Skills *skills, const Policy *policy); // Scans the usual places.
@@ -86,35 +86,40 @@ bool tool_validate(const Tool *tool, Json *args, Error *err); // Also converts "
 
 // ---- tools.c ----
 
-enum { MAX_RESULT = 50000 };
-
 // ToolState is what the tools remember during one conversation.
 typedef struct {
   Arena *arena;
   const Skills *skills;
-  Map seen; // This maps each file that the model has seen to a stamp of that version.
+  // The Skill tool hands each body that it loads to the agent, which may run it as a fork.
+  Agent *agent;
+  bool (*apply_skill)(const Invocation *call, Result *result, Error *err);
+  Map seen; // Maps each file that the model has seen to a stamp of that version
 } ToolState;
 
 // All that a Result points to lasts as long as the call's arena.
 struct Result {
   Output output;
-  Buf advice;                // This follows the output, and any error.
-  List images;               // These are data: URLs.
-  const Skill *skill;        // This is set if the output is that skill's body.
-  const Buf *before, *after; // These are set if a file's text is changed.
+  Buf advice;                // Follows the output, and any error
+  List images;               // data: URLs
+  const Skill *skill;        // Set if the output is that skill's body
+  const Buf *before, *after; // Set if a file's text is changed
 };
 
 // An Invocation is what the executor hands to a tool.
 struct Invocation {
   const Tool *tool;
   const char *id;
-  const Json *args; // These have been checked against the tool's parameters.
+  const Json *args; // Have been checked against the tool's parameters
   const char *path; // In the categories read and edit, this is the path that was permitted.
   int64_t deadline;
+  size_t room; // A longer result is cut in the middle.
   Sandbox *sandbox;
   Confinement confinement;
   ToolState *state;
-  Arena *arena; // This is freed after the call.
+  // A tool that walks a folder asks this of each path, before and after its links are resolved.
+  bool (*may_read)(const Invocation *call, const char *link, const char *target);
+  const Policy *policy;
+  Arena *arena; // Freed after the call
 };
 
 typedef struct {
@@ -123,6 +128,7 @@ typedef struct {
 } Registry;
 
 Registry registry_open(Arena *arena); // Starts with the built-in tools.
+void registry_add(Arena *arena, Registry *registry, Tool tool);
 const char *risk_name(Risk risk);
 
 // ---- executor.c ----
@@ -133,7 +139,7 @@ typedef enum { FLAG_SWITCH, FLAG_TEXT, FLAG_LIST, FLAG_COUNT, FLAG_SIZE, FLAG_AM
 typedef struct {
   const char *name, *alias, *operand, *help;
   FlagType type;
-  size_t offset; // This says where its value goes, in Config or in an extension's state.
+  size_t offset; // Says where its value goes, in Config or in an extension's state
 } Flag;
 
 // A SlashCommand is typed as /name at the terminal.
@@ -148,9 +154,20 @@ typedef enum { LOADED, LEFT_OUT, BROKEN } Standing;
 typedef struct {
   const char *kind, *name;
   Standing standing;
-  const char *note; // This may be NULL.
+  const char *note; // May be NULL
   size_t bytes;     // It adds this much to each request.
 } Finding;
+
+// A Prompt is a message that is about to join a conversation, and what extensions make of it.
+typedef struct {
+  Conversation *to;
+  const char *typed;
+  Buf *context; // Text for the model, which follows the message
+  Buf *list;    // Skills, which follow that, and are the first thing to go when room is made
+  bool is_blocked;
+} Prompt;
+
+enum { PASS = -1 };
 
 // An Extension adds a capability. Every function is optional, and gets the extension's own state,
 // which starts as `size` zero bytes. They are listed in the order in which they are called.
@@ -158,21 +175,18 @@ typedef struct {
   size_t size;
   const Flag *flags;            // One without a name ends them.
   const SlashCommand *commands; // Likewise.
-  // The first extension that wants the run is its front end, and returns the exit status.
-  bool (*wants_run)(void *self, const Config *config);
+  // The first extension that does not return PASS is the front end, and gives the exit status.
   int (*run)(void *self, Agent *agent, Error *err);
   // The settings have been read. This may add skills, and must start no process.
   bool (*configure)(void *self, Agent *agent, Error *err);
-  bool (*start)(void *self, Agent *agent, Error *err);            // This may add tools.
+  bool (*start)(void *self, Agent *agent, Error *err);            // May add tools
   void (*brief)(void *self, const Conversation *to, Buf *system); // Adds to a system prompt.
   bool (*begin)(void *self, Agent *agent, Error *err); // The main conversation has been opened.
-  void (*prompt)(void *self, Agent *agent, const char *typed, Buf *message);
+  void (*prompt)(void *self, Agent *agent, Prompt *prompt);
   void (*before_call)(void *self, Job *job); // The call is valid, and has not been judged yet.
-  void (*before_run)(void *self, Job *job);  // The call has been permitted.
   void (*after_call)(void *self, Job *job);  // The call has run.
   // The model has answered. Any text that is added to `follow_up` sends it back to work.
   void (*stop)(void *self, Agent *agent, const char *answer, Buf *follow_up);
-  void (*end_task)(void *self, Agent *agent); // The work on one message is over, well or badly.
   void (*observe)(void *self, const Event *event);
   void (*close)(void *self);
 } Extension;
@@ -197,26 +211,26 @@ void *extension_state(const Extensions *extensions, const Extension *extension);
 void emit(const Extensions *extensions, Event event);
 
 // A Scope is what one conversation may use.
-typedef struct {
-  const char *parent_id; // This is NULL for the main conversation.
+struct Scope {
+  const char *parent_id; // NULL for the main conversation
   const List *tools;     // If it is set, only these tools exist.
   const List *no_tools;  // If it is set, these do not.
   bool must_not_write;
   const History *history;
   ToolState state;
-} Scope;
+};
 
-typedef enum { OUTCOME_INVALID, OUTCOME_REFUSED, OUTCOME_ERROR, OUTCOME_OK } Outcome;
+typedef enum { OUTCOME_INVALID, OUTCOME_DENIED, OUTCOME_ERROR, OUTCOME_OK } Outcome;
 
 // A Job is one call on its way through the executor.
 struct Job {
   Arena arena;
   const Call *call;
   Scope *scope;
-  const Tool *tool; // This is NULL if there is no such tool.
+  const Tool *tool; // NULL if there is no such tool
   Json *args;       // An extension may replace these before the call is judged.
   Action action;
-  const char *summary; // This is the subject, fit to be shown.
+  const char *summary; // The subject, fit to be shown
   // An extension may advise a verdict. It can tighten the decision, or spare a mere question.
   const char *advice_reason;
   Verdict advice;
@@ -248,22 +262,24 @@ typedef struct {
   const Extensions *extensions;
   Frontend frontend;
   Sandbox sandbox;
-  List user_files; // These are found at the first edit.
+  List user_files; // Found at the first edit
   List approved;   // The user said "always" to these.
-  Buf *denials;    // These are JSON objects, parted by commas.
+  Buf *denials;    // JSON objects, parted by commas
   bool warned_of_trust;
 } Executor;
 
 Executor executor_open(const Policy *policy, const List *keys, const Extensions *extensions,
                        Processes *processes);
-bool tool_is_called(const Tool *tool, const char *name);
+bool tool_is_listed(const List *patterns, const Tool *tool); // Matches names as a deny rule does.
 const Tool *executor_find(const Executor *executor, const char *name);
 bool executor_offers(Executor *executor, const Scope *scope, const Tool *tool);
 const char *job_target(const Job *job); // Returns its resolved path, or else its subject.
 // Runs `job->call` in `job->scope`. The result always has a text for the model, which says what
 // went wrong if need be. job_free() must follow.
 void executor_run(Executor *executor, Job *job);
-void executor_trim(const Executor *executor, Result *result);
+// Advises a verdict before the call is judged. Of several, the strictest wins.
+void job_advise(Job *job, Verdict verdict, const char *reason);
+void executor_trim(const Executor *executor, const Scope *scope, Result *result);
 void job_free(Job *job);
 
 // ---- agent.c ----
@@ -271,12 +287,12 @@ void job_free(Job *job);
 typedef struct {
   const char *system_prompt, *append_system_prompt;
   long max_turns;
-  double max_budget; // This is in US dollars, or 0 for none.
+  double max_budget; // In US dollars, or 0 for none
 } AgentOptions;
 
 // Config is what a run is given. Each lower part gets only its own piece of it.
 struct Config {
-  Arena *arena; // This lasts as long as the run.
+  Arena *arena; // Lasts as long as the run
   const char *prompt, *output_format;
   const char *state_folder; // NULL if there is no home for one
   bool saves_nothing;
@@ -301,7 +317,7 @@ typedef struct {
 } Profile;
 
 struct Conversation {
-  const Profile *profile; // This is NULL for the main conversation.
+  const Profile *profile; // NULL for the main conversation
   History history;
   Scope scope;
   Turn turn;
@@ -319,12 +335,12 @@ struct Agent {
   Processes processes;
   Executor executor;
   Chat chat;
-  const char *id;         // This names the main conversation.
+  const char *id;         // Names the main conversation
   const char *transcript; // The file in which that is saved, or ""
   Conversation main;
-  const Conversation *current; // This is the conversation whose turn it is.
+  const Conversation *current; // The conversation whose turn it is
   size_t own_rules; // Skills granted the rules after these, until the user's next message.
-  long turns;       // These are counted since the user's last message, children included.
+  long turns;       // Counted since the user's last message, children included
   bool is_halted;   // An extension may set this to end the task without an answer.
   bool warned_of_cost;
 };
@@ -337,6 +353,9 @@ bool agent_open(Agent *agent, Error *err);      // Opens the main conversation.
 bool agent_begin(Agent *agent, Error *err);     // Opens a new one in its place.
 void agent_note(Agent *agent, Finding finding);
 void agent_add(Agent *agent, Conversation *conversation, Message message);
+// Shows a message to the extensions. Unless one blocks it, agent_add_prompt() then adds it.
+Prompt agent_hear(Agent *agent, Arena *arena, Conversation *to, const char *typed);
+void agent_add_prompt(Agent *agent, const Prompt *prompt, Message message);
 const Profile *agent_find_profile(const Agent *agent, const char *name); // May return NULL.
 bool agent_add_late_input(Agent *agent); // Returns whether there was any.
 bool agent_answer_open_calls(Agent *agent, Error *err);

@@ -14,23 +14,19 @@ const char *tool_schema(Arena *arena, const Tool *tool) {
     return tool->schema;
 
   Buf *out = arena_buf(arena);
-  json_open(out, NULL, '{');
-  json_put_string(out, "type", "object");
+  json_printf(out, "{'type': 'object'");
 
-  json_open(out, "properties", '{');
-  for (const Param *param = tool->params; param->name; param++) {
-    json_open(out, param->name, '{');
-    json_put_string(out, "type", type_names[param->type]);
-    json_put_string(out, "description", param->description);
-    json_close(out, "}");
-  }
-  json_close(out, "}");
+  json_printf(out, "'properties': {");
+  for (const Param *param = tool->params; param->name; param++)
+    json_printf(out, "%s: {'type': %s, 'description': %s}", param->name, type_names[param->type],
+                param->description);
+  json_printf(out, "}");
 
-  json_open(out, "required", '[');
+  json_printf(out, "'required': [");
   for (const Param *param = tool->params; param->name; param++)
     if (param->required)
-      json_put_string(out, NULL, param->name);
-  json_close(out, "]}");
+      json_printf(out, "%s", param->name);
+  json_printf(out, "]}");
   return out->data;
 }
 
@@ -39,8 +35,8 @@ static void convert_text(const Param *param, Json *value) {
   if (value->type != JSON_STRING || strlen(value->text) != value->len)
     return;
 
-  if (param->type == PARAM_BOOLEAN && is_one_of(value->text, "true false")) {
-    bool is_true = is_one_of(value->text, "true");
+  if (param->type == PARAM_BOOLEAN && is_one_of_nocase(value->text, "true false")) {
+    bool is_true = is_one_of_nocase(value->text, "true");
     value->type = is_true ? JSON_TRUE : JSON_FALSE;
     value->text = is_true ? "true" : "false";
   }

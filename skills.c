@@ -237,7 +237,7 @@ static bool first_word_is(const char *value, const char *words) {
   char word[8];
   value += strspn(value, " \t\"'`*");
   snprintf(word, sizeof word, "%.*s", (int)strspn(value, ALNUM), value);
-  return is_one_of(word, words);
+  return is_one_of_nocase(word, words);
 }
 
 bool is_yes(const char *value) {
@@ -306,7 +306,7 @@ static void list_ignored(const Frontmatter *front, const Skill *skill, Buf *out)
   for (size_t i = 0; i < front->keys.count; i++) {
     const char *key = front->keys.items[i];
     const char *own_name = skill->name + strlen(skill->origin.prefix);
-    if (!*key || (is_one_of(key, "name") && equals(front->values.items[i], own_name)))
+    if (!*key || (is_one_of_nocase(key, "name") && equals(front->values.items[i], own_name)))
       continue;
     buf_separate(out, ", ");
     buf_puts(out, key);
@@ -324,7 +324,7 @@ static void read_fields(Arena *arena, Frontmatter *front, Skill *skill) {
   skill->for_model = !is_user_only && !frontmatter_hints(front, user_only);
 
   const char *context = frontmatter_take(front, "context");
-  skill->forks = is_one_of(context, "fork");
+  skill->forks = is_one_of_nocase(context, "fork");
   skill->profile = skill->forks ? arena_text(arena, frontmatter_take(front, "agent")) : "";
 
   Buf ignored = {0};
@@ -405,7 +405,7 @@ static List list_or_report(Skills *skills, const char *folder) {
 // Tells whether something without a SKILL.md was still meant to be a skill.
 static bool is_misplaced_skill(Arena *arena, const char *path, const List *names) {
   if (ends_with_nocase(path, ".md"))
-    return !is_one_of(path_name(path), "README.md");
+    return !is_one_of_nocase(path_name(path), "README.md");
 
   for (size_t i = 0; i < names->count; i++) {
     const char *name = names->items[i];
@@ -424,7 +424,7 @@ static const char *find_skill_file(Skills *skills, const char *folder) {
 
   List names = list_or_report(skills, folder);
   for (size_t i = 0; i < names.count; i++)
-    if (is_one_of(names.items[i], "SKILL.md"))
+    if (is_one_of_nocase(names.items[i], "SKILL.md"))
       return path_clean(arena, folder, names.items[i]);
 
   if (is_misplaced_skill(arena, folder, &names))
@@ -455,41 +455,24 @@ void skills_scan(Skills *skills, const char *folder, const Origin *origin) {
   }
 }
 
-// The file commands/a/b.md is the skill a:b. `visited` stops a loop of links.
-static void scan_command_folder(Skills *skills, const char *folder, Origin origin, List *visited) {
-  Arena *arena = skills->policy->arena;
-  List names = list_or_report(skills, folder);
-  if (!names.count)
-    return;
-
-  const char *resolved = visit_once(arena, folder, visited);
-  if (!resolved)
-    return;
-
-  for (size_t i = 0; i < names.count; i++) {
-    const char *name = names.items[i];
-    const char *path = path_clean(arena, folder, name);
-    if (*name == '.')
-      continue;
-
-    if (ends_with_nocase(name, ".md") && !is_folder(path)) {
-      int stem = (int)(strlen(name) - strlen(".md"));
-      add_skill(skills, (Skill){.name = arena_printf(arena, "%s%.*s", origin.prefix, stem, name),
-                                .file = path,
-                                .folder = resolved,
-                                .origin = origin,
-                                .is_command = true});
-    } else {
-      Origin inner = origin;
-      inner.prefix = arena_printf(arena, "%s%s:", origin.prefix, name);
-      scan_command_folder(skills, path, inner, visited);
-    }
-  }
-}
-
+// The file commands/a/b.md is the skill a:b.
 void commands_scan(Skills *skills, const char *folder, const Origin *origin) {
-  List visited = {0};
-  scan_command_folder(skills, folder, *origin, &visited);
+  Arena *arena = skills->policy->arena;
+  List files = find_markdown(arena, folder);
+  for (size_t i = 0; i < files.count; i++) {
+    const char *file = files.items[i];
+    const char *below = file + strlen(folder);
+    Buf *name = arena_buf(arena);
+    buf_printf(name, "%s%s", origin->prefix, below + strspn(below, "/"));
+    buf_replace(name, "/", ":");
+    buf_cut(name, name->len - MIN(name->len, strlen(".md")));
+
+    add_skill(skills, (Skill){.name = name->data,
+                              .file = file,
+                              .folder = path_resolve(arena, "/", path_parent(arena, file)),
+                              .origin = *origin,
+                              .is_command = true});
+  }
 }
 
 static void scan_place(Skills *skills, const char *place, bool is_trusted) {
@@ -535,7 +518,7 @@ static void resolve_names(Skills *skills) {
     if (!winner || !equals(winner->name, skill.name)) {
       winner = &skills->items[kept];
     } else if (equals(winner->folder, skill.folder)) {
-      continue; // This is the same skill, reached again through a link.
+      continue; // The same skill, reached again through a link
     } else {
       skill.shadowed_by = winner->file;
       skill.for_model = false;
@@ -714,11 +697,10 @@ static Placeholder match_numbered(const char *at, Arguments *args) {
   return (Placeholder){.len = after - at, .value = word};
 }
 
-// `fixed` holds pairs of a placeholder and its value.
-static Placeholder match_placeholder(const char *at, const List *fixed, Arguments *args) {
-  for (size_t i = 0; i < fixed->count; i += 2)
-    if (starts_with(at, fixed->items[i]))
-      return (Placeholder){.len = strlen(fixed->items[i]), .value = fixed->items[i + 1]};
+static Placeholder match_placeholder(const char *at, const Variables *fixed, Arguments *args) {
+  for (const Variable *each = fixed->items; each < fixed->items + fixed->count; each++)
+    if (starts_with(at, each->name))
+      return (Placeholder){.len = strlen(each->name), .value = each->value};
 
   if (starts_with(at, "\\$") && is_in(at[2], DIGITS))
     return (Placeholder){.len = 2, .value = "$"};
@@ -729,25 +711,19 @@ static Placeholder match_placeholder(const char *at, const List *fixed, Argument
   return (Placeholder){0};
 }
 
-static List list_fixed_placeholders(Arena *arena, const Policy *policy, const Skill *skill) {
-  const char *pairs[] = {"${CLAUDE_SKILL_DIR}",
-                         skill->folder, //
-                         "${CLAUDE_PROJECT_DIR}",
-                         policy->places.root, //
-                         "\\$ARGUMENTS",
-                         "$ARGUMENTS", //
-                         "\\\\",
-                         "\\\\"};
-  List fixed = {0};
-  for (size_t i = 0; i < COUNT(pairs); i++)
-    list_add(arena, &fixed, pairs[i]);
+static Variables list_fixed_placeholders(Arena *arena, const Policy *policy, const Skill *skill) {
+  Variables fixed = {0};
+  variables_add(arena, &fixed, "${CLAUDE_SKILL_DIR}", skill->folder);
+  variables_add(arena, &fixed, "${CLAUDE_PROJECT_DIR}", policy->places.root);
+  variables_add(arena, &fixed, "\\$ARGUMENTS", "$ARGUMENTS");
+  variables_add(arena, &fixed, "\\\\", "\\\\");
   for (size_t i = 0; i < skill->origin.variables.count; i++)
-    list_add(arena, &fixed, skill->origin.variables.items[i]);
+    APPEND(arena, fixed.items, fixed.count, skill->origin.variables.items[i]);
   return fixed;
 }
 
 // This makes one pass over the text, so that no value is ever taken for a placeholder itself.
-static void substitute(const char *text, const List *fixed, Arguments *args, Buf *out) {
+static void substitute(const char *text, const Variables *fixed, Arguments *args, Buf *out) {
   while (*text) {
     Placeholder placeholder = match_placeholder(text, fixed, args);
     if (placeholder.len) {
@@ -780,7 +756,7 @@ static void expand_body(Arena *arena, const Policy *policy, const Skill *skill, 
   if (has_inline_command(body))
     buf_puts(out, "First run each command marked !`like this` with Bash, and use its output.\n\n");
 
-  List fixed = list_fixed_placeholders(arena, policy, skill);
+  Variables fixed = list_fixed_placeholders(arena, policy, skill);
   Arguments args = split_arguments(arena, given);
   substitute(body, &fixed, &args, out);
   if (!args.was_used && !is_blank(given))
@@ -806,7 +782,7 @@ void skill_grant_tools(const Skill *skill, Policy *policy) {
     return;
 
   Buf *rules = arena_buf(policy->arena);
-  List fixed = list_fixed_placeholders(policy->arena, policy, skill);
+  Variables fixed = list_fixed_placeholders(policy->arena, policy, skill);
   Arguments none = {.all = ""};
   substitute(skill->allowed_tools, &fixed, &none, rules);
 

@@ -6,6 +6,7 @@
 
 typedef struct Invocation Invocation;
 typedef struct Result Result;
+typedef struct Scope Scope;
 typedef struct Tool Tool;
 
 // A STRING may not hold a NUL, and CONTENT may. An INTEGER is not negative.
@@ -36,16 +37,18 @@ struct Tool {
   const char *group;            // A rule with this name covers the tool too. It may be NULL.
   Param params[MAX_PARAMS + 1]; // Rules look at the first. One without a name ends them.
   const char *schema;           // A tool that is found at run time has this, and no params.
-  Category category;            // This says which rules apply.
+  Category category;            // Says which rules apply
   Risk risk;                    // The mode `sandbox` reads this.
   bool requires_approval;       // The mode `default` reads this.
   bool side_effect;             // The mode `plan` reads this.
   bool idempotent;              // It may be run again after a transient failure or a crash.
-  int timeout_ms;               // This is 0 if its work is short and must not stop halfway.
+  int timeout_ms;               // 0 if its work is short and must not stop halfway
   bool (*run)(const Invocation *call, Result *result, Error *err);
   // If it is set, this works out the change without making it, before the user is asked.
   bool (*preview)(const Invocation *call, Result *result, Error *err);
-  void *context; // This is for the tool's own use.
+  // If it is set, the model is shown the tool only while this is true. A call runs either way.
+  bool (*is_shown)(const Tool *tool, const Scope *scope);
+  void *context; // For the tool's own use
 };
 
 #endif

@@ -39,7 +39,7 @@ enum { MAX_PIECE = 16000, MAX_PAGE = MAX_RESULT - 1000 };
 
 // Lines reads a file of any size through a small window.
 typedef struct {
-  int fd; // This is -1 once the end of the file is in the window.
+  int fd; // -1 once the end of the file is in the window
   Buf *window;
   size_t at;
 } Lines;
@@ -51,10 +51,9 @@ static bool refill(const Invocation *call, Lines *lines, Error *err) {
     buf_drop(lines->window, lines->at);
     lines->at = 0;
 
-    ssize_t got = read(lines->fd, buf_room(lines->window, STEP), STEP);
+    ssize_t got = buf_read(lines->window, lines->fd, STEP);
     if (got < 0)
       return fail_errno(err, "read", call->path);
-    buf_cut(lines->window, lines->window->len + (size_t)got);
     if (got == 0)
       close_fd(&lines->fd);
   }
@@ -317,7 +316,7 @@ static bool run_skill(const Invocation *call, Result *result, Error *err) {
   if (!skill_expand(skills, skill, json_string(call->args, "args"), &result->output.text, err))
     return false;
   result->skill = skill;
-  return true;
+  return call->state->apply_skill(call, result, err);
 }
 
 // ---- The registry ----
@@ -420,10 +419,14 @@ static const Tool tools[] = {
     },
 };
 
+void registry_add(Arena *arena, Registry *registry, Tool tool) {
+  APPEND(arena, registry->tools, registry->count, tool);
+}
+
 Registry registry_open(Arena *arena) {
   Registry registry = {0};
   for (size_t i = 0; i < COUNT(tools); i++)
-    APPEND(arena, registry.tools, registry.count, tools[i]);
+    registry_add(arena, &registry, tools[i]);
   return registry;
 }
 

@@ -61,17 +61,19 @@ void buf_puts(Buf *buf, const char *text);
 void buf_putc(Buf *buf, char c);
 PRINTF(2) void buf_printf(Buf *buf, const char *format, ...);
 void buf_vprintf(Buf *buf, const char *format, va_list args);
-void buf_separate(Buf *buf, const char *separator); // Adds it unless the Buf is empty.
-const char *buf_str(const Buf *buf); // This is never NULL, and is valid until the Buf grows.
-void buf_cut(Buf *buf, size_t len);  // Sets the length.
-void buf_drop(Buf *buf, size_t len); // Removes bytes from the start.
-void buf_move(Buf *to, Buf *from);   // Frees `to`, and leaves `from` empty.
+void buf_separate(Buf *buf, const char *separator);         // Adds it unless the Buf is empty.
+void buf_paragraph(Buf *buf, const char *text, size_t len); // Adds any text after a blank line.
+ssize_t buf_read(Buf *buf, int fd, size_t most); // Adds what one read() gives, and returns as that.
+const char *buf_str(const Buf *buf);             // Never NULL, and valid until the Buf grows
+void buf_cut(Buf *buf, size_t len);              // Sets the length.
+void buf_drop(Buf *buf, size_t len);             // Removes bytes from the start.
+void buf_move(Buf *to, Buf *from);               // Frees `to`, and leaves `from` empty.
 size_t buf_replace(Buf *buf, const char *old, const char *new); // Returns the count of matches.
 void buf_free(Buf *buf);
 
 // An Arena holds allocations that are freed together.
 typedef struct {
-  struct Block *blocks;
+  struct Allocation *blocks;
 } Arena;
 
 void *arena_alloc(Arena *arena, size_t size); // The memory is zeroed.
@@ -95,6 +97,17 @@ typedef struct {
 
 void list_add(Arena *arena, List *list, const char *item);
 bool list_has(const List *list, const char *item);
+
+typedef struct {
+  const char *name, *value;
+} Variable;
+
+typedef struct {
+  Variable *items;
+  size_t count;
+} Variables;
+
+void variables_add(Arena *arena, Variables *variables, const char *name, const char *value);
 
 // A Map is a hash table from texts to pointers. It borrows both.
 typedef struct {
@@ -133,8 +146,8 @@ const char *error_text(const Error *err);
 typedef struct {
   void *self;
   int fd;                    // Input on this descriptor wakes tend(). It may be -1.
-  void (*tend)(void *self);  // This is called several times a second during any wait.
-  void (*clear)(void *self); // This is called before a warning is printed.
+  void (*tend)(void *self);  // Called several times a second during any wait
+  void (*clear)(void *self); // Called before a warning is printed
 } Foreground;
 
 extern Foreground foreground;
@@ -151,7 +164,7 @@ bool write_all(int fd, const char *bytes, size_t len);
 uint32_t random_below(uint32_t bound);
 const char *random_uuid(Arena *arena);
 const char *env(const char *name); // Returns NULL if the variable is unset or blank.
-void use_built_in_lookups(void);   // This must come before any look-up of a host or a user.
+void use_built_in_lookups(void);   // Must come before any look-up of a host or a user
 
 // ---- text.c ----
 
@@ -175,10 +188,12 @@ bool starts_with(const char *text, const char *prefix);
 bool ends_with(const char *text, const char *suffix);
 bool starts_with_nocase(const char *text, const char *prefix);
 bool ends_with_nocase(const char *text, const char *suffix);
-bool is_one_of(const char *word, const char *words);  // Spaces part the words. Case is ignored.
-bool mentions(const char *text, const char *phrases); // Bars part the phrases. Case is ignored.
-bool is_in(char c, const char *set);                  // A NUL is in no set.
-bool is_made_of(const char *text, const char *set);   // An empty text is made of any set.
+bool is_one_of_nocase(const char *word,
+                      const char *words); // Spaces part the words. Case is ignored.
+bool mentions_nocase(const char *text,
+                     const char *phrases);          // Bars part the phrases. Case is ignored.
+bool is_in(char c, const char *set);                // A NUL is in no set.
+bool is_made_of(const char *text, const char *set); // An empty text is made of any set.
 bool is_blank(const char *text);
 bool is_visible_ascii(const char *text);
 const char *or_else(const char *text, const char *fallback); // Takes NULL and "" for absent.
@@ -209,8 +224,9 @@ bool exists(const char *path);
 bool is_file(const char *path);
 bool is_folder(const char *path);
 bool list_folder(Arena *arena, const char *path, List *names); // Sorts the names. Sets errno.
-// Returns a folder's resolved path the first time, and NULL if a link has led back to it.
-const char *visit_once(Arena *arena, const char *folder, List *visited);
+// Lists the Markdown files at every depth, but for hidden ones. If a folder can't be opened, or a
+// link is broken, it is listed too, so that the attempt to read it reports that.
+List find_markdown(Arena *arena, const char *folder);
 
 // These make `path` absolute from `base`, without "." or "..". The path need not exist.
 // path_resolve() also follows links. For a loop of them it gives "", which lies in no folder.
@@ -229,12 +245,12 @@ bool glob_matches(const char *glob, const char *path, bool covers_contents); // 
 // Places says where a run takes place. Every path is absolute, with its links resolved.
 typedef struct {
   const char *cwd;
-  const char *home; // This is NULL if there is none.
-  const char *root; // This is the git root, or `cwd` outside a repository.
-  List project;     // These are the folders from `cwd` up to the root.
-  List enclosing;   // These are the folders above the root that lie in an outer repository.
-  List workspace;   // These are `cwd` and the added folders.
-  List stores;      // These hold credentials.
+  const char *home; // NULL if there is none
+  const char *root; // The git root, or `cwd` outside a repository
+  List project;     // The folders from `cwd` up to the root
+  List enclosing;   // The folders above the root that lie in an outer repository
+  List workspace;   // `cwd` and the added folders
+  List stores;      // Hold credentials
 } Places;
 
 // Lists the user's own settings, skills and instructions, and whatever they link to.
@@ -269,7 +285,7 @@ enum {
 // A Launch says how to start a child.
 typedef struct {
   List argv;
-  List env;                     // These NAME=value entries are added to mote's environment.
+  List env;                     // NAME=value entries, added to mote's environment
   bool has_streams;             // It gets a stdin, and its stderr is kept apart from its stdout.
   bool dies_with_mote;          // Nothing that it starts may outlive mote.
   bool (*confine)(int ruleset); // If it is set, the child runs only if this succeeds.
@@ -284,12 +300,12 @@ typedef struct {
 
 typedef struct {
   ChildState state;
-  int link, input, output, errors; // These are mote's ends. One that is closed is -1.
+  int link, input, output, errors; // mote's ends. One that is closed is -1.
 } Child;
 
 typedef struct {
   Buf text;
-  size_t dropped; // This many bytes were cut from the middle of a long text.
+  size_t dropped; // Bytes cut from the middle of a long text
 } Output;
 
 // A Command is a shell command, and what became of it.
@@ -299,20 +315,20 @@ typedef struct {
   int64_t deadline;
   const Buf *input; // If it is set, this is its stdin, and its stderr goes to `errors`.
   Output *output, *errors;
-  int exit_status; // This is -1 unless the shell exited by itself.
+  int exit_status; // -1 unless the shell exited by itself
 } Command;
 
 // Processes holds what all the children of a run have in common.
 typedef struct {
   Arena *arena;
-  List env;       // These NAME=value entries go to every child.
-  pid_t *minders; // These still had background jobs when their command returned.
+  List env;       // NAME=value entries for every child
+  pid_t *minders; // Still had background jobs when their command returned
   size_t minder_count;
 } Processes;
 
 // Starting a child has three steps, so that the keeper can take the middle one.
 bool process_prepare(Processes *processes, Launch *launch, Child *child, Error *err);
-_Noreturn void process_mind(Launch *launch); // This is called in a new process.
+_Noreturn void process_mind(Launch *launch); // Runs in a new process
 bool process_started(Launch *launch, Child *child, Error *err);
 bool process_start(Processes *processes, Launch *launch, Child *child, Error *err); // All three.
 void process_stop(Child *child); // Ends the child and all that it started.

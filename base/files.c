@@ -31,11 +31,9 @@ int open_file(const char *path, Error *err) {
 static bool read_to_end(int fd, const char *path, size_t limit, Buf *out, Error *err) {
   enum { STEP = 8192 };
   while (out->len <= limit) {
-    char *end = buf_room(out, STEP);
-    ssize_t got = read(fd, end, out->cap - out->len - 1);
+    ssize_t got = buf_read(out, fd, MAX(out->len, STEP));
     if (got < 0)
       return fail_errno(err, "read", path);
-    buf_cut(out, out->len + (size_t)got);
     if (got == 0)
       return true;
   }
@@ -129,14 +127,6 @@ bool is_folder(const char *path) {
   return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
 }
 
-const char *visit_once(Arena *arena, const char *folder, List *visited) {
-  const char *resolved = path_resolve(arena, "/", folder);
-  if (list_has(visited, resolved))
-    return NULL;
-  list_add(arena, visited, resolved);
-  return resolved;
-}
-
 static int compare_texts(const void *a, const void *b) {
   return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
@@ -154,6 +144,32 @@ bool list_folder(Arena *arena, const char *path, List *names) {
   if (names->count)
     qsort(names->items, names->count, sizeof *names->items, compare_texts);
   return true;
+}
+
+// `visited` stops a loop of links.
+static void add_markdown(Arena *arena, const char *path, List *visited, List *files) {
+  List names = {0};
+  struct stat link;
+  if (!list_folder(arena, path, &names)) {
+    if (errno == ENOTDIR ? ends_with_nocase(path, ".md") : lstat(path, &link) == 0)
+      list_add(arena, files, path);
+    return;
+  }
+
+  const char *resolved = path_resolve(arena, "/", path);
+  if (list_has(visited, resolved))
+    return;
+  list_add(arena, visited, resolved);
+
+  for (size_t i = 0; i < names.count; i++)
+    if (*names.items[i] != '.')
+      add_markdown(arena, path_clean(arena, path, names.items[i]), visited, files);
+}
+
+List find_markdown(Arena *arena, const char *folder) {
+  List files = {0};
+  add_markdown(arena, folder, &(List){0}, &files);
+  return files;
 }
 
 // ---- Paths ----

@@ -419,14 +419,14 @@ void process_release(Processes *processes, Child *child) {
 
 typedef enum { IN_TEXT, IN_ESCAPE, IN_PARAMETERS, IN_TITLE } EscapeState;
 
-// A Reader keeps what a person would see on a terminal: no colours, and of a line that is written
-// over and over, as a progress bar is, only the last version.
+// A Collector keeps what a person would see on a terminal: no colours, and of a line that is
+// written over and over, as a progress bar is, only the last version.
 typedef struct {
   int *fd;
   Output *output;
   EscapeState state;
   bool after_cr;
-} Reader;
+} Collector;
 
 // Returns the state after one more byte of an escape sequence, such as "ESC [ 3 2 m".
 static EscapeState skip_escape(EscapeState state, char c) {
@@ -443,57 +443,57 @@ static EscapeState skip_escape(EscapeState state, char c) {
   return goes_on ? state : IN_TEXT;
 }
 
-static void add_text(Reader *reader, const char *bytes, size_t len) {
-  Buf *text = &reader->output->text;
-  if (reader->after_cr && *bytes == '\n') {
+static void add_text(Collector *collector, const char *bytes, size_t len) {
+  Buf *text = &collector->output->text;
+  if (collector->after_cr && *bytes == '\n') {
     buf_putc(text, '\r');
-  } else if (reader->after_cr) {
+  } else if (collector->after_cr) {
     size_t line_start = text->len;
     while (line_start && text->data[line_start - 1] != '\n')
       line_start--;
     buf_cut(text, line_start);
   }
-  reader->after_cr = false;
+  collector->after_cr = false;
   buf_add(text, bytes, len);
 }
 
 // A NUL must follow the bytes.
-static void add_visible(Reader *reader, const char *bytes, size_t len) {
+static void add_visible(Collector *collector, const char *bytes, size_t len) {
   for (const char *at = bytes; at < bytes + len;) {
     size_t used = 1;
-    if (reader->state != IN_TEXT) {
-      reader->state = skip_escape(reader->state, *at);
+    if (collector->state != IN_TEXT) {
+      collector->state = skip_escape(collector->state, *at);
     } else if (*at == '\033') {
-      reader->state = IN_ESCAPE;
+      collector->state = IN_ESCAPE;
     } else if (*at == '\r') {
-      reader->after_cr = true;
+      collector->after_cr = true;
     } else {
       used += strcspn(at + 1, "\033\r");
-      add_text(reader, at, used);
+      add_text(collector, at, used);
     }
     at += used;
   }
 }
 
 // Reads once, and returns whether anything came. Only both ends of a long text are kept.
-static bool collect(Reader *reader) {
+static bool collect(Collector *collector) {
   const size_t kept = 32768; // Two of these are more than a result can hold.
-  if (*reader->fd < 0)
+  if (*collector->fd < 0)
     return false;
 
   char bytes[65536];
-  ssize_t got = read(*reader->fd, bytes, sizeof bytes - 1);
+  ssize_t got = read(*collector->fd, bytes, sizeof bytes - 1);
   if (got == 0)
-    close_fd(reader->fd);
+    close_fd(collector->fd);
   if (got <= 0)
     return false;
   bytes[got] = '\0';
-  add_visible(reader, bytes, (size_t)got);
+  add_visible(collector, bytes, (size_t)got);
 
-  Buf *text = &reader->output->text;
+  Buf *text = &collector->output->text;
   if (text->len > 4 * MB) {
     memmove(text->data + kept, text->data + text->len - kept, kept);
-    reader->output->dropped += text->len - 2 * kept;
+    collector->output->dropped += text->len - 2 * kept;
     buf_cut(text, 2 * kept);
   }
   return true;
@@ -539,7 +539,7 @@ static void feed(Child *child, const Buf *input, size_t *fed) {
 }
 
 // Waits for the shell to exit, and not for its pipes to close, which a background job may hold.
-static void await_exit(const Command *command, Child *child, Reader *output, Reader *errors) {
+static void await_exit(const Command *command, Child *child, Collector *output, Collector *errors) {
   size_t fed = 0;
   while (now_ms() < command->deadline) {
     struct pollfd watched[] = {{.fd = child->link, .events = POLLIN},
@@ -561,8 +561,8 @@ static void await_exit(const Command *command, Child *child, Reader *output, Rea
 
 bool command_finish(Processes *processes, Command *command, Child *child, Error *err) {
   int64_t started = now_ms();
-  Reader output = {.fd = &child->output, .output = command->output};
-  Reader errors = {.fd = &child->errors, .output = command->errors};
+  Collector output = {.fd = &child->output, .output = command->output};
+  Collector errors = {.fd = &child->errors, .output = command->errors};
   await_exit(command, child, &output, &errors);
 
   ChildState state = child->state;

@@ -243,7 +243,7 @@ bool ends_with_nocase(const char *text, const char *suffix) {
   return strcasecmp(tail_of(text, strlen(suffix)), suffix) == 0;
 }
 
-bool is_one_of(const char *word, const char *words) {
+bool is_one_of_nocase(const char *word, const char *words) {
   while (*words) {
     size_t len = strcspn(words, " ");
     if (strncasecmp(word, words, len) == 0 && word[len] == '\0')
@@ -254,7 +254,7 @@ bool is_one_of(const char *word, const char *words) {
   return false;
 }
 
-bool mentions(const char *text, const char *phrases) {
+bool mentions_nocase(const char *text, const char *phrases) {
   Arena arena = {0};
   List list = split(&arena, phrases, "|");
   bool found = false;

@@ -75,6 +75,19 @@ void buf_separate(Buf *buf, const char *separator) {
     buf_puts(buf, separator);
 }
 
+void buf_paragraph(Buf *buf, const char *text, size_t len) {
+  if (!len)
+    return;
+  buf_separate(buf, "\n\n");
+  buf_add(buf, text, len);
+}
+
+ssize_t buf_read(Buf *buf, int fd, size_t most) {
+  ssize_t got = read(fd, buf_room(buf, most), most);
+  buf_cut(buf, buf->len + (size_t)MAX(got, 0));
+  return got;
+}
+
 const char *buf_str(const Buf *buf) {
   return buf->data ? buf->data : "";
 }
@@ -130,15 +143,15 @@ void buf_free(Buf *buf) {
 // ---- Arenas ----
 
 // Each allocation is a malloc() of its own, so that a sanitizer can see an overrun.
-struct Block {
-  struct Block *next;
+struct Allocation {
+  struct Allocation *next;
   Buf buf; // Only arena_buf() uses this.
   _Alignas(max_align_t) char bytes[];
 };
 
 static char *new_block(Arena *arena, size_t size) {
-  struct Block *block = or_exit(malloc(sizeof *block + size));
-  *block = (struct Block){.next = arena->blocks};
+  struct Allocation *block = or_exit(malloc(sizeof *block + size));
+  *block = (struct Allocation){.next = arena->blocks};
   arena->blocks = block;
   return block->bytes;
 }
@@ -191,7 +204,7 @@ char *arena_printf(Arena *arena, const char *format, ...) {
 
 void arena_free(Arena *arena) {
   while (arena->blocks) {
-    struct Block *block = arena->blocks;
+    struct Allocation *block = arena->blocks;
     arena->blocks = block->next;
     free(block->buf.data);
     free(block);
@@ -209,6 +222,11 @@ bool list_has(const List *list, const char *item) {
     if (strcmp(list->items[i], item) == 0)
       return true;
   return false;
+}
+
+void variables_add(Arena *arena, Variables *variables, const char *name, const char *value) {
+  Variable variable = {.name = name, .value = value};
+  APPEND(arena, variables->items, variables->count, variable);
 }
 
 // Multiplying by an odd number carries low bits upwards, and the shifts bring them down again.

@@ -25,8 +25,8 @@ bool may_save(const Config *config); // There is a state folder, and the user le
 // ---- task.c ----
 
 typedef struct {
-  const char *prompt; // This is what the user typed. It may start with /name.
-  Buf *input;         // This plain text follows the prompt.
+  const char *prompt; // What the user typed. It may start with /name.
+  Buf *input;         // Plain text that follows the prompt
   List images;
   Buf *answer;
 } Task;

@@ -92,11 +92,13 @@ static void open_standard_streams(void) {
       open("/dev/null", O_RDONLY);
 }
 
+// Print mode comes last among the extensions, and takes any run that no other wants.
 static int run_front_end(Agent *agent, Error *err) {
-  const Instance *each = agent->config->extensions.items;
-  while (!each->does->wants_run || !each->does->wants_run(each->self, agent->config))
-    each++;
-  return each->does->run(each->self, agent, err);
+  int status = PASS;
+  EACH_EXTENSION (each, &agent->config->extensions)
+    if (status == PASS && each->does->run)
+      status = each->does->run(each->self, agent, err);
+  return status;
 }
 
 static int run(Config *config, Error *err) {

@@ -40,7 +40,7 @@ static void show_progress(const Printer *printer, const Event *event) {
 }
 
 static const char *decision_name(const Job *job) {
-  if (job->outcome == OUTCOME_REFUSED)
+  if (job->outcome == OUTCOME_DENIED)
     return "deny";
   if (job->was_approved)
     return "approved";
@@ -52,17 +52,13 @@ static const char *decision_name(const Job *job) {
 static void write_trace(const Printer *printer, const Job *job) {
   static const char *const outcomes[] = {"invalid", "refused", "error", "ok"};
   Buf line = {0};
-  json_open(&line, NULL, '{');
-  json_put_string(&line, "tool", job->call->name);
-  json_put_string(&line, "version", job->tool ? job->tool->version : "");
-  json_put_string(&line, "risk", job->tool ? risk_name(job->tool->risk) : "");
-  json_put_string(&line, "id", job->call->id);
-  json_put_string(&line, "subject", job->summary);
-  json_put_string(&line, "decision", decision_name(job));
-  json_put_number(&line, "attempts", job->attempts);
-  json_put_number(&line, "duration_ms", (double)job->duration_ms);
-  json_put_string(&line, "outcome", outcomes[job->outcome]);
-  json_close(&line, "}\n");
+  json_printf(&line,
+              "{'tool': %s, 'version': %s, 'risk': %s, 'id': %s, 'subject': %s, 'decision': %s, "
+              "'attempts': %g, 'duration_ms': %g, 'outcome': %s}\n",
+              job->call->name, job->tool ? job->tool->version : "",
+              job->tool ? risk_name(job->tool->risk) : "", job->call->id, job->summary,
+              decision_name(job), (double)job->attempts, (double)job->duration_ms,
+              outcomes[job->outcome]);
 
   mask_keys(&line, &printer->config->keys);
   if (!write_all(printer->trace_fd, line.data, line.len))
@@ -97,8 +93,7 @@ static bool start(void *self, Agent *agent, Error *err) {
 static bool read_input(Printer *printer, int64_t timeout_ms, Buf *input, Error *err) {
   enum { STEP = 16384 };
   while (wait_for(STDIN_FILENO, POLLIN, timeout_ms == NEVER ? NEVER : now_ms() + timeout_ms)) {
-    ssize_t got = read(STDIN_FILENO, buf_room(input, STEP), STEP);
-    buf_cut(input, input->len + (size_t)MAX(got, 0));
+    ssize_t got = buf_read(input, STDIN_FILENO, STEP);
 
     // nohup leaves a stdin that is open for writing only.
     if (got == 0 || (got < 0 && errno == EBADF)) {
@@ -160,12 +155,10 @@ static void add_late_input(void *self, Buf *out) {
 
 void write_usage(const Usage *usage, Buf *out) {
   double cached = usage->cache_read + usage->cache_write;
-  json_open(out, "usage", '{');
-  json_put_number(out, "input_tokens", MAX(usage->input - cached, 0));
-  json_put_number(out, "output_tokens", usage->output);
-  json_put_number(out, "cache_creation_input_tokens", usage->cache_write);
-  json_put_number(out, "cache_read_input_tokens", usage->cache_read);
-  json_close(out, "}");
+  json_printf(out,
+              "'usage': {'input_tokens': %g, 'output_tokens': %g, 'cache_creation_input_tokens': "
+              "%g, 'cache_read_input_tokens': %g}",
+              MAX(usage->input - cached, 0), usage->output, usage->cache_write, usage->cache_read);
 }
 
 static const char *failure_name(ErrorKind kind) {
@@ -178,26 +171,18 @@ static const char *failure_name(ErrorKind kind) {
 
 void write_result(const Agent *agent, const Buf *answer, const Error *err, int64_t duration_ms,
                   Buf *out) {
-  json_put_string(out, "type", "result");
-  json_put_string(out, "subtype", answer ? "success" : failure_name(err->kind));
-  json_put_bool(out, "is_error", !answer);
-  if (answer) {
-    json_put_bytes(out, "result", answer->data, answer->len);
-  } else {
-    json_open(out, "errors", '[');
-    json_put_string(out, NULL, error_text(err));
-    json_close(out, "]");
-  }
+  json_printf(out, "'type': 'result', 'subtype': %s, 'is_error': %d",
+              answer ? "success" : failure_name(err->kind), !answer);
+  if (answer)
+    json_printf(out, "'result': %.*s", (int)answer->len, answer->data);
+  else
+    json_printf(out, "'errors': [%s]", error_text(err));
 
-  json_put_string(out, "session_id", agent->id);
-  json_put_number(out, "num_turns", (double)agent->turns);
-  json_put_number(out, "duration_ms", (double)duration_ms);
-  json_put_number(out, "total_cost_usd", agent->chat.usage.cost);
+  json_printf(out, "'session_id': %s, 'num_turns': %g, 'duration_ms': %g, 'total_cost_usd': %g",
+              agent->id, (double)agent->turns, (double)duration_ms, agent->chat.usage.cost);
   write_usage(&agent->chat.usage, out);
-  json_open(out, "permission_denials", '[');
-  if (agent->executor.denials)
-    buf_puts(out, buf_str(agent->executor.denials));
-  json_close(out, "]");
+  const Buf *denials = agent->executor.denials;
+  json_printf(out, "'permission_denials': [%-s]", denials ? buf_str(denials) : "");
 }
 
 static bool print_output(const Config *config, Buf *out, Error *err) {
@@ -248,9 +233,9 @@ static int run(void *self, Agent *agent, Error *err) {
   // Wrong usage that is found before the model's first reply gets no result.
   Buf *out = arena_buf(config->arena);
   if (wants_json && (status != 2 || agent->turns)) {
-    json_open(out, NULL, '{');
+    json_printf(out, "{");
     write_result(agent, answer, err, now_ms() - started, out);
-    json_close(out, "}");
+    json_printf(out, "}");
   } else if (answer) {
     buf_add(out, answer->data, answer->len);
   }
@@ -258,13 +243,6 @@ static int run(void *self, Agent *agent, Error *err) {
   if (!print_output(config, out, err))
     return report_failure(config, err);
   return status;
-}
-
-// Print mode comes last among the extensions, and takes any run that no other wants.
-static bool wants_run(void *self, const Config *config) {
-  (void)self;
-  (void)config;
-  return true;
 }
 
 static const Flag flags[] = {
@@ -279,7 +257,7 @@ static const Flag flags[] = {
 const Extension print_extension = {
     .size = sizeof(Printer),
     .flags = flags,
-    .wants_run = wants_run,
+
     .run = run,
     .start = start,
     .observe = observe,

@@ -18,13 +18,6 @@ typedef struct {
   Buf *message;
 } Composer;
 
-static void add_paragraph(Buf *message, const Buf *text) {
-  if (!text->len)
-    return;
-  buf_separate(message, "\n\n");
-  buf_add(message, text->data, text->len);
-}
-
 static const char *first_word(Arena *arena, const char *text) {
   return arena_copy(arena, text, strcspn(text, SPACES));
 }
@@ -67,7 +60,7 @@ static bool add_skill(const Composer *composer, const Skill *skill, const char *
     return true;
   }
   buf_putc(message, ':');
-  add_paragraph(message, body);
+  buf_paragraph(message, body->data, body->len);
   return true;
 }
 
@@ -76,13 +69,13 @@ static bool add_fork(const Composer *composer, const Skill *skill, const char *a
   Buf *text = load_skill(composer, skill, args, err);
   if (!text)
     return false;
-  add_paragraph(text, composer->task->input);
+  buf_paragraph(text, composer->task->input->data, composer->task->input->len);
   if (!agent_run_fork(composer->agent, skill, skill->name, text, err))
     return false;
 
   buf_printf(composer->message,
              "The skill %s has already run, so do not call it. Give me its answer:", skill->name);
-  add_paragraph(composer->message, text);
+  buf_paragraph(composer->message, text->data, text->len);
   return true;
 }
 
@@ -120,7 +113,7 @@ static bool compose(const Composer *composer, Error *err) {
   if (!skill && *typed)
     buf_puts(composer->message, composer->task->prompt);
 
-  add_paragraph(composer->message, composer->task->input);
+  buf_paragraph(composer->message, composer->task->input->data, composer->task->input->len);
   return true;
 }
 
@@ -128,23 +121,19 @@ static bool compose(const Composer *composer, Error *err) {
 
 // The extensions see the prompt before anything is done about it. They may add to it, or halt it.
 static bool add_user_message(Agent *agent, Arena *arena, const Task *task, Error *err) {
-  Buf *additions = arena_buf(arena);
-  const char *typed = or_else(task->prompt, buf_str(task->input));
-  EACH_EXTENSION (each, &agent->config->extensions)
-    if (each->does->prompt && !is_blank(typed))
-      each->does->prompt(each->self, agent, typed, additions);
+  Prompt prompt =
+      agent_hear(agent, arena, &agent->main, or_else(task->prompt, buf_str(task->input)));
+  if (prompt.is_blocked)
+    agent->is_halted = true;
   if (agent->is_halted)
     return true;
 
-  Composer composer = {.agent = agent, .task = task, .arena = arena, .message = arena_buf(arena)};
-  if (!compose(&composer, err))
+  Buf *text = arena_buf(arena);
+  if (!compose(&(Composer){.agent = agent, .task = task, .arena = arena, .message = text}, err))
     return false;
-  add_paragraph(composer.message, additions);
-
-  const Buf *text = composer.message;
   if (text->len)
-    agent_add(
-        agent, &agent->main,
+    agent_add_prompt(
+        agent, &prompt,
         (Message){.role = ROLE_USER, .text = text->data, .len = text->len, .images = task->images});
 
   const Message *last = history_last(&agent->main.history);
@@ -196,8 +185,6 @@ bool task_run(Agent *agent, Task *task, Error *err) {
   bool ok = work(agent, &arena, task, err);
   arena_free(&arena);
 
-  EACH_EXTENSION (each, &agent->config->extensions)
-    if (each->does->end_task)
-      each->does->end_task(each->self, agent);
+  emit(&agent->config->extensions, (Event){.kind = EVENT_DONE});
   return ok;
 }

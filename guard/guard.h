@@ -16,8 +16,8 @@
 // The keeper is the process from which all confined commands descend.
 typedef struct {
   bool allow_net;
-  List pinned, frozen; // These paths can't be moved, and these can't be changed at all.
-  int abi;             // This is the version of Landlock.
+  List pinned, frozen; // Paths that can't be moved, and paths that can't be changed at all
+  int abi;             // The version of Landlock
   bool is_running, has_namespaces;
   pid_t pid;
   int socket, lifeline;
@@ -43,7 +43,7 @@ typedef struct {
   bool is_prepared, has_explained;
   const char *why_unconfinable;
   List writable;
-  List scratch; // This is the one folder that a read-only command may write in.
+  List scratch; // The one folder that a read-only command may write in
 } Sandbox;
 
 const char *find_git_folder(Arena *arena, const char *root); // Returns NULL if there is none.
@@ -59,8 +59,8 @@ void sandbox_close(Sandbox *sandbox);
 // ---- shell.c ----
 
 typedef struct {
-  List commands; // These are the simple commands, unquoted.
-  List suspects; // This is whatever might run, behind `sudo` or `A=1` too.
+  List commands; // The simple commands, unquoted
+  List suspects; // Whatever might run, behind `sudo` or `A=1` too
   bool opaque;   // The script does more than its commands say.
 } Script;
 
@@ -74,10 +74,10 @@ typedef enum { ALLOW, ASK, DENY, UNTRUSTED } Verdict;
 
 typedef struct {
   Verdict verdict;
-  const char *text;    // This is the rule as it was written.
-  const char *tool;    // This is the part before the parenthesis.
-  const char *exact;   // This is the part inside it.
-  const char *pattern; // This is NULL if the rule covers the whole tool.
+  const char *text;    // The rule as it was written
+  const char *tool;    // The part before the parenthesis
+  const char *exact;   // The part inside it
+  const char *pattern; // NULL if the rule covers the whole tool
   const char *base;    // A path pattern starts from this folder. It is NULL in other rules.
 } Rule;
 
@@ -93,12 +93,12 @@ typedef struct {
 // An Action is what a call would do, with every fact about it that takes I/O to learn.
 typedef struct {
   const Tool *tool;
-  const char *subject;       // This is the command, the skill's name or the path.
-  const char *link, *target; // These are a path before and after its links are resolved.
+  const char *subject;       // The command, the skill's name or the path
+  const char *link, *target; // A path before and after its links are resolved
   const char *why_unconfinable;
   bool in_skill_folder, is_user_file;
   bool wants_unconfined; // The model asked to leave the sandbox.
-  bool must_not_write;   // This is plan mode, or the conversation is a read-only one.
+  bool must_not_write;   // Plan mode, or the conversation is a read-only one
 } Action;
 
 // In a path pattern, "/x" starts from `root` and "./x" from `cwd`.
@@ -107,6 +107,8 @@ bool policy_add_rule(Policy *policy, Verdict verdict, const char *text, const ch
 List split_rules(Arena *arena, const char *list);
 bool policy_add_list(Policy *policy, Verdict verdict, const char *list, Error *err);
 bool looks_like_rule(const char *text);
+// Every name of a tool that a user writes is matched here. Case makes no difference.
+bool tool_goes_by(const Tool *tool, const char *pattern);
 // Finds a rule that covers the action, or `text`, which is one command of it and may be NULL.
 const Rule *policy_find(const Policy *policy, Verdict verdict, const Action *action,
                         const char *text);
@@ -115,8 +117,8 @@ const Rule *policy_find(const Policy *policy, Verdict verdict, const Action *act
 
 typedef struct {
   Verdict verdict;
-  Confinement confinement;     // This applies if the call runs.
-  const char *reason, *remedy; // These say why it is not allowed, and what would allow it.
+  Confinement confinement;     // Applies if the call runs
+  const char *reason, *remedy; // Say why it is not allowed, and what would allow it
   bool is_firm;                // A rule or a protected path asks, so only the user may answer.
   bool lacks_sandbox;          // It asks only because this machine can't confine it.
   bool lacks_trust;            // One of the project's ignored rules would have allowed it.
@@ -126,6 +128,8 @@ Decision permit(Arena *arena, const Policy *policy, const Action *action); // Do
 const Rule *find_ban(Arena *arena, const Policy *policy, Verdict verdict, const Action *action);
 // Tells whether no call of the action's tool could run, so that the model need not see it.
 bool policy_hides(const Policy *policy, const Action *action);
+// Tells whether a walk that was permitted to start may read this path without asking.
+bool policy_lets_walk(const Policy *policy, const Action *action);
 bool policy_guards(const Policy *policy, const char *target); // It must not be read unasked.
 
 // ---- settings.c ----
@@ -138,7 +142,7 @@ typedef struct {
 
 typedef struct {
   const char *path;
-  const char *project; // This is its project folder, or NULL for the user's own file.
+  const char *project; // Its project folder, or NULL for the user's own file
   const Json *json;
   const char *problem; // If it is set, this says what in the file was skipped.
 } SettingsFile;

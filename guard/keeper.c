@@ -35,13 +35,13 @@ enum {
   FS_READ_FILE = 1 << 2,
   FS_READ_DIR = 1 << 3,
   FS_MAKE_DEVICE = 1 << 6 | 1 << 11,
-  FS_MOVE = 1 << 13,     // This came with ABI 2.
-  FS_TRUNCATE = 1 << 14, // This came with ABI 3.
+  FS_MOVE = 1 << 13,     // Came with ABI 2
+  FS_TRUNCATE = 1 << 14, // Came with ABI 3
   FS_ALL = (1 << 15) - 1,
   FS_USE_FILE = FS_EXECUTE | FS_READ_FILE,
   FS_ALL_OF_FILE = FS_USE_FILE | FS_WRITE_FILE | FS_TRUNCATE,
-  NET_BIND_AND_CONNECT = 3, // These came with ABI 4.
-  SCOPE_SIGNAL = 2,         // This came with ABI 6.
+  NET_BIND_AND_CONNECT = 3, // Came with ABI 4
+  SCOPE_SIGNAL = 2,         // Came with ABI 6
 };
 
 // ---- Landlock ----
@@ -146,7 +146,7 @@ static bool confine_signals(void) {
 static bool drop_capabilities(void) {
   enum { NET_ADMIN = 12, MODULE = 16, RAWIO = 17, PTRACE = 19, ADMIN = 21, PERFMON = 38 };
   static const int dropped[] = {NET_ADMIN, MODULE, RAWIO, PTRACE, ADMIN, PERFMON};
-  uint32_t header[] = {0x20080522, 0}; // These are the version of the call, and "this process".
+  uint32_t header[] = {0x20080522, 0}; // The version of the call, and "this process"
   struct {
     uint32_t effective, permitted, inheritable;
   } sets[2];

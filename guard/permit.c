@@ -84,6 +84,12 @@ bool policy_guards(const Policy *policy, const char *target) {
   return (rule && rule->pattern) || path_within_any(target, &policy->places.stores);
 }
 
+bool policy_lets_walk(const Policy *policy, const Action *action) {
+  if (policy_find(policy, DENY, action, NULL) || policy_find(policy, ASK, action, NULL))
+    return false;
+  return policy->mode == MODE_BYPASS || !is_protected(policy, action);
+}
+
 // Tells whether removing what this shell word names would take the repository's history along.
 static bool names_git_folder(Arena *arena, const Places *places, const char *cwd,
                              const char *word) {

@@ -110,14 +110,14 @@ static void keep_path_rule(Policy *policy, Rule rule, const char *root, const ch
 }
 
 static bool names_a_tool(const char *name) {
-  return is_one_of(name, known_tools) || starts_with(name, "mcp__");
+  return is_one_of_nocase(name, known_tools) || starts_with(name, "mcp__");
 }
 
 // A ban that can never match is a guard that the user only believes to be there.
 static void warn_if_idle(const Rule *rule) {
   if (!names_a_tool(rule->tool) && !strchr(rule->tool, '*'))
     warning("the rule %s has no effect, because there is no tool %s", rule->text, rule->tool);
-  if (is_one_of(rule->tool, "Read Edit") && mentions(rule->exact, "$|\\|{"))
+  if (is_one_of_nocase(rule->tool, "Read Edit") && mentions_nocase(rule->exact, "$|\\|{"))
     warning("the rule %s is taken literally; use ~/ for the home folder, / between folders, and "
             "one rule for each name",
             rule->text);
@@ -138,7 +138,7 @@ bool policy_add_rule(Policy *policy, Verdict verdict, const char *text, const ch
                .text = arena_text(arena, text),
                .tool = arena_copy(arena, text, name_len),
                .exact = has_pattern ? arena_copy(arena, rest + 1, strlen(rest) - 2) : "*"};
-  if (has_pattern && is_one_of(rule.tool, "Write"))
+  if (has_pattern && is_one_of_nocase(rule.tool, "Write"))
     rule.tool = category_names[CATEGORY_EDIT];
   if (is_ban(verdict)) {
     rule.exact = trim(arena, rule.exact);
@@ -147,7 +147,7 @@ bool policy_add_rule(Policy *policy, Verdict verdict, const char *text, const ch
 
   if (equals(rule.exact, "*"))
     keep_rule(policy, rule, NULL);
-  else if (is_one_of(rule.tool, "Read Edit"))
+  else if (is_one_of_nocase(rule.tool, "Read Edit"))
     keep_path_rule(policy, rule, root, cwd);
   else
     keep_text_rule(policy, rule);
@@ -208,23 +208,22 @@ static bool covers_path(const Rule *rule, const char *path) {
   return glob_matches(rule->pattern, below, names_folder || is_ban(rule->verdict));
 }
 
-static bool names_tool(const Rule *rule, const Tool *tool) {
-  const char *names[] = {tool->name, tool->alias, tool->group, category_names[tool->category]};
-
-  // A wildcard may allow tools only within one group, so that `mcp__*` allows nothing.
-  bool may_be_glob = is_ban(rule->verdict);
-  if (tool->group && starts_with(rule->tool, tool->group))
-    may_be_glob = may_be_glob || rule->tool[strlen(tool->group)] == '_';
-
-  for (size_t i = 0; i < COUNT(names); i++) {
-    if (!names[i] || !*names[i])
-      continue;
-    if (strcasecmp(rule->tool, names[i]) == 0)
+bool tool_goes_by(const Tool *tool, const char *pattern) {
+  const char *names[] = {tool->name, tool->alias, tool->group};
+  for (size_t i = 0; i < COUNT(names); i++)
+    if (names[i] && fnmatch(pattern, names[i], FNM_CASEFOLD) == 0)
       return true;
-    if (may_be_glob && fnmatch(rule->tool, names[i], 0) == 0)
-      return true;
-  }
   return false;
+}
+
+static bool names_tool(const Rule *rule, const Tool *tool) {
+  // A wildcard may allow tools only within one group, so that `mcp__*` allows nothing.
+  bool is_in_group = tool->group && starts_with_nocase(rule->tool, tool->group) &&
+                     rule->tool[strlen(tool->group)] == '_';
+  if (strchr(rule->tool, '*') && !is_ban(rule->verdict) && !is_in_group)
+    return false;
+  return tool_goes_by(tool, rule->tool) ||
+         fnmatch(rule->tool, category_names[tool->category], FNM_CASEFOLD) == 0;
 }
 
 static bool applies_to(const Rule *rule, const Tool *tool) {

@@ -7,9 +7,9 @@
 // ---- Build caches ----
 
 typedef struct {
-  const char *program, *marker; // These are its user, and a file that marks its projects.
+  const char *program, *marker; // Its user, and a file that marks its projects
   const char *variable, *base;  // It lies in $variable, or else in ~/base.
-  const char *part;             // This part is writable. It is a file if it starts with a dot.
+  const char *part;             // The writable part; a file if it starts with a dot
 } Cache;
 
 static const Cache caches[] = {
@@ -42,7 +42,7 @@ static bool may_use(Arena *arena, const Places *places, const Cache *cache, cons
   if (!cache->program)
     return true;
   for (size_t i = 0; i < words->count; i++)
-    if (is_one_of(path_name(words->items[i]), cache->program))
+    if (is_one_of_nocase(path_name(words->items[i]), cache->program))
       return true;
   return exists(path_clean(arena, places->cwd, cache->marker));
 }
@@ -271,19 +271,19 @@ static const char network_signs[] =
 
 // A pipe or a list can hide a failure behind a status of 0. But a lone command that succeeds has
 // only shown those words, and 126 is the shell's answer to a file that is not executable.
-static bool may_have_been_refused(const Command *command) {
+static bool may_have_hit_a_limit(const Command *command) {
   if (command->exit_status == 0)
     return strpbrk(command->text, "|;&\n") != NULL;
   return command->exit_status != 126;
 }
 
-static void explain_refusal(const Sandbox *sandbox, Confinement confinement, const Command *command,
-                            Buf *advice) {
+static void explain_confinement(const Sandbox *sandbox, Confinement confinement,
+                                const Command *command, Buf *advice) {
   const char *output = buf_str(&command->output->text);
   bool is_offline = !sandbox->keeper.allow_net;
-  bool blames_files = mentions(output, file_signs);
-  bool blames_network = is_offline && mentions(output, network_signs);
-  if (!may_have_been_refused(command) || (!blames_files && !blames_network))
+  bool blames_files = mentions_nocase(output, file_signs);
+  bool blames_network = is_offline && mentions_nocase(output, network_signs);
+  if (!may_have_hit_a_limit(command) || (!blames_files && !blames_network))
     return;
 
   buf_separate(advice, "\n");
@@ -347,7 +347,7 @@ bool sandbox_run(Sandbox *sandbox, Confinement confinement, Command *command, Bu
   if (ok) {
     ok = command_finish(sandbox->processes, command, &child, err);
     explain_gaps_once(sandbox, advice);
-    explain_refusal(sandbox, confinement, command, advice);
+    explain_confinement(sandbox, confinement, command, advice);
   }
   arena_free(&arena);
   return ok;

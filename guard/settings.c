@@ -28,9 +28,9 @@ static bool is_no_wider(Mode mode, Mode than) {
 static bool set_mode(Policy *policy, const char *name, bool may_widen, Error *err) {
   name = trim(policy->arena, name);
   Mode mode = MODE_PLAN;
-  while (mode < MODE_BYPASS && !is_one_of(name, mode_names[mode]))
+  while (mode < MODE_BYPASS && !is_one_of_nocase(name, mode_names[mode]))
     mode++;
-  if (!is_one_of(name, mode_names[mode]))
+  if (!is_one_of_nocase(name, mode_names[mode]))
     return fail(err, ERR_USAGE, "unknown permission mode \"%s\"; use " MODE_NAMES, name);
 
   if (!may_widen && !is_no_wider(mode, policy->mode)) {
@@ -41,31 +41,31 @@ static bool set_mode(Policy *policy, const char *name, bool may_widen, Error *er
   policy->mode = mode;
   if (may_widen)
     policy->never_ask = false;
-  if (is_one_of(name, "dontAsk"))
+  if (is_one_of_nocase(name, "dontAsk"))
     policy->never_ask = true;
   return true;
 }
 
 // ---- Rules ----
 
-// A Source is one file that is being applied to the policy.
+// A Layer is one file that is being applied to the policy.
 typedef struct {
   Policy *policy;
   SettingsFile *file;
   bool is_trusted;
-} Source;
+} Layer;
 
-static void report_problem(const Source *source, const char *problem) {
-  source->file->problem = problem;
-  warning("%s: %s", source->file->path, problem);
+static void report_problem(const Layer *layer, const char *problem) {
+  layer->file->problem = problem;
+  warning("%s: %s", layer->file->path, problem);
 }
 
 // A project's "./x" starts from its own folder, and a ban holds in the working directory too.
-static bool add_rule(const Source *source, Verdict verdict, const Json *rule, Error *err) {
-  Policy *policy = source->policy;
+static bool add_rule(const Layer *layer, Verdict verdict, const Json *rule, Error *err) {
+  Policy *policy = layer->policy;
   const char *cwd = policy->places.cwd;
-  const char *project = source->file->project;
-  const char *root = or_else(project, path_parent(policy->arena, source->file->path));
+  const char *project = layer->file->project;
+  const char *root = or_else(project, path_parent(policy->arena, layer->file->path));
   if (rule->type != JSON_STRING)
     return fail(err, ERR_USAGE, "a list of rules must hold strings only");
 
@@ -77,26 +77,26 @@ static bool add_rule(const Source *source, Verdict verdict, const Json *rule, Er
   return true;
 }
 
-static bool add_ban_list(const Source *source, Verdict verdict, const Json *rules, Error *err) {
+static bool add_ban_list(const Layer *layer, Verdict verdict, const Json *rules, Error *err) {
   if (rules->type != JSON_ARRAY && rules->type != JSON_NULL)
     return fail(err, ERR_USAGE, "permissions.%s must be a list", rules->key);
   for (const Json *rule = json_items(rules); rule; rule = rule->next)
-    if (!add_rule(source, verdict, rule, err))
+    if (!add_rule(layer, verdict, rule, err))
       return false;
   return true;
 }
 
 // Takes every list of bans in an object and in the objects directly under it. So a list holds also
 // if its name occurs twice, has a capital letter, or stands outside "permissions".
-static bool add_bans(const Source *source, const Json *object, int depth, Error *err) {
+static bool add_bans(const Layer *layer, const Json *object, int depth, Error *err) {
   for (const Json *member = json_members(object); member; member = member->next) {
     bool ok = true;
-    if (is_one_of(member->key, "deny disallowedTools") && (depth < 2 || json_items(member)))
-      ok = add_ban_list(source, DENY, member, err);
-    else if (is_one_of(member->key, "ask") && json_items(member))
-      ok = add_ban_list(source, ASK, member, err);
-    else if (depth < 2 && !is_one_of(member->key, "env hooks mcpServers"))
-      ok = add_bans(source, member, depth + 1, err);
+    if (is_one_of_nocase(member->key, "deny disallowedTools") && (depth < 2 || json_items(member)))
+      ok = add_ban_list(layer, DENY, member, err);
+    else if (is_one_of_nocase(member->key, "ask") && json_items(member))
+      ok = add_ban_list(layer, ASK, member, err);
+    else if (depth < 2 && !is_one_of_nocase(member->key, "env hooks mcpServers"))
+      ok = add_bans(layer, member, depth + 1, err);
     if (!ok)
       return false;
   }
@@ -104,51 +104,51 @@ static bool add_bans(const Source *source, const Json *object, int depth, Error 
 }
 
 // A list under any other name was probably meant as one of these.
-static bool check_names(const Source *source, const Json *permissions, Error *err) {
+static bool check_names(const Layer *layer, const Json *permissions, Error *err) {
   static const char known[] = "allow ask deny disallowedTools additionalDirectories";
   const Json *ask = json_get(permissions, "ask");
   if (ask && ask->type != JSON_ARRAY)
     return fail(err, ERR_USAGE, "permissions.ask must be a list");
 
   for (const Json *member = json_members(permissions); member; member = member->next)
-    if (json_items(member) && !is_one_of(member->key, known))
-      report_problem(source, arena_printf(source->policy->arena,
-                                          "permissions.%s is ignored; use allow, ask or deny",
-                                          member->key));
+    if (json_items(member) && !is_one_of_nocase(member->key, known))
+      report_problem(layer, arena_printf(layer->policy->arena,
+                                         "permissions.%s is ignored; use allow, ask or deny",
+                                         member->key));
   return true;
 }
 
 // Skipping a broken allow rule only allows less, so the run goes on.
-static void add_allow_rules(const Source *source, const Json *rules) {
-  Verdict verdict = source->is_trusted ? ALLOW : UNTRUSTED;
+static void add_allow_rules(const Layer *layer, const Json *rules) {
+  Verdict verdict = layer->is_trusted ? ALLOW : UNTRUSTED;
   Error err = {0};
   if (rules && rules->type != JSON_ARRAY)
     fail(&err, ERR_USAGE, "permissions.allow must be a list");
   for (const Json *rule = json_items(rules); rule; rule = rule->next)
-    add_rule(source, verdict, rule, &err);
+    add_rule(layer, verdict, rule, &err);
 
   if (err.message.len) {
-    const char *problem = arena_printf(source->policy->arena, "skipped: %s", error_text(&err));
-    source->file->problem = problem;
-    if (source->is_trusted)
-      report_problem(source, problem);
+    const char *problem = arena_printf(layer->policy->arena, "skipped: %s", error_text(&err));
+    layer->file->problem = problem;
+    if (layer->is_trusted)
+      report_problem(layer, problem);
   }
   buf_free(&err.message);
 }
 
-static bool apply_file(const Source *source, Error *err) {
-  const Json *root = source->file->json;
+static bool apply_file(const Layer *layer, Error *err) {
+  const Json *root = layer->file->json;
   const Json *permissions = json_get(root, "permissions");
   if (root->type != JSON_OBJECT || (permissions && permissions->type != JSON_OBJECT))
     return fail(err, ERR_USAGE, "the settings, and their permissions, must be JSON objects");
 
-  if (!add_bans(source, root, 0, err) || !check_names(source, permissions, err))
+  if (!add_bans(layer, root, 0, err) || !check_names(layer, permissions, err))
     return false;
-  add_allow_rules(source, json_get(permissions, "allow"));
+  add_allow_rules(layer, json_get(permissions, "allow"));
 
   if (!json_get(permissions, "defaultMode"))
     return true;
-  return set_mode(source->policy, json_string(permissions, "defaultMode"), source->is_trusted, err);
+  return set_mode(layer->policy, json_string(permissions, "defaultMode"), layer->is_trusted, err);
 }
 
 // ---- Files ----
@@ -159,7 +159,7 @@ static bool read_and_apply(Policy *policy, SettingsFile *file, Error *err) {
     return false;
 
   bool is_trusted = !file->project || policy->trust_project;
-  if (!apply_file(&(Source){.policy = policy, .file = file, .is_trusted = is_trusted}, err))
+  if (!apply_file(&(Layer){.policy = policy, .file = file, .is_trusted = is_trusted}, err))
     return fail(err, ERR_USAGE, "%s: %s", file->path, error_text(err));
   return true;
 }
@@ -186,11 +186,11 @@ static bool load_file(Settings *settings, Policy *policy, const char *project, c
 // it must not vanish by that, so they are taken, and nothing else.
 static void load_enclosing_bans(Policy *policy, const char *folder, const char *name) {
   SettingsFile file = {.path = path_clean(policy->arena, folder, name), .project = folder};
-  Source source = {.policy = policy, .file = &file};
+  Layer layer = {.policy = policy, .file = &file};
   Error err = {0};
 
   file.json = json_read_file(policy->arena, file.path, &err);
-  bool ok = file.json ? add_bans(&source, file.json, 0, &err) : err.kind == ERR_MISSING;
+  bool ok = file.json ? add_bans(&layer, file.json, 0, &err) : err.kind == ERR_MISSING;
   if (!ok)
     warning("skipped the rules of the enclosing repository in %s: %s", folder, error_text(&err));
   buf_free(&err.message);
@@ -239,7 +239,7 @@ bool settings_load(Settings *settings, Policy *policy, const PolicyOptions *opti
   const char *sources = options->sources ? options->sources : "user,project,local";
   List named = split(policy->arena, sources, ", ");
   for (size_t i = 0; i < named.count; i++)
-    if (!is_one_of(named.items[i], "user project local"))
+    if (!is_one_of_nocase(named.items[i], "user project local"))
       return fail(err, ERR_USAGE, "--setting-sources takes user, project and local");
 
   if (!load_files(settings, policy, sources, err))

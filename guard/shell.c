@@ -253,7 +253,7 @@ static void suspect(const Scanner *s, const List *words, size_t program, const c
 }
 
 static bool precedes_program(const char *word) {
-  return !*word || is_one_of(word, keywords) || strchr(word, '=');
+  return !*word || is_one_of_nocase(word, keywords) || strchr(word, '=');
 }
 
 static void find_suspects(const Scanner *s, const List *words, const char *command) {
@@ -268,12 +268,12 @@ static void find_suspects(const Scanner *s, const List *words, const char *comma
 
     if (is_first || is_wrapped) {
       suspect(s, words, i, command);
-      is_script = is_script || is_one_of(path_name(word), shells);
-      is_wrapped = is_wrapped || is_one_of(path_name(word), wrappers);
+      is_script = is_script || is_one_of_nocase(path_name(word), shells);
+      is_wrapped = is_wrapped || is_one_of_nocase(path_name(word), wrappers);
     }
     is_first = is_first && precedes_program(word);
 
-    if (is_one_of(word, find_actions) && ends_with(words->items[0], "find")) {
+    if (is_one_of_nocase(word, find_actions) && ends_with(words->items[0], "find")) {
       is_wrapped = true;
       make_opaque(s);
     }

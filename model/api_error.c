@@ -54,11 +54,11 @@ static int status_of_error(const Json *error, const char *body) {
   if (code >= 400 && code < 600)
     return (int)code;
 
-  if (mentions(body, "rate_limit|insufficient_quota"))
+  if (mentions_nocase(body, "rate_limit|insufficient_quota"))
     return 429;
-  if (mentions(body, "invalid_request|invalid_prompt|not_found_error"))
+  if (mentions_nocase(body, "invalid_request|invalid_prompt|not_found_error"))
     return 400;
-  if (mentions(body, "authentication_error|permission_error|billing_error"))
+  if (mentions_nocase(body, "authentication_error|permission_error|billing_error"))
     return 403;
   return 500;
 }
@@ -115,55 +115,55 @@ static double delay_in_headers(const Response *response) {
 
 // ---- The verdict ----
 
-static RefusalKind classify(const Refusal *refusal) {
-  const char *body = refusal->body;
-  int status = refusal->status;
-  if (status == 413 || mentions(body, "Request too large"))
-    return REFUSAL_TOO_LARGE;
-  if (mentions(body, quota_signs))
-    return REFUSAL_FINAL;
+static ApiErrorKind classify(const ApiError *problem) {
+  const char *body = problem->body;
+  int status = problem->status;
+  if (status == 413 || mentions_nocase(body, "Request too large"))
+    return API_TOO_LARGE;
+  if (mentions_nocase(body, quota_signs))
+    return API_FINAL;
 
   // The same words announce a spent quota and a limit for this minute. Only the latter has a delay.
-  bool has_delay = refusal->delay_ms > 0;
-  if (status == 402 || mentions(body, "exceeded your current quota"))
-    return has_delay ? REFUSAL_RATE : REFUSAL_FINAL;
+  bool has_delay = problem->delay_ms > 0;
+  if (status == 402 || mentions_nocase(body, "exceeded your current quota"))
+    return has_delay ? API_RATE : API_FINAL;
   if (status == 429)
-    return REFUSAL_RATE;
+    return API_RATE;
 
-  if (mentions(body, overflow_signs))
-    return REFUSAL_TOO_LARGE;
-  return status == 408 || status >= 500 ? REFUSAL_TRANSIENT : REFUSAL_FINAL;
+  if (mentions_nocase(body, overflow_signs))
+    return API_TOO_LARGE;
+  return status == 408 || status >= 500 ? API_TRANSIENT : API_FINAL;
 }
 
-Refusal refusal_read(Arena *arena, const Response *response, const char *body) {
+ApiError api_error_read(Arena *arena, const Response *response, const char *body) {
   const Json *error = find_error(arena, body);
-  Refusal refusal = {.status = response->status,
-                     .body = body,
-                     .words = find_words(arena, error, body),
-                     .delay_ms = delay_in_headers(response)};
+  ApiError problem = {.status = response->status,
+                      .body = body,
+                      .words = find_words(arena, error, body),
+                      .delay_ms = delay_in_headers(response)};
   if (response->status / 100 == 2)
-    refusal.status = status_of_error(error, body);
-  if (!(refusal.delay_ms > 0))
-    refusal.delay_ms = delay_in_body(body);
+    problem.status = status_of_error(error, body);
+  if (!(problem.delay_ms > 0))
+    problem.delay_ms = delay_in_body(body);
 
-  refusal.kind = classify(&refusal);
-  return refusal;
+  problem.kind = classify(&problem);
+  return problem;
 }
 
 // ---- How to mend the request ----
 
-bool refusal_names_cap(const Refusal *refusal) {
-  return mentions(refusal->words, cap_signs);
+bool api_error_names_cap(const ApiError *problem) {
+  return mentions_nocase(problem->words, cap_signs);
 }
 
-bool refusal_rejects_field(const Refusal *refusal, const char *field) {
+bool api_error_rejects_field(const ApiError *problem, const char *field) {
   static const char rejections[] = "unsupported|not support|unknown|unrecognized|unexpected|"
                                    "extra_forbidden|not permitted|not allowed|instead";
-  if (!mentions(refusal->body, rejections))
+  if (!mentions_nocase(problem->body, rejections))
     return false;
 
   // It must stand as a whole word, because `reasoning` is also the start of `reasoning_effort`.
-  for (const char *at = strstr(refusal->body, field); at; at = strstr(at + 1, field))
+  for (const char *at = strstr(problem->body, field); at; at = strstr(at + 1, field))
     if (!is_in(at[strlen(field)], ALNUM "_"))
       return true;
   return false;
@@ -180,27 +180,27 @@ static long read_count(const char **at) {
 
 // The limit is the largest number in the message that is below the cap that was refused. A number
 // inside a word, as in a model's name, is none, and neither is the status.
-long refusal_lower_cap(const Refusal *refusal, long cap) {
+long api_error_lower_cap(const ApiError *problem, long cap) {
   enum { SMALLEST_CAP = 256 };
   long best = 0;
-  for (const char *at = strpbrk(refusal->words, DIGITS); at; at = strpbrk(at, DIGITS)) {
-    bool is_in_word = at > refusal->words && is_in(at[-1], ALNUM "-_");
+  for (const char *at = strpbrk(problem->words, DIGITS); at; at = strpbrk(at, DIGITS)) {
+    bool is_in_word = at > problem->words && is_in(at[-1], ALNUM "-_");
     long count = read_count(&at);
-    if (!is_in_word && count != refusal->status && count >= SMALLEST_CAP && count < cap)
+    if (!is_in_word && count != problem->status && count >= SMALLEST_CAP && count < cap)
       best = MAX(best, count);
   }
 
-  bool is_exclusive = mentions(refusal->words, "(exclusive)");
+  bool is_exclusive = mentions_nocase(problem->words, "(exclusive)");
   return best && is_exclusive ? best - 1 : best;
 }
 
 // The window is the number that closely follows one of these, as in "210000 tokens > 200000".
-long refusal_window(const Refusal *refusal) {
+long api_error_window(const ApiError *problem) {
   enum { SMALLEST_WINDOW = 1024, NEARBY = 24 };
   static const char *const leads[] = {">", "length is", "limit", "maximum", "context size"};
 
   for (size_t i = 0; i < COUNT(leads); i++) {
-    const char *lead = strcasestr(refusal->words, leads[i]);
+    const char *lead = strcasestr(problem->words, leads[i]);
     const char *at = lead ? strpbrk(lead, DIGITS) : NULL;
     if (!at || at > lead + strlen(leads[i]) + NEARBY)
       continue;

@@ -132,9 +132,9 @@ static void write_request(Chat *chat, Turn *turn, const Limits *limits) {
                      .model = turn->model,
                      .effort = chat->options.effort,
                      .cap = turn->reply.cap,
-                     .refused = &limits->refused};
+                     .rejected = &limits->rejected};
 
-  uint64_t form = hash_text((uint64_t)request.cap << 8 | limits->refused.count, protocol->name);
+  uint64_t form = hash_text((uint64_t)request.cap << 8 | limits->rejected.count, protocol->name);
   form = hash_text(form, turn->model);
   if (wire->form == form)
     buf_cut(wire->bytes, wire->bytes->len - strlen("]}"));
@@ -148,7 +148,7 @@ static void write_request(Chat *chat, Turn *turn, const Limits *limits) {
 
   while (wire->written < turn->history->count)
     write_next_message(protocol, &request, wire);
-  json_close(wire->bytes, "]}");
+  json_printf(wire->bytes, "]}");
 }
 
 static const char *write_headers(Arena *arena, const Endpoint *endpoint) {
@@ -234,9 +234,9 @@ static void read_error_body(Chat *chat, Response *response, Buf *out) {
     buf_printf(out, " (moved to %s)", http_header(response, "Location"));
 }
 
-static const char *advise(Arena *arena, const Endpoint *endpoint, const Refusal *refusal) {
-  int status = refusal->status;
-  if (refusal->kind == REFUSAL_TOO_LARGE || refusal->kind == REFUSAL_TRANSIENT)
+static const char *advise(Arena *arena, const Endpoint *endpoint, const ApiError *problem) {
+  int status = problem->status;
+  if (problem->kind == API_TOO_LARGE || problem->kind == API_TRANSIENT)
     return "";
   if (status == 401 || status == 403)
     return arena_printf(arena, "; check %s", endpoint->key_variable);
@@ -244,17 +244,17 @@ static const char *advise(Arena *arena, const Endpoint *endpoint, const Refusal 
     return "; check the account's credit and limits";
   if (status == 407)
     return "; check the proxy's password";
-  if (refusal_names_cap(refusal))
+  if (api_error_names_cap(problem))
     return "; check --max-tokens";
   return arena_printf(arena, "; check --model and %s", endpoint->provider->url_variable);
 }
 
-static void fail_refused(const Chat *chat, Arena *arena, int status, const Refusal *refusal,
-                         Error *err) {
-  bool may_pass = refusal->kind == REFUSAL_TRANSIENT || refusal->kind == REFUSAL_RATE;
+static void fail_with_api_error(const Chat *chat, Arena *arena, int status, const ApiError *problem,
+                                Error *err) {
+  bool may_pass = problem->kind == API_TRANSIENT || problem->kind == API_RATE;
   fail(err, may_pass ? ERR_TRANSIENT : ERR_FAILED, "%s answered %sHTTP %d: %s%s",
-       chat->endpoint.url.authority, status == refusal->status ? "" : "an error inside ", status,
-       summarize(arena, refusal->words, chat->keys, 500), advise(arena, &chat->endpoint, refusal));
+       chat->endpoint.url.authority, status == problem->status ? "" : "an error inside ", status,
+       summarize(arena, problem->words, chat->keys, 500), advise(arena, &chat->endpoint, problem));
 }
 
 // ---- Learning from the counts ----
@@ -301,7 +301,7 @@ static void learn_from_usage(Chat *chat, Turn *turn, const Turn *before, Limits 
 
 // ---- One attempt ----
 
-static bool exchange(Chat *chat, Turn *turn, Refusal *refusal, Error *err) {
+static bool exchange(Chat *chat, Turn *turn, ApiError *problem, Error *err) {
   const Endpoint *endpoint = &chat->endpoint;
   Arena *arena = &turn->arena;
   HttpRequest request = {
@@ -320,8 +320,8 @@ static bool exchange(Chat *chat, Turn *turn, Refusal *refusal, Error *err) {
     read_error_body(chat, &response, stream.error);
 
   if (stream.error->len) {
-    *refusal = refusal_read(arena, &response, stream.error->data);
-    fail_refused(chat, arena, response.status, refusal, err);
+    *problem = api_error_read(arena, &response, stream.error->data);
+    fail_with_api_error(chat, arena, response.status, problem, err);
     ok = false;
   }
   http_finish(&chat->http, &response);
@@ -342,7 +342,7 @@ static bool check_reply(const Turn *turn, Error *err) {
   return true;
 }
 
-static bool attempt(Chat *chat, Turn *turn, Limits *limits, Refusal *refusal, Error *err) {
+static bool attempt(Chat *chat, Turn *turn, Limits *limits, ApiError *problem, Error *err) {
   Turn before = *turn;
   arena_free(&turn->arena);
   turn->message = (Message){0};
@@ -353,7 +353,7 @@ static bool attempt(Chat *chat, Turn *turn, Limits *limits, Refusal *refusal, Er
   write_request(chat, turn, limits);
   chat->emit(chat->listeners, (Event){.kind = EVENT_REQUEST, .parent_id = turn->parent_id});
   int64_t started = now_ms();
-  bool ok = exchange(chat, turn, refusal, err);
+  bool ok = exchange(chat, turn, problem, err);
   chat->waited_ms += now_ms() - started;
   learn_from_usage(chat, turn, &before, limits);
   if (!ok)
@@ -397,12 +397,12 @@ static bool cut_by_a_quarter(Limits *limits, History *history) {
 }
 
 // The provider knows better than the estimate, now and for the rest of the run.
-static bool make_room(Turn *turn, Limits *limits, const Refusal *refusal) {
+static bool make_room(Turn *turn, Limits *limits, const ApiError *problem) {
   History *history = turn->history;
   long cap = turn->reply.cap;
   long prompt = estimate_tokens(limits, history);
 
-  long window = refusal_window(refusal);
+  long window = api_error_window(problem);
   if (window && window < limits->window) {
     limits->window = window;
     limits->max_tokens = MIN(limits->max_tokens, window / 4);
@@ -411,7 +411,7 @@ static bool make_room(Turn *turn, Limits *limits, const Refusal *refusal) {
       return true;
   }
 
-  if (refusal_names_cap(refusal) && cap > prompt && cap / 4 >= SMALLEST_CAP) {
+  if (api_error_names_cap(problem) && cap > prompt && cap / 4 >= SMALLEST_CAP) {
     limits->max_tokens = cap / 4;
     return true;
   }
@@ -420,9 +420,9 @@ static bool make_room(Turn *turn, Limits *limits, const Refusal *refusal) {
 
 // ---- Other mends ----
 
-static bool change_protocol(Endpoint *endpoint, const Refusal *refusal) {
+static bool change_protocol(Endpoint *endpoint, const ApiError *problem) {
   for (const Protocol *const *other = endpoint->others; *other; other++) {
-    bool is_named = (*other)->is_offered_by_refusals && strstr(refusal->words, (*other)->path);
+    bool is_named = (*other)->is_offered_by_errors && strstr(problem->words, (*other)->path);
     if (is_named && endpoint->protocol == &completions_protocol) {
       endpoint->protocol = *other;
       return true;
@@ -431,80 +431,80 @@ static bool change_protocol(Endpoint *endpoint, const Refusal *refusal) {
   return false;
 }
 
-static bool drop_field(Chat *chat, Turn *turn, Limits *limits, const Refusal *refusal) {
+static bool drop_field(Chat *chat, Turn *turn, Limits *limits, const ApiError *problem) {
   List fields = split(&turn->arena, chat->endpoint.protocol->optional_fields, " ");
   for (size_t i = 0; i < fields.count; i++) {
     const char *field = fields.items[i];
     const char *as_sent = arena_printf(&turn->arena, "\"%s\":", field);
-    if (list_has(&limits->refused, field) || !strstr(turn->history->wire.bytes->data, as_sent))
+    if (list_has(&limits->rejected, field) || !strstr(turn->history->wire.bytes->data, as_sent))
       continue;
 
-    if (refusal_rejects_field(refusal, field)) {
-      list_add(chat->arena, &limits->refused, arena_text(chat->arena, field));
+    if (api_error_rejects_field(problem, field)) {
+      list_add(chat->arena, &limits->rejected, arena_text(chat->arena, field));
       return true;
     }
   }
   return false;
 }
 
-static bool lower_cap(const Turn *turn, Limits *limits, const Refusal *refusal) {
-  long cap = refusal_names_cap(refusal) ? refusal_lower_cap(refusal, turn->reply.cap) : 0;
+static bool lower_cap(const Turn *turn, Limits *limits, const ApiError *problem) {
+  long cap = api_error_names_cap(problem) ? api_error_lower_cap(problem, turn->reply.cap) : 0;
   if (cap)
     limits->max_tokens = cap;
   return cap > 0;
 }
 
 // Servers without vision often say only that the request is malformed.
-static bool drop_images(Turn *turn, Limits *limits, const Refusal *refusal) {
-  bool is_malformed = refusal->status == 400 || refusal->status == 415 || refusal->status == 422;
-  if (!is_malformed && !mentions(refusal->body, "image|vision|multimodal"))
+static bool drop_images(Turn *turn, Limits *limits, const ApiError *problem) {
+  bool is_malformed = problem->status == 400 || problem->status == 415 || problem->status == 422;
+  if (!is_malformed && !mentions_nocase(problem->body, "image|vision|multimodal"))
     return false;
   if (!history_drop_images(turn->history))
     return false;
 
   // A complaint about one image says nothing about the next.
-  limits->refuses_images = !mentions(refusal->words, "exceed|large|could not|corrupt|decod");
+  limits->rejects_images = !mentions_nocase(problem->words, "exceed|large|could not|corrupt|decod");
   warning("the provider refused an image, so the model is told of it in words");
   return true;
 }
 
-// Returns whether the request has changed in a way that answers the refusal. Each mend can be made
+// Returns whether the request has changed in a way that answers the error. Each mend can be made
 // only a few times, so mending always comes to an end.
-static bool mend(Chat *chat, Turn *turn, Limits *limits, const Refusal *refusal) {
-  if (!refusal->body || refusal->kind == REFUSAL_RATE)
+static bool mend(Chat *chat, Turn *turn, Limits *limits, const ApiError *problem) {
+  if (!problem->body || problem->kind == API_RATE)
     return false;
-  if (refusal->kind == REFUSAL_TOO_LARGE)
-    return make_room(turn, limits, refusal);
+  if (problem->kind == API_TOO_LARGE)
+    return make_room(turn, limits, problem);
 
-  if (refusal->kind == REFUSAL_FINAL) {
-    if (change_protocol(&chat->endpoint, refusal))
+  if (problem->kind == API_FINAL) {
+    if (change_protocol(&chat->endpoint, problem))
       return true;
-    if (drop_field(chat, turn, limits, refusal) || lower_cap(turn, limits, refusal))
+    if (drop_field(chat, turn, limits, problem) || lower_cap(turn, limits, problem))
       return true;
-    if (mentions(refusal->body, "signature|encrypted") && history_drop_seals(turn->history))
+    if (mentions_nocase(problem->body, "signature|encrypted") && history_drop_seals(turn->history))
       return true;
   }
-  return drop_images(turn, limits, refusal);
+  return drop_images(turn, limits, problem);
 }
 
 // ---- Trying again ----
 
 // Limits are counted by the minute, so the five default pauses for one add up to over a minute.
 // The pauses vary at random, so that many clients don't all come back at once.
-static int64_t choose_pause_ms(const Refusal *refusal, long retries) {
-  if (refusal->delay_ms > 0)
-    return (int64_t)refusal->delay_ms + 1;
+static int64_t choose_pause_ms(const ApiError *problem, long retries) {
+  if (problem->delay_ms > 0)
+    return (int64_t)problem->delay_ms + 1;
 
   int64_t doubled = (int64_t)1 << MIN(retries, 4);
-  if (refusal->kind == REFUSAL_RATE)
+  if (problem->kind == API_RATE)
     return doubled * (2000 + random_below(200));
   return doubled * (500 - random_below(125));
 }
 
 // Waits before another attempt, or fails if there should be none.
-static bool await_retry(Chat *chat, Turn *turn, const Refusal *refusal, long retries, Error *err) {
+static bool await_retry(Chat *chat, Turn *turn, const ApiError *problem, long retries, Error *err) {
   enum { LONGEST_DELAY_MS = 120000 };
-  if (refusal->kind == REFUSAL_TOO_LARGE)
+  if (problem->kind == API_TOO_LARGE)
     return fail(err, ERR_FAILED,
                 "%s; nothing more can be left out, so shorten the prompt or lower --max-tokens",
                 error_text(err));
@@ -513,11 +513,11 @@ static bool await_retry(Chat *chat, Turn *turn, const Refusal *refusal, long ret
   if (retries >= chat->options.max_retries)
     return fail(err, ERR_FAILED, "%s; gave up after %ld retries, so try again later",
                 error_text(err), retries);
-  if (refusal->delay_ms > LONGEST_DELAY_MS)
+  if (problem->delay_ms > LONGEST_DELAY_MS)
     return fail(err, ERR_FAILED, "%s; try again in %.0f s, as it asks", error_text(err),
-                refusal->delay_ms / 1000);
+                problem->delay_ms / 1000);
 
-  int64_t pause_ms = choose_pause_ms(refusal, retries);
+  int64_t pause_ms = choose_pause_ms(problem, retries);
   const char *what = arena_printf(&turn->arena, "Retrying in %.1f s", (double)pause_ms / 1000);
   note(chat, turn, pause_ms, what, error_text(err));
   pause_for(pause_ms);
@@ -527,7 +527,7 @@ static bool await_retry(Chat *chat, Turn *turn, const Refusal *refusal, long ret
 bool chat_ask(Chat *chat, Turn *turn, Error *err) {
   History *history = turn->history;
   Limits *limits = limits_of(chat, turn);
-  if (limits->refuses_images)
+  if (limits->rejects_images)
     history_drop_images(history);
 
   size_t before = history->size;
@@ -536,8 +536,8 @@ bool chat_ask(Chat *chat, Turn *turn, Error *err) {
 
   long retries = 0;
   while (!caught_signal) {
-    Refusal refusal = {0};
-    if (attempt(chat, turn, limits, &refusal, err)) {
+    ApiError problem = {0};
+    if (attempt(chat, turn, limits, &problem, err)) {
       // An answer that ran into the end of the window is asked for again, if room can be made.
       if (turn->reply.ending == END_WINDOW && cut_by_a_quarter(limits, history))
         continue;
@@ -545,13 +545,13 @@ bool chat_ask(Chat *chat, Turn *turn, Error *err) {
     }
 
     // A request that has been mended is a new one, so it does not count as a retry.
-    if (mend(chat, turn, limits, &refusal)) {
-      const char *what = refusal.kind == REFUSAL_TOO_LARGE ? "Making room" : "Mending the request";
+    if (mend(chat, turn, limits, &problem)) {
+      const char *what = problem.kind == API_TOO_LARGE ? "Making room" : "Mending the request";
       note(chat, turn, 0, what, error_text(err));
       continue;
     }
 
-    if (!await_retry(chat, turn, &refusal, retries, err))
+    if (!await_retry(chat, turn, &problem, retries, err))
       return false;
     retries++;
   }

@@ -6,16 +6,16 @@
 
 // ---- Writing a request ----
 
-static bool is_refused(const Request *request, const char *field) {
-  return list_has(request->refused, field);
+static bool is_rejected(const Request *request, const char *field) {
+  return list_has(request->rejected, field);
 }
 
 // The cap has two names. OpenAI's newer models refuse the old one, Ollama ignores the new one, and
 // Mistral refuses it. This guesses, and takes the other name once the guess has been refused.
 static const char *cap_name(const Request *request) {
-  if (is_refused(request, "max_tokens"))
+  if (is_rejected(request, "max_tokens"))
     return "max_completion_tokens";
-  if (is_refused(request, "max_completion_tokens") || request->provider->is_openrouter)
+  if (is_rejected(request, "max_completion_tokens") || request->provider->is_openrouter)
     return "max_tokens";
 
   bool is_openai = ends_with_nocase(request->host, "api.openai.com") ||
@@ -25,49 +25,32 @@ static const char *cap_name(const Request *request) {
 }
 
 static void write_openrouter_options(const Request *request, Buf *out) {
-  if (strcasestr(request->model, "claude") && !is_refused(request, "cache_control"))
-    json_put_raw(out, "cache_control", "{\"type\":\"ephemeral\"}");
+  if (strcasestr(request->model, "claude") && !is_rejected(request, "cache_control"))
+    json_printf(out, "'cache_control': {'type': 'ephemeral'}");
 
-  if (request->effort) {
-    json_open(out, "reasoning", '{');
-    json_put_string(out, "effort", request->effort);
-    json_close(out, "}");
-  }
+  if (request->effort)
+    json_printf(out, "'reasoning': {'effort': %s}", request->effort);
 }
 
 static void write_options(const Request *request, Buf *out) {
-  if (!is_refused(request, "stream_options"))
-    json_put_raw(out, "stream_options", "{\"include_usage\":true}");
+  if (!is_rejected(request, "stream_options"))
+    json_printf(out, "'stream_options': {'include_usage': true}");
   if (request->effort)
-    json_put_string(out, "reasoning_effort", request->effort);
+    json_printf(out, "'reasoning_effort': %s", request->effort);
 }
 
 static void write_tools(const History *history, Buf *out) {
-  json_open(out, "tools", '[');
-  for (size_t i = 0; i < history->tool_count; i++) {
-    json_open(out, NULL, '{');
-    json_put_string(out, "type", "function");
-    json_open(out, "function", '{');
-    json_put_string(out, "name", history->tools[i].name);
-    json_put_string(out, "description", history->tools[i].description);
-    json_put_raw(out, "parameters", history->tools[i].schema);
-    json_close(out, "}}");
-  }
-  json_close(out, "]");
-}
-
-static void write_plain_message(const char *role, const char *text, Buf *out) {
-  json_open(out, NULL, '{');
-  json_put_string(out, "role", role);
-  json_put_string(out, "content", text);
-  json_close(out, "}");
+  json_printf(out, "'tools': [");
+  for (size_t i = 0; i < history->tool_count; i++)
+    json_printf(
+        out, "{'type': 'function', 'function': {'name': %s, 'description': %s, 'parameters': %-s}}",
+        history->tools[i].name, history->tools[i].description, history->tools[i].schema);
+  json_printf(out, "]");
 }
 
 static void write_head(const Request *request, Buf *out) {
-  json_open(out, NULL, '{');
-  json_put_string(out, "model", request->model);
-  json_put_bool(out, "stream", true);
-  json_put_number(out, cap_name(request), (double)request->cap);
+  json_printf(out, "{'model': %s, 'stream': true, %s: %g", request->model, cap_name(request),
+              (double)request->cap);
   if (request->provider->is_openrouter)
     write_openrouter_options(request, out);
   else
@@ -76,37 +59,25 @@ static void write_head(const Request *request, Buf *out) {
   // Some providers reject an empty list of tools.
   if (request->history->tool_count)
     write_tools(request->history, out);
-  json_open(out, "messages", '[');
-  write_plain_message("system", request->history->system, out);
+  json_printf(out, "'messages': [{'role': 'system', 'content': %s}", request->history->system);
 }
 
 // Mistral rejects a user message that comes straight after a tool's result.
 static void write_filler(Buf *out) {
-  write_plain_message("assistant", "Noted.", out);
+  json_printf(out, "{'role': 'assistant', 'content': 'Noted.'}");
 }
 
 static void write_user(const char *text, size_t len, const List *images, Buf *out) {
-  json_open(out, NULL, '{');
-  json_put_string(out, "role", "user");
+
   if (!images->count) {
-    json_put_bytes(out, "content", text, len);
-    json_close(out, "}");
+    json_printf(out, "{'role': 'user', 'content': %.*s}", (int)len, text);
     return;
   }
 
-  json_open(out, "content", '[');
-  json_open(out, NULL, '{');
-  json_put_string(out, "type", "text");
-  json_put_bytes(out, "text", text, len);
-  json_close(out, "}");
-  for (size_t i = 0; i < images->count; i++) {
-    json_open(out, NULL, '{');
-    json_put_string(out, "type", "image_url");
-    json_open(out, "image_url", '{');
-    json_put_string(out, "url", images->items[i]);
-    json_close(out, "}}");
-  }
-  json_close(out, "]}");
+  json_printf(out, "{'role': 'user', 'content': [{'type': 'text', 'text': %.*s}", (int)len, text);
+  for (size_t i = 0; i < images->count; i++)
+    json_printf(out, "{'type': 'image_url', 'image_url': {'url': %s}}", images->items[i]);
+  json_printf(out, "]}");
 }
 
 // A result can hold only text here, so the images of a turn's results follow the last of them.
@@ -131,61 +102,54 @@ static void write_images_of_results(const History *history, size_t last, Buf *ou
 
 static void write_result_of_call(const History *history, size_t index, Buf *out) {
   const Message *message = &history->messages[index];
-  json_open(out, NULL, '{');
-  json_put_string(out, "role", "tool");
-  json_put_string(out, "tool_call_id", message->call_id);
-  json_put_bytes(out, "content", message->text, message->len);
-  json_close(out, "}");
+  json_printf(out, "{'role': 'tool', 'tool_call_id': %s, 'content': %.*s}", message->call_id,
+              (int)message->len, message->text);
 
   if (index + 1 == history->count || history->messages[index + 1].role != ROLE_TOOL)
     write_images_of_results(history, index, out);
 }
 
-static void write_call(const Call *call, bool is_own, Buf *out) {
-  json_open(out, NULL, '{');
-  json_put_string(out, "id", call->id);
-  json_put_string(out, "type", "function");
-  json_open(out, "function", '{');
-  json_put_string(out, "name", call->name);
-  json_put_string(out, "arguments", call->input);
-  json_close(out, "}");
+void completions_write_calls(const Message *message, bool with_extras, Buf *out) {
+  if (!message->call_count)
+    return;
 
-  // Gemini refuses a call of its own that comes back without this.
-  if (is_own && call->extra)
-    json_put_raw(out, "extra_content", call->extra);
-  json_close(out, "}");
+  json_printf(out, "'tool_calls': [");
+  for (const Call *call = message->calls; call < message->calls + message->call_count; call++) {
+    json_printf(out, "{'id': %s, 'type': 'function', 'function': {'name': %s, 'arguments': %s}",
+                call->id, call->name, call->input);
+
+    // Gemini rejects a call of its own that comes back without this.
+    if (with_extras && call->extra)
+      json_printf(out, "'extra_content': %-s", call->extra);
+    json_printf(out, "}");
+  }
+  json_printf(out, "]");
 }
 
 // Each part of the reasoning is an object whose members go back into the message.
 static void write_reasoning(const Request *request, const char *part, Buf *out) {
   Arena arena = {0};
   for (const Json *field = json_members(json_parse_text(&arena, part)); field; field = field->next)
-    if (!is_refused(request, field->key))
-      json_put(out, field->key, field);
+    if (!is_rejected(request, field->key))
+      json_printf(out, "%s: %p", field->key, field);
   arena_free(&arena);
 }
 
 static void write_reply(const Request *request, const Message *message, const Reasoning *reasoning,
                         Buf *out) {
-  json_open(out, NULL, '{');
-  json_put_string(out, "role", "assistant");
+  json_printf(out, "{'role': 'assistant'");
   if (is_blank(message->text))
-    json_put_string(out, "content", NULL);
+    json_printf(out, "'content': null");
   else
-    json_put_bytes(out, "content", message->text, message->len);
+    json_printf(out, "'content': %.*s", (int)message->len, message->text);
 
   if (reasoning) {
     write_reasoning(request, reasoning->plain, out);
     write_reasoning(request, reasoning->sealed, out);
   }
 
-  if (message->call_count) {
-    json_open(out, "tool_calls", '[');
-    for (size_t i = 0; i < message->call_count; i++)
-      write_call(&message->calls[i], reasoning != NULL, out);
-    json_close(out, "]");
-  }
-  json_close(out, "}");
+  completions_write_calls(message, reasoning != NULL, out);
+  json_printf(out, "}");
 }
 
 static void write_message(const Request *request, size_t index, const Reasoning *reasoning,
@@ -278,12 +242,12 @@ static void merge_call(Draft *draft, const Json *fragment) {
   json_add_text(draft->arguments, function, "arguments");
   if (arguments && arguments->type != JSON_STRING) {
     buf_cut(draft->arguments, 0);
-    json_put(draft->arguments, NULL, arguments);
+    json_printf(draft->arguments, "%p", arguments);
   }
 
   const Json *extra = json_get(fragment, "extra_content");
   if (extra && !draft->extra->len)
-    json_put(draft->extra, NULL, extra);
+    json_printf(draft->extra, "%p", extra);
 }
 
 // ---- Reading reasoning ----
@@ -294,23 +258,23 @@ static const char *const text_fields[] = {"reasoning_content", "reasoning"};
 static const char *const list_fields[] = {"reasoning_details", "thinking_blocks",
                                           "reasoning_items"};
 
-// A Block is one entry of such a list. It streams in pieces, with any signature last, and must go
+// A Thought is one entry of such a list. It streams in pieces, with any signature last, and must go
 // back as the one block that was signed.
 typedef struct {
   const char *type, *text_key;
   double index;
   Buf *others, *text, *signature;
-} Block;
+} Thought;
 
 typedef struct {
-  Block *blocks;
+  Thought *blocks;
   size_t count;
   bool is_signed;
-} BlockList;
+} ThoughtList;
 
 typedef struct {
   Buf *texts[COUNT(text_fields)];
-  BlockList lists[COUNT(list_fields)];
+  ThoughtList lists[COUNT(list_fields)];
 } Thoughts;
 
 static Thoughts *thoughts_of(Stream *stream) {
@@ -332,29 +296,29 @@ static const char *text_key_of(const char *type) {
   return equals(type, "thinking") ? "thinking" : NULL;
 }
 
-static bool continues_block(const BlockList *list, const Json *piece) {
+static bool continues_block(const ThoughtList *list, const Json *piece) {
   if (!list->count)
     return false;
-  const Block *last = &list->blocks[list->count - 1];
+  const Thought *last = &list->blocks[list->count - 1];
   if (!last->text_key || last->signature->len)
     return false;
   return json_has(piece, "type", last->type) && json_number(piece, "index") == last->index;
 }
 
-static void merge_block(Arena *arena, BlockList *list, const Json *piece) {
+static void merge_block(Arena *arena, ThoughtList *list, const Json *piece) {
   if (!continues_block(list, piece)) {
-    Block block = {.type = arena_text(arena, json_string(piece, "type")),
-                   .text_key = text_key_of(json_string(piece, "type")),
-                   .index = json_number(piece, "index"),
-                   .others = arena_buf(arena),
-                   .text = arena_buf(arena),
-                   .signature = arena_buf(arena)};
+    Thought block = {.type = arena_text(arena, json_string(piece, "type")),
+                     .text_key = text_key_of(json_string(piece, "type")),
+                     .index = json_number(piece, "index"),
+                     .others = arena_buf(arena),
+                     .text = arena_buf(arena),
+                     .signature = arena_buf(arena)};
     const char *merged = block.text_key ? arena_printf(arena, "%s signature", block.text_key) : "";
     json_put_members(block.others, piece, merged);
     APPEND(arena, list->blocks, list->count, block);
   }
 
-  Block *block = &list->blocks[list->count - 1];
+  Thought *block = &list->blocks[list->count - 1];
   if (block->text_key) {
     // LiteLLM sends the whole text once more, along with the signature.
     const char *text = json_string(piece, block->text_key);
@@ -380,23 +344,22 @@ static void merge_reasoning(Stream *stream, const Json *delta) {
       merge_block(stream->arena, &thoughts->lists[i], piece);
 }
 
-static void write_blocks(const char *field, const BlockList *list, Buf *out) {
-  json_open(out, field, '[');
-  for (const Block *block = list->blocks; block < list->blocks + list->count; block++) {
-    json_open(out, NULL, '{');
-    buf_puts(out, buf_str(block->others));
+static void write_blocks(const char *field, const ThoughtList *list, Buf *out) {
+  json_printf(out, "%s: [", field);
+  for (const Thought *block = list->blocks; block < list->blocks + list->count; block++) {
+    json_printf(out, "{%-s", buf_str(block->others));
     if (block->text_key)
-      json_put_string(out, block->text_key, buf_str(block->text));
+      json_printf(out, "%s: %s", block->text_key, buf_str(block->text));
     if (block->signature->len)
-      json_put_string(out, "signature", block->signature->data);
-    json_close(out, "}");
+      json_printf(out, "'signature': %s", block->signature->data);
+    json_printf(out, "}");
   }
-  json_close(out, "]");
+  json_printf(out, "]");
 }
 
 static void close_or_empty(Buf *object) {
   if (object->len > 1)
-    json_close(object, "}");
+    json_printf(object, "}");
   else
     buf_cut(object, 0);
 }
@@ -404,20 +367,20 @@ static void close_or_empty(Buf *object) {
 static void finish(Stream *stream) {
   const Thoughts *thoughts = thoughts_of(stream);
   Reply *reply = stream->reply;
-  json_open(reply->plain, NULL, '{');
-  json_open(reply->sealed, NULL, '{');
+  json_printf(reply->plain, "{");
+  json_printf(reply->sealed, "{");
 
   // DeepSeek wants `reasoning_content` back even if it came empty. OpenRouter's `reasoning` only
   // repeats the text of its list.
   const Buf *content = thoughts->texts[0];
   const Buf *reasoning = thoughts->texts[1];
   if (content->data)
-    json_put_bytes(reply->plain, text_fields[0], content->data, content->len);
+    json_printf(reply->plain, "%s: %.*s", text_fields[0], (int)content->len, content->data);
   if (reasoning->len && !thoughts->lists[0].count)
-    json_put_bytes(reply->plain, text_fields[1], reasoning->data, reasoning->len);
+    json_printf(reply->plain, "%s: %.*s", text_fields[1], (int)reasoning->len, reasoning->data);
 
   for (size_t i = 0; i < COUNT(list_fields); i++) {
-    const BlockList *list = &thoughts->lists[i];
+    const ThoughtList *list = &thoughts->lists[i];
     if (list->count)
       write_blocks(list_fields[i], list, list->is_signed ? reply->sealed : reply->plain);
   }

@@ -9,7 +9,7 @@
 enum { IMAGE_SIZE = 6400, MESSAGE_OVERHEAD = 64 };
 
 void history_open(History *history, const List *keys) {
-  *history = (History){.keys = keys, .system = ""};
+  *history = (History){.keys = keys, .system = "", .result_room = MAX_RESULT};
   history->wire.bytes = arena_buf(&history->arena);
 }
 
@@ -100,6 +100,8 @@ const Message *history_add(History *history, const Message *message) {
   Message kept = {.role = message->role,
                   .text = text->data,
                   .len = text->len,
+                  .added_len = MIN(message->added_len, text->len),
+                  .list_len = MIN(message->list_len, text->len),
                   .is_error = message->is_error,
                   .pinned = message->pinned};
   for (size_t i = 0; i < message->images.count; i++)
@@ -154,6 +156,11 @@ bool history_drop_seals(History *history) {
   }
   history->wire.form = 0;
   return had_any;
+}
+
+void history_keep_tools(History *history, size_t count) {
+  history->tool_count = count;
+  history_drop_seals(history);
 }
 
 // A signature covers all that came before it, so after any change the signed reasoning must go.

@@ -22,16 +22,18 @@ typedef struct {
   const char *id, *name;
   const char *arguments; // The executor gets these, as the model wrote them.
   const char *input;     // The provider gets these back: always a valid JSON object.
-  const char *extra;     // This JSON goes back to the same model with the call. It may be NULL.
+  const char *extra;     // JSON that goes back to the same model, or NULL
 } Call;
 
 // A model's reasoning is JSON that only its protocol understands. Either part may be NULL.
 typedef struct {
-  const char *model, *protocol; // These made it, and only they take it back.
+  const char *model, *protocol; // Made it, and only they take it back
   const char *plain;
-  const char *sealed; // This part is signed, so it is valid only after the same conversation.
-  uint64_t prefix;    // This is the digest of that conversation.
+  const char *sealed; // Signed, and so valid only after the same conversation
+  uint64_t prefix;    // The digest of that conversation
 } Reasoning;
+
+enum { MAX_RESULT = 50000 };
 
 typedef enum { ROLE_USER, ROLE_ASSISTANT, ROLE_TOOL } Role;
 
@@ -40,14 +42,16 @@ typedef struct {
   Role role;
   const char *text;
   size_t len;
-  List images; // These are data: URLs.
+  List images; // data: URLs
   Call *calls;
   size_t call_count;
   Reasoning reasoning;
   const char *call_id; // A tool's result answers this call.
   bool is_error;
-  bool pinned; // This result is a skill's body, which is never left out.
-  size_t size; // This is what it takes of the window, in bytes.
+  bool pinned;      // This result is a skill's body, which is never left out.
+  size_t added_len; // The end of the text is not the user's: extensions added so many bytes.
+  size_t list_len;  // The last so many of those are a list of skills.
+  size_t size;      // What it takes of the window, in bytes
 } Message;
 
 // An Offer is the model's view of one tool.
@@ -59,21 +63,22 @@ typedef struct {
 typedef struct {
   Buf *bytes;
   size_t written;  // It holds this many messages.
-  uint64_t digest; // This covers all that a signature would.
-  uint64_t form;   // This sums up the settings that it was written with; 0 if stale.
+  uint64_t digest; // Covers all that a signature would
+  uint64_t form;   // Sums up the settings that it was written with; 0 if stale
 } Wire;
 
 typedef struct {
   Arena arena;
-  const List *keys; // These are masked in every message.
+  const List *keys; // Masked in every message
   const char *system;
   Offer *tools;
   size_t tool_count;
   Message *messages;
   size_t count;
-  size_t size; // This is the sum of the messages' sizes.
+  size_t size;        // The sum of the messages' sizes
+  size_t result_room; // The most bytes that one result should take
   Map call_ids;
-  const Call *next_call; // This is the first call without a result.
+  const Call *next_call; // The first call without a result
   size_t unanswered;
   Wire wire;
 } History;
@@ -90,23 +95,24 @@ bool history_fit(History *history, size_t room);
 bool history_squeeze(History *history, size_t room);
 bool history_drop_images(History *history);
 bool history_drop_seals(History *history);
+void history_keep_tools(History *history, size_t count); // Must precede any change to the tools.
 void history_close(History *history);
 
 // ---- stream.c ----
 
 typedef struct {
-  double input; // These are tokens, and include the cached ones.
+  double input; // Tokens, and include the cached ones
   double output, cache_read, cache_write;
-  double cost; // This is in US dollars.
+  double cost; // In US dollars
   bool has_cost;
 } Usage;
 
 // A Draft is a call that is still coming in.
 typedef struct {
   Buf *id, *name, *arguments, *extra;
-  double index;   // This is the server's number for the call, or -1.
-  size_t scanned; // This much of the arguments has been scanned for their end.
-  int depth;      // This many braces are open at that point.
+  double index;   // The server's number for the call, or -1
+  size_t scanned; // How far the arguments were scanned for their end
+  int depth;      // Braces open at that point
   bool in_string;
 } Draft;
 
@@ -122,11 +128,11 @@ typedef enum {
 typedef struct {
   Arena *arena;
   Buf *text, *refusal;
-  Buf *plain, *sealed; // These are the two parts of its Reasoning.
+  Buf *plain, *sealed; // The two parts of its Reasoning
   Draft *drafts;
   size_t draft_count;
   Ending ending;
-  const char *reason; // This is the provider's word for the ending.
+  const char *reason; // The provider's word for the ending
   long cap;           // The request allowed this many tokens.
   Usage usage;
 } Reply;
@@ -136,9 +142,9 @@ typedef struct Stream {
   Arena *arena;
   bool (*on_event)(struct Stream *stream, const Json *event, Error *err);
   Reply *reply;
-  void *state;      // This is for on_event().
-  Buf *line, *data; // These are the line and the event that are being read.
-  Buf *error;       // This is the JSON of an error that came in place of a turn.
+  void *state;      // For on_event()
+  Buf *line, *data; // The line and the event that are being read
+  Buf *error;       // The JSON of an error that came in place of a turn
   char first_byte;
   bool is_document; // The body is one JSON document.
   bool has_events, after_cr;
@@ -163,9 +169,9 @@ const char *answer_of(const char *text); // Skips a leading <think> block.
 // A Provider is a set of environment variables that choose an endpoint.
 typedef struct {
   const char *key_variable, *url_variable;
-  const char *token_variable, *model_variable, *headers_variable; // These may be NULL.
+  const char *token_variable, *model_variable, *headers_variable; // May be NULL
   const char *key_header;  // The key goes in this header, if it is set, and else as a Bearer token.
-  const char *url, *model; // These are defaults.
+  const char *url, *model; // Defaults
   const char *url_suffix;  // If it is set, this completes the base URL.
   bool is_openrouter;
 } Provider;
@@ -175,17 +181,17 @@ typedef struct {
   const History *history;
   const Provider *provider;
   const char *host, *model;
-  const char *effort; // This may be NULL.
+  const char *effort; // May be NULL
   long cap;
-  const List *refused; // The server has refused these fields.
+  const List *rejected; // The server has rejected these fields.
 } Request;
 
 struct Protocol {
   const char *name, *path, *headers;
-  const char *optional_fields; // The writer can do without each of these, if it is refused.
+  const char *optional_fields; // The writer can do without each of these, if it is rejected.
   const Provider *provider;    // If it is set, these variables choose this protocol.
   const char *home_host;       // If it is set, this host gets this protocol by default.
-  bool is_offered_by_refusals; // A refusal that names its path moves the run to it.
+  bool is_offered_by_errors;   // An error that names its path moves the run to it.
   // Writes the request as far as the "[" that opens its messages.
   void (*write_head)(const Request *request, Buf *out);
   // `reasoning` holds only what may go back. It is NULL for a reply of another model.
@@ -195,29 +201,31 @@ struct Protocol {
 };
 
 extern const Protocol completions_protocol;
+// Saved conversations hold calls in this shape too, so it must not change.
+void completions_write_calls(const Message *message, bool with_extras, Buf *out);
 
 // ---- api_error.c ----
 
 typedef enum {
-  REFUSAL_FINAL,
-  REFUSAL_TRANSIENT,
-  REFUSAL_RATE,      // There were too many requests or tokens for this minute.
-  REFUSAL_TOO_LARGE, // A smaller request would pass.
-} RefusalKind;
+  API_FINAL,
+  API_TRANSIENT,
+  API_RATE,      // There were too many requests or tokens for this minute.
+  API_TOO_LARGE, // A smaller request would pass.
+} ApiErrorKind;
 
 typedef struct {
-  RefusalKind kind;
+  ApiErrorKind kind;
   int status;        // For an error inside a 200, this is the error's own code.
-  const char *body;  // This is NULL if nothing was refused.
-  const char *words; // This is the provider's own message.
-  double delay_ms;   // This is 0 unless the provider names one.
-} Refusal;
+  const char *body;  // NULL if there was no error
+  const char *words; // The provider's own message
+  double delay_ms;   // 0 unless the provider names one
+} ApiError;
 
-Refusal refusal_read(Arena *arena, const Response *response, const char *body);
-bool refusal_names_cap(const Refusal *refusal);
-bool refusal_rejects_field(const Refusal *refusal, const char *field);
-long refusal_lower_cap(const Refusal *refusal, long cap); // Returns 0 if it names none.
-long refusal_window(const Refusal *refusal);              // Returns 0 if it names none.
+ApiError api_error_read(Arena *arena, const Response *response, const char *body);
+bool api_error_names_cap(const ApiError *problem);
+bool api_error_rejects_field(const ApiError *problem, const char *field);
+long api_error_lower_cap(const ApiError *problem, long cap); // Returns 0 if it names none.
+long api_error_window(const ApiError *problem);              // Returns 0 if it names none.
 
 // ---- chat.c ----
 
@@ -226,31 +234,33 @@ typedef enum {
   EVENT_TEXT,    // A piece of the model's text has come.
   EVENT_MESSAGE, // A message has joined a conversation.
   EVENT_CALL,    // A call is about to be judged and run.
+  EVENT_RUN,     // A call has been permitted.
   EVENT_RESULT,  // A call has ended.
   EVENT_NOTE,    // There is a retry or a mend that the user may like to know of.
+  EVENT_DONE,    // The work on one message is over, well or badly.
 } EventKind;
 
 typedef struct {
   EventKind kind;
-  const char *parent_id; // This is NULL in the main conversation, else the call that opened it.
+  const char *parent_id; // NULL in the main conversation, else the call that opened it
   const char *text;      // A text or a note has this.
   size_t len;
   int64_t wait_ms; // A note may announce a wait.
   const Message *message;
-  const struct Job *job; // A call or a result has this.
+  const struct Job *job; // A call, a run or a result has this.
 } Event;
 
 typedef struct {
   const char *model, *protocol, *effort; // Each is NULL unless its flag was given.
   long max_tokens, max_retries, context_window;
-  double timeout; // This is in seconds.
+  double timeout; // In seconds
 } ChatOptions;
 
 typedef struct {
   const Provider *provider;
   const Protocol *protocol;
   const Protocol *const *others;  // The run may move to one of these. A NULL ends them.
-  Url url;                        // This is the base URL.
+  Url url;                        // The base URL
   const char *key, *key_variable; // `key` may be NULL.
   const char *headers, *model;
 } Endpoint;
@@ -258,10 +268,10 @@ typedef struct {
 // Limits is what mote has learned of one model from the provider's answers.
 typedef struct {
   long window, max_tokens;
-  size_t room; // The messages may take this many bytes, as far as refusals have shown.
+  size_t room; // The messages may take this many bytes, as far as errors have shown.
   double bytes_per_token;
-  List refused;
-  bool refuses_images;
+  List rejected;
+  bool rejects_images;
 } Limits;
 
 typedef struct {
@@ -272,9 +282,9 @@ typedef struct {
   void (*emit)(const struct Extensions *listeners, Event event);
   const struct Extensions *listeners;
   Http http;
-  Map limits;        // This maps each model's name to its Limits.
-  Usage usage;       // This sums all requests so far.
-  int64_t waited_ms; // This sums the time that they took.
+  Map limits;        // Maps each model's name to its Limits
+  Usage usage;       // Sums all requests so far
+  int64_t waited_ms; // Sums the time that they took
   bool warned_of_truncation;
 } Chat;
 
@@ -284,8 +294,8 @@ typedef struct {
   const char *model, *parent_id;
   Arena arena;
   Reply reply;
-  Message message; // This is the reply, ready for the history.
-  size_t size;     // This is the size of the request, as the history estimates it.
+  Message message; // The reply, ready for the history
+  size_t size;     // The size of the request, as the history estimates it
 } Turn;
 
 bool chat_open(Chat *chat, Error *err); // The caller has set the fields before `http`.

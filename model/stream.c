@@ -22,7 +22,7 @@ static bool fail_with_error(Error *err) {
 }
 
 bool stream_fail(Stream *stream, const Json *error, Error *err) {
-  json_put(stream->error, NULL, error);
+  json_printf(stream->error, "%p", error);
   return fail_with_error(err);
 }
 
@@ -144,14 +144,16 @@ bool stream_finish(Stream *stream, Error *err) {
 
 // Providers keep inventing reasons for a turn that broke off, so only these count as whole.
 static Ending judge_reason(const char *reason) {
-  if (is_one_of(reason, "stop tool_calls tool_call function_call tool_use end_turn stop_sequence "
-                        "eos eos_token end end_of_turn endoftext complete completed finished"))
+  if (is_one_of_nocase(reason,
+                       "stop tool_calls tool_call function_call tool_use end_turn stop_sequence "
+                       "eos eos_token end end_of_turn endoftext complete completed finished"))
     return END_WHOLE;
-  if (is_one_of(reason, "length max_tokens max_output_tokens model_length"))
+  if (is_one_of_nocase(reason, "length max_tokens max_output_tokens model_length"))
     return END_CAP;
-  if (is_one_of(reason, "model_context_window_exceeded"))
+  if (is_one_of_nocase(reason, "model_context_window_exceeded"))
     return END_WINDOW;
-  if (mentions(reason, "content_filter|refusal|sensitive|safety|recitation|prohibited|guardrail"))
+  if (mentions_nocase(reason,
+                      "content_filter|refusal|sensitive|safety|recitation|prohibited|guardrail"))
     return END_REFUSED;
   return END_BROKEN;
 }

@@ -10,7 +10,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE / "support"))
 
-from harness import CORE, TARGET  # noqa: E402
+from harness import CORE, TARGET
 
 
 def flatten(suite):

@@ -68,10 +68,10 @@ static bool take_page(Arena *arena, Server *server, const Json *page) {
 // `previous` is NULL for the first page.
 static void ask_for_page(Server *server, const Json *previous) {
   Buf params = {0};
-  json_open(&params, NULL, '{');
+  json_printf(&params, "{");
   if (previous)
-    json_put(&params, "cursor", json_get(previous, "nextCursor"));
-  json_close(&params, "}");
+    json_printf(&params, "'cursor': %p", json_get(previous, "nextCursor"));
+  json_printf(&params, "}");
   rpc_request(&server->rpc, "tools/list", params.data);
   buf_free(&params);
 }
@@ -150,7 +150,7 @@ static const char *describe_failure(Arena *arena, const Server *server) {
 // Base64 means nothing to a model, so what can't be shown as an image is only named.
 static void add_media(Arena *arena, const char *type, const char *base64, Result *result) {
   size_t size = strlen(base64) / 4 * 3;
-  bool is_image = is_one_of(type, "image/png image/jpeg image/gif image/webp");
+  bool is_image = is_one_of_nocase(type, "image/png image/jpeg image/gif image/webp");
   bool is_valid = size > 0 && size <= MAX_IMAGE && is_made_of(base64, ALNUM "+/=");
   if (!is_image || !is_valid) {
     buf_printf(&result->output.text, "[%zu bytes of %s, which can't be shown.]", size,
@@ -259,10 +259,7 @@ static bool call_tool(const Invocation *call, Result *result, Error *err) {
                 server->name);
 
   Buf *params = arena_buf(call->arena);
-  json_open(params, NULL, '{');
-  json_put(params, "name", json_get(remote->json, "name"));
-  json_put(params, "arguments", call->args);
-  json_close(params, "}");
+  json_printf(params, "{'name': %p, 'arguments': %p}", json_get(remote->json, "name"), call->args);
 
   // A server that has forgotten the session has not run the call, so it is safe to repeat.
   attempt_call(server, params->data, call->tool->timeout_ms);
@@ -329,7 +326,7 @@ static void register_tools(Mcp *mcp, Server *server) {
 
   for (size_t i = 0; i < server->tool_count; i++) {
     Tool tool = describe_tool(mcp, &server->tools[i]);
-    APPEND(mcp->arena, registry->tools, registry->count, tool);
+    registry_add(mcp->arena, registry, tool);
     finding.bytes += strlen(tool.name) + strlen(tool.description) + strlen(tool.schema);
   }
   agent_note(mcp->agent, finding);

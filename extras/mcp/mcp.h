@@ -17,9 +17,9 @@ typedef enum { RPC_DONE, RPC_WAITING, RPC_FAILED } RpcState;
 typedef struct {
   Arena arena;
   RpcState state;
-  const Json *result; // This is set when a request is done.
+  const Json *result; // Set when a request is done
   Error error;        // Its kind is ERR_MISSING if the server has forgotten the session.
-  long id;            // This is 0 for a notification.
+  long id;            // 0 for a notification
   Buf *message;
   size_t received;
   int redirects;
@@ -33,14 +33,14 @@ typedef struct {
   Processes *processes;
   List argv, env;
   Url url;
-  const char *headers; // These are whole lines, each ended by CRLF.
-  List secrets;        // These are masked in what the server logs.
+  const char *headers; // Whole lines, each ended by CRLF
+  List secrets;        // Masked in what the server logs
 
   bool is_open;
   long last_id;
   Exchange exchange;
   Child child;
-  Buf unsent, line, log; // These belong to the program's stdin, stdout and stderr.
+  Buf unsent, line, log; // Belong to the program's stdin, stdout and stderr
   Http http;
   const char *session, *version; // Each is sent in a header once it is known.
 } Rpc;
@@ -89,11 +89,11 @@ struct Server {
   const char *version, *instructions;
   Remote *tools;
   size_t tool_count;
-  Map listed; // This holds the names that the server gives its tools.
+  Map listed; // The names that the server gives its tools
 };
 
 typedef struct {
-  List configs; // These are the operands of --mcp-config.
+  List configs; // The operands of --mcp-config
   Agent *agent;
   Arena *arena;
   Server *servers;

@@ -96,7 +96,7 @@ static void add_configured_servers(Mcp *mcp) {
   const Json *file = user.json;
 
   List disabled = {0};
-  List declined = {0}; // These are disabled as far as .mcp.json goes.
+  List declined = {0}; // Disabled as far as .mcp.json goes
   for (size_t i = 0; i < folders->count; i++) {
     const Json *project = json_get(json_get(file, "projects"), folders->items[i]);
     add_texts(mcp->arena, json_get(project, "disabledMcpServers"), &disabled);
@@ -256,9 +256,9 @@ const char *mcp_read_entry(const Mcp *mcp, Server *server) {
   server->call_ms = read_timeout(scalar_text(json_get(server->entry, "timeout")), server->call_ms);
 
   const char *type = or_else(json_string(server->entry, "type"), "stdio");
-  if (is_one_of(type, "stdio"))
+  if (is_one_of_nocase(type, "stdio"))
     return read_program(mcp, server);
-  if (is_one_of(type, "http streamable-http"))
+  if (is_one_of_nocase(type, "http streamable-http"))
     return read_endpoint(mcp, server);
   return arena_printf(arena, "the type \"%s\" is not supported, only \"stdio\" and \"http\"", type);
 }

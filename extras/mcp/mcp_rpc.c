@@ -10,7 +10,6 @@
 #define MAX_RECEIVED (32 * MB) // A server may send this much during one exchange.
 enum { MAX_REDIRECTS = 5, LOG_KEPT = 8192, LOG_SHOWN = 300 };
 enum { CONNECT_MS = 10000, ASIDE_MS = 3000, RECEIVE_MS = 20 };
-enum { METHOD_NOT_FOUND = -32601 };
 
 static bool is_http(const Rpc *rpc) {
   return rpc->url.host != NULL;
@@ -71,28 +70,17 @@ static bool send_aside(Rpc *rpc, const Buf *message, Error *err) {
   return true;
 }
 
-static Buf *open_message(Arena *arena) {
-  Buf *message = arena_buf(arena);
-  json_open(message, NULL, '{');
-  json_put_string(message, "jsonrpc", "2.0");
-  return message;
-}
-
 // ---- What the server sends ----
 
 // mote declares no capabilities, so it refuses every request but a ping.
 static bool answer_request(Rpc *rpc, const Json *request, Error *err) {
   Arena arena = {0};
-  Buf *answer = open_message(&arena);
-  json_put(answer, "id", json_get(request, "id"));
-  if (json_has(request, "method", "ping")) {
-    json_open(answer, "result", '{');
-  } else {
-    json_open(answer, "error", '{');
-    json_put_number(answer, "code", METHOD_NOT_FOUND);
-    json_put_string(answer, "message", "Method not found");
-  }
-  json_close(answer, "}}");
+  Buf *answer = arena_buf(&arena);
+  json_printf(answer, "{'jsonrpc': '2.0', 'id': %p", json_get(request, "id"));
+  if (json_has(request, "method", "ping"))
+    json_printf(answer, "'result': {}}");
+  else
+    json_printf(answer, "'error': {'code': -32601, 'message': %s}}", "Method not found");
 
   bool ok = send_aside(rpc, answer, err);
   arena_free(&arena);
@@ -141,13 +129,11 @@ static bool count_received(Exchange *exchange, size_t len, Error *err) {
 // Reads once, and returns how many bytes came. The descriptor is closed at its end.
 static size_t read_some(int *fd, Buf *into) {
   enum { PIECE = 65536 };
-  ssize_t got = read(*fd, buf_room(into, PIECE), PIECE);
+  ssize_t got = buf_read(into, *fd, PIECE);
   if (got == 0)
     close_fd(fd);
 
-  size_t len = (size_t)MAX(got, 0);
-  buf_cut(into, into->len + len);
-  return len;
+  return (size_t)MAX(got, 0);
 }
 
 // The end of what a program wrote on stderr usually says why it failed.
@@ -244,7 +230,7 @@ static bool follow_redirect(Rpc *rpc, Error *err) {
   return post(rpc, err);
 }
 
-static bool take_refusal(Rpc *rpc, Error *err) {
+static bool take_http_error(Rpc *rpc, Error *err) {
   const Response *response = &rpc->exchange.response;
   if (response->status == 307 || response->status == 308)
     return follow_redirect(rpc, err);
@@ -304,7 +290,7 @@ static bool serve_http(Rpc *rpc, Error *err) {
   if (response->state == HTTP_HEAD)
     return true;
   if (response->status / 100 != 2)
-    return take_refusal(rpc, err);
+    return take_http_error(rpc, err);
   return take_body(rpc, err);
 }
 
@@ -326,12 +312,11 @@ static void begin_exchange(Rpc *rpc, long id, const char *method, const char *pa
   exchange->id = id;
   exchange->state = RPC_WAITING;
 
-  exchange->message = open_message(&exchange->arena);
+  exchange->message = arena_buf(&exchange->arena);
+  json_printf(exchange->message, "{'jsonrpc': '2.0'");
   if (id)
-    json_put_number(exchange->message, "id", (double)id);
-  json_put_string(exchange->message, "method", method);
-  json_put_raw(exchange->message, "params", params);
-  json_close(exchange->message, "}");
+    json_printf(exchange->message, "'id': %g", (double)id);
+  json_printf(exchange->message, "'method': %s, 'params': %-s}", method, params);
 
   if (is_http(rpc)) {
     bool ok = post(rpc, &exchange->error);
@@ -404,11 +389,11 @@ bool rpc_await(Rpc *const *all, size_t count, int64_t deadline) {
 }
 
 void rpc_cancel(Rpc *rpc) {
-  Buf *message = open_message(&rpc->exchange.arena);
-  json_put_string(message, "method", "notifications/cancelled");
-  json_open(message, "params", '{');
-  json_put_number(message, "requestId", (double)rpc->exchange.id);
-  json_close(message, "}}");
+  Buf *message = arena_buf(&rpc->exchange.arena);
+  json_printf(
+      message,
+      "{'jsonrpc': '2.0', 'method': 'notifications/cancelled', 'params': {'requestId': %g}}",
+      (double)rpc->exchange.id);
   send_aside(rpc, message, NULL);
 }
 

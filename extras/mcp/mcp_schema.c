@@ -10,7 +10,7 @@ enum { MAX_INLINED = 65536, MAX_REF_DEPTH = 8 };
 typedef struct {
   Arena *arena;
   const Json *root;
-  List open_refs; // These are being replaced, each within the one before it.
+  List open_refs; // Being replaced, each within the one before it
   Buf *out;
 } Inliner;
 
@@ -27,29 +27,35 @@ static const Json *follow_ref(const Inliner *inliner, const char *ref) {
   return target;
 }
 
-static void put_schema(Inliner *inliner, const char *key, const Json *schema);
+static void put_schema(Inliner *inliner, const Json *schema);
 
 static void put_keyword(Inliner *inliner, const Json *keyword) {
+  Buf *out = inliner->out;
+  json_printf(out, "%s:", keyword->key);
+
   // These hold data, in which "$ref" means nothing.
-  if (is_one_of(keyword->key, "const default enum examples")) {
-    json_put(inliner->out, keyword->key, keyword);
+  if (is_one_of_nocase(keyword->key, "const default enum examples")) {
+    json_printf(out, "%p", keyword);
     return;
   }
-  if (!is_one_of(keyword->key, "properties patternProperties")) {
-    put_schema(inliner, keyword->key, keyword);
+  if (!is_one_of_nocase(keyword->key, "properties patternProperties")) {
+    put_schema(inliner, keyword);
     return;
   }
 
-  json_open(inliner->out, keyword->key, '{');
-  for (const Json *property = json_members(keyword); property; property = property->next)
-    put_schema(inliner, property->key, property);
-  json_close(inliner->out, "}");
+  json_printf(out, "{");
+  for (const Json *property = json_members(keyword); property; property = property->next) {
+    json_printf(out, "%s:", property->key);
+    put_schema(inliner, property);
+  }
+  json_printf(out, "}");
 }
 
 // Writes a schema's own keywords, and then those that only the target of its $ref has.
 static void put_keywords(Inliner *inliner, const Json *schema, Map *written) {
   for (const Json *each = json_members(schema); each; each = each->next) {
-    bool serves_refs = *each->key == '$' || is_one_of(each->key, "definitions discriminator");
+    bool serves_refs =
+        *each->key == '$' || is_one_of_nocase(each->key, "definitions discriminator");
     if (serves_refs || map_get(written, each->key))
       continue;
     map_put(inliner->arena, written, each->key, each);
@@ -67,40 +73,40 @@ static void put_keywords(Inliner *inliner, const Json *schema, Map *written) {
   open->count--;
 }
 
-static void put_schema(Inliner *inliner, const char *key, const Json *schema) {
+static void put_schema(Inliner *inliner, const Json *schema) {
   Buf *out = inliner->out;
   if (json_is(schema, JSON_ARRAY)) {
-    json_open(out, key, '[');
+    json_printf(out, "[");
     for (const Json *item = json_items(schema); item; item = item->next)
-      put_schema(inliner, NULL, item);
-    json_close(out, "]");
+      put_schema(inliner, item);
+    json_printf(out, "]");
     return;
   }
   if (!json_is(schema, JSON_OBJECT)) {
-    json_put(out, key, schema);
+    json_printf(out, "%p", schema);
     return;
   }
 
   Map written = {0};
-  json_open(out, key, '{');
+  json_printf(out, "{");
   put_keywords(inliner, schema, &written);
 
   // OpenAI rejects an array whose items are not described.
   if (equals(json_text(map_get(&written, "type")), "array") && !map_get(&written, "items"))
-    json_put_raw(out, "items", "{}");
-  json_close(out, "}");
+    json_printf(out, "'items': {}");
+  json_printf(out, "}");
 }
 
 // Writes the properties of a schema and of all its branches. The first of a name counts.
 static void put_properties(Arena *arena, const Json *schema, Map *written, Buf *out) {
   for (const Json *each = json_members(json_get(schema, "properties")); each; each = each->next) {
     if (!map_get(written, each->key))
-      json_put(out, each->key, each);
+      json_printf(out, "%s: %p", each->key, each);
     map_put(arena, written, each->key, each);
   }
 
   for (const Json *each = json_members(schema); each; each = each->next)
-    if (is_one_of(each->key, "allOf anyOf oneOf"))
+    if (is_one_of_nocase(each->key, "allOf anyOf oneOf"))
       for (const Json *branch = json_items(each); branch; branch = branch->next)
         put_properties(arena, branch, written, out);
 }
@@ -110,17 +116,15 @@ static void put_properties(Arena *arena, const Json *schema, Map *written, Buf *
 const char *mcp_mend_schema(Arena *arena, const Json *original) {
   Arena scratch = {0};
   Inliner inliner = {.arena = &scratch, .root = original, .out = arena_buf(&scratch)};
-  put_schema(&inliner, NULL, original);
+  put_schema(&inliner, original);
   const Json *schema = json_parse_text(&scratch, inliner.out->data);
 
   Buf *out = arena_buf(arena);
-  json_open(out, NULL, '{');
-  json_put_string(out, "type", "object");
-  json_open(out, "properties", '{');
+  json_printf(out, "{'type': 'object', 'properties': {");
   put_properties(&scratch, schema, &(Map){0}, out);
-  json_close(out, "}");
+  json_printf(out, "}");
   json_put_members(out, schema, "type properties allOf anyOf oneOf not enum");
-  json_close(out, "}");
+  json_printf(out, "}");
 
   arena_free(&scratch);
   return out->data;

@@ -9,111 +9,85 @@
 
 static void write_head(const Request *request, Buf *out) {
   const History *history = request->history;
-  json_open(out, NULL, '{');
-  json_put_string(out, "model", request->model);
-  json_put_bool(out, "stream", true);
-  json_put_number(out, "max_tokens", (double)request->cap);
+  json_printf(out, "{'model': %s, 'stream': true, 'max_tokens': %g", request->model,
+              (double)request->cap);
 
   // At the top level, this mark follows the end of the conversation as it grows.
-  if (!list_has(request->refused, "cache_control"))
-    json_put_raw(out, "cache_control", "{\"type\":\"ephemeral\"}");
-  if (request->effort) {
-    json_open(out, "output_config", '{');
-    json_put_string(out, "effort", request->effort);
-    json_close(out, "}");
-  }
+  if (!list_has(request->rejected, "cache_control"))
+    json_printf(out, "'cache_control': {'type': 'ephemeral'}");
+  if (request->effort)
+    json_printf(out, "'output_config': {'effort': %s}", request->effort);
   if (!is_blank(history->system))
-    json_put_string(out, "system", history->system);
+    json_printf(out, "'system': %s", history->system);
 
   if (history->tool_count) {
-    json_open(out, "tools", '[');
-    for (size_t i = 0; i < history->tool_count; i++) {
-      json_open(out, NULL, '{');
-      json_put_string(out, "name", history->tools[i].name);
-      json_put_string(out, "description", history->tools[i].description);
-      json_put_raw(out, "input_schema", history->tools[i].schema);
-      json_close(out, "}");
-    }
-    json_close(out, "]");
+    json_printf(out, "'tools': [");
+    for (size_t i = 0; i < history->tool_count; i++)
+      json_printf(out, "{'name': %s, 'description': %s, 'input_schema': %-s}",
+                  history->tools[i].name, history->tools[i].description, history->tools[i].schema);
+    json_printf(out, "]");
   }
-  json_open(out, "messages", '[');
+  json_printf(out, "'messages': [");
 }
 
 // The provider refuses a block of text that is only white space.
 static void write_text(const char *text, size_t len, Buf *out) {
   if (strspn(text, SPACES) == len)
     return;
-  json_open_typed(out, "text");
-  json_put_bytes(out, "text", text, len);
-  json_close(out, "}");
+  json_printf(out, "{'type': 'text', 'text': %.*s}", (int)len, text);
 }
 
 // Takes the parts of a URL such as "data:image/png;base64,iVBOR...".
 static void write_image(const char *url, Buf *out) {
   const char *type = url + strlen("data:");
-  json_open_typed(out, "image");
-  json_open(out, "source", '{');
-  json_put_string(out, "type", "base64");
-  json_put_bytes(out, "media_type", type, strcspn(type, ";"));
-  json_put_string(out, "data", strchr(url, ',') + 1);
-  json_close(out, "}}");
+  json_printf(out,
+              "{'type': 'image', 'source': {'type': 'base64', 'media_type': %.*s, 'data': %s}}",
+              (int)strcspn(type, ";"), type, strchr(url, ',') + 1);
 }
 
 static void write_content(const Message *message, Buf *out) {
   if (!message->images.count) {
     bool is_empty = strspn(message->text, SPACES) == message->len;
     if (is_empty)
-      json_put_string(out, "content", "[Only white space.]");
+      json_printf(out, "'content': %s", "[Only white space.]");
     else
-      json_put_bytes(out, "content", message->text, message->len);
+      json_printf(out, "'content': %.*s", (int)message->len, message->text);
     return;
   }
 
-  json_open(out, "content", '[');
+  json_printf(out, "'content': [");
   write_text(message->text, message->len, out);
   for (size_t i = 0; i < message->images.count; i++)
     write_image(message->images.items[i], out);
-  json_close(out, "]");
-}
-
-static void open_message(const char *role, Buf *out) {
-  json_open(out, NULL, '{');
-  json_put_string(out, "role", role);
+  json_printf(out, "]");
 }
 
 // All the results of a turn go into one user message.
 static void write_result_of_call(const History *history, size_t index, Buf *out) {
   const Message *message = &history->messages[index];
-  if (history->messages[index - 1].role != ROLE_TOOL) {
-    open_message("user", out);
-    json_open(out, "content", '[');
-  }
+  if (history->messages[index - 1].role != ROLE_TOOL)
+    json_printf(out, "{'role': 'user', 'content': [");
 
-  json_open_typed(out, "tool_result");
-  json_put_string(out, "tool_use_id", message->call_id);
+  json_printf(out, "{'type': 'tool_result', 'tool_use_id': %s", message->call_id);
   write_content(message, out);
   if (message->is_error)
-    json_put_bool(out, "is_error", true);
-  json_close(out, "}");
+    json_printf(out, "'is_error': true");
+  json_printf(out, "}");
 
   if (index + 1 == history->count || history->messages[index + 1].role != ROLE_TOOL)
-    json_close(out, "]}");
+    json_printf(out, "]}");
 }
 
 static void write_call(const Call *call, Buf *out) {
-  json_open_typed(out, "tool_use");
-  json_put_string(out, "id", call->id);
-  json_put_string(out, "name", call->name);
-  json_put_raw(out, "input", call->input);
-  json_close(out, "}");
+  json_printf(out, "{'type': 'tool_use', 'id': %s, 'name': %s, 'input': %-s}", call->id, call->name,
+              call->input);
 }
 
 static void write_reply(const Message *message, const Reasoning *reasoning, Buf *out) {
   Arena arena = {0};
   const char *layout = reasoning ? or_else(reasoning->sealed, reasoning->plain) : NULL;
   const Json *block = json_items(json_parse_text(&arena, layout));
-  open_message("assistant", out);
-  json_open(out, "content", '[');
+  json_printf(out, "{'role': 'assistant', 'content': [");
   if (!block)
     write_text(message->text, message->len, out);
 
@@ -121,14 +95,14 @@ static void write_reply(const Message *message, const Reasoning *reasoning, Buf 
   size_t written = 0;
   for (; block; block = block->next) {
     if (!json_has(block, "type", "tool_use"))
-      json_put(out, NULL, block);
+      json_printf(out, "%p", block);
     else if (written < message->call_count)
       write_call(&message->calls[written++], out);
   }
   while (written < message->call_count)
     write_call(&message->calls[written++], out);
 
-  json_close(out, "]}");
+  json_printf(out, "]}");
   arena_free(&arena);
 }
 
@@ -137,9 +111,9 @@ static void write_message(const Request *request, size_t index, const Reasoning 
   const Message *message = &request->history->messages[index];
   switch (message->role) {
   case ROLE_USER:
-    open_message("user", out);
+    json_printf(out, "{'role': 'user'");
     write_content(message, out);
-    json_close(out, "}");
+    json_printf(out, "}");
     break;
   case ROLE_ASSISTANT:
     write_reply(message, reasoning, out);
@@ -155,8 +129,8 @@ static void write_message(const Request *request, size_t index, const Reasoning 
 typedef struct {
   const char *type;
   double index;
-  const char *whole; // This is the block as it started. It is all there is of a redacted one.
-  Buf *text;         // This holds its text, its thinking, or the arguments of its call.
+  const char *whole; // The block as it started. It is all there is of a redacted one.
+  Buf *text;         // Its text, its thinking, or the arguments of its call
   Buf *signature;
 } Block;
 
@@ -181,7 +155,7 @@ static bool start_call(Reply *reply, Block *block, const Json *start, Error *err
 
   // In a stream the input starts as {}, and the real one follows in pieces.
   if (json_members(json_get(start, "input")))
-    json_put(draft->arguments, NULL, json_get(start, "input"));
+    json_printf(draft->arguments, "%p", json_get(start, "input"));
   block->text = draft->arguments;
   return true;
 }
@@ -280,23 +254,21 @@ static bool read_event(Stream *stream, const Json *event, Error *err) {
 }
 
 static void write_layout(const Blocks *blocks, Buf *out) {
-  json_open(out, NULL, '[');
+  json_printf(out, "[");
   for (size_t i = 0; i < blocks->count; i++) {
     const Block *block = &blocks->items[i];
     if (equals(block->type, "text")) {
       write_text(buf_str(block->text), block->text->len, out);
     } else if (equals(block->type, "thinking")) {
-      json_open_typed(out, "thinking");
-      json_put_bytes(out, "thinking", block->text->data, block->text->len);
-      json_put_string(out, "signature", buf_str(block->signature));
-      json_close(out, "}");
+      json_printf(out, "{'type': 'thinking', 'thinking': %.*s, 'signature': %s}",
+                  (int)block->text->len, block->text->data, buf_str(block->signature));
     } else if (equals(block->type, "redacted_thinking")) {
-      json_put_raw(out, NULL, block->whole);
+      json_printf(out, "%-s", block->whole);
     } else if (equals(block->type, "tool_use")) {
-      json_put_raw(out, NULL, "{\"type\":\"tool_use\"}");
+      json_printf(out, "{'type': 'tool_use'}");
     }
   }
-  json_close(out, "]");
+  json_printf(out, "]");
 }
 
 // Local servers think too, but sign nothing.

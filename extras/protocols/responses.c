@@ -8,77 +8,58 @@
 // ---- Writing a request ----
 
 static void write_tools(const History *history, Buf *out) {
-  json_open(out, "tools", '[');
+  json_printf(out, "'tools': [");
   for (size_t i = 0; i < history->tool_count; i++) {
-    json_open(out, NULL, '{');
-    json_put_string(out, "type", "function");
-    json_put_string(out, "name", history->tools[i].name);
-    json_put_string(out, "description", history->tools[i].description);
-    json_put_raw(out, "parameters", history->tools[i].schema);
+    json_printf(out, "{'type': 'function', 'name': %s, 'description': %s, 'parameters': %-s",
+                history->tools[i].name, history->tools[i].description, history->tools[i].schema);
 
     // Otherwise the server may make every optional parameter compulsory.
-    json_put_bool(out, "strict", false);
-    json_close(out, "}");
+    json_printf(out, "'strict': false}");
   }
-  json_close(out, "]");
+  json_printf(out, "]");
 }
 
 static void write_head(const Request *request, Buf *out) {
-  json_open(out, NULL, '{');
-  json_put_string(out, "model", request->model);
-  json_put_bool(out, "stream", true);
-  json_put_bool(out, "store", false);
-  json_put_number(out, "max_output_tokens", (double)request->cap);
-  if (!list_has(request->refused, "include"))
-    json_put_raw(out, "include", "[\"reasoning.encrypted_content\"]");
-  if (request->effort) {
-    json_open(out, "reasoning", '{');
-    json_put_string(out, "effort", request->effort);
-    json_close(out, "}");
-  }
+  json_printf(out, "{'model': %s, 'stream': true, 'store': false, 'max_output_tokens': %g",
+              request->model, (double)request->cap);
+  if (!list_has(request->rejected, "include"))
+    json_printf(out, "'include': ['reasoning.encrypted_content']");
+  if (request->effort)
+    json_printf(out, "'reasoning': {'effort': %s}", request->effort);
 
-  json_put_string(out, "instructions", request->history->system);
+  json_printf(out, "'instructions': %s", request->history->system);
   if (request->history->tool_count)
     write_tools(request->history, out);
-  json_open(out, "input", '[');
+  json_printf(out, "'input': [");
 }
 
 static void write_content(const char *key, const Message *message, Buf *out) {
   if (!message->images.count) {
-    json_put_bytes(out, key, message->text, message->len);
+    json_printf(out, "%s: %.*s", key, (int)message->len, message->text);
     return;
   }
 
-  json_open(out, key, '[');
-  json_open_typed(out, "input_text");
-  json_put_bytes(out, "text", message->text, message->len);
-  json_close(out, "}");
-  for (size_t i = 0; i < message->images.count; i++) {
-    json_open_typed(out, "input_image");
-    json_put_string(out, "image_url", message->images.items[i]);
-    json_close(out, "}");
-  }
-  json_close(out, "]");
+  json_printf(out, "%s: [{'type': 'input_text', 'text': %.*s}", key, (int)message->len,
+              message->text);
+  for (size_t i = 0; i < message->images.count; i++)
+    json_printf(out, "{'type': 'input_image', 'image_url': %s}", message->images.items[i]);
+  json_printf(out, "]");
 }
 
 // The item's own id ties a call to the reasoning before it, so it goes back only along with that.
 static void write_call(const Call *call, const char *item_id, Buf *out) {
-  json_open_typed(out, "function_call");
+  json_printf(out, "{'type': 'function_call'");
   if (*item_id)
-    json_put_string(out, "id", item_id);
-  json_put_string(out, "call_id", call->id);
-  json_put_string(out, "name", call->name);
-  json_put_string(out, "arguments", call->input);
-  json_close(out, "}");
+    json_printf(out, "'id': %s", item_id);
+  json_printf(out, "'call_id': %s, 'name': %s, 'arguments': %s}", call->id, call->name,
+              call->input);
 }
 
 static void write_answer(const Message *message, Buf *out) {
-  json_open_typed(out, "message");
-  json_put_string(out, "role", "assistant");
-  json_open(out, "content", '[');
-  json_open_typed(out, "output_text");
-  json_put_bytes(out, "text", message->text, message->len);
-  json_close(out, "}]}");
+  json_printf(out,
+              "{'type': 'message', 'role': 'assistant', 'content': [{'type': 'output_text', "
+              "'text': %.*s}]}",
+              (int)message->len, message->text);
 }
 
 static void write_reply(const Message *message, const Reasoning *reasoning, Buf *out) {
@@ -92,7 +73,7 @@ static void write_reply(const Message *message, const Reasoning *reasoning, Buf 
   size_t written = 0;
   for (; item; item = item->next) {
     if (!json_has(item, "type", "function_call"))
-      json_put(out, NULL, item);
+      json_printf(out, "%p", item);
     else if (written < message->call_count)
       write_call(&message->calls[written++], json_string(item, "id"), out);
   }
@@ -106,19 +87,17 @@ static void write_message(const Request *request, size_t index, const Reasoning 
   const Message *message = &request->history->messages[index];
   switch (message->role) {
   case ROLE_USER:
-    json_open(out, NULL, '{');
-    json_put_string(out, "role", "user");
+    json_printf(out, "{'role': 'user'");
     write_content("content", message, out);
-    json_close(out, "}");
+    json_printf(out, "}");
     break;
   case ROLE_ASSISTANT:
     write_reply(message, reasoning, out);
     break;
   case ROLE_TOOL:
-    json_open_typed(out, "function_call_output");
-    json_put_string(out, "call_id", message->call_id);
+    json_printf(out, "{'type': 'function_call_output', 'call_id': %s", message->call_id);
     write_content("output", message, out);
-    json_close(out, "}");
+    json_printf(out, "}");
     break;
   }
 }
@@ -126,7 +105,7 @@ static void write_message(const Request *request, size_t index, const Reasoning 
 // ---- Reading a reply ----
 
 typedef struct {
-  Buf *json;         // These are the items so far, parted by commas.
+  Buf *json;         // The items so far, parted by commas
   size_t text_start; // The text of the message that is being streamed starts here.
   bool has_any, has_open_call, is_worth_keeping, is_sealed;
 } Items;
@@ -148,12 +127,10 @@ static bool read_call(Stream *stream, const Json *item, Error *err) {
   buf_puts(draft->name, json_string(item, "name"));
   json_add_text(draft->arguments, item, "arguments");
   if (json_is(json_get(item, "arguments"), JSON_OBJECT))
-    json_put(draft->arguments, NULL, json_get(item, "arguments"));
+    json_printf(draft->arguments, "%p", json_get(item, "arguments"));
 
   Buf *out = items_of(stream)->json;
-  json_open_typed(out, "function_call");
-  json_put_string(out, "id", json_string(item, "id"));
-  json_close(out, "}");
+  json_printf(out, "{'type': 'function_call', 'id': %s}", json_string(item, "id"));
   return true;
 }
 
@@ -169,7 +146,7 @@ static void read_answer(Stream *stream, const Json *item) {
   }
 
   if (reply->text->len > items->text_start)
-    json_put(items->json, NULL, item);
+    json_printf(items->json, "%p", item);
   items->text_start = reply->text->len;
   if (json_get(item, "phase"))
     items->is_worth_keeping = true;
@@ -184,7 +161,7 @@ static bool read_item(Stream *stream, const Json *item, Error *err) {
     read_answer(stream, item);
 
   if (json_has(item, "type", "reasoning")) {
-    json_put(items->json, NULL, item);
+    json_printf(items->json, "%p", item);
     items->is_worth_keeping = true;
     if (*json_string(item, "encrypted_content"))
       items->is_sealed = true;
@@ -239,7 +216,7 @@ static bool read_event(Stream *stream, const Json *event, Error *err) {
   if (equals(type, "response.output_item.added"))
     items_of(stream)->has_open_call = json_has(json_get(event, "item"), "type", "function_call");
 
-  if (!is_one_of(type, "response.completed response.incomplete response.failed"))
+  if (!is_one_of_nocase(type, "response.completed response.incomplete response.failed"))
     return true;
   const Json *response = json_get(event, "response");
   const char *status = or_else(json_string(response, "status"), type + strlen("response."));
@@ -263,7 +240,7 @@ const Protocol responses_protocol = {
     .headers = "",
     .optional_fields = "include",
     .home_host = "api.openai.com",
-    .is_offered_by_refusals = true,
+    .is_offered_by_errors = true,
     .write_head = write_head,
     .write_message = write_message,
     .read_event = read_event,

@@ -413,12 +413,9 @@ static bool read_regular(int fd, Buf *out) {
 
   size_t step = MIN((size_t)info.st_size, MAX_CONTENT) + 4096;
   while (out->len <= MAX_CONTENT) {
-    ssize_t got = read(fd, buf_room(out, step), step);
-    if (got < 0)
-      return false;
-    buf_cut(out, out->len + (size_t)got);
-    if (got == 0)
-      return true;
+    ssize_t got = buf_read(out, fd, step);
+    if (got <= 0)
+      return got == 0;
     step = 4096;
   }
   return false;

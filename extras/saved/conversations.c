@@ -21,8 +21,8 @@ typedef struct {
   bool resumes_newest, wants_list;
   const Agent *agent;
   bool is_saving;
-  int fd;      // This is -1 until the first message.
-  Buf pending; // These records are not in the file yet.
+  int fd;      // -1 until the first message
+  Buf pending; // Records that are not in the file yet
 } Conversations;
 
 static Conversations *conversations_of(const Config *config) {
@@ -48,10 +48,8 @@ static void stop_saving(Conversations *saver) {
 }
 
 static bool create_file(Conversations *saver, Buf *header) {
-  json_open(header, NULL, '{');
-  json_put_number(header, "format", FORMAT_VERSION);
-  json_put_string(header, "cwd", saver->agent->config->policy.places.cwd);
-  json_close(header, "}\n");
+  json_printf(header, "{'format': %g, 'cwd': %s}\n", (double)FORMAT_VERSION,
+              saver->agent->config->policy.places.cwd);
 
   const char *path = saver->agent->transcript;
   if (!make_parents(path, 0700))
@@ -61,58 +59,39 @@ static bool create_file(Conversations *saver, Buf *header) {
 }
 
 static void write_reasoning(const Reasoning *reasoning, Buf *out) {
-  json_put_string(out, "model", reasoning->model);
-  json_put_string(out, "protocol", reasoning->protocol);
+  json_printf(out, "'model': %s, 'protocol': %s", reasoning->model, reasoning->protocol);
   if (reasoning->plain)
-    json_put_string(out, "reasoning", reasoning->plain);
+    json_printf(out, "'reasoning': %s", reasoning->plain);
 
   if (reasoning->sealed) {
     char prefix[17];
     snprintf(prefix, sizeof prefix, "%016" PRIx64, reasoning->prefix);
-    json_put_string(out, "sealed", reasoning->sealed);
-    json_put_string(out, "prefix", prefix);
+    json_printf(out, "'sealed': %s, 'prefix': %s", reasoning->sealed, prefix);
   }
-}
-
-static void write_calls(const Message *message, Buf *out) {
-  json_open(out, "tool_calls", '[');
-  for (const Call *call = message->calls; call < message->calls + message->call_count; call++) {
-    json_open(out, NULL, '{');
-    json_put_string(out, "id", call->id);
-    json_put_string(out, "type", "function");
-    json_open(out, "function", '{');
-    json_put_string(out, "name", call->name);
-    json_put_string(out, "arguments", call->input);
-    json_close(out, "}");
-    if (call->extra)
-      json_put_raw(out, "extra_content", call->extra);
-    json_close(out, "}");
-  }
-  json_close(out, "]");
 }
 
 static void write_record(const Message *message, Buf *out) {
-  json_open(out, NULL, '{');
+  json_printf(out, "{");
   if (message->role == ROLE_ASSISTANT)
     write_reasoning(&message->reasoning, out);
   if (message->pinned)
-    json_put_bool(out, "pinned", true);
+    json_printf(out, "'pinned': true");
   if (message->is_error)
-    json_put_bool(out, "is_error", true);
+    json_printf(out, "'is_error': true");
+  Arena arena = {0};
   if (message->images.count)
-    json_put_list(out, "images", &message->images);
+    json_printf(out, "'images': %-s", json_list(&arena, &message->images));
+  arena_free(&arena);
 
-  json_open(out, "message", '{');
-  json_put_string(out, "role", role_names[message->role]);
+  json_printf(out, "'message': {'role': %s", role_names[message->role]);
   if (message->call_id)
-    json_put_string(out, "tool_call_id", message->call_id);
+    json_printf(out, "'tool_call_id': %s", message->call_id);
   if (message->call_count && is_blank(message->text))
-    json_put_string(out, "content", NULL);
+    json_printf(out, "'content': null");
   else
-    json_put_bytes(out, "content", message->text, message->len);
-  if (message->call_count)
-    write_calls(message, out);
-  json_close(out, "}}\n");
+    json_printf(out, "'content': %.*s", (int)message->len, message->text);
+  completions_write_calls(message, true, out);
+  json_printf(out, "}}\n");
 }
 
 static void flush(Conversations *saver) {
@@ -126,6 +105,8 @@ static void flush(Conversations *saver) {
 // A child conversation is not saved. Its answer is, as a result in the main one.
 static void observe(void *self, const Event *event) {
   Conversations *saver = self;
+  if (event->kind == EVENT_DONE)
+    flush(saver);
   if (event->kind != EVENT_MESSAGE || event->parent_id || !saver->is_saving)
     return;
   if (saver->fd < 0 && !create_file(saver, &saver->pending)) {
@@ -144,11 +125,6 @@ static void before_call(void *self, Job *job) {
     flush(self);
 }
 
-static void end_task(void *self, Agent *agent) {
-  (void)agent;
-  flush(self);
-}
-
 // ---- Loading ----
 
 // mote 0.1.0 kept reasoning inside the message. What was signed there was signed after a system
@@ -160,11 +136,11 @@ static const char *read_old_reasoning(Arena *arena, const Json *message) {
     is_signed = is_signed || *json_string(detail, "signature") || json_get(detail, "data");
 
   Buf *out = arena_buf(arena);
-  json_open(out, NULL, '{');
+  json_printf(out, "{");
   json_put_members(out, message,
                    is_signed ? "role content tool_calls reasoning_details"
                              : "role content tool_calls");
-  json_close(out, "}");
+  json_printf(out, "}");
   return out->data;
 }
 
@@ -377,14 +353,11 @@ SavedConversations conversations_list(Arena *arena, const Config *config) {
   return saved;
 }
 
-static bool wants_run(void *self, const Config *config) {
-  (void)config;
-  return ((const Conversations *)self)->wants_list;
-}
-
 static int print_list(void *self, Agent *agent, Error *err) {
-  (void)self;
   (void)err;
+  if (!((const Conversations *)self)->wants_list)
+    return PASS;
+
   SavedConversations saved = conversations_list(agent->config->arena, agent->config);
   for (size_t i = 0; i < saved.count; i++)
     print_safely(STDOUT_FILENO, "%s  %s\n", saved.items[i].id, saved.items[i].summary);
@@ -458,11 +431,11 @@ static const Flag flags[] = {
 const Extension conversations_extension = {
     .size = sizeof(Conversations),
     .flags = flags,
-    .wants_run = wants_run,
+
     .run = print_list,
     .begin = begin,
     .before_call = before_call,
-    .end_task = end_task,
+
     .observe = observe,
     .close = close_file,
 };

@@ -13,7 +13,7 @@
 typedef struct {
   const char *id;
   int64_t modified_ns;
-  const char *summary; // This is its date and the start of its first prompt.
+  const char *summary; // Its date and the start of its first prompt
 } SavedConversation;
 
 typedef struct {
@@ -31,23 +31,22 @@ bool conversation_resume(Agent *agent, const char *id, Error *err);
 #define OPEN_FOLDER (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 #define OPEN_FILE (O_RDONLY | O_NONBLOCK | O_NOCTTY | O_NOFOLLOW | O_CLOEXEC)
 
-enum { DIGEST_SIZE = 35 }; // This holds 32 hex digits, and leaves an Entry without padding.
+enum { DIGEST_SIZE = 35 }; // Holds 32 hex digits, and leaves an Entry without padding
 
 // An Entry is one file, link or folder. The content of a link is its target.
 typedef struct {
   uint64_t stamp; // While this stays the same, so does the content. It is 0 if that is not sure.
   uint64_t size;
   uint32_t mode, owner, group;
-  char
-      digest[DIGEST_SIZE]; // This names the content. It is "" if there is none, or it was not read.
-  bool is_left_alone;      // Undo does not cover it, or anything in it.
-  const char *path;        // This is "." or starts with "./".
+  char digest[DIGEST_SIZE]; // Names the content. It is "" if there is none, or it was not read.
+  bool is_left_alone;       // Undo does not cover it, or anything in it.
+  const char *path;         // "." or starts with "./"
 } Entry;
 
 typedef struct {
   Entry *entries; // A folder comes before what it holds.
   size_t count;
-  Buf *memory;         // This holds the entries.
+  Buf *memory;         // The entries
   Map by_path;         // The present state has no need of this, and leaves it empty.
   bool added_contents; // Taking it has made the store grow.
 } Snapshot;
@@ -56,14 +55,14 @@ typedef struct {
 typedef struct {
   Snapshot present;
   List to_remove;  // These paths were made since. A folder comes after what it holds.
-  List to_restore; // These were changed or deleted. A folder comes before what it holds.
+  List to_restore; // Were changed or deleted. A folder comes before what it holds.
 } Changes;
 
 // A Store holds the checkpoints of one working directory. It is locked while it is open.
 typedef struct {
   Arena *arena; // All that the functions below return lasts as long as this.
   const Places *places;
-  const char *state, *folder; // These are mote's state folder, and the store's own.
+  const char *state, *folder; // mote's state folder, and the store's own
   int root, lock;             // `root` is the working directory.
 } Store;
 

@@ -13,9 +13,9 @@ typedef struct {
   bool wants_undo;
   const Config *config;
   bool has_tried; // This task has tried to take its checkpoint.
-  Arena arena;    // This holds that checkpoint until the task ends.
+  Arena arena;    // That checkpoint until the task ends
   Snapshot snapshot;
-  const char *file; // This is NULL if there is no checkpoint.
+  const char *file; // NULL if there is no checkpoint
   bool has_warned;
   bool must_tell_model;
 } Undo;
@@ -40,8 +40,7 @@ static void take_checkpoint(Undo *undo, Error *err) {
   store_close(&store);
 }
 
-static void before_run(void *self, Job *job) {
-  Undo *undo = self;
+static void before_run(Undo *undo, const Job *job) {
   if (!job->tool->side_effect || job->decision.confinement == CONFINED_READ_ONLY)
     return;
   if (undo->has_tried || !may_save(undo->config))
@@ -72,11 +71,10 @@ static void keep_or_drop(const Undo *undo, const Store *store) {
     store_prune(store);
 }
 
-static void end_task(void *self, Agent *agent) {
-  Undo *undo = self;
+static void end_task(Undo *undo) {
   if (undo->file) {
     Store store;
-    if (store_open(&store, &undo->arena, agent->config, NULL))
+    if (store_open(&store, &undo->arena, undo->config, NULL))
       keep_or_drop(undo, &store);
     store_close(&store);
   }
@@ -87,6 +85,13 @@ static void end_task(void *self, Agent *agent) {
   undo->has_tried = false;
 }
 
+static void observe(void *self, const Event *event) {
+  if (event->kind == EVENT_RUN)
+    before_run(self, event->job);
+  if (event->kind == EVENT_DONE)
+    end_task(self);
+}
+
 // ---- The steps of an undo ----
 
 typedef struct {
@@ -94,12 +99,12 @@ typedef struct {
   Snapshot checkpoint;
   Changes changes;
   Buf *content;
-  const char *refuge; // This is made when it is first needed.
+  const char *refuge; // Made when it is first needed
   size_t failures;
 } Rollback;
 
-// A Step works on the file `name` in the open folder `parent`. If it fails, it sets errno.
-typedef bool Step(Rollback *rollback, int parent, const char *name, const Entry *entry);
+// A UndoStep works on the file `name` in the open folder `parent`. If it fails, it sets errno.
+typedef bool UndoStep(Rollback *rollback, int parent, const char *name, const Entry *entry);
 
 static bool copy_bytes(int from, int to) {
   char block[65536];
@@ -250,7 +255,7 @@ static bool restore_folder(Rollback *rollback, int parent, const char *name, con
 
 // ---- An undo ----
 
-static bool run_step(Rollback *rollback, Step *step, const Entry *entry) {
+static bool run_step(Rollback *rollback, UndoStep *step, const Entry *entry) {
   int parent = store_open_parent(rollback->store, entry->path);
   bool ok = parent >= 0 && step(rollback, parent, path_name(entry->path), entry);
   close_fd(&parent);
@@ -258,7 +263,7 @@ static bool run_step(Rollback *rollback, Step *step, const Entry *entry) {
 }
 
 // Lists the entry after `done`, if that is set. A failure does not keep the others from their turn.
-static void mend(Rollback *rollback, Step *step, const Entry *entry, const char *done) {
+static void mend(Rollback *rollback, UndoStep *step, const Entry *entry, const char *done) {
   if (caught_signal)
     return;
 
@@ -376,24 +381,20 @@ static bool undo_command(Agent *agent, const char *args, Error *err) {
   return ok;
 }
 
-static bool wants_run(void *self, const Config *config) {
-  (void)config;
-  return ((const Undo *)self)->wants_undo;
-}
-
 // This reads no settings, since the change to be undone may have broken them.
 static int run(void *self, Agent *agent, Error *err) {
-  (void)self;
+  if (!((const Undo *)self)->wants_undo)
+    return PASS;
   if (!undo_command(agent, or_else(agent->config->prompt, ""), err))
     return report_failure(agent->config, err);
   return 0;
 }
 
-static void tell_model(void *self, Agent *agent, const char *typed, Buf *message) {
+static void tell_model(void *self, Agent *agent, Prompt *prompt) {
   (void)agent;
-  (void)typed;
+  Buf *message = prompt->context;
   Undo *undo = self;
-  if (!undo->must_tell_model)
+  if (!undo->must_tell_model || prompt->to->profile)
     return;
 
   buf_separate(message, "\n\n");
@@ -418,10 +419,9 @@ const Extension undo_extension = {
     .size = sizeof(Undo),
     .flags = flags,
     .commands = commands,
-    .wants_run = wants_run,
+
     .run = run,
     .configure = configure,
     .prompt = tell_model,
-    .before_run = before_run,
-    .end_task = end_task,
+    .observe = observe,
 };

@@ -8,11 +8,11 @@
 
 typedef struct {
   const char *input_format;
-  Agent *agent; // This is NULL unless this is the front end.
+  Agent *agent; // NULL unless this is the front end
   bool has_introduced;
-  Buf *input;  // These bytes have been read, and don't make a whole line yet.
-  List queue;  // These lines are user messages.
-  size_t done; // This many of them have been worked on.
+  Buf *input;  // Bytes that don't make a whole line yet
+  List queue;  // User messages, as lines
+  size_t done; // How many have been worked on
   bool is_working, was_interrupted, has_bad_input;
 } Streamer;
 
@@ -20,7 +20,7 @@ typedef struct {
 
 // If nobody reads any more, there is no point in going on.
 static void send_line(const Streamer *streamer, Buf *line) {
-  json_close(line, "}\n");
+  json_printf(line, "}\n");
   mask_keys(line, &streamer->agent->config->keys);
   if (!write_all(STDOUT_FILENO, line->data, line->len) && !caught_signal)
     caught_signal = SIGPIPE;
@@ -29,22 +29,20 @@ static void send_line(const Streamer *streamer, Buf *line) {
 
 static void put_uuid(Buf *line) {
   Arena arena = {0};
-  json_put_string(line, "uuid", random_uuid(&arena));
+  json_printf(line, "'uuid': %s", random_uuid(&arena));
   arena_free(&arena);
 }
 
 static void put_findings(const Agent *agent, const char *key, const char *kind, Buf *line) {
   static const char *const statuses[] = {"connected", "disabled", "failed"};
-  json_open(line, key, '[');
+  json_printf(line, "%s: [", key);
   for (size_t i = 0; i < agent->finding_count; i++) {
     if (!equals(agent->findings[i].kind, kind))
       continue;
-    json_open(line, NULL, '{');
-    json_put_string(line, "name", agent->findings[i].name);
-    json_put_string(line, "status", statuses[agent->findings[i].standing]);
-    json_close(line, "}");
+    json_printf(line, "{'name': %s, 'status': %s}", agent->findings[i].name,
+                statuses[agent->findings[i].standing]);
   }
-  json_close(line, "]");
+  json_printf(line, "]");
 }
 
 static void introduce_once(Streamer *streamer) {
@@ -66,18 +64,15 @@ static void introduce_once(Streamer *streamer) {
     list_add(&arena, &agents, agent->profiles[i].name);
 
   Buf line = {0};
-  json_open_typed(&line, "system");
-  json_put_string(&line, "subtype", "init");
-  json_put_string(&line, "cwd", agent->config->policy.places.cwd);
-  json_put_string(&line, "model", agent->chat.endpoint.model);
-  json_put_string(&line, "permissionMode", mode_name(&agent->config->policy));
-  json_put_list(&line, "tools", &tools);
-  json_put_list(&line, "slash_commands", &skills);
-  json_put_list(&line, "skills", &skills);
-  json_put_list(&line, "agents", &agents);
+  json_printf(&line,
+              "{'type': 'system', 'subtype': 'init', 'cwd': %s, 'model': %s, 'permissionMode': %s, "
+              "'tools': %-s, 'slash_commands': %-s, 'skills': %-s, 'agents': %-s",
+              agent->config->policy.places.cwd, agent->chat.endpoint.model,
+              mode_name(&agent->config->policy), json_list(&arena, &tools),
+              json_list(&arena, &skills), json_list(&arena, &skills), json_list(&arena, &agents));
   put_findings(agent, "mcp_servers", "server", &line);
   put_findings(agent, "plugins", "plugin", &line);
-  json_put_string(&line, "session_id", agent->id);
+  json_printf(&line, "'session_id': %s", agent->id);
   put_uuid(&line);
   send_line(streamer, &line);
   arena_free(&arena);
@@ -87,26 +82,21 @@ static void introduce_once(Streamer *streamer) {
 static void open_block(const Agent *agent, const Event *event, const char *reply_id,
                        const char *type, Buf *line) {
   const char *role = reply_id ? "assistant" : "user";
-  json_open_typed(line, role);
-  json_put_string(line, "parent_tool_use_id", event->parent_id);
-  json_put_string(line, "session_id", agent->id);
+  json_printf(line, "{'type': %s, 'parent_tool_use_id': %s, 'session_id': %s", role,
+              event->parent_id, agent->id);
   put_uuid(line);
 
-  json_open(line, "message", '{');
-  json_put_string(line, "role", role);
+  json_printf(line, "'message': {'role': %s", role);
   if (reply_id) {
-    json_put_string(line, "id", reply_id);
-    json_put_string(line, "type", "message");
-    json_put_string(line, "model", agent->current->turn.model);
-    json_put_string(line, "stop_reason", NULL);
+    json_printf(line, "'id': %s, 'type': 'message', 'model': %s, 'stop_reason': null", reply_id,
+                agent->current->turn.model);
     write_usage(&agent->current->turn.reply.usage, line);
   }
-  json_open(line, "content", '[');
-  json_open_typed(line, type);
+  json_printf(line, "'content': [{'type': %s", type);
 }
 
 static void send_block(const Streamer *streamer, Buf *line) {
-  json_close(line, "}]}");
+  json_printf(line, "}]}");
   send_line(streamer, line);
 }
 
@@ -119,17 +109,16 @@ static void send_reply(const Streamer *streamer, const Event *event) {
 
   if (!is_blank(answer_of(message->text))) {
     open_block(streamer->agent, event, id, "text", &line);
-    json_put_string(&line, "text", answer_of(message->text));
+    json_printf(&line, "'text': %s", answer_of(message->text));
     send_block(streamer, &line);
   }
 
   for (size_t i = 0; i < message->call_count; i++) {
     open_block(streamer->agent, event, id, "tool_use", &line);
-    json_put_string(&line, "id", message->calls[i].id);
-    json_put_string(&line, "name", message->calls[i].name);
+    json_printf(&line, "'id': %s, 'name': %s", message->calls[i].id, message->calls[i].name);
 
     // The model's own spacing may have line ends in it.
-    json_put(&line, "input", json_parse_text(&arena, message->calls[i].input));
+    json_printf(&line, "'input': %p", json_parse_text(&arena, message->calls[i].input));
     send_block(streamer, &line);
   }
   arena_free(&arena);
@@ -137,7 +126,7 @@ static void send_reply(const Streamer *streamer, const Event *event) {
 
 static void observe(void *self, const Event *event) {
   Streamer *streamer = self;
-  if (!streamer->agent)
+  if (!streamer->agent || event->kind == EVENT_DONE)
     return;
   introduce_once(streamer);
   if (event->kind == EVENT_NOTE && event->wait_ms >= 1000)
@@ -151,9 +140,8 @@ static void observe(void *self, const Event *event) {
   if (message->role == ROLE_TOOL) {
     Buf line = {0};
     open_block(streamer->agent, event, NULL, "tool_result", &line);
-    json_put_string(&line, "tool_use_id", message->call_id);
-    json_put_bytes(&line, "content", message->text, message->len);
-    json_put_bool(&line, "is_error", message->is_error);
+    json_printf(&line, "'tool_use_id': %s, 'content': %.*s, 'is_error': %d", message->call_id,
+                (int)message->len, message->text, message->is_error);
     send_block(streamer, &line);
   }
 }
@@ -165,9 +153,9 @@ static int send_result(Streamer *streamer, const Buf *answer, int64_t started, E
   introduce_once(streamer);
 
   Buf line = {0};
-  json_open(&line, NULL, '{');
+  json_printf(&line, "{");
   write_result(agent, answer, err, now_ms() - started, &line);
-  json_put_number(&line, "duration_api_ms", (double)agent->chat.waited_ms);
+  json_printf(&line, "'duration_api_ms': %g", (double)agent->chat.waited_ms);
   put_uuid(&line);
   send_line(streamer, &line);
   return status;
@@ -195,15 +183,13 @@ static const char *obey(Streamer *streamer, const Json *request) {
 static void answer_control(Streamer *streamer, const Json *message) {
   const char *problem = obey(streamer, json_get(message, "request"));
   Buf line = {0};
-  json_open_typed(&line, "control_response");
-  json_open(&line, "response", '{');
-  json_put_string(&line, "subtype", problem ? "error" : "success");
-  json_put(&line, "request_id", json_get(message, "request_id"));
+  json_printf(&line, "{'type': 'control_response', 'response': {'subtype': %s, 'request_id': %p",
+              problem ? "error" : "success", json_get(message, "request_id"));
   if (problem)
-    json_put_string(&line, "error", problem);
+    json_printf(&line, "'error': %s", problem);
   else
-    json_put_raw(&line, "response", "{}");
-  json_close(&line, "}");
+    json_printf(&line, "'response': {}");
+  json_printf(&line, "}");
   send_line(streamer, &line);
 }
 
@@ -239,8 +225,7 @@ static void read_input(void *self) {
     return;
 
   size_t searched = input->len;
-  ssize_t got = read(foreground.fd, buf_room(input, STEP), STEP);
-  buf_cut(input, input->len + (size_t)MAX(got, 0));
+  ssize_t got = buf_read(input, foreground.fd, STEP);
   if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR)) {
     foreground.fd = -1;
     buf_putc(input, '\n');
@@ -342,16 +327,13 @@ static int serve_prompt(Streamer *streamer, Error *err) {
   return send_result(streamer, answer, started, err);
 }
 
-static bool wants_run(void *self, const Config *config) {
-  const Streamer *streamer = self;
-  return equals(config->output_format, "stream-json") ||
-         !equals(or_else(streamer->input_format, "text"), "text");
-}
-
 static int run(void *self, Agent *agent, Error *err) {
   Streamer *streamer = self;
   const Config *config = agent->config;
   const char *format = or_else(streamer->input_format, "text");
+  if (equals(format, "text") && !equals(config->output_format, "stream-json"))
+    return PASS;
+
   streamer->agent = agent;
   if (equals(format, "text"))
     return serve_prompt(streamer, err);
@@ -379,7 +361,7 @@ static const Flag flags[] = {
 const Extension stream_json_extension = {
     .size = sizeof(Streamer),
     .flags = flags,
-    .wants_run = wants_run,
+
     .run = run,
     .observe = observe,
 };

@@ -144,14 +144,11 @@ static size_t print_report(Agent *agent) {
   return report.broken;
 }
 
-static bool wants_run(void *self, const Config *config) {
-  (void)config;
-  return ((const Doctor *)self)->is_wanted;
-}
-
 // Servers are started, because only they can say which tools they have. No hook is run.
 static int run(void *self, Agent *agent, Error *err) {
-  (void)self;
+  if (!((const Doctor *)self)->is_wanted)
+    return PASS;
+
   agent->settings.tolerates_damage = true;
   if (!agent_start(agent, err))
     return report_failure(agent->config, err);
@@ -183,6 +180,6 @@ const Extension doctor_extension = {
     .size = sizeof(Doctor),
     .flags = flags,
     .commands = commands,
-    .wants_run = wants_run,
+
     .run = run,
 };

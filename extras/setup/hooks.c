@@ -20,7 +20,7 @@ static const char foreign_events[] =
 
 typedef struct {
   const char *event, *command;
-  const char *pattern; // This is its matcher as a regular expression, or NULL to match anything.
+  const char *pattern; // Its matcher as a regular expression, or NULL to match anything
   Policy filter;       // If this has rules, the hook runs only for calls that they cover.
   int64_t timeout_ms;
   const Source *source;
@@ -32,7 +32,7 @@ typedef struct {
   size_t count;
   Buf *opening;    // SessionStart's text waits here for the next message.
   bool has_begun;  // There has been a conversation before this one.
-  int stop_blocks; // This is counted for each task.
+  int stop_blocks; // Counted for each task
 } Hooks;
 
 // ---- Reading the settings ----
@@ -95,7 +95,7 @@ static bool are_disabled(const Agent *agent) {
   bool disabled = false;
   for (size_t i = 0; i < agent->settings.count; i++) {
     const SettingsFile *file = &agent->settings.files[i];
-    if (json_get(file->json, "disableAllHooks") && settings_count(agent, file))
+    if (json_get(file->json, "disableAllHooks") && settings_are_trusted(agent, file))
       disabled = json_true(file->json, "disableAllHooks");
   }
   return disabled;
@@ -106,9 +106,10 @@ static Finding judged(Standing standing, const char *note) {
 }
 
 static Finding judge_hook(Hook *hook, const Json *handler) {
-  if (!is_one_of(hook->event, supported_events) && !is_one_of(hook->event, missed_events))
+  if (!is_one_of_nocase(hook->event, supported_events) &&
+      !is_one_of_nocase(hook->event, missed_events))
     return judged(BROKEN, "there is no such event");
-  if (!is_one_of(hook->event, supported_events))
+  if (!is_one_of_nocase(hook->event, supported_events))
     return judged(LEFT_OUT, "mote does not run hooks for this event");
   if (!equals(or_else(json_string(handler, "type"), "command"), "command"))
     return judged(LEFT_OUT, "mote runs hooks of the type command only");
@@ -127,7 +128,7 @@ static void load_hook(Hooks *hooks, Hook hook, const Json *handler) {
   Arena *arena = agent->config->arena;
   double timeout = json_number(handler, "timeout");
   if (timeout <= 0)
-    timeout = is_one_of(hook.event, "UserPromptSubmit") ? 30 : 600;
+    timeout = is_one_of_nocase(hook.event, "UserPromptSubmit") ? 30 : 600;
   hook.timeout_ms = (int64_t)(MIN(timeout, 1e6) * 1000);
   hook.command = read_command(agent, hook.source, handler);
   hook.filter = (Policy){.arena = arena, .places = agent->config->policy.places};
@@ -138,7 +139,7 @@ static void load_hook(Hooks *hooks, Hook hook, const Json *handler) {
     finding = judged(LEFT_OUT, NEEDS_TRUST);
   } else if (are_disabled(agent)) {
     finding = judged(LEFT_OUT, "disableAllHooks is set");
-  } else if (is_one_of(hook.event, foreign_events)) {
+  } else if (is_one_of_nocase(hook.event, foreign_events)) {
     finding = judged(LEFT_OUT, "this event does not happen in mote");
   } else {
     finding = judge_hook(&hook, handler);
@@ -197,11 +198,11 @@ typedef struct {
   Arena *arena;
   const char *event;
   const char *subject; // Matchers are tried on this. It is NULL if the event has none.
-  Job *job;            // This is set if the event is about a call.
-  Buf *fields;         // These members of the input belong to this event.
+  Job *job;            // Set if the event is about a call
+  Buf *fields;         // The members of the input that belong to this event
   List env;
-  Buf *context; // This is for the model.
-  Buf *reasons; // These say why it is blocked. It is not, if this is empty.
+  Buf *context; // For the model
+  Buf *reasons; // Say why it is blocked. It is not, if this is empty.
   bool was_allowed;
   const char *ask_reason;
 } Firing;
@@ -235,49 +236,46 @@ static void block(const Firing *firing, const char *reason) {
 // Hooks expect a path to be absolute, so that they can compare it with their own.
 static void write_call(const Places *places, const Firing *firing, Buf *out) {
   const Job *job = firing->job;
-  json_put_string(out, "tool_name", firing->subject);
-  json_put_string(out, "tool_use_id", job->call->id);
-  json_open(out, "tool_input", '{');
+  json_printf(out, "'tool_name': %s, 'tool_use_id': %s, 'tool_input': {", firing->subject,
+              job->call->id);
 
   const char *path_key = job->action.link ? job->tool->params[0].name : "";
   if (job->action.link) {
     const char *path =
         path_from_home(firing->arena, places->home, json_string(job->args, path_key));
-    json_put_string(out, path_key, path_clean(firing->arena, places->cwd, path));
+    json_printf(out, "%s: %s", path_key, path_clean(firing->arena, places->cwd, path));
   }
   json_put_members(out, job->args, path_key);
-  json_close(out, "}");
+  json_printf(out, "}");
 }
 
 static const Buf *write_input(const Agent *agent, const Firing *firing) {
   const Config *config = agent->config;
   Buf *out = arena_buf(firing->arena);
-  json_open(out, NULL, '{');
-  json_put_string(out, "session_id", agent->id);
-  json_put_string(out, "transcript_path", agent->transcript);
-  json_put_string(out, "cwd", config->policy.places.cwd);
-  json_put_string(out, "permission_mode", mode_name(&config->policy));
-  json_put_string(out, "hook_event_name", firing->event);
-  if (agent->current->profile) {
-    json_put_string(out, "agent_id", agent->current->scope.parent_id);
-    json_put_string(out, "agent_type", agent->current->profile->name);
-  }
+  json_printf(out,
+              "{'session_id': %s, 'transcript_path': %s, 'cwd': %s, 'permission_mode': %s, "
+              "'hook_event_name': %s",
+              agent->id, agent->transcript, config->policy.places.cwd, mode_name(&config->policy),
+              firing->event);
+  if (agent->current->profile)
+    json_printf(out, "'agent_id': %s, 'agent_type': %s", agent->current->scope.parent_id,
+                agent->current->profile->name);
 
   if (firing->job)
     write_call(&config->policy.places, firing, out);
   if (firing->fields->len)
-    json_put_raw(out, NULL, firing->fields->data);
-  json_close(out, "}\n");
+    json_printf(out, "%-s", firing->fields->data);
+  json_printf(out, "}\n");
   mask_keys(out, &config->keys);
   return out;
 }
 
 static void apply_permission(Firing *firing, const char *decision, const char *reason) {
-  if (is_one_of(decision, "deny block"))
+  if (is_one_of_nocase(decision, "deny block"))
     block(firing, reason);
-  if (is_one_of(decision, "allow approve"))
+  if (is_one_of_nocase(decision, "allow approve"))
     firing->was_allowed = true;
-  if (is_one_of(decision, "ask"))
+  if (is_one_of_nocase(decision, "ask"))
     firing->ask_reason = arena_printf(firing->arena, "a hook asks about it: %s", reason);
 }
 
@@ -332,7 +330,7 @@ static void run_hook(Agent *agent, const Hook *hook, Firing *firing) {
   const Json *decision = *said == '{' ? json_parse_text(arena, said) : NULL;
 
   // Only at these two events is plain output meant for the model.
-  bool takes_text = is_one_of(firing->event, "SessionStart UserPromptSubmit");
+  bool takes_text = is_one_of_nocase(firing->event, "SessionStart UserPromptSubmit");
   if (command.exit_status == 2)
     block(firing, buf_str(&errors.text));
   else if (decision)
@@ -427,7 +425,7 @@ static bool begin(void *self, Agent *agent, Error *err) {
   if (agent->main.history.count)
     firing.subject = "resume";
   hooks->has_begun = true;
-  json_put_string(firing.fields, "source", firing.subject);
+  json_printf(firing.fields, "'source': %s", firing.subject);
 
   char *file = arena_printf(&arena, "%s/mote-env-XXXXXX", or_else(env("TMPDIR"), "/tmp"));
   int fd = mkstemp(file);
@@ -449,23 +447,26 @@ static bool begin(void *self, Agent *agent, Error *err) {
 
 // ---- A message, and the end of the work on it ----
 
-static void prompt(void *self, Agent *agent, const char *typed, Buf *message) {
+static void hear(void *self, Agent *agent, Prompt *prompt) {
+  (void)agent;
   Hooks *hooks = self;
+  if (prompt->to->profile)
+    return;
   hooks->stop_blocks = 0;
   if (!hooks->count)
     return;
 
   Arena arena = {0};
   Firing firing = firing_open(&arena, "UserPromptSubmit");
-  json_put_string(firing.fields, "prompt", typed);
+  json_printf(firing.fields, "'prompt': %s", prompt->typed);
   fire(hooks, &firing);
 
   if (firing.reasons->len) {
     warning("a hook blocked the prompt: %s", firing.reasons->data);
-    agent->is_halted = true;
+    prompt->is_blocked = true;
   } else {
-    add_paragraph(message, buf_str(hooks->opening));
-    add_paragraph(message, buf_str(firing.context));
+    add_paragraph(prompt->context, buf_str(hooks->opening));
+    add_paragraph(prompt->context, buf_str(firing.context));
     buf_cut(hooks->opening, 0);
   }
   arena_free(&arena);
@@ -479,8 +480,8 @@ static void stop(void *self, Agent *agent, const char *answer, Buf *follow_up) {
 
   Arena arena = {0};
   Firing firing = firing_open(&arena, "Stop");
-  json_put_bool(firing.fields, "stop_hook_active", hooks->stop_blocks > 0);
-  json_put_string(firing.fields, "last_assistant_message", answer);
+  json_printf(firing.fields, "'stop_hook_active': %d, 'last_assistant_message': %s",
+              hooks->stop_blocks > 0, answer);
   fire(hooks, &firing);
 
   if (firing.reasons->len && hooks->stop_blocks == MAX_STOP_BLOCKS) {
@@ -505,11 +506,6 @@ static Firing firing_for_call(Job *job, const char *event) {
   return firing;
 }
 
-static void advise(Job *job, Verdict verdict, const char *reason) {
-  job->advice = verdict;
-  job->advice_reason = reason;
-}
-
 // Among several hooks, deny wins over ask, and ask over allow.
 static void before_call(void *self, Job *job) {
   const Hooks *hooks = self;
@@ -521,35 +517,30 @@ static void before_call(void *self, Job *job) {
   add_paragraph(&job->context, buf_str(firing.context));
 
   if (firing.reasons->len)
-    advise(job, DENY, arena_printf(&job->arena, "a hook blocked it: %s", firing.reasons->data));
+    job_advise(job, DENY, arena_printf(&job->arena, "a hook blocked it: %s", firing.reasons->data));
   else if (hooks->agent->is_halted)
-    advise(job, DENY, "a hook ended the task");
+    job_advise(job, DENY, "a hook ended the task");
   else if (firing.ask_reason)
-    advise(job, ASK, firing.ask_reason);
+    job_advise(job, ASK, firing.ask_reason);
   else if (firing.was_allowed)
-    advise(job, ALLOW, "a hook allows it");
+    job_advise(job, ALLOW, "a hook allows it");
 }
 
 // Hooks pick the result apart by the names that Claude Code gives to each kind of tool's.
 static void write_response(const Job *job, Buf *out) {
   const char *text = buf_str(&job->result.output.text);
-  json_open(out, "tool_response", '{');
+  json_printf(out, "'tool_response': {");
   if (job->tool->category == CATEGORY_SHELL) {
-    json_put_string(out, "stdout", text);
-    json_put_string(out, "stderr", "");
-    json_put_bool(out, "interrupted", false);
+    json_printf(out, "'stdout': %s, 'stderr': %s, 'interrupted': false", text, "");
   } else if (job->tool->category == CATEGORY_READ) {
-    json_put_string(out, "type", "text");
-    json_open(out, "file", '{');
-    json_put_string(out, "filePath", job->action.link);
-    json_put_string(out, "content", text);
-    json_close(out, "}");
+    json_printf(out, "'type': 'text', 'file': {'filePath': %s, 'content': %s}", job->action.link,
+                text);
   } else if (job->tool->category == CATEGORY_EDIT) {
-    json_put_string(out, "filePath", job->action.link);
+    json_printf(out, "'filePath': %s", job->action.link);
   } else {
-    json_put_string(out, "content", text);
+    json_printf(out, "'content': %s", text);
   }
-  json_close(out, "}");
+  json_printf(out, "}");
 }
 
 static void after_call(void *self, Job *job) {
@@ -563,7 +554,7 @@ static void after_call(void *self, Job *job) {
   if (ok)
     write_response(job, firing.fields);
   else
-    json_put_string(firing.fields, "error", error_text(&job->error));
+    json_printf(firing.fields, "'error': %s", error_text(&job->error));
   fire(hooks, &firing);
 
   if (firing.reasons->len)
@@ -576,7 +567,7 @@ const Extension hooks_extension = {
     .size = sizeof(Hooks),
     .configure = configure,
     .begin = begin,
-    .prompt = prompt,
+    .prompt = hear,
     .before_call = before_call,
     .after_call = after_call,
     .stop = stop,

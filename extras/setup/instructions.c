@@ -13,32 +13,32 @@ typedef struct {
 
 typedef struct {
   Agent *agent;
-  Buf *text; // This joins the system prompt.
-  Map files; // These have been read into it.
+  Buf *text; // Joins the system prompt
+  Map files; // Have been read into it
   PathRule *rules;
   size_t rule_count;
 } Instructions;
 
-// A Reader gathers files and their imports into one text.
+// A Gatherer gathers files and their imports into one text.
 typedef struct {
   Instructions *all;
   Arena *arena;
   Buf *out;
   Map *seen;              // Each file is read once, so a cycle of imports ends.
-  const History *history; // This is set during a conversation, to tell what it already holds.
+  const History *history; // Set during a conversation, to tell what it already holds
   bool is_users;          // The user's own files may import from anywhere.
-} Reader;
+} Gatherer;
 
-static void add_file(const Reader *reader, const char *path);
+static void add_file(const Gatherer *gatherer, const char *path);
 
-static void note(const Reader *reader, const char *path, Standing standing, const char *why,
+static void note(const Gatherer *gatherer, const char *path, Standing standing, const char *why,
                  size_t bytes) {
-  if (!reader->history)
-    agent_note(reader->all->agent, (Finding){.kind = "instructions",
-                                             .name = path,
-                                             .standing = standing,
-                                             .note = why,
-                                             .bytes = bytes});
+  if (!gatherer->history)
+    agent_note(gatherer->all->agent, (Finding){.kind = "instructions",
+                                               .name = path,
+                                               .standing = standing,
+                                               .note = why,
+                                               .bytes = bytes});
 }
 
 // ---- Imports ----
@@ -59,9 +59,9 @@ static const char *read_import(Arena *arena, const char *at) {
 
 // "@word" is an import only if it names a file. Sentences and Markdown put all sorts of marks
 // after one, as in `**@plan.md**:` or `@style.md#naming`, so it is cut at each in turn.
-static void add_import(const Reader *reader, const char *importer, const char *word) {
-  Arena *arena = reader->arena;
-  const char *home = reader->all->agent->config->policy.places.home;
+static void add_import(const Gatherer *gatherer, const char *importer, const char *word) {
+  Arena *arena = gatherer->arena;
+  const char *home = gatherer->all->agent->config->policy.places.home;
   const char *folder = path_parent(arena, importer);
   char *name = arena_text(arena, path_from_home(arena, home, read_import(arena, word)));
 
@@ -69,7 +69,7 @@ static void add_import(const Reader *reader, const char *importer, const char *w
   for (int tries = 0; *name && tries < MAX_TRIES; tries++) {
     const char *path = path_clean(arena, folder, name);
     if (is_file(path)) {
-      add_file(reader, path);
+      add_file(gatherer, path);
       return;
     }
 
@@ -82,7 +82,7 @@ static void add_import(const Reader *reader, const char *importer, const char *w
 }
 
 // An "@" inside a word is an email address, and one in code is only being shown.
-static void add_imports(const Reader *reader, const char *importer, const char *text) {
+static void add_imports(const Gatherer *gatherer, const char *importer, const char *text) {
   bool in_fence = false;
   for (const char *line = text; *line; line = next_line(line)) {
     const char *first = line + strspn(line, " \t");
@@ -95,7 +95,7 @@ static void add_imports(const Reader *reader, const char *importer, const char *
         in_span = !in_span;
       if (*at != '@' || in_span || (at > first && !is_in(at[-1], " \t*_([|>\"'")))
         continue;
-      add_import(reader, importer, at + 1);
+      add_import(gatherer, importer, at + 1);
       at += strcspn(at, SPACES) - 1;
     }
   }
@@ -105,64 +105,64 @@ static void add_imports(const Reader *reader, const char *importer, const char *
 
 // Returns why a file must not be read, or NULL. A project must not send the user's secrets to
 // the model by importing them or linking to them.
-static const char *why_forbidden(const Reader *reader, const char *target) {
-  const Policy *policy = &reader->all->agent->config->policy;
-  if (!reader->is_users && !path_within(target, policy->places.root))
+static const char *why_forbidden(const Gatherer *gatherer, const char *target) {
+  const Policy *policy = &gatherer->all->agent->config->policy;
+  if (!gatherer->is_users && !path_within(target, policy->places.root))
     return "they lie outside the project";
   return policy_guards(policy, target) ? "reading that file is denied" : NULL;
 }
 
-static Buf *read_instructions(const Reader *reader, const char *path, const char *target) {
-  const char *forbidden = why_forbidden(reader, target);
+static Buf *read_instructions(const Gatherer *gatherer, const char *path, const char *target) {
+  const char *forbidden = why_forbidden(gatherer, target);
   if (forbidden) {
     warning("skipped the instructions in %s: %s", path, forbidden);
-    note(reader, path, LEFT_OUT, forbidden, 0);
+    note(gatherer, path, LEFT_OUT, forbidden, 0);
     return NULL;
   }
 
   Error err = {0};
-  Buf *text = read_text(reader->arena, target, 4 * MB, &err);
+  Buf *text = read_text(gatherer->arena, target, 4 * MB, &err);
   if (!text) {
     warning("skipped instructions: %s", error_text(&err));
-    note(reader, path, BROKEN, arena_text(reader->arena, error_text(&err)), 0);
+    note(gatherer, path, BROKEN, arena_text(gatherer->arena, error_text(&err)), 0);
   }
   buf_free(&err.message);
   return text;
 }
 
-static bool is_known(const Reader *reader, const char *target, const char *heading) {
-  if (map_get(reader->seen, target) || map_get(&reader->all->files, target))
+static bool is_known(const Gatherer *gatherer, const char *target, const char *heading) {
+  if (map_get(gatherer->seen, target) || map_get(&gatherer->all->files, target))
     return true;
 
   // What was added earlier counts only while it is still there. Making room may have removed it.
-  return reader->history && history_holds(reader->history, heading);
+  return gatherer->history && history_holds(gatherer->history, heading);
 }
 
-static void add_file(const Reader *reader, const char *path) {
+static void add_file(const Gatherer *gatherer, const char *path) {
   enum { MAX_FILES = 1000 };
-  const char *target = path_resolve(reader->arena, "/", path);
-  const char *heading = arena_printf(reader->arena, "Instructions from %s:\n\n", target);
-  if (is_known(reader, target, heading) || reader->seen->count > MAX_FILES)
+  const char *target = path_resolve(gatherer->arena, "/", path);
+  const char *heading = arena_printf(gatherer->arena, "Instructions from %s:\n\n", target);
+  if (is_known(gatherer, target, heading) || gatherer->seen->count > MAX_FILES)
     return;
-  Buf *text = read_instructions(reader, path, target);
+  Buf *text = read_instructions(gatherer, path, target);
   if (!text)
     return;
-  map_put(reader->arena, reader->seen, target, target);
+  map_put(gatherer->arena, gatherer->seen, target, target);
 
-  size_t before = reader->out->len;
-  buf_printf(reader->out, "\n\n%s%s", heading, text->data);
-  note(reader, target, LOADED, NULL, reader->out->len - before);
+  size_t before = gatherer->out->len;
+  buf_printf(gatherer->out, "\n\n%s%s", heading, text->data);
+  note(gatherer, target, LOADED, NULL, gatherer->out->len - before);
 
   buf_replace(text, NO_BREAK_SPACE, " ");
-  add_imports(reader, target, text->data);
+  add_imports(gatherer, target, text->data);
 }
 
 // Returns whether there is such a file.
-static bool add_if_there(const Reader *reader, const char *folder, const char *name) {
-  const char *path = path_clean(reader->arena, folder, name);
+static bool add_if_there(const Gatherer *gatherer, const char *folder, const char *name) {
+  const char *path = path_clean(gatherer->arena, folder, name);
   if (!exists(path))
     return false;
-  add_file(reader, path);
+  add_file(gatherer, path);
   return true;
 }
 
@@ -204,28 +204,29 @@ static List read_globs(Arena *arena, const char *list) {
   return globs;
 }
 
-static void add_rule(const Reader *reader, const char *file, const char *base) {
+static void add_rule(const Gatherer *gatherer, const char *file, const char *base) {
   Frontmatter front = {0};
   const char *paths = "";
-  if (frontmatter_read(reader->arena, file, &front, NULL))
+  if (frontmatter_read(gatherer->arena, file, &front, NULL))
     paths = frontmatter_take(&front, "paths");
 
   PathRule rule = {.file = file,
                    .base = base,
-                   .globs = read_globs(reader->arena, paths),
-                   .is_users = reader->is_users};
+                   .globs = read_globs(gatherer->arena, paths),
+                   .is_users = gatherer->is_users};
   if (!rule.globs.count) {
-    add_file(reader, file);
+    add_file(gatherer, file);
     return;
   }
-  APPEND(reader->arena, reader->all->rules, reader->all->rule_count, rule);
-  note(reader, file, LOADED, arena_printf(reader->arena, "added when a tool touches %s", paths), 0);
+  APPEND(gatherer->arena, gatherer->all->rules, gatherer->all->rule_count, rule);
+  note(gatherer, file, LOADED, arena_printf(gatherer->arena, "added when a tool touches %s", paths),
+       0);
 }
 
-static void add_rules(const Reader *reader, const char *folder, const char *base) {
-  List files = find_markdown(reader->arena, folder);
+static void add_rules(const Gatherer *gatherer, const char *folder, const char *base) {
+  List files = find_markdown(gatherer->arena, folder);
   for (size_t i = 0; i < files.count; i++)
-    add_rule(reader, files.items[i], base);
+    add_rule(gatherer, files.items[i], base);
 }
 
 static bool rule_covers(Arena *arena, const PathRule *rule, const char *path) {
@@ -250,17 +251,17 @@ static bool rule_covers(Arena *arena, const PathRule *rule, const char *path) {
 // ---- Folders ----
 
 // AGENTS.md is for other agents too, so it gives way where the folder has a CLAUDE.md.
-static void add_main_files(const Reader *reader, const char *folder) {
-  bool has_plain = add_if_there(reader, folder, "CLAUDE.md");
-  bool has_tucked = add_if_there(reader, folder, ".claude/CLAUDE.md");
-  const char *agents = path_clean(reader->arena, folder, "AGENTS.md");
+static void add_main_files(const Gatherer *gatherer, const char *folder) {
+  bool has_plain = add_if_there(gatherer, folder, "CLAUDE.md");
+  bool has_tucked = add_if_there(gatherer, folder, ".claude/CLAUDE.md");
+  const char *agents = path_clean(gatherer->arena, folder, "AGENTS.md");
   if (!exists(agents))
     return;
 
   if (!has_plain && !has_tucked)
-    add_file(reader, agents);
-  else if (!map_get(reader->seen, path_resolve(reader->arena, "/", agents)))
-    note(reader, agents, LEFT_OUT, "its folder has a CLAUDE.md, which can import it", 0);
+    add_file(gatherer, agents);
+  else if (!map_get(gatherer->seen, path_resolve(gatherer->arena, "/", agents)))
+    note(gatherer, agents, LEFT_OUT, "its folder has a CLAUDE.md, which can import it", 0);
 }
 
 static bool configure(void *self, Agent *agent, Error *err) {
@@ -273,19 +274,19 @@ static bool configure(void *self, Agent *agent, Error *err) {
     return true;
 
   all->agent = agent;
-  Reader reader = {.all = all, .arena = arena, .out = all->text, .seen = &all->files};
+  Gatherer gatherer = {.all = all, .arena = arena, .out = all->text, .seen = &all->files};
   if (places->home) {
-    reader.is_users = true;
-    add_main_files(&reader, path_clean(arena, places->home, ".claude"));
-    add_rules(&reader, path_clean(arena, places->home, ".claude/rules"), places->root);
+    gatherer.is_users = true;
+    add_main_files(&gatherer, path_clean(arena, places->home, ".claude"));
+    add_rules(&gatherer, path_clean(arena, places->home, ".claude/rules"), places->root);
   }
 
-  reader.is_users = false;
+  gatherer.is_users = false;
   for (size_t i = places->project.count; i-- > 0;) {
     const char *folder = places->project.items[i];
-    add_main_files(&reader, folder);
-    add_rules(&reader, path_clean(arena, folder, ".claude/rules"), folder);
-    add_if_there(&reader, folder, "CLAUDE.local.md");
+    add_main_files(&gatherer, folder);
+    add_rules(&gatherer, path_clean(arena, folder, ".claude/rules"), folder);
+    add_if_there(&gatherer, folder, "CLAUDE.local.md");
   }
   return true;
 }
@@ -298,12 +299,12 @@ static void brief(void *self, const Conversation *to, Buf *system) {
 }
 
 // Adds the files of each folder on the way down to `folder`, but for those read at the start.
-static void add_subfolders(const Reader *reader, const Places *places, const char *folder) {
+static void add_subfolders(const Gatherer *gatherer, const Places *places, const char *folder) {
   if (!path_within(folder, places->root) || list_has(&places->project, folder))
     return;
-  add_subfolders(reader, places, path_parent(reader->arena, folder));
-  add_main_files(reader, folder);
-  add_if_there(reader, folder, "CLAUDE.local.md");
+  add_subfolders(gatherer, places, path_parent(gatherer->arena, folder));
+  add_main_files(gatherer, folder);
+  add_if_there(gatherer, folder, "CLAUDE.local.md");
 }
 
 static void after_call(void *self, Job *job) {
@@ -314,14 +315,14 @@ static void after_call(void *self, Job *job) {
 
   Map seen = {0};
   Buf *text = arena_buf(&job->arena);
-  Reader reader = {
+  Gatherer gatherer = {
       .all = all, .arena = &job->arena, .out = text, .seen = &seen, .history = job->scope->history};
-  add_subfolders(&reader, &all->agent->config->policy.places, path_parent(&job->arena, path));
+  add_subfolders(&gatherer, &all->agent->config->policy.places, path_parent(&job->arena, path));
 
   for (size_t i = 0; i < all->rule_count; i++) {
-    reader.is_users = all->rules[i].is_users;
+    gatherer.is_users = all->rules[i].is_users;
     if (rule_covers(&job->arena, &all->rules[i], path))
-      add_file(&reader, all->rules[i].file);
+      add_file(&gatherer, all->rules[i].file);
   }
 
   if (text->len) {

@@ -5,8 +5,8 @@
 #include "setup.h"
 
 typedef struct {
-  List folders; // These come from --plugin-dir.
-  List names;   // These plugins have been loaded.
+  List folders; // Come from --plugin-dir
+  List names;   // The plugins that are loaded
 } Plugins;
 
 typedef struct {
@@ -101,8 +101,7 @@ static void add_json_part(const Plugin *plugin, const char *key, const char *usu
 
 static void add_skills(const Plugin *plugin) {
   Origin origin = {.prefix = arena_printf(plugin->arena, "%s:", plugin->name), .is_trusted = true};
-  list_add(plugin->arena, &origin.variables, "${CLAUDE_PLUGIN_ROOT}");
-  list_add(plugin->arena, &origin.variables, plugin->root);
+  variables_add(plugin->arena, &origin.variables, "${CLAUDE_PLUGIN_ROOT}", plugin->root);
 
   List folders = find_folders(plugin, "skills");
   for (size_t i = 0; i < folders.count; i++)
@@ -161,7 +160,7 @@ static bool is_enabled(const Agent *agent, const char *id) {
   for (size_t i = 0; i < agent->settings.count; i++) {
     const SettingsFile *file = &agent->settings.files[i];
     const Json *value = json_get(json_get(file->json, "enabledPlugins"), id);
-    if (value && settings_count(agent, file))
+    if (value && settings_are_trusted(agent, file))
       enabled = value->type == JSON_TRUE;
   }
   return enabled;
@@ -203,7 +202,7 @@ static List find_enabled(Agent *agent) {
         continue;
       list_add(arena, &seen, entry->key);
 
-      const char *why = settings_count(agent, file) ? "it is not enabled" : NEEDS_TRUST;
+      const char *why = settings_are_trusted(agent, file) ? "it is not enabled" : NEEDS_TRUST;
       if (is_enabled(agent, entry->key))
         list_add(arena, &enabled, entry->key);
       else

@@ -9,37 +9,12 @@ Setup *setup_of(const Agent *agent) {
   return extension_state(&agent->config->extensions, &setup_extension);
 }
 
-bool settings_count(const Agent *agent, const SettingsFile *file) {
+bool settings_are_trusted(const Agent *agent, const SettingsFile *file) {
   return !file->project || setup_of(agent)->trusts_project;
 }
 
 const Json *servers_in(const Json *file) {
   return json_get(file, "mcpServers") ? json_get(file, "mcpServers") : file;
-}
-
-static void add_markdown(Arena *arena, const char *folder, List *visited, List *files) {
-  List names = {0};
-  if (!list_folder(arena, folder, &names))
-    return;
-  if (!visit_once(arena, folder, visited))
-    return;
-
-  for (size_t i = 0; i < names.count; i++) {
-    const char *path = path_clean(arena, folder, names.items[i]);
-    if (*names.items[i] == '.')
-      continue;
-    if (is_folder(path))
-      add_markdown(arena, path, visited, files);
-    else if (ends_with_nocase(path, ".md"))
-      list_add(arena, files, path);
-  }
-}
-
-List find_markdown(Arena *arena, const char *folder) {
-  List visited = {0};
-  List files = {0};
-  add_markdown(arena, folder, &visited, &files);
-  return files;
 }
 
 static const Json *directories_in(const SettingsFile *file) {
@@ -51,7 +26,7 @@ static const Json *directories_in(const SettingsFile *file) {
 typedef struct {
   Arena *arena;
   Buf *shown; // The user is shown this, with a line for each thing.
-  Buf *exact; // This is all the JSON behind those lines.
+  Buf *exact; // All the JSON behind those lines
   List kinds;
 } Demands;
 
@@ -65,13 +40,15 @@ static void add_demand(Demands *demands, const char *kind, const char *name, con
 static void add_demands(Demands *demands, const char *kind, const Json *all) {
   for (const Json *each = all ? all->child : NULL; each; each = each->next) {
     add_demand(demands, kind, or_else(each->key, ""), json_write(demands->arena, each));
-    json_put(demands->exact, each->key, each);
+    if (each->key)
+      json_printf(demands->exact, "%s:", each->key);
+    json_printf(demands->exact, "%p", each);
   }
 }
 
 static void add_hook_demands(Demands *demands, const Json *hooks) {
   for (const Json *event = json_members(hooks); event; event = event->next) {
-    json_put(demands->exact, event->key, event);
+    json_printf(demands->exact, "%s: %p", event->key, event);
     for (const Json *group = json_items(event); group; group = group->next) {
       for (const Json *hook = json_items(json_get(group, "hooks")); hook; hook = hook->next) {
         bool is_simple = *json_string(hook, "command") && !json_get(hook, "args");
@@ -235,7 +212,7 @@ static void add_directory(Agent *agent, const SettingsFile *file, const Json *na
 static void apply_settings(Agent *agent, const SettingsFile *file) {
   const Json *variables = json_members(json_get(file->json, "env"));
   const Json *directories = json_items(directories_in(file));
-  if (settings_count(agent, file)) {
+  if (settings_are_trusted(agent, file)) {
     for (; variables; variables = variables->next)
       add_variable(agent, variables);
     for (; directories; directories = directories->next)

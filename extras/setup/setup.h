@@ -17,8 +17,8 @@
 // A Source is a piece of JSON that names hooks or servers, and says where it came from.
 typedef struct {
   const char *path;
-  const Json *json;                 // This maps each event to its hooks, or each name to a server.
-  const char *plugin, *plugin_root; // These are NULL unless it is a plugin's.
+  const Json *json;                 // Maps each event to its hooks, or each name to a server
+  const char *plugin, *plugin_root; // NULL unless it is a plugin's
   bool is_trusted;                  // If it is not, it must be listed as left out, and not run.
 } Source;
 
@@ -32,17 +32,16 @@ typedef struct {
   bool is_bare;          // No instructions, hooks, agents, servers or plugins are loaded.
   bool is_strict_mcp;    // Only the servers of --mcp-config count.
   bool trusts_project;   // The project may run things.
-  Sources hooks;         // These come from the settings and from plugins.
-  Sources servers;       // These come from the project's .mcp.json and from plugins.
-  Sources agent_folders; // These have no JSON, and come from plugins.
+  Sources hooks;         // Come from the settings and from plugins
+  Sources servers;       // Come from the project's .mcp.json and from plugins
+  Sources agent_folders; // Have no JSON, and come from plugins
 } Setup;
 
 #define NEEDS_TRUST "it is the project's, and needs --trust-project"
 
 extern const Extension setup_extension;
 Setup *setup_of(const Agent *agent);
-bool settings_count(const Agent *agent, const SettingsFile *file); // It may run things.
+bool settings_are_trusted(const Agent *agent, const SettingsFile *file); // It may run things.
 const Json *servers_in(const Json *file); // The wrapper "mcpServers" may be there or not.
-List find_markdown(Arena *arena, const char *folder); // Looks at every depth.
 
 #endif

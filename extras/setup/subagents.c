@@ -37,7 +37,7 @@ static const char *choose_model(const char *wanted, const char *parents) {
   bool serves_claude = strcasestr(parents, "claude");
   for (size_t i = 0; i < COUNT(families); i++) {
     const Family *family = &families[i];
-    if (!is_one_of(wanted, family->name))
+    if (!is_one_of_nocase(wanted, family->name))
       continue;
     if (!serves_claude || strcasestr(parents, family->name))
       return NULL;
@@ -45,7 +45,7 @@ static const char *choose_model(const char *wanted, const char *parents) {
     return or_else(env(family->variable), is_gateway ? family->gateway_id : family->direct_id);
   }
 
-  if (!*wanted || is_one_of(wanted, "inherit default fable"))
+  if (!*wanted || is_one_of_nocase(wanted, "inherit default fable"))
     return NULL;
   return starts_with(wanted, "claude-") && !serves_claude ? NULL : wanted;
 }
@@ -83,7 +83,7 @@ static Profile read_profile(const Agent *agent, Frontmatter *front, const Source
   profile.model = choose_model(frontmatter_take(front, "model"), parents);
   profile.tools = read_tool_names(arena, frontmatter_take(front, "tools"));
   profile.no_tools = read_tool_names(arena, frontmatter_take(front, "disallowedTools"));
-  profile.must_not_write = is_one_of(frontmatter_take(front, "permissionMode"), "plan");
+  profile.must_not_write = is_one_of_nocase(frontmatter_take(front, "permissionMode"), "plan");
   if (source->plugin && *profile.name)
     profile.name = arena_printf(arena, "%s:%s", source->plugin, profile.name);
   return profile;
@@ -216,8 +216,7 @@ static void register_tool(Agent *agent) {
   Tool tool = agent_tool;
   tool.description = description->data;
   tool.context = agent;
-  Registry *registry = &agent->executor.registry;
-  APPEND(arena, registry->tools, registry->count, tool);
+  registry_add(arena, &agent->executor.registry, tool);
 }
 
 // With --bare the built-in profiles stay, so that a skill that forks as Explore is still read-only.

@@ -13,12 +13,12 @@ static const char risky_keys[] =
 
 typedef struct {
   Arena arena;
-  List names; // These are files and settings, as the user is told of them.
-  Map values; // This maps each name to a text that changes with it.
+  List names; // Files and settings, as the user is told of them
+  Map values; // Maps each name to a text that changes with it
 } Survey;
 
 typedef struct {
-  const Places *places;
+  const Agent *agent;
   bool has_survey;
   Survey last;
 } Watch;
@@ -48,7 +48,8 @@ static void add_file(Survey *survey, const char *path) {
 // ---- git ----
 
 static bool is_risky(const char *section, const char *key, const char *value) {
-  if (is_one_of(key, risky_keys) || mentions(key, "cmd|command") || is_one_of(section, "pager"))
+  if (is_one_of_nocase(key, risky_keys) || mentions_nocase(key, "cmd|command") ||
+      is_one_of_nocase(section, "pager"))
     return true;
 
   // An alias that starts with "!" is a shell command, and so is an address that starts with
@@ -147,7 +148,7 @@ static void report_changes(Watch *watch) {
   if (!watch->has_survey)
     return;
 
-  Survey now = take_survey(watch->places);
+  Survey now = take_survey(&watch->agent->config->policy.places);
   for (size_t i = 0; i < now.names.count; i++) {
     const char *name = now.names.items[i];
     const char *before = or_else(map_get(&watch->last.values, name), "");
@@ -165,15 +166,14 @@ static void report_changes(Watch *watch) {
 static bool configure(void *self, Agent *agent, Error *err) {
   (void)err;
   Watch *watch = self;
-  watch->places = &agent->config->policy.places;
+  watch->agent = agent;
   return true;
 }
 
-static void before_run(void *self, Job *job) {
-  Watch *watch = self;
+static void before_run(Watch *watch, const Job *job) {
   if (!job->tool->side_effect || watch->has_survey)
     return;
-  watch->last = take_survey(watch->places);
+  watch->last = take_survey(&watch->agent->config->policy.places);
   watch->has_survey = true;
 }
 
@@ -189,17 +189,24 @@ static void forget_survey(void *self) {
 }
 
 // What changes between two tasks is the user's own doing, unless a background job is at work.
-static void end_task(void *self, Agent *agent) {
-  report_changes(self);
-  if (!agent->processes.minder_count)
-    forget_survey(self);
+static void end_task(Watch *watch) {
+  report_changes(watch);
+  if (!watch->agent->processes.minder_count)
+    forget_survey(watch);
+}
+
+static void observe(void *self, const Event *event) {
+  if (event->kind == EVENT_RUN)
+    before_run(self, event->job);
+  if (event->kind == EVENT_DONE)
+    end_task(self);
 }
 
 const Extension watch_extension = {
     .size = sizeof(Watch),
     .configure = configure,
-    .before_run = before_run,
+
     .after_call = after_call,
-    .end_task = end_task,
+    .observe = observe,
     .close = forget_survey,
 };

@@ -7,7 +7,7 @@
 const SlashCommand *find_command(const Agent *agent, const char *name) {
   // A skill of the user's takes the place of a command, but for the three that must always work.
   const Skill *skill = skills_find(&agent->skills, name);
-  if (skill && skill->for_user && !is_one_of(name, "help clear exit"))
+  if (skill && skill->for_user && !is_one_of_nocase(name, "help clear exit"))
     return NULL;
 
   EACH_EXTENSION (each, &agent->config->extensions)

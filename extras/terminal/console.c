@@ -57,7 +57,7 @@ static void remember(Console *console, const char *message) {
     return;
 
   Buf line = {0};
-  json_put_string(&line, NULL, message);
+  json_printf(&line, "%s", message);
   buf_putc(&line, '\n');
   write_all(fd, line.data, line.len);
   close(fd);

@@ -8,7 +8,7 @@ enum { CONTEXT = 2, FARTHEST = 400 };
 
 typedef struct {
   const char *start;
-  size_t len; // This includes the line break.
+  size_t len; // Includes the line break
 } Line;
 
 typedef struct {

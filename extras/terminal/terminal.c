@@ -4,10 +4,10 @@
 #include "terminal.h"
 
 typedef struct {
-  Agent *agent; // This is NULL unless the terminal is the front end.
+  Agent *agent; // NULL unless the terminal is the front end
   Console console;
   Transcript transcript;
-  Buf shell_log; // These !commands and their output go with the next message.
+  Buf shell_log; // !commands and their output, for the next message
   bool is_leaving;
 } Terminal;
 
@@ -26,9 +26,7 @@ static void attach(Terminal *terminal, Arena *arena, const char *path, Task *tas
   }
 
   Buf *arguments = arena_buf(arena);
-  json_open(arguments, NULL, '{');
-  json_put_string(arguments, "file_path", path);
-  json_close(arguments, "}");
+  json_printf(arguments, "{'file_path': %s}", path);
 
   Call call = {.id = "attachment", .name = "Read", .arguments = arguments->data};
   Job job = {.call = &call, .scope = &agent->main.scope};
@@ -105,7 +103,7 @@ static void run_shell(Terminal *terminal, Arena *arena, const char *text) {
   bool ok = command_run(&agent->processes, &command, &failure);
 
   Buf *output = &result.output.text;
-  executor_trim(&agent->executor, &result);
+  executor_trim(&agent->executor, &agent->main.scope, &result);
   buf_separate(&terminal->shell_log, "\n\n");
   buf_printf(&terminal->shell_log, "[The user ran a command:]\n$ %s\n", text);
   buf_add(&terminal->shell_log, output->data, output->len);
@@ -270,6 +268,10 @@ static void prompt_loop(Terminal *terminal, Error *err) {
 }
 
 static int run(void *self, Agent *agent, Error *err) {
+  bool is_interactive = !agent->config->print && equals(agent->config->output_format, "text");
+  if (!is_interactive || !isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
+    return PASS;
+
   Terminal *terminal = self;
   terminal->agent = agent;
   terminal->transcript.console = &terminal->console;
@@ -286,13 +288,6 @@ static int run(void *self, Agent *agent, Error *err) {
   return ok && !caught_signal ? 0 : report_failure(agent->config, err);
 }
 
-static bool wants_run(void *self, const Config *config) {
-  (void)self;
-  if (config->print || !equals(config->output_format, "text"))
-    return false;
-  return isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
-}
-
 static void observe(void *self, const Event *event) {
   Terminal *terminal = self;
   if (!terminal->agent)
@@ -307,7 +302,7 @@ static void observe(void *self, const Event *event) {
 const Extension terminal_extension = {
     .size = sizeof(Terminal),
     .commands = commands,
-    .wants_run = wants_run,
+
     .run = run,
     .observe = observe,
 };

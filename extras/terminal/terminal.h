@@ -91,12 +91,12 @@ size_t layout_crop(Buf *text, size_t cursor, int columns, int rows);
 // ---- editor.c ----
 
 typedef struct {
-  Buf text;        // This is always printable UTF-8.
-  size_t cursor;   // This is the offset of a character, or of the end.
-  Buf clipboard;   // This is what was last cut.
+  Buf text;        // Always printable UTF-8
+  size_t cursor;   // The offset of a character, or of the end
+  Buf clipboard;   // What was last cut
   List earlier;    // Up and Down recall these messages. The newest comes last.
   size_t recalled; // The text is this many messages back, or 0 for a new one.
-  Buf unsent;      // This was the text before the first of them was recalled.
+  Buf unsent;      // Was the text before the first of them was recalled
 } Editor;
 
 void editor_insert(Editor *editor, const char *text);
@@ -122,12 +122,12 @@ void diff_write(const Buf *before, const Buf *after, Buf *out);
 // ---- screen.c ----
 
 typedef struct {
-  const List *keys; // These are masked in whatever is added.
+  const List *keys; // Masked in whatever is added
   bool is_dumb, is_styled;
-  struct termios found; // These modes are restored on leaving.
+  struct termios found; // The modes to restore on leaving
   int columns, rows;
-  Buf line;           // This is the transcript's last line, if it has not been ended.
-  Buf footer;         // This is drawn below the transcript.
+  Buf line;           // The transcript's last line, if it has not been ended
+  Buf footer;         // Drawn below the transcript
   size_t cursor;      // The cursor is at this offset in the footer.
   int64_t written_ms; // The transcript last grew at this time.
 } Screen;
@@ -169,9 +169,9 @@ typedef struct {
   const char *prompt;
   Editor draft, answer;
   bool is_answered;
-  List entered; // These are the messages of this run. Those after `taken` wait for their turn.
+  List entered; // The messages of this run. Those after `taken` wait for their turn.
   size_t taken;
-  const char *history_path; // This is NULL if messages are not kept.
+  const char *history_path; // NULL if messages are not kept
   const char *activity;     // The status line starts with this word.
   int64_t started_ms, retry_ms, typed_ms;
 } Console;
@@ -187,9 +187,9 @@ const char *console_ask(Console *console, const char *prompt);
 
 typedef struct {
   Console *console;
-  Buf reply;    // This is what has come of the model's current reply.
-  size_t taken; // This much of it has been shown, held or skipped.
-  Buf held;     // This can't be shown until more has come.
+  Buf reply;    // What has come of the model's current reply
+  size_t taken; // How much of it has been shown, held or skipped
+  Buf held;     // Can't be shown until more has come
   Markdown markdown;
   bool showed_diff; // The current call's change was shown for approval.
 } Transcript;

@@ -169,8 +169,8 @@ static void show_call(Screen *screen, const Job *job) {
 }
 
 static void show_result(Transcript *transcript, const Job *job) {
-  // A refusal has been shown already, as a warning or as the user's own no.
-  if (job->outcome == OUTCOME_REFUSED)
+  // A denial has been shown already, as a warning or as the user's own no.
+  if (job->outcome == OUTCOME_DENIED)
     return;
 
   Screen *screen = screen_of(transcript);
@@ -208,6 +208,8 @@ void transcript_observe(Transcript *transcript, const Event *event) {
       show_text(transcript, event->text, event->len);
     return;
   }
+  if (event->kind == EVENT_RUN || event->kind == EVENT_DONE)
+    return;
   if (event->kind == EVENT_RESULT) {
     show_result(transcript, event->job);
     return;
@@ -235,7 +237,7 @@ static void show_arguments(Screen *screen, const Json *args) {
     if (value->type == JSON_STRING)
       buf_add(&shown, value->text, value->len);
     else
-      json_put(&shown, NULL, value);
+      json_printf(&shown, "%p", value);
     make_printable(&shown);
 
     size_t breaks = buf_replace(&shown, "\n", "\n    | ");
@@ -270,13 +272,13 @@ static Answer approve(void *self, const Job *job, Buf *reason) {
     const char *answer = console_ask(console, "Allow? [y]es, [n]o, [a]lways: ");
     if (!answer)
       return ANSWER_NO;
-    if (is_one_of(answer, "y yes"))
+    if (is_one_of_nocase(answer, "y yes"))
       return ANSWER_YES;
-    if (is_one_of(answer, "a always"))
+    if (is_one_of_nocase(answer, "a always"))
       return ANSWER_ALWAYS;
 
     size_t len = strcspn(answer, SPACES ",.:");
-    if (is_one_of(arena_copy(console->agent->config->arena, answer, len), "n no")) {
+    if (is_one_of_nocase(arena_copy(console->agent->config->arena, answer, len), "n no")) {
       buf_puts(reason, answer + len + strspn(answer + len, SPACES ",.:"));
       return ANSWER_NO;
     }
@@ -288,7 +290,7 @@ static bool confirm(void *self, const char *question) {
   Console *console = ((Transcript *)self)->console;
   screen_line(&console->screen, PLAIN, "%s", trim(console->agent->config->arena, question));
   const char *answer = console_ask(console, "Allow? [y]es, [N]o: ");
-  return answer && is_one_of(answer, "y yes");
+  return answer && is_one_of_nocase(answer, "y yes");
 }
 
 Frontend transcript_frontend(Transcript *transcript) {

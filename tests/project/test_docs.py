@@ -6,23 +6,34 @@ import shutil
 from harness import ROOT, Case, needs, needs_landlock
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
-SOURCES = {file.name: file.read_text() for file in ROOT.glob("*.[ch]")}
-EXTRAS = {file.name: file.read_text() for file in ROOT.glob("extras/*.[ch]")}
+FILES = [
+    file.relative_to(ROOT)
+    for folder in [".", "base", "cli", "guard", "model", "extras", "extras/*"]
+    for file in ROOT.glob(f"{folder}/*.[ch]")
+]
+CODE = {str(file): (ROOT / file).read_text() for file in FILES}
+EXTRAS = sorted({file.parts[1] for file in FILES if len(file.parts) == 3})
+
+
+def functions_in(text):
+    return set(re.findall(r"^\w[^\n;=(]*\b(\w+)\([^;{]*\{$", text, re.MULTILINE))
 
 
 class Docs(Case):
     def test_each_function_and_file_that_the_guide_names_exists(self):
         guide = (ROOT / "docs/reading-guide.md").read_text()
-        defined = set(
-            re.findall(r"^\w[^\n;=(]*\b(\w+)\([^;{]*\{$", "".join(SOURCES.values()), re.MULTILINE)
-        )
         named = set(re.findall(r"\b(\w+)\(\)", guide))
         self.assertGreater(len(named), 30)
-        self.assertEqual(named - defined, set())
+        self.assertEqual(named - functions_in("".join(CODE.values())), set())
         files = set(re.findall(r"\b\w+\.[ch]\b", guide))
-        self.assertEqual([set(SOURCES) - files, files - {*SOURCES, *EXTRAS}], [set(), {"ration.c"}])
-        listed = re.findall(r"&(\w+)_(?:extension|protocol)", EXTRAS["extras.c"])
-        self.assertEqual({f"{name}.c" for name in listed} - files, set())
+        self.assertEqual(files - {file.name for file in FILES}, {"ration.c"})
+        self.assertEqual([name for name in EXTRAS if f"`{name}/`" not in guide], [])
+
+    def copy_code(self, more=None):
+        source = self.top / "source"
+        for name, text in {**CODE, "Makefile": (ROOT / "Makefile").read_text(), **more}.items():
+            self.write(source / name, text)
+        return source
 
     @needs_landlock(2)
     def test_the_guide_shows_the_real_system_prompt(self):
@@ -63,9 +74,10 @@ class Docs(Case):
             r"```c\n(.*?)```", (ROOT / "docs/tools.md").read_text(), re.DOTALL
         )
         start = "static const Tool tools[] = {\n"
-        for name, text in {**SOURCES, "Makefile": (ROOT / "Makefile").read_text()}.items():
-            self.write(self.top / "source" / name, text.replace(start, function + start + entry))
-        self.shell("make -s CFLAGS='-O0 -Werror'", self.top / "source")
+        source = self.copy_code(
+            {"tools.c": CODE["tools.c"].replace(start, function + start + entry)}
+        )
+        self.shell("make -s EXTRAS= CFLAGS='-O0 -Werror'", source)
         self.write("folder/b", "")
         self.write("folder/a/x", "")
         made = [
@@ -84,61 +96,51 @@ class Docs(Case):
         (extra,) = re.findall(
             r"```c\n(.*?)```", (ROOT / "docs/reading-guide.md").read_text(), re.DOTALL
         )
-        source = self.top / "source"
-        for name, text in {**SOURCES, "Makefile": (ROOT / "Makefile").read_text()}.items():
-            self.write(source / name, text)
-        for name, text in {**EXTRAS, "ration.c": extra}.items():
-            text = text.replace(
-                "    &terminal_extension,", "&terminal_extension, &ration_extension,"
-            )
-            text = text.replace(
-                "Extension plugins_extension,", "Extension plugins_extension, ration_extension,"
-            )
-            self.write(source / "extras" / name, text)
-        self.shell("make -s CFLAGS='-O0 -Werror'", source)
+        start = "static const Extension *const extensions[] = {"
+        listed = f"extern const Extension ration_extension;\n{start} &ration_extension,"
+        extras = CODE["extras/extras.c"].replace(start, listed)
+        source = self.copy_code({"extras/ration/ration.c": extra, "extras/extras.c": extras})
+        self.shell("make -s EXTRAS=ration CFLAGS='-O0 -Werror'", source)
         self.write("f", "text")
         made = [("Read", {"file_path": "f"})] * 2
         first, second = self.results(made, "--max-calls=1", program=[source / "mote"])
         self.assertEqual([first, "no calls are left" in second], ["text", True])
 
 
-@needs("nm")
 class Design(Case):
-    def symbols(self, name):
-        """Returns the symbols that an object file defines, and those that it uses."""
-        lines = [
-            line.split()[-2:] for line in self.shell(f"nm -g '{ROOT}/build/{name}.o'").splitlines()
-        ]
-        defined = {symbol for kind, symbol in lines if kind != "U"}
-        return defined, {symbol for _, symbol in lines} - defined
+    def test_the_top_level_has_seven_files(self):
+        top = {name for name in CODE if "/" not in name and name.endswith(".c")}
+        names = "agent executor http json schema skills tools"
+        self.assertEqual(top, {f"{name}.c" for name in names.split()})
 
-    def test_calls_go_down_the_list_in_the_header(self):
-        order = re.findall(r"^//   (\w+)\.c ", SOURCES["mote.h"], re.MULTILINE)
-        self.assertEqual({f"{name}.c" for name in order}, set(SOURCES) - {"mote.h"})
-        above = set()
-        for name in order:
-            defined, used = self.symbols(name)
-            self.assertEqual(used & above, set(), name)
-            above |= defined
-        self.assertIn("executor_run", above)
+    def test_each_file_includes_one_short_header(self):
+        for name, text in CODE.items():
+            if name.endswith(".h"):
+                self.assertLessEqual(text.count("\n"), 500, name)
+            else:
+                self.assertEqual(len(re.findall(r'#include ".*\.h"', text)), 1, name)
 
-    def test_an_extra_calls_only_those_before_it_in_their_header(self):
-        order = re.findall(r"^//   (\w+)\.c ", EXTRAS["extras.h"], re.MULTILINE)
-        self.assertEqual(
-            {f"{name}.c" for name in order}, {file for file in EXTRAS if file.endswith(".c")}
-        )
-        later = set()
-        for name in reversed(order):
-            defined, used = self.symbols(f"extras/{name}")
-            self.assertEqual(used & later, set(), name)
-            later |= defined
-        self.assertIn("state_folder", later)
+    def test_a_folders_header_lists_its_files(self):
+        for header in [file for file in FILES if file.suffix == ".h" and len(file.parts) > 1]:
+            listed = re.findall(r"^//   (\w+\.c) ", CODE[str(header)], re.MULTILINE)
+            there = [file.name for file in ROOT.glob(f"{header.parent}/*.c")]
+            self.assertEqual(sorted(listed), sorted(there))
+
+    def test_no_header_includes_one_above_it(self):
+        layers = ["base/", "json.h|http.h", "tool.h", "guard/|model/", "mote.h", "cli/", "extras/"]
+
+        def layer(name):
+            return next(i for i, pattern in enumerate(layers) if re.match(pattern, name))
+
+        for name in [name for name in CODE if name.endswith(".h")]:
+            for other in re.findall(r'#include "(.*)"', CODE[name]):
+                is_lower = layer(other) < layer(name) or name.startswith("extras/")
+                self.assertTrue(is_lower, f"{name} includes {other}")
 
     def test_the_core_never_names_an_extra(self):
-        names = set(EXTRAS) | {"extras/"}
-        for file in {file for file in EXTRAS if file.endswith(".c")} - {"extras.c"}:
-            names |= self.symbols(f"extras/{file[:-2]}")[0]
+        extras = "".join(text for name, text in CODE.items() if name.startswith("extras/"))
+        names = re.findall(r"^const (?:Extension|Protocol) (\w+) =", extras, re.MULTILINE)
         self.assertIn("messages_protocol", names)
-        pattern = r"\b(" + "|".join(map(re.escape, names)) + r")\b"
-        for file, text in SOURCES.items():
-            self.assertEqual(re.findall(pattern, text), [], file)
+        for file, text in CODE.items():
+            if not file.startswith("extras/"):
+                self.assertEqual([name for name in [*names, "extras/"] if name in text], [], file)

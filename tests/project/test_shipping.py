@@ -108,7 +108,11 @@ class OneFile(Case):
         self.certificate("DNS:model.test")
         command = ["unshare", "--net", sys.executable, __file__, self.top]
         done = subprocess.run(
-            command, env={"PATH": PATH, "PYTHONPATH": ROOT / "tests/support"}, capture_output=True, text=True, check=False
+            command,
+            env={"PATH": PATH, "PYTHONPATH": ROOT / "tests/support"},
+            capture_output=True,
+            text=True,
+            check=False,
         )
         self.assertEqual(done.stdout, "blueberry\n", done.stderr)
         self.assertIn("can't look up other.test", done.stderr)
@@ -173,6 +177,30 @@ class Building(Case):
         self.runs_the_job(source / "mote-core")
         for flag in ["--continue", "--undo", "--mcp-config=x"]:
             self.fails(2, "unknown flag", "-p", "go", flag, program=[source / "mote-core"])
+
+    def test_each_extra_builds_alone_and_a_new_choice_is_rebuilt(self):
+        source = copy_project(self.top / "source")
+        helps = {}
+        for extra in [folder.name for folder in (source / "extras").glob("*/")] + ["mcp sdk", ""]:
+            if "." not in extra:
+                self.shell(f"make -s -j2 EXTRAS='{extra}' CFLAGS='-O0 -Werror'", source)
+                self.runs_the_job(source / "mote")
+                helps[extra] = self.mote("--help", program=[source / "mote"])
+        flags = ["--mcp-config", "--plugin-dir", "--input-format", "--undo"]
+        self.assertEqual([flag in helps["mcp sdk"] for flag in flags], [True, True, True, False])
+        self.assertEqual([flag in helps["terminal"] for flag in flags], [False, False, False, True])
+        self.assertEqual([flag for flag in flags if flag in helps[""]], [])
+
+        self.shell("make -s CFLAGS=-O0; make -q; touch json.c", source)
+        self.assertIn("--undo", self.mote("--help", program=[source / "mote"]))
+        self.assertEqual(self.shell("make -n", source).count(" -c "), 1)
+        self.assertIn("no extra nope", self.shell("! make EXTRAS=nope 2>&1", source))
+
+    def test_several_first_runs_at_once(self):
+        program = [copy_project(self.top / "source") / "your_program.sh"]
+        runs = [self.start("--version", program=program, env={"CFLAGS": "-O0"}) for _ in range(3)]
+        for run in runs:
+            self.assertRegex(self.finish(run), "^mote ")
 
     @needs("aarch64-linux-gnu-gcc")
     @unittest.skipUnless(

@@ -22,11 +22,9 @@ static void type(Arena *arena, const Buf *input, size_t piece, Buf *out) {
   }
 
   const char *text = buf_str(&editor.text);
-  json_put_list(out, "sent", &editor.earlier);
-  json_put_bytes(out, "before", text, editor.cursor);
-  json_put_string(out, "after", text + editor.cursor);
-  json_put_bool(out, "is_valid", utf8_span(text, editor.cursor) == editor.cursor);
-  json_put_number(out, "escapes", (double)escapes);
+  json_printf(out, "'sent': %-s, 'before': %.*s, 'after': %s, 'is_valid': %d, 'escapes': %g",
+              json_list(arena, &editor.earlier), (int)editor.cursor, text, text + editor.cursor,
+              utf8_span(text, editor.cursor) == editor.cursor, (double)escapes);
   editor_free(&editor);
   buf_free(&keyboard.bytes);
 }
@@ -40,7 +38,7 @@ static void render(Arena *arena, const Buf *input, size_t piece, Buf *out) {
     buf_drop(held, markdown_render(&markdown, held->data, false, styled));
   }
   markdown_render(&markdown, buf_str(held), true, styled);
-  json_put_string(out, "styled", buf_str(styled));
+  json_printf(out, "'styled': %s", buf_str(styled));
 }
 
 // A NUL parts the input into two texts: two versions, or what stands before and after the cursor.
@@ -55,7 +53,7 @@ static void compare(Arena *arena, const Buf *input, Buf *out) {
   Buf *diff = arena_buf(arena);
   halve(input, before, after);
   diff_write(before, after, diff);
-  json_put_string(out, "diff", buf_str(diff));
+  json_printf(out, "'diff': %s", buf_str(diff));
 }
 
 static void crop(Arena *arena, const Buf *input, int columns, Buf *out) {
@@ -63,9 +61,8 @@ static void crop(Arena *arena, const Buf *input, int columns, Buf *out) {
   Buf *text = arena_buf(arena);
   halve(input, text, text);
   size_t cursor = layout_crop(text, strlen(input->data), columns, ROWS);
-  json_put_bytes(out, "before", text->data, cursor);
-  json_put_string(out, "after", text->data + cursor);
-  json_put_number(out, "rows", layout_end(text->data, text->len, columns).row + 1);
+  json_printf(out, "'before': %.*s, 'after': %s, 'rows': %g", (int)cursor, text->data,
+              text->data + cursor, (double)(layout_end(text->data, text->len, columns).row + 1));
 }
 
 int main(int argc, char **argv) {
@@ -80,7 +77,7 @@ int main(int argc, char **argv) {
     buf_cut(input, fread(buf_room(input, len), 1, len, stdin));
 
     Buf *out = arena_buf(&arena);
-    json_open(out, NULL, '{');
+    json_printf(out, "{");
     if (equals(argv[1], "type"))
       type(&arena, input, number, out);
     else if (equals(argv[1], "render"))
@@ -89,7 +86,7 @@ int main(int argc, char **argv) {
       compare(&arena, input, out);
     else
       crop(&arena, input, (int)number, out);
-    json_close(out, "}");
+    json_printf(out, "}");
     puts(out->data);
     arena_free(&arena);
   }

@@ -10,7 +10,7 @@ typedef struct {
 typedef void Describe(Feed feed, Buf *out);
 
 static void put_buf(Buf *out, const char *key, const Buf *buf) {
-  json_put_bytes(out, key, buf_str(buf), buf->len);
+  json_printf(out, "%s: %.*s", key, (int)buf->len, buf_str(buf));
 }
 
 static void describe_http(Feed feed, Buf *out) {
@@ -21,10 +21,8 @@ static void describe_http(Feed feed, Buf *out) {
     ok = http_parse(&response, feed.bytes + at, MIN(feed.step, feed.len - at), &err);
 
   if (ok) {
-    json_put_number(out, "status", response.status);
-    json_put_bool(out, "done", response.state == HTTP_DONE);
-    json_put_bool(out, "keep_alive", response.keep_alive);
-    json_put_string(out, "x", http_header(&response, "X"));
+    json_printf(out, "'status': %g, 'done': %d, 'keep_alive': %d, 'x': %s", (double)response.status,
+                response.state == HTTP_DONE, response.keep_alive, http_header(&response, "X"));
     put_buf(out, "body", &response.body);
   } else {
     put_buf(out, "error", &err.message);
@@ -45,24 +43,19 @@ static const Protocol *find_protocol(const char *parser) {
 static void describe_reply(const Protocol *protocol, Reply *reply, Buf *out) {
   Message message = reply_message(reply);
   put_buf(out, "text", reply->text);
-  json_put_number(out, "ending", reply->ending);
-  json_open(out, "calls", '[');
-  for (size_t i = 0; i < message.call_count; i++) {
-    json_open(out, NULL, '[');
-    json_put_string(out, NULL, message.calls[i].name);
-    json_put_string(out, NULL, message.calls[i].arguments);
-    json_close(out, "]");
-  }
-  json_close(out, "]");
+  json_printf(out, "'ending': %g, 'calls': [", (double)reply->ending);
+  for (size_t i = 0; i < message.call_count; i++)
+    json_printf(out, "[%s, %s]", message.calls[i].name, message.calls[i].arguments);
+  json_printf(out, "]");
 
   History history;
   history_open(&history, &(List){0});
   const Message *kept = history_add(&history, &message);
-  Request request = {.history = &history, .refused = &(List){0}};
+  Request request = {.history = &history, .rejected = &(List){0}};
   Buf *written = arena_buf(reply->arena);
-  json_open(written, NULL, '[');
+  json_printf(written, "[");
   protocol->write_message(&request, 0, &kept->reasoning, written);
-  json_close(written, "]");
+  json_printf(written, "]");
 
   Error err = {0};
   if (!json_parse(reply->arena, written->data, written->len, &err) && err.kind != ERR_LIMIT)
@@ -108,7 +101,7 @@ static void describe_however_split(Describe *describe, Feed feed, size_t splits,
     }
     buf_free(&split);
   }
-  json_put_raw(out, NULL, buf_str(&whole));
+  json_printf(out, "%-s", buf_str(&whole));
   buf_free(&whole);
 }
 
@@ -120,33 +113,32 @@ static bool describe_input(const char *parser, const char *bytes, size_t len, si
   const char *text = arena_copy(&arena, bytes, len);
   Feed feed = {.parser = parser, .bytes = bytes, .len = len, .first = len, .step = 1};
   bool known = true;
-  json_open(out, NULL, '{');
+  json_printf(out, "{");
   if (!strcmp(parser, "json")) {
     const Json *value = json_parse(&arena, bytes, len, &err);
     if (value)
-      json_put(out, "value", value);
+      json_printf(out, "'value': %p", value);
   } else if (!strcmp(parser, "string")) {
-    json_put_bytes(out, "value", bytes, len);
+    json_printf(out, "'value': %.*s", (int)len, bytes);
   } else if (equals(parser, "http")) {
     describe_however_split(describe_http, feed, splits, out);
   } else if (find_protocol(parser)) {
     describe_however_split(describe_stream, feed, splits, out);
   } else if (!strcmp(parser, "frontmatter")) {
     Frontmatter front;
-    if (frontmatter_parse(&arena, text, &front, &err)) {
-      json_put_list(out, "keys", &front.keys);
-      json_put_list(out, "values", &front.values);
-    }
+    if (frontmatter_parse(&arena, text, &front, &err))
+      json_printf(out, "'keys': %-s, 'values': %-s", json_list(&arena, &front.keys),
+                  json_list(&arena, &front.values));
   } else if (!strcmp(parser, "shell")) {
     Script script = shell_split(&arena, text);
-    json_put_list(out, "commands", &script.commands);
-    json_put_raw(out, "opaque", script.opaque ? "true" : "false");
+    json_printf(out, "'commands': %-s, 'opaque': %-s", json_list(&arena, &script.commands),
+                script.opaque ? "true" : "false");
   } else {
     known = false;
   }
   if (err.message.len)
     put_buf(out, "error", &err.message);
-  json_close(out, "}");
+  json_printf(out, "}");
   buf_free(&err.message);
   arena_free(&arena);
   return known;

@@ -99,16 +99,12 @@ static void call_tool(Agent *agent, Tool *tool, const char *name, const char *ar
 
   const History *history = &agent->main.history;
   Buf *out = arena_buf(&job.arena);
-  json_open(out, NULL, '[');
-  for (size_t i = 0; i < history->tool_count; i++) {
-    json_open(out, NULL, '{');
-    json_put_string(out, "name", history->tools[i].name);
-    json_put_string(out, "description", history->tools[i].description);
-    json_put_raw(out, "parameters", history->tools[i].schema);
-    json_close(out, "}");
-  }
-  json_close(out, "]\n");
-  put_buf(out, NULL, &job.result.output.text);
+  json_printf(out, "[");
+  for (size_t i = 0; i < history->tool_count; i++)
+    json_printf(out, "{'name': %s, 'description': %s, 'parameters': %-s}", history->tools[i].name,
+                history->tools[i].description, history->tools[i].schema);
+  json_printf(out, "]\n");
+  json_printf(out, "%.*s", (int)job.result.output.text.len, job.result.output.text.data);
   puts(out->data);
   job_free(&job);
 }

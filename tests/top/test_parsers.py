@@ -4,7 +4,7 @@ import json
 import random
 import unittest
 
-from harness import SHARED, probe
+from harness import SHARED, Case, probe
 from server import DONE, chunk, delta, event
 
 ALPHABET = 'ab "\\/\n\t\0\x1f\x7fé€\u2028\uffff😀'
@@ -79,6 +79,17 @@ class Json(unittest.TestCase):
         self.assertIn("value", got[1])
         self.assertIn("depth limit of 256", got[2]["error"])
         self.assertEqual(got[3], {"error": "line 2, column 7: expected a value"})
+
+
+class EqualKeys(Case):
+    def test_the_last_of_two_equal_keys_wins_for_rules_and_for_the_tool(self):
+        self.write("open", "may be read")
+        self.write("shut", "secret")
+        both = '{"file_path": "%s", "file_path": "%s"}'
+        made = [("Read", both % ("shut", "open")), ("Read", both % ("open", "shut"))]
+        first, second = self.results(made, "--disallowedTools=Read(shut)")
+        self.assertEqual(first, "may be read")
+        self.assertIn("permission denied", second)
 
 
 class Http(unittest.TestCase):
