@@ -35,7 +35,7 @@ BYPASS = "--dangerously-skip-permissions"
 LANDLOCK = ctypes.CDLL(None).syscall(444, 0, 0, 1) if sys.platform == "linux" else 0
 PEERS = ROOT / "build/python/bin"  # .ci/run installs the real peers here.
 NO_OPENROUTER = {"OPENROUTER_API_KEY": None, "OPENROUTER_BASE_URL": None}
-PATIENCE = int(os.environ.get("MOTE_PATIENCE", 90))  # seconds after which a test counts as hung
+PATIENCE = int(os.environ.get("MOTE_PATIENCE", "90"))  # seconds until a test counts as hung
 
 
 def needs(*programs):
