@@ -77,7 +77,7 @@ static const char *write_system_prompt(Agent *agent, Conversation *conversation,
   EACH_EXTENSION (each, &config->extensions)
     if (each->does->brief)
       each->does->brief(each->self, conversation, prompt);
-  if (has_skills)
+  if (has_skills && !agent->skills.is_ranked)
     skills_catalog(&agent->skills, prompt);
   if (config->agent.append_system_prompt)
     buf_printf(prompt, "\n\n%s", config->agent.append_system_prompt);
@@ -91,14 +91,14 @@ static bool apply_skill(const Invocation *call, Result *result, Error *err) {
   Agent *agent = call->state->agent;
   const Skill *skill = result->skill;
   Buf *text = &result->output.text;
-  skill_grant_tools(skill, &agent->config->policy);
+  skill_apply_rules(skill, &agent->config->policy);
 
   // A fork's body runs in a conversation of its own, and only the answer comes back.
   if (skill->forks) {
     result->skill = NULL;
     if (!agent_run_fork(agent, skill, call->id, text, err))
       return fail(err, err->kind, "the skill did not finish: %s", error_text(err));
-  } else if (history_holds(&agent->current->history, text->data)) {
+  } else if (history_holds_skill(&agent->current->history, text->data)) {
     result->skill = NULL;
     buf_cut(text, 0);
     buf_printf(text, "The skill %s is already loaded above, and has not changed. Follow it.",
@@ -124,7 +124,10 @@ static void open_conversation(Agent *agent, Conversation *conversation, const Pr
   if (profile) {
     conversation->scope.tools = profile->tools;
     conversation->scope.no_tools = profile->no_tools;
-    conversation->scope.must_not_write = profile->must_not_write;
+    conversation->scope.must_not_write =
+        profile->must_not_write || agent->current->scope.must_not_write;
+    conversation->scope.is_fork = profile->is_fork;
+    conversation->scope.parent = &agent->current->scope;
   }
 
   bool has_skills = offer_tools(agent, conversation);
@@ -221,6 +224,7 @@ static void add_result(Agent *agent, Conversation *conversation, Job *job) {
                       .len = text->len,
                       .images = job->result.images,
                       .is_error = job->outcome != OUTCOME_OK,
+                      .skill = job->result.skill ? job->result.skill->name : NULL,
                       .pinned = job->result.skill != NULL});
 }
 
@@ -262,23 +266,6 @@ bool agent_answer_open_calls(Agent *agent, Error *err) {
 
 // ---- Asking the model ----
 
-static bool check_limits(const Agent *agent, Error *err) {
-  const AgentOptions *options = &agent->config->agent;
-  double cost = agent->chat.usage.cost;
-  if (agent->turns >= options->max_turns)
-    return fail(err, ERR_MAX_TURNS, "no answer after %ld turns; raise --max-turns", agent->turns);
-  if (options->max_budget > 0 && cost >= options->max_budget)
-    return fail(err, ERR_MAX_BUDGET, "the budget is spent, at $%.4f; raise --max-budget-usd", cost);
-  return true;
-}
-
-static void warn_if_cost_unknown(Agent *agent, const Usage *usage) {
-  if (agent->config->agent.max_budget <= 0 || usage->has_cost || agent->warned_of_cost)
-    return;
-  warning("the provider reports no cost, so --max-budget-usd can't stop this run");
-  agent->warned_of_cost = true;
-}
-
 bool agent_add_late_input(Agent *agent) {
   const Frontend *frontend = &agent->executor.frontend;
   Buf input = {0};
@@ -294,11 +281,10 @@ bool agent_add_late_input(Agent *agent) {
 }
 
 // Gets one turn from the model, and adds it to the conversation.
-static bool take_turn(Agent *agent, Conversation *conversation, Error *err) {
+bool agent_take_turn(Agent *agent, Conversation *conversation, Error *err) {
   Turn *turn = &conversation->turn;
   const Profile *profile = conversation->profile;
-  if (!check_limits(agent, err))
-    return false;
+
   if (!profile)
     agent_add_late_input(agent);
 
@@ -306,8 +292,6 @@ static bool take_turn(Agent *agent, Conversation *conversation, Error *err) {
   turn->model = or_else(profile ? profile->model : NULL, agent->chat.endpoint.model);
   if (!chat_ask(&agent->chat, turn, err))
     return false;
-  agent->turns++;
-  warn_if_cost_unknown(agent, &turn->reply.usage);
 
   // No provider takes an empty message back.
   if (turn->message.call_count || !is_blank(turn->message.text))
@@ -328,7 +312,7 @@ bool agent_converse(Agent *agent, Conversation *conversation, Buf *answer, Error
   buf_cut(answer, 0);
 
   while (!agent->is_halted) {
-    if (!take_turn(agent, conversation, err))
+    if (!agent_take_turn(agent, conversation, err))
       return false;
 
     while (history_next_call(history) && !agent->is_halted)
@@ -352,11 +336,14 @@ bool agent_converse(Agent *agent, Conversation *conversation, Buf *answer, Error
 bool agent_run_child(Agent *agent, const Profile *profile, const char *id, Buf *text, Error *err) {
   Conversation child;
   open_conversation(agent, &child, profile, id);
-  agent_add(agent, &child, (Message){.role = ROLE_USER, .text = buf_str(text), .len = text->len});
+  Prompt prompt = agent_hear(agent, &child.history.arena, &child, buf_str(text));
+  agent_add_prompt(agent, &prompt,
+                   (Message){.role = ROLE_USER, .text = buf_str(text), .len = text->len});
 
+  const Conversation *parent = agent->current;
   agent->current = &child;
   bool ok = agent_converse(agent, &child, text, err);
-  agent->current = &agent->main;
+  agent->current = parent;
   close_conversation(&child);
   return ok;
 }
@@ -369,12 +356,15 @@ const Profile *agent_find_profile(const Agent *agent, const char *name) {
 }
 
 bool agent_run_fork(Agent *agent, const Skill *skill, const char *id, Buf *text, Error *err) {
-  static const Profile plain = {.name = "fork"};
-  const Profile *profile = agent_find_profile(agent, skill->profile);
-  if (!profile && *skill->profile)
+  const Profile *named = agent_find_profile(agent, skill->profile);
+  if (!named && *skill->profile)
     warning("%s: there is no agent %s, so the skill runs with every tool", skill->file,
             skill->profile);
-  return agent_run_child(agent, profile ? profile : &plain, id, text, err);
+
+  Profile profile = named ? *named : (Profile){.name = "fork"};
+  profile.is_fork = true;
+
+  return agent_run_child(agent, &profile, id, text, err);
 }
 
 // ---- The start and the end of a run ----
@@ -408,11 +398,12 @@ bool agent_configure(Agent *agent, Error *err) {
       executor_open(&config->policy, &config->keys, &config->extensions, &agent->processes);
   agent->executor.frontend = frontend;
 
-  skills_discover(&agent->skills, &config->policy);
+  // The catalog may take a sixteenth of the window, at four bytes a token.
+  skills_open(&agent->skills, &config->policy, MIN(config->chat.context_window / 4, 32768));
   EACH_EXTENSION (each, &config->extensions)
     if (each->does->configure && !each->does->configure(each->self, agent, err))
       return false;
-  skills_index(&agent->skills);
+  skills_scan(&agent->skills);
   return true;
 }
 
@@ -454,4 +445,5 @@ void agent_close(Agent *agent) {
   sandbox_close(&agent->executor.sandbox);
   http_close(&agent->chat.http);
   close_conversation(&agent->main);
+  arena_free(&agent->skills.arena);
 }

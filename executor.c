@@ -68,12 +68,13 @@ bool tool_is_listed(const List *patterns, const Tool *tool) {
 }
 
 static bool exists_in(const Scope *scope, const Tool *tool) {
-  // Either of these could open a further conversation, and children go one level deep only.
-  bool opens_child = tool->category == CATEGORY_SKILL || tool->category == CATEGORY_AGENT;
-  if (opens_child && scope->parent_id)
+  // A child can't start an agent, and a fork can't load a skill, so the nesting has an end.
+  if (tool->category == CATEGORY_AGENT && scope->parent_id)
+    return false;
+  if (tool->category == CATEGORY_SKILL && scope->is_fork)
     return false;
 
-  if (tool_is_listed(scope->no_tools, tool))
+  if (tool_is_listed(scope->no_tools, tool) || (scope->parent && !exists_in(scope->parent, tool)))
     return false;
   return !scope->tools || tool_is_listed(scope->tools, tool);
 }
@@ -129,18 +130,23 @@ static const char *find_subject(const Job *job) {
   const Param *first = job->tool->params;
   if (!first->name)
     return "";
-  const char *subject = or_else(json_string(job->args, first->name), or_else(first->fallback, ""));
+  return or_else(json_string(job->args, first->name), or_else(first->fallback, ""));
+}
 
-  // A skill is judged under its own name, by whatever name it was called.
-  const Skill *skill = NULL;
-  if (job->tool->category == CATEGORY_SKILL)
-    skill = skills_find(job->scope->state.skills, subject);
-  return skill ? skill->name : subject;
+// A skill is judged under its own names, by whatever name it was called. It may be a new one.
+static void describe_skill(Job *job) {
+  Skills *skills = job->scope->state.skills;
+  skills_scan(skills);
+  const Skill *skill = skills_find(skills, job->action.subject);
+  if (skill) {
+    job->action.subject = skill->name;
+    job->action.alias = skill->alias;
+  }
 }
 
 static bool in_skill_folder(const Skills *skills, const char *path) {
   for (size_t i = 0; i < skills->count; i++)
-    if (!skills->items[i].is_command && path_within(path, skills->items[i].folder))
+    if (!skills->items[i].origin.holds_commands && path_within(path, skills->items[i].folder))
       return true;
   return false;
 }
@@ -184,6 +190,8 @@ static bool describe(Executor *executor, Job *job) {
 
   job->action = general_action(executor, job->scope, job->tool);
   job->action.subject = find_subject(job);
+  if (job->tool->category == CATEGORY_SKILL)
+    describe_skill(job);
   job->summary = summarize(&job->arena, job->action.subject, executor->keys, MAX_SUMMARY);
 
   Category category = job->tool->category;

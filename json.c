@@ -370,6 +370,13 @@ static void write_string(Buf *out, const char *bytes, size_t len) {
   buf_putc(out, '"');
 }
 
+size_t json_size(const char *bytes, size_t len) {
+  size_t size = len;
+  for (size_t at = 0; at < len; at++)
+    size += needs_escape(bytes[at]);
+  return size;
+}
+
 static void write_number(Buf *out, double number) {
   if (number == (double)(int)MIN(MAX(number, 0), INT_MAX))
     buf_printf(out, "%d", (int)number); // Printing a double is slow.

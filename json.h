@@ -48,6 +48,7 @@ void json_add_text(Buf *out, const Json *object, const char *key); // Keeps any 
 //   %.*s  a text that may hold NULs       %d  a bool
 //   %-s   a text that is JSON already     %p  a Json tree, or NULL for null
 PRINTF(2) void json_printf(Buf *out, const char *template, ...);
+size_t json_size(const char *bytes, size_t len); // Estimates a text's size once it is escaped.
 // Copies an object's members, but for those that `except` names, with spaces between them.
 void json_put_members(Buf *out, const Json *object, const char *except);
 const char *json_write(Arena *arena, const Json *value);

@@ -43,42 +43,57 @@ bool is_no(const char *value);
 
 // An Origin is what the skills of one folder have in common.
 typedef struct {
-  const char *prefix;  // Their names start with this.
+  const char *folder;
+  const char *prefix;  // Their names start with this. A plugin's skill is named by its `name`.
   Variables variables; // Further placeholders, such as ${NAME}
-  bool is_trusted;
+  bool holds_commands; // Each Markdown file in the folder is a skill.
+  bool is_trusted, is_projects;
 } Origin;
 
 typedef struct {
   const char *name, *file, *folder;
+  const char *alias; // The name that its folder gives it
   Origin origin;
   Buf *description; // What the model sees
-  const char *allowed_tools, *ignored_fields;
-  const char *profile;     // A fork runs as this kind of agent. It may be "".
+  const char *allowed_tools, *denied_tools, *ignored_fields;
+  const char *profile;     // The kind of agent that a fork runs as, or ""
   const char *shadowed_by; // The file of an earlier skill of this name, or NULL
-  bool for_model, for_user, forks, is_command, has_description;
+  bool for_model, for_user, is_nested, forks, has_description, has_hooks;
   size_t rank; // Its place in the order of discovery
+  size_t body_len;
 } Skill;
 
 typedef struct {
   const Policy *policy;
-  Skill *items; // skills_index() sorts these by name.
+  Origin *origins;
+  size_t origin_count;
+  size_t budget;    // The bytes that the catalog may take
+  bool can_rank;    // An extension lists the skills if they don't fit, so none is shortened.
+  Map first_grants; // Each file's allowed-tools at the start of the run
+  bool was_scanned;
+
+  Arena arena;  // Holds all that follows, until the next scan
+  Skill *items; // Sorted by name
   size_t count;
-  size_t offered; // The model may call this many.
-  List failures;  // Say why a skill could not be loaded
+  size_t offered; // How many the model may call
+  bool is_ranked; // They don't fit.
+  List failures;  // Why skills could not be loaded
   List strays;    // Folders among the skills that hold none
 } Skills;
 
-void skills_discover(Skills *skills, const Policy *policy); // Scans the usual places.
-void skills_scan(Skills *skills, const char *folder, const Origin *origin);
-void commands_scan(Skills *skills, const char *folder, const Origin *origin);
-void skills_index(Skills *skills); // This must follow the last scan.
+void skills_open(Skills *skills, const Policy *policy, size_t budget); // Adds the usual origins.
+void skills_add_origin(Skills *skills, Origin origin);
+void skills_scan(Skills *skills); // Reads them all afresh. Only the first scan gives warnings.
 // Fails if `file`, whose folder is resolved, is a link that could send secrets to the model.
 bool check_link(const Policy *policy, const char *file, bool is_trusted, Error *err);
 const Skill *skills_find(const Skills *skills, const char *name);
+void skill_list(const Skill *skill, Buf *out); // Adds its line of the catalog.
 void skills_catalog(const Skills *skills, Buf *out);
-const char *skills_names(Arena *arena, const Skills *skills, bool for_model); // Else for the user.
+// Lists the few names that are nearest to a wrong one, of those for the model or else the user.
+const char *skills_nearest(Arena *arena, const Skills *skills, const char *name, bool for_model);
 bool skill_expand(const Skills *skills, const Skill *skill, const char *args, Buf *out, Error *err);
-void skill_grant_tools(const Skill *skill, Policy *policy); // Applies a trusted allowed-tools.
+// Applies its disallowed-tools, and a trusted allowed-tools, until the user's next message.
+void skill_apply_rules(const Skill *skill, Policy *policy);
 
 // ---- schema.c ----
 const char *tool_schema(Arena *arena, const Tool *tool);      // Describes the parameters, in JSON.
@@ -89,7 +104,8 @@ bool tool_validate(const Tool *tool, Json *args, Error *err); // Also converts "
 // ToolState is what the tools remember during one conversation.
 typedef struct {
   Arena *arena;
-  const Skills *skills;
+  Skills *skills;
+  List loaded; // Tools that are shown because a search has found them
   // The Skill tool hands each body that it loads to the agent, which may run it as a fork.
   Agent *agent;
   bool (*apply_skill)(const Invocation *call, Result *result, Error *err);
@@ -179,8 +195,8 @@ typedef struct {
   int (*run)(void *self, Agent *agent, Error *err);
   // The settings have been read. This may add skills, and must start no process.
   bool (*configure)(void *self, Agent *agent, Error *err);
-  bool (*start)(void *self, Agent *agent, Error *err);            // May add tools
-  void (*brief)(void *self, const Conversation *to, Buf *system); // Adds to a system prompt.
+  bool (*start)(void *self, Agent *agent, Error *err);      // May add tools
+  void (*brief)(void *self, Conversation *to, Buf *system); // Adds to a system prompt.
   bool (*begin)(void *self, Agent *agent, Error *err); // The main conversation has been opened.
   void (*prompt)(void *self, Agent *agent, Prompt *prompt);
   void (*before_call)(void *self, Job *job); // The call is valid, and has not been judged yet.
@@ -212,10 +228,11 @@ void emit(const Extensions *extensions, Event event);
 
 // A Scope is what one conversation may use.
 struct Scope {
+  const Scope *parent;   // A child has only tools that its parent has.
   const char *parent_id; // NULL for the main conversation
   const List *tools;     // If it is set, only these tools exist.
   const List *no_tools;  // If it is set, these do not.
-  bool must_not_write;
+  bool must_not_write, is_fork;
   const History *history;
   ToolState state;
 };
@@ -286,8 +303,6 @@ void job_free(Job *job);
 
 typedef struct {
   const char *system_prompt, *append_system_prompt;
-  long max_turns;
-  double max_budget; // In US dollars, or 0 for none
 } AgentOptions;
 
 // Config is what a run is given. Each lower part gets only its own piece of it.
@@ -295,7 +310,8 @@ struct Config {
   Arena *arena; // Lasts as long as the run
   const char *prompt, *output_format;
   const char *state_folder; // NULL if there is no home for one
-  bool saves_nothing;
+  List operands;            // The prompt, unless a flag takes names
+  bool takes_names, saves_nothing, runs_no_hooks;
   bool print, verbose, help, version, list_tools, list_skills;
   List added_folders;
   AgentOptions agent;
@@ -313,7 +329,9 @@ typedef struct {
   const char *name, *description;
   const char *prompt, *model;   // Each may be NULL, for the usual one.
   const List *tools, *no_tools; // See Scope.
-  bool must_not_write;
+  List skills;                  // Those that it starts with
+  long max_turns;               // 0 for no limit of its own
+  bool must_not_write, is_fork, has_hooks;
 } Profile;
 
 struct Conversation {
@@ -340,9 +358,7 @@ struct Agent {
   Conversation main;
   const Conversation *current; // The conversation whose turn it is
   size_t own_rules; // Skills granted the rules after these, until the user's next message.
-  long turns;       // Counted since the user's last message, children included
   bool is_halted;   // An extension may set this to end the task without an answer.
-  bool warned_of_cost;
 };
 
 void agent_init(Agent *agent, Config *config); // agent_close() must follow.
@@ -359,6 +375,7 @@ void agent_add_prompt(Agent *agent, const Prompt *prompt, Message message);
 const Profile *agent_find_profile(const Agent *agent, const char *name); // May return NULL.
 bool agent_add_late_input(Agent *agent); // Returns whether there was any.
 bool agent_answer_open_calls(Agent *agent, Error *err);
+bool agent_take_turn(Agent *agent, Conversation *conversation, Error *err);
 bool agent_converse(Agent *agent, Conversation *conversation, Buf *answer, Error *err);
 // These run `text` in a child conversation, and replace it by the answer.
 bool agent_run_child(Agent *agent, const Profile *profile, const char *id, Buf *text, Error *err);

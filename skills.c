@@ -8,7 +8,7 @@
 // last, and are the parts to read first.
 #include "mote.h"
 
-enum { MAX_DESCRIPTION = 1536, MAX_CATALOG = 32768 };
+enum { MAX_DESCRIPTION = 1536 };
 
 // ---- Frontmatter ----
 
@@ -288,7 +288,8 @@ static void read_description(Arena *arena, Frontmatter *front, Skill *skill) {
   skill->description = text;
 }
 
-static bool read_switch(Frontmatter *front, const Skill *skill, const char *key, bool usual) {
+static bool read_switch(Frontmatter *front, const Skills *skills, const Skill *skill,
+                        const char *key, bool usual) {
   const char *value = frontmatter_take(front, key);
   if (!*value)
     return usual;
@@ -297,7 +298,8 @@ static bool read_switch(Frontmatter *front, const Skill *skill, const char *key,
   if (is_no(value))
     return false;
 
-  warning("%s: %s must be true or false, not \"%s\"; it is ignored", skill->file, key, value);
+  if (!skills->was_scanned)
+    warning("%s: %s must be true or false, not \"%s\"; it is ignored", skill->file, key, value);
   return usual;
 }
 
@@ -313,14 +315,21 @@ static void list_ignored(const Frontmatter *front, const Skill *skill, Buf *out)
   }
 }
 
-static void read_fields(Arena *arena, Frontmatter *front, Skill *skill) {
+static void read_fields(Skills *skills, Frontmatter *front, Skill *skill) {
+  Arena *arena = &skills->arena;
+  const char *name = *skill->origin.prefix ? frontmatter_take(front, "name") : "";
+  if (*name && is_made_of(name, ALNUM "_-.") && !skill->origin.holds_commands)
+    skill->name = arena_printf(arena, "%s%s", skill->origin.prefix, name);
+
   read_description(arena, front, skill);
+  skill->body_len = strlen(front->body);
   skill->allowed_tools = arena_text(arena, frontmatter_take(front, "allowed-tools"));
-  skill->for_user = read_switch(front, skill, "user-invocable", true);
+  skill->denied_tools = arena_text(arena, frontmatter_take(front, "disallowed-tools"));
+  skill->for_user = read_switch(front, skills, skill, "user-invocable", true);
 
   // This switch is a guard, so it holds even where the fields around it could not be read.
   static const char user_only[] = "disable-model-invocation";
-  bool is_user_only = read_switch(front, skill, user_only, false);
+  bool is_user_only = read_switch(front, skills, skill, user_only, false);
   skill->for_model = !is_user_only && !frontmatter_hints(front, user_only);
 
   const char *context = frontmatter_take(front, "context");
@@ -332,6 +341,7 @@ static void read_fields(Arena *arena, Frontmatter *front, Skill *skill) {
     buf_puts(&ignored, "context");
   list_ignored(front, skill, &ignored);
   skill->ignored_fields = arena_take(arena, &ignored);
+  skill->has_hooks = *frontmatter_take(front, "hooks");
 }
 
 bool check_link(const Policy *policy, const char *file, bool is_trusted, Error *err) {
@@ -363,21 +373,43 @@ static bool read_skill(Arena *arena, const Policy *policy, const Skill *skill, c
 // ---- Discovery ----
 
 static void report_skipped(Skills *skills, const Error *err) {
-  Arena *arena = skills->policy->arena;
-  warning("skipped a skill: %s", error_text(err));
-  list_add(arena, &skills->failures, arena_text(arena, error_text(err)));
+  if (!skills->was_scanned)
+    warning("skipped a skill: %s", error_text(err));
+  list_add(&skills->arena, &skills->failures, arena_text(&skills->arena, error_text(err)));
 }
 
-// Takes a skill whose name, file, folder and origin are known, and reads the rest.
-static void add_skill(Skills *skills, Skill skill) {
-  Arena *arena = skills->policy->arena;
+// The model can write a project's skill, and must not gain rights by that. So a skill allows only
+// what it allowed when the run began.
+static void limit_grant(Skills *skills, Skill *skill) {
+  Arena *lasting = skills->policy->arena;
+  if (!*skill->allowed_tools || !skill->origin.is_projects)
+    return;
+  if (!skills->was_scanned)
+    map_put(lasting, &skills->first_grants, arena_text(lasting, skill->file),
+            arena_text(lasting, skill->allowed_tools));
+  if (!equals(skill->allowed_tools, or_else(map_get(&skills->first_grants, skill->file), "")))
+    skill->allowed_tools = "";
+}
+
+static void add_skill(Skills *skills, const Origin *origin, const char *name, const char *file,
+                      const char *folder) {
+  Arena *arena = &skills->arena;
+  name = arena_printf(arena, "%s%s", origin->prefix, name);
+  Skill skill = {.name = name,
+                 .alias = name,
+                 .file = file,
+                 .folder = folder,
+                 .origin = *origin,
+                 .rank = skills->count};
+  skill.is_nested = !origin->holds_commands &&
+                    strchr(file + strlen(origin->folder) + 1, '/') != strrchr(file, '/');
   Arena scratch = {0};
   Error err = {0};
   Frontmatter front = {0};
 
-  if (read_skill(&scratch, skills->policy, &skill, skill.folder, &front, &err)) {
-    skill.rank = skills->count;
-    read_fields(arena, &front, &skill);
+  if (read_skill(&scratch, skills->policy, &skill, folder, &front, &err)) {
+    read_fields(skills, &front, &skill);
+    limit_grant(skills, &skill);
     APPEND(arena, skills->items, skills->count, skill);
   } else {
     report_skipped(skills, &err);
@@ -390,7 +422,7 @@ static void add_skill(Skills *skills, Skill skill) {
 // Lists a folder. One that is not there is no failure, unless it is a broken link.
 static List list_or_report(Skills *skills, const char *folder) {
   List names = {0};
-  if (list_folder(skills->policy->arena, folder, &names) || errno == ENOTDIR)
+  if (list_folder(&skills->arena, folder, &names) || errno == ENOTDIR)
     return names;
 
   Error err = {0};
@@ -402,98 +434,90 @@ static List list_or_report(Skills *skills, const char *folder) {
   return names;
 }
 
-// Tells whether something without a SKILL.md was still meant to be a skill.
-static bool is_misplaced_skill(Arena *arena, const char *path, const List *names) {
-  if (ends_with_nocase(path, ".md"))
-    return !is_one_of_nocase(path_name(path), "README.md");
+// Tells the user of something that lies among the skills, but holds none.
+static void report_stray(Skills *skills, const char *path, const List *names) {
+  bool was_meant = ends_with_nocase(path, ".md") && !is_one_of_nocase(path_name(path), "README.md");
+  for (size_t i = 0; i < names->count; i++)
+    was_meant = was_meant || strcasestr(names->items[i], "skill");
 
-  for (size_t i = 0; i < names->count; i++) {
-    const char *name = names->items[i];
-    if (strcasestr(name, "skill") || is_file(arena_printf(arena, "%s/%s/SKILL.md", path, name)))
-      return true;
+  if (was_meant && !skills->was_scanned)
+    warning("skipped %s: a skill must be saved as skills/NAME/SKILL.md", path);
+  else if (is_folder(path))
+    list_add(&skills->arena, &skills->strays, path);
+}
+
+// Adds the skill in a folder, or else those below it. A collection that was cloned whole has them
+// in group/NAME, or in kit/skills/NAME. `resolved` is the folder without links.
+static void scan_folder(Skills *skills, const Origin *origin, const char *folder,
+                        const char *resolved, int depth) {
+  enum { DEEPEST = 4 };
+  Arena *arena = &skills->arena;
+  const char *file = path_clean(arena, folder, "SKILL.md");
+  bool may_be_skill = depth > 0 || *origin->prefix;
+  List names = {0};
+  if (may_be_skill && exists(file))
+    list_add(arena, &names, "SKILL.md");
+  else
+    names = list_or_report(skills, folder);
+
+  for (size_t i = 0; i < names.count && may_be_skill; i++) {
+    if (is_one_of_nocase(names.items[i], "SKILL.md")) {
+      add_skill(skills, origin, path_name(folder), path_clean(arena, folder, names.items[i]),
+                resolved);
+      return;
+    }
   }
-  return false;
-}
 
-// Returns the path of SKILL.md, in whatever case it is spelled, or NULL.
-static const char *find_skill_file(Skills *skills, const char *folder) {
-  Arena *arena = skills->policy->arena;
-  const char *usual = path_clean(arena, folder, "SKILL.md");
-  if (exists(usual))
-    return usual;
-
-  List names = list_or_report(skills, folder);
-  for (size_t i = 0; i < names.count; i++)
-    if (is_one_of_nocase(names.items[i], "SKILL.md"))
-      return path_clean(arena, folder, names.items[i]);
-
-  if (is_misplaced_skill(arena, folder, &names))
-    warning("skipped %s: a skill must be saved as skills/NAME/SKILL.md", folder);
-  else if (is_folder(folder))
-    list_add(arena, &skills->strays, folder);
-  return NULL;
-}
-
-void skills_scan(Skills *skills, const char *folder, const Origin *origin) {
-  Arena *arena = skills->policy->arena;
-  List names = list_or_report(skills, folder);
-  if (!names.count)
-    return;
-
-  const char *resolved = path_resolve(arena, "/", folder);
-  for (size_t i = 0; i < names.count; i++) {
+  size_t before = skills->count + skills->failures.count;
+  bool is_kit = depth > 0 && list_has(&names, "skills");
+  for (size_t i = 0; i < names.count && depth < DEEPEST; i++) {
     const char *name = names.items[i];
-    if (*name == '.')
-      continue;
-
-    Skill skill = {.name = arena_printf(arena, "%s%s", origin->prefix, name),
-                   .file = find_skill_file(skills, path_clean(arena, folder, name)),
-                   .folder = path_resolve(arena, resolved, name),
-                   .origin = *origin};
-    if (skill.file)
-      add_skill(skills, skill);
+    if (*name != '.' && (is_kit ? equals(name, "skills") : !equals(name, "node_modules")))
+      scan_folder(skills, origin, path_clean(arena, folder, name),
+                  path_resolve(arena, resolved, name), depth + 1);
   }
+  if (depth == 1 && skills->count + skills->failures.count == before)
+    report_stray(skills, folder, &names);
 }
 
 // The file commands/a/b.md is the skill a:b.
-void commands_scan(Skills *skills, const char *folder, const Origin *origin) {
-  Arena *arena = skills->policy->arena;
-  List files = find_markdown(arena, folder);
+static void scan_commands(Skills *skills, const Origin *origin) {
+  Arena *arena = &skills->arena;
+  List files = find_markdown(arena, origin->folder);
   for (size_t i = 0; i < files.count; i++) {
     const char *file = files.items[i];
-    const char *below = file + strlen(folder);
+    const char *below = file + strlen(origin->folder);
     Buf *name = arena_buf(arena);
-    buf_printf(name, "%s%s", origin->prefix, below + strspn(below, "/"));
+    buf_puts(name, below + strspn(below, "/"));
     buf_replace(name, "/", ":");
     buf_cut(name, name->len - MIN(name->len, strlen(".md")));
-
-    add_skill(skills, (Skill){.name = name->data,
-                              .file = file,
-                              .folder = path_resolve(arena, "/", path_parent(arena, file)),
-                              .origin = *origin,
-                              .is_command = true});
+    add_skill(skills, origin, name->data, file, path_resolve(arena, "/", path_parent(arena, file)));
   }
 }
 
-static void scan_place(Skills *skills, const char *place, bool is_trusted) {
-  Arena *arena = skills->policy->arena;
-  Origin origin = {.prefix = "", .is_trusted = is_trusted};
-  skills_scan(skills, path_clean(arena, place, ".claude/skills"), &origin);
-  skills_scan(skills, path_clean(arena, place, ".agents/skills"), &origin);
-  commands_scan(skills, path_clean(arena, place, ".claude/commands"), &origin);
+void skills_add_origin(Skills *skills, Origin origin) {
+  APPEND(skills->policy->arena, skills->origins, skills->origin_count, origin);
 }
 
-void skills_discover(Skills *skills, const Policy *policy) {
-  *skills = (Skills){.policy = policy};
+static void add_place(Skills *skills, const char *place, bool is_projects) {
+  static const char *const folders[] = {".claude/skills", ".agents/skills", ".claude/commands"};
+  const Policy *policy = skills->policy;
+  for (size_t i = 0; i < COUNT(folders); i++)
+    skills_add_origin(skills, (Origin){.folder = path_clean(policy->arena, place, folders[i]),
+                                       .prefix = "",
+                                       .holds_commands = ends_with(folders[i], "commands"),
+                                       .is_trusted = !is_projects || policy->trust_project,
+                                       .is_projects = is_projects});
+}
+
+void skills_open(Skills *skills, const Policy *policy, size_t budget) {
+  *skills = (Skills){.policy = policy, .budget = budget};
   const Places *places = &policy->places;
   if (places->home)
-    scan_place(skills, places->home, true);
-
-  for (size_t i = 0; i < places->project.count; i++) {
-    const char *folder = places->project.items[i];
-    if (!places->home || !equals(folder, places->home))
-      scan_place(skills, folder, policy->trust_project);
-  }
+    add_place(skills, places->home, false);
+  for (size_t i = 0; i < places->project.count; i++)
+    if (!equals(places->project.items[i], or_else(places->home, "")))
+      add_place(skills, places->project.items[i], true);
 }
 
 // ---- The catalog ----
@@ -503,10 +527,19 @@ static int compare_skills(const void *left, const void *right) {
   const Skill *b = right;
   if (!equals(a->name, b->name))
     return strcmp(a->name, b->name);
+  if (a->is_nested != b->is_nested)
+    return a->is_nested - b->is_nested;
   return a->rank < b->rank ? -1 : 1;
 }
 
-// Of the skills with one name, the first that was found wins, and shadows the others.
+static bool is_denied(const Policy *policy, const Skill *skill) {
+  const Tool loader = {.name = "", .category = CATEGORY_SKILL};
+  Action action = {.tool = &loader, .subject = skill->name, .alias = skill->alias};
+  return policy_find(policy, DENY, &action, skill->name) != NULL;
+}
+
+// Of the skills with one name, the first that was found wins, and shadows the others. One in a
+// collection gives way to any that is not.
 static void resolve_names(Skills *skills) {
   if (skills->count)
     qsort(skills->items, skills->count, sizeof *skills->items, compare_skills);
@@ -525,11 +558,25 @@ static void resolve_names(Skills *skills) {
       skill.for_user = false;
     }
 
+    if (is_denied(skills->policy, &skill))
+      skill.for_model = false;
     if (skill.for_model)
       skills->offered++;
     skills->items[kept++] = skill;
   }
   skills->count = kept;
+}
+
+// Returns how many bytes the first `count` characters of a text take.
+static size_t bytes_of_characters(const Buf *text, size_t count) {
+  if (text->len <= count)
+    return text->len;
+
+  size_t at = 0;
+  uint32_t code;
+  for (size_t i = 0; i < count && at < text->len; i++)
+    at += utf8_decode(text->data + at, text->len - at, &code);
+  return at;
 }
 
 // Returns the size that the catalog would have if no description were longer than `most`.
@@ -538,78 +585,108 @@ static size_t catalog_size(const Skills *skills, size_t most) {
   for (size_t i = 0; i < skills->count; i++) {
     const Skill *skill = &skills->items[i];
     if (skill->for_model)
-      size += strlen("- : \n") + strlen(skill->name) + MIN(skill->description->len, most);
+      size += strlen("- : \n") + strlen(skill->name) +
+              MIN(bytes_of_characters(skill->description, MAX_DESCRIPTION), most);
   }
   return size;
 }
 
-// Returns how many bytes the first `count` characters of a text take.
-static size_t bytes_of_characters(const Buf *text, size_t count) {
-  size_t at = 0;
-  uint32_t code;
-  for (size_t i = 0; i < count && at < text->len; i++)
-    at += utf8_decode(text->data + at, text->len - at, &code);
-  return at;
-}
-
-static void fit_catalog(Skills *skills) {
+static void shorten_all(Skills *skills) {
   // A binary search finds the greatest length at which all the descriptions fit.
   size_t most = 0;
   for (size_t step = 4096; step; step /= 2)
-    if (catalog_size(skills, most + step) <= MAX_CATALOG)
+    if (catalog_size(skills, most + step) <= skills->budget)
       most += step;
 
   size_t shortened = 0;
   for (size_t i = 0; i < skills->count; i++) {
     Buf *text = skills->items[i].description;
     size_t before = text->len;
-    if (before > MAX_DESCRIPTION && bytes_of_characters(text, MAX_DESCRIPTION) < before)
+    if (bytes_of_characters(text, MAX_DESCRIPTION) < before)
       shorten(text, bytes_of_characters(text, MAX_DESCRIPTION - 3) + 3);
     shorten(text, most);
     if (skills->items[i].for_model && text->len != before)
       shortened++;
   }
 
-  if (shortened)
+  if (shortened && !skills->was_scanned)
     warning("shortened %zu description(s) to fit the catalog; see --list-skills", shortened);
 }
 
-void skills_index(Skills *skills) {
+void skills_scan(Skills *skills) {
+  Arena *arena = &skills->arena;
+  arena_free(arena);
+  skills->count = 0;
+  skills->offered = 0;
+  skills->failures = (List){0};
+  skills->strays = (List){0};
+
+  for (size_t i = 0; i < skills->origin_count; i++) {
+    const Origin *origin = &skills->origins[i];
+    if (origin->holds_commands)
+      scan_commands(skills, origin);
+    else if (lstat(origin->folder, &(struct stat){0}) == 0)
+      scan_folder(skills, origin, origin->folder, path_resolve(arena, "/", origin->folder), 0);
+  }
+
   resolve_names(skills);
-  fit_catalog(skills);
+  skills->is_ranked = skills->can_rank && catalog_size(skills, SIZE_MAX) > skills->budget;
+  if (!skills->is_ranked)
+    shorten_all(skills);
+  skills->was_scanned = true;
 }
 
 const Skill *skills_find(const Skills *skills, const char *name) {
-  for (size_t i = 0; i < skills->count; i++)
-    if (equals(skills->items[i].name, name))
-      return &skills->items[i];
+  const Skill *by_alias = NULL;
+  for (const Skill *skill = skills->items; skill < skills->items + skills->count; skill++) {
+    if (equals(skill->name, name))
+      return skill;
+    if (!skill->shadowed_by && equals(skill->alias, name))
+      by_alias = skill;
+  }
 
   // Skills refer to each other as `toolkit:plans`, also after they were copied out of the toolkit.
   const char *colon = strchr(name, ':');
-  return colon ? skills_find(skills, colon + 1) : NULL;
+  return by_alias || !colon ? by_alias : skills_find(skills, colon + 1);
+}
+
+void skill_list(const Skill *skill, Buf *out) {
+  buf_printf(out, "- %s%s%s\n", skill->name, skill->description->len ? ": " : "",
+             skill->description->data);
 }
 
 void skills_catalog(const Skills *skills, Buf *out) {
   buf_puts(out, "\n\nYou have access to the following skills:\n\n");
-  for (size_t i = 0; i < skills->count; i++) {
-    const Skill *skill = &skills->items[i];
-    if (!skill->for_model)
-      continue;
-    buf_printf(out, "- %s", skill->name);
-    if (skill->description->len)
-      buf_printf(out, ": %s", skill->description->data);
-    buf_putc(out, '\n');
-  }
+  for (size_t i = 0; i < skills->count; i++)
+    if (skills->items[i].for_model)
+      skill_list(&skills->items[i], out);
   buf_puts(out, "\nIf a skill matches the user's request, call the Skill tool with its name\n"
                 "and follow the instructions it returns.");
 }
 
-const char *skills_names(Arena *arena, const Skills *skills, bool for_model) {
+// Counts the pairs of letters that two names share, as a part of all their letters.
+static double likeness(const char *name, const char *wrong) {
+  size_t len = strnlen(wrong, 100);
+  double shared = 0;
+  for (size_t i = 1; i < len; i++)
+    shared += strcasestr(name, (char[]){wrong[i - 1], wrong[i], '\0'}) != NULL;
+  return shared / (double)(len + strlen(name));
+}
+
+const char *skills_nearest(Arena *arena, const Skills *skills, const char *name, bool for_model) {
+  enum { MOST = 8 };
   List names = {0};
-  for (size_t i = 0; i < skills->count; i++) {
-    const Skill *skill = &skills->items[i];
-    if (for_model ? skill->for_model : skill->for_user)
-      list_add(arena, &names, skill->name);
+  while (names.count < MOST) {
+    const char *best = NULL;
+    for (const Skill *each = skills->items; each < skills->items + skills->count; each++) {
+      bool is_open =
+          (for_model ? each->for_model : each->for_user) && !list_has(&names, each->name);
+      if (is_open && (!best || likeness(each->name, name) > likeness(best, name)))
+        best = each->name;
+    }
+    if (!best)
+      break;
+    list_add(arena, &names, best);
   }
   return or_else(join(arena, &names, ", "), "none");
 }
@@ -777,17 +854,22 @@ bool skill_expand(const Skills *skills, const Skill *skill, const char *args, Bu
   return ok;
 }
 
-void skill_grant_tools(const Skill *skill, Policy *policy) {
-  if (!skill->origin.is_trusted)
-    return;
-
+static void add_rules(const Skill *skill, Policy *policy, Verdict verdict, const char *list) {
   Buf *rules = arena_buf(policy->arena);
   Variables fixed = list_fixed_placeholders(policy->arena, policy, skill);
-  Arguments none = {.all = ""};
-  substitute(skill->allowed_tools, &fixed, &none, rules);
+  substitute(list, &fixed, &(Arguments){.all = ""}, rules);
 
   Error err = {0};
-  if (!policy_add_list(policy, ALLOW, buf_str(rules), &err))
-    warning("%s: in allowed-tools, %s", skill->file, error_text(&err));
+  if (!policy_add_list(policy, verdict, buf_str(rules), &err))
+    warning("%s: in %sallowed-tools, %s", skill->file, verdict == DENY ? "dis" : "",
+            error_text(&err));
   buf_free(&err.message);
+}
+
+void skill_apply_rules(const Skill *skill, Policy *policy) {
+  if (skill->origin.is_trusted)
+    add_rules(skill, policy, ALLOW, skill->allowed_tools);
+  add_rules(skill, policy, DENY, skill->denied_tools);
+  if (skill->has_hooks)
+    warning("%s: the hooks of a skill do not run; put them in a settings file", skill->file);
 }

@@ -13,9 +13,10 @@ static const Flag flags[] = {
   {"--model", NULL, "NAME", "the model; else $MOTE_MODEL", FLAG_TEXT, AT(chat.model)},
   {"--protocol", NULL, "NAME", "the wire format; else it follows from the key", FLAG_TEXT, AT(chat.protocol)},
   {"--effort", NULL, "LEVEL", "how hard the model thinks, as in low or high", FLAG_TEXT, AT(chat.effort)},
-  {"--max-turns", NULL, "N", "replies before giving up (200)", FLAG_SIZE, AT(agent.max_turns)},
+  {"--max-turns", NULL, "N", "replies before giving up (200)", FLAG_SIZE, AT(chat.max_turns)},
   {"--max-tokens", NULL, "N", "cap on a reply (16000)", FLAG_SIZE, AT(chat.max_tokens)},
-  {"--max-budget-usd", NULL, "USD", "stop once this much is spent", FLAG_AMOUNT, AT(agent.max_budget)},
+  {"--max-budget-usd", NULL, "USD", "stop once this much is spent", FLAG_AMOUNT, AT(chat.max_budget)},
+  {"--max-total-tokens", NULL, "N", "stop once this many are used, in and out", FLAG_SIZE, AT(chat.max_total_tokens)},
   {"--timeout", NULL, "SECONDS", "of silence from the server (600)", FLAG_AMOUNT, AT(chat.timeout)},
   {"--max-retries", NULL, "N", "for each request (5)", FLAG_COUNT, AT(chat.max_retries)},
   {"--context-window", NULL, "N", "in tokens (128000)", FLAG_SIZE, AT(chat.context_window)},
@@ -42,8 +43,7 @@ static const Flag flags[] = {
 
 static const Config defaults = {
     .output_format = "text",
-    .agent = {.max_turns = 200},
-    .chat = {.timeout = 600, .max_retries = 5, .context_window = 128000},
+    .chat = {.max_turns = 200, .timeout = 600, .max_retries = 5, .context_window = 128000},
     .policy = {.mode = MODE_SANDBOX},
 };
 
@@ -140,7 +140,10 @@ static char **read_flag(Config *config, char **args, Error *err) {
     return NULL;
   }
 
+  // A switch that shows an operand takes any number of them, wherever they stand.
   bool needs_value = option.flag->type != FLAG_SWITCH;
+  if (!needs_value && *option.flag->operand)
+    config->takes_names = true;
   if (needs_value && !value && *args)
     value = *args++;
   if (needs_value != (value != NULL)) {
@@ -171,12 +174,14 @@ static bool read_arguments(Config *config, char **args, Error *err) {
       args++;
     } else if (!is_past_flags && is_flag(*args)) {
       args = read_flag(config, args, err);
-    } else if (config->prompt) {
-      return fail(err, ERR_USAGE, "there is more than one prompt; put it all in quotes");
     } else {
       config->prompt = *args++;
+      list_add(config->arena, &config->operands, config->prompt);
     }
   }
+
+  if (args && config->operands.count > 1 && !config->takes_names)
+    return fail(err, ERR_USAGE, "there is more than one prompt; put it all in quotes");
   return args != NULL;
 }
 

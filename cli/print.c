@@ -179,7 +179,7 @@ void write_result(const Agent *agent, const Buf *answer, const Error *err, int64
     json_printf(out, "'errors': [%s]", error_text(err));
 
   json_printf(out, "'session_id': %s, 'num_turns': %g, 'duration_ms': %g, 'total_cost_usd': %g",
-              agent->id, (double)agent->turns, (double)duration_ms, agent->chat.usage.cost);
+              agent->id, (double)agent->chat.turns, (double)duration_ms, agent->chat.usage.cost);
   write_usage(&agent->chat.usage, out);
   const Buf *denials = agent->executor.denials;
   json_printf(out, "'permission_denials': [%-s]", denials ? buf_str(denials) : "");
@@ -232,7 +232,7 @@ static int run(void *self, Agent *agent, Error *err) {
 
   // Wrong usage that is found before the model's first reply gets no result.
   Buf *out = arena_buf(config->arena);
-  if (wants_json && (status != 2 || agent->turns)) {
+  if (wants_json && (status != 2 || agent->chat.turns)) {
     json_printf(out, "{");
     write_result(agent, answer, err, now_ms() - started, out);
     json_printf(out, "}");

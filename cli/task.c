@@ -16,6 +16,7 @@ typedef struct {
   const Task *task;
   Arena *arena;
   Buf *message;
+  Buf *skills; // The names of those whose bodies are in the message
 } Composer;
 
 static const char *first_word(Arena *arena, const char *text) {
@@ -43,7 +44,7 @@ static Buf *load_skill(const Composer *composer, const Skill *skill, const char 
   Buf *body = arena_buf(composer->arena);
   if (!skill_expand(&composer->agent->skills, skill, args, body, err))
     return NULL;
-  skill_grant_tools(skill, &composer->agent->config->policy);
+  skill_apply_rules(skill, &composer->agent->config->policy);
   return body;
 }
 
@@ -55,10 +56,12 @@ static bool add_skill(const Composer *composer, const Skill *skill, const char *
   Buf *message = composer->message;
   buf_separate(message, "\n\n");
   buf_printf(message, "The skill %s is already loaded, so do not call it. Follow it", skill->name);
-  if (history_holds(&composer->agent->main.history, body->data)) {
+  if (history_holds_skill(&composer->agent->main.history, body->data)) {
     buf_puts(message, " again, as it stands above.");
     return true;
   }
+  buf_separate(composer->skills, ", ");
+  buf_puts(composer->skills, skill->name);
   buf_putc(message, ':');
   buf_paragraph(message, body->data, body->len);
   return true;
@@ -96,8 +99,8 @@ static bool check_first_word(const Composer *composer, const char *typed, Error 
   const char *word = first_word(composer->arena, typed);
   if (*word != '/' || strchr(word + 1, '/') || exists(word))
     return true;
-  return fail(err, ERR_USAGE, "there is no skill %s; the skills are: %s", word,
-              skills_names(composer->arena, &composer->agent->skills, false));
+  return fail(err, ERR_USAGE, "there is no skill %s; the nearest are: %s", word,
+              skills_nearest(composer->arena, &composer->agent->skills, word, false));
 }
 
 static bool compose(const Composer *composer, Error *err) {
@@ -129,12 +132,19 @@ static bool add_user_message(Agent *agent, Arena *arena, const Task *task, Error
     return true;
 
   Buf *text = arena_buf(arena);
-  if (!compose(&(Composer){.agent = agent, .task = task, .arena = arena, .message = text}, err))
+  Buf *skills = arena_buf(arena);
+  if (!compose(
+          &(Composer){
+              .agent = agent, .task = task, .arena = arena, .message = text, .skills = skills},
+          err))
     return false;
   if (text->len)
-    agent_add_prompt(
-        agent, &prompt,
-        (Message){.role = ROLE_USER, .text = text->data, .len = text->len, .images = task->images});
+    agent_add_prompt(agent, &prompt,
+                     (Message){.role = ROLE_USER,
+                               .text = text->data,
+                               .len = text->len,
+                               .images = task->images,
+                               .skill = skills->data});
 
   const Message *last = history_last(&agent->main.history);
   if (!last || last->role == ROLE_ASSISTANT)
@@ -176,10 +186,14 @@ static bool work(Agent *agent, Arena *arena, Task *task, Error *err) {
 
 bool task_run(Agent *agent, Task *task, Error *err) {
   // The limit on turns, and whatever skills have allowed, last for one task.
-  agent->turns = 0;
+  agent->chat.turns = 0;
   agent->is_halted = false;
   agent->main.stalls = (Stalls){0};
   agent->config->policy.rule_count = agent->own_rules;
+
+  // Skills may have changed since the start, unless this is the first task of a script.
+  if (agent->main.history.count || agent->executor.frontend.approve)
+    skills_scan(&agent->skills);
 
   Arena arena = {0};
   bool ok = work(agent, &arena, task, err);

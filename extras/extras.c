@@ -7,7 +7,8 @@
 extern const Protocol messages_protocol, responses_protocol;
 extern const Extension conversations_extension, undo_extension, setup_extension, plugins_extension,
     instructions_extension, hooks_extension, subagents_extension, watch_extension, doctor_extension,
-    mcp_extension, stream_json_extension, terminal_extension;
+    mcp_extension, skill_lists_extension, tool_search_extension, evals_extension,
+    stream_json_extension, terminal_extension;
 
 // clang-format off
 static const Extension *const extensions[] = {
@@ -26,6 +27,11 @@ static const Extension *const extensions[] = {
 #endif
 #ifdef WITH_mcp
     &mcp_extension,
+#endif
+#ifdef WITH_ranking
+    &skill_lists_extension,
+    &tool_search_extension,
+    &evals_extension,
 #endif
 #ifdef WITH_sdk
     &stream_json_extension,

@@ -94,6 +94,7 @@ typedef struct {
 typedef struct {
   const Tool *tool;
   const char *subject;       // The command, the skill's name or the path
+  const char *alias;         // A skill's other name, or NULL
   const char *link, *target; // A path before and after its links are resolved
   const char *why_unconfinable;
   bool in_skill_folder, is_user_file;

@@ -250,6 +250,8 @@ static bool covers(const Rule *rule, const Action *action, const char *text) {
 
   if (equals(rule->exact, action->subject))
     return true;
+  if (action->alias && fnmatch(rule->pattern, action->alias, 0) == 0)
+    return true;
   return text && fnmatch(rule->pattern, text, 0) == 0;
 }
 

@@ -286,6 +286,7 @@ static void check_for_truncation(Chat *chat, const Turn *turn, const Turn *befor
 static void learn_from_usage(Chat *chat, Turn *turn, const Turn *before, Limits *limits) {
   const Usage *usage = &turn->reply.usage;
   add_usage(&chat->usage, usage);
+  chat->tokens += usage->input + usage->output;
   check_for_truncation(chat, turn, before);
 
   // The ratio is capped, because a server that truncates reports too few tokens.
@@ -524,9 +525,36 @@ static bool await_retry(Chat *chat, Turn *turn, const ApiError *problem, long re
   return true;
 }
 
+static bool check_limits(const Chat *chat, Error *err) {
+  const ChatOptions *options = &chat->options;
+  double cost = chat->usage.cost;
+  if (chat->turns >= options->max_turns)
+    return fail(err, ERR_MAX_TURNS, "no answer after %ld turns; raise --max-turns", chat->turns);
+  if (options->max_budget > 0 && cost >= options->max_budget)
+    return fail(err, ERR_MAX_BUDGET, "the budget is spent, at $%.4f; raise --max-budget-usd", cost);
+  if (options->max_total_tokens && chat->tokens >= (double)options->max_total_tokens)
+    return fail(err, ERR_MAX_BUDGET, "%.0f tokens are used; raise --max-total-tokens",
+                chat->tokens);
+  return true;
+}
+
+static void count_turn(Chat *chat, const Turn *turn) {
+  const Usage *usage = &turn->reply.usage;
+  chat->turns++;
+  if (usage->input < 1)
+    chat->tokens += (double)(turn->size + turn->message.len) / 4;
+
+  if (chat->options.max_budget > 0 && !usage->has_cost && !chat->warned_of_cost) {
+    warning("the provider reports no cost, so --max-budget-usd can't stop this run");
+    chat->warned_of_cost = true;
+  }
+}
+
 bool chat_ask(Chat *chat, Turn *turn, Error *err) {
   History *history = turn->history;
   Limits *limits = limits_of(chat, turn);
+  if (!check_limits(chat, err))
+    return false;
   if (limits->rejects_images)
     history_drop_images(history);
 
@@ -541,6 +569,7 @@ bool chat_ask(Chat *chat, Turn *turn, Error *err) {
       // An answer that ran into the end of the window is asked for again, if room can be made.
       if (turn->reply.ending == END_WINDOW && cut_by_a_quarter(limits, history))
         continue;
+      count_turn(chat, turn);
       return true;
     }
 

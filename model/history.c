@@ -102,6 +102,7 @@ const Message *history_add(History *history, const Message *message) {
                   .len = text->len,
                   .added_len = MIN(message->added_len, text->len),
                   .list_len = MIN(message->list_len, text->len),
+                  .skill = keep_optional(history, message->skill),
                   .is_error = message->is_error,
                   .pinned = message->pinned};
   for (size_t i = 0; i < message->images.count; i++)
@@ -140,6 +141,17 @@ bool history_holds(const History *history, const char *text) {
   for (size_t i = 0; i < history->count; i++) {
     const Message *message = &history->messages[i];
     if (message->role != ROLE_ASSISTANT && memmem(message->text, message->len, text, len))
+      return true;
+  }
+  return false;
+}
+
+// A body that was loaded with other arguments may start alike, so its end must match too.
+bool history_holds_skill(const History *history, const char *body) {
+  for (size_t i = 0; i < history->count; i++) {
+    const char *at = history->messages[i].skill ? strstr(history->messages[i].text, body) : NULL;
+    const char *rest = at ? at + strlen(body) : "none";
+    if (!*rest || (starts_with(rest, "\n\n") && !starts_with(rest, "\n\nARGUMENTS: ")))
       return true;
   }
   return false;

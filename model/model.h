@@ -48,10 +48,11 @@ typedef struct {
   Reasoning reasoning;
   const char *call_id; // A tool's result answers this call.
   bool is_error;
-  bool pinned;      // This result is a skill's body, which is never left out.
-  size_t added_len; // The end of the text is not the user's: extensions added so many bytes.
-  size_t list_len;  // The last so many of those are a list of skills.
-  size_t size;      // What it takes of the window, in bytes
+  const char *skill; // The name of a skill whose body it holds, or NULL
+  bool pinned;       // This result is a skill's body, which is never left out.
+  size_t added_len;  // The end of the text is not the user's: extensions added so many bytes.
+  size_t list_len;   // The last so many of those are a list of skills.
+  size_t size;       // What it takes of the window, in bytes
 } Message;
 
 // An Offer is the model's view of one tool.
@@ -89,6 +90,7 @@ const Message *history_add(History *history, const Message *message);
 const Message *history_last(const History *history);   // Returns NULL if there is none.
 const Call *history_next_call(const History *history); // Returns NULL if all have results.
 bool history_holds(const History *history, const char *text);
+bool history_holds_skill(const History *history, const char *body);
 // These four return whether anything went. history_fit() cuts old turns to well below `room`,
 // and history_squeeze() then cuts the largest messages, whatever their age.
 bool history_fit(History *history, size_t room);
@@ -253,7 +255,10 @@ typedef struct {
 typedef struct {
   const char *model, *protocol, *effort; // Each is NULL unless its flag was given.
   long max_tokens, max_retries, context_window;
-  double timeout; // In seconds
+  long max_turns;
+  long max_total_tokens; // 0 for no limit
+  double max_budget;     // In US dollars, or 0 for none
+  double timeout;        // In seconds
 } ChatOptions;
 
 typedef struct {
@@ -285,7 +290,9 @@ typedef struct {
   Map limits;        // Maps each model's name to its Limits
   Usage usage;       // Sums all requests so far
   int64_t waited_ms; // Sums the time that they took
-  bool warned_of_truncation;
+  long turns;        // Since the user's last message, with those of children and summaries
+  double tokens;     // All so far, estimated where the provider counts none
+  bool warned_of_truncation, warned_of_cost;
 } Chat;
 
 // A Turn is one exchange with the model. The caller sets the first three fields.

@@ -367,19 +367,22 @@ static bool start(void *self, Agent *agent, Error *err) {
   return true;
 }
 
-static bool is_offered(const Mcp *mcp, const Server *server, const History *history) {
-  for (size_t i = 0; i < history->tool_count; i++)
-    if (executor_find(&mcp->agent->executor, history->tools[i].name)->group == server->group)
+static bool is_offered(const Mcp *mcp, const Server *server, const Scope *scope) {
+  Executor *executor = &mcp->agent->executor;
+  for (size_t i = 0; i < executor->registry.count; i++) {
+    const Tool *tool = &executor->registry.tools[i];
+    if (tool->group == server->group && executor_offers(executor, scope, tool))
       return true;
+  }
   return false;
 }
 
 // A server's instructions go only to a conversation that has some of its tools.
-static void brief(void *self, const Conversation *to, Buf *system) {
+static void brief(void *self, Conversation *to, Buf *system) {
   const Mcp *mcp = self;
   for (size_t i = 0; i < mcp->count; i++) {
     const Server *server = &mcp->servers[i];
-    if (is_offered(mcp, server, &to->history) && *server->instructions)
+    if (is_offered(mcp, server, &to->scope) && *server->instructions)
       buf_printf(system, "\n\nInstructions from the MCP server %s:\n%s", server->name,
                  server->instructions);
   }

@@ -322,7 +322,7 @@ static int serve_prompt(Streamer *streamer, Error *err) {
   const Buf *answer = run_command_line_task(agent, err);
 
   // As with --output-format json, wrong usage that is found at the start gets no result.
-  if (!answer && err->kind == ERR_USAGE && !agent->turns)
+  if (!answer && err->kind == ERR_USAGE && !agent->chat.turns)
     return report_failure(agent->config, err);
   return send_result(streamer, answer, started, err);
 }

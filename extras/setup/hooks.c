@@ -186,7 +186,7 @@ static bool configure(void *self, Agent *agent, Error *err) {
   hooks->opening = arena_buf(agent->config->arena);
 
   const Sources *sources = &setup_of(agent)->hooks;
-  for (size_t i = 0; i < sources->count; i++)
+  for (size_t i = 0; i < sources->count && !agent->config->runs_no_hooks; i++)
     load_source(hooks, &sources->items[i]);
   return true;
 }

@@ -292,7 +292,7 @@ static bool configure(void *self, Agent *agent, Error *err) {
 }
 
 // An agent that only looks around has no use for instructions on how to work.
-static void brief(void *self, const Conversation *to, Buf *system) {
+static void brief(void *self, Conversation *to, Buf *system) {
   const Instructions *all = self;
   if (!to->profile || !to->profile->must_not_write)
     buf_puts(system, buf_str(all->text));

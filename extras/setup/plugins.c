@@ -103,13 +103,18 @@ static void add_skills(const Plugin *plugin) {
   Origin origin = {.prefix = arena_printf(plugin->arena, "%s:", plugin->name), .is_trusted = true};
   variables_add(plugin->arena, &origin.variables, "${CLAUDE_PLUGIN_ROOT}", plugin->root);
 
+  // A plugin of one skill may keep it at its root.
   List folders = find_folders(plugin, "skills");
-  for (size_t i = 0; i < folders.count; i++)
-    skills_scan(&plugin->agent->skills, folders.items[i], &origin);
+  if (!is_folder(folders.items[0]) && is_file(path_clean(plugin->arena, plugin->root, "SKILL.md")))
+    list_add(plugin->arena, &folders, plugin->root);
+  size_t skill_folders = folders.count;
+  List commands = find_folders(plugin, "commands");
 
-  folders = find_folders(plugin, "commands");
-  for (size_t i = 0; i < folders.count; i++)
-    commands_scan(&plugin->agent->skills, folders.items[i], &origin);
+  for (size_t i = 0; i < skill_folders + commands.count; i++) {
+    origin.holds_commands = i >= skill_folders;
+    origin.folder = origin.holds_commands ? commands.items[i - skill_folders] : folders.items[i];
+    skills_add_origin(&plugin->agent->skills, origin);
+  }
 }
 
 static void add_programs(const Plugin *plugin) {

@@ -87,7 +87,7 @@ static bool send_message(Terminal *terminal, Arena *arena, const char *message, 
   if (caught_signal)
     keep_stopped_reply(terminal, arena);
   transcript_end_reply(&terminal->transcript);
-  if (agent->turns)
+  if (agent->chat.turns)
     show_usage(terminal, arena, &before);
   return ok;
 }
@@ -141,8 +141,12 @@ static bool show_help(Agent *agent, const char *args, Error *err) {
         screen_line(screen, PLAIN, "  /%-13s %s", usage, command->help);
     }
   }
+  List names = {0};
+  for (size_t i = 0; i < agent->skills.count; i++)
+    if (agent->skills.items[i].for_user)
+      list_add(arena, &names, agent->skills.items[i].name);
   screen_line(screen, PLAIN, "  /NAME ARGS     start a skill: %s",
-              skills_names(arena, &agent->skills, false));
+              or_else(join(arena, &names, ", "), "none"));
   return true;
 }
 

@@ -1,0 +1,142 @@
+// Scores texts against a request by the words that they share, with BM25F.
+//
+// A word counts for more the rarer it is among the texts, and the shorter the text that has it.
+// Repeating it helps less each time. There is no index: each text is read once, and only the words
+// of the request are counted.
+#include "ranking.h"
+
+enum { MOST_WORDS_NAMED = 8 };
+enum { NAME, DESCRIPTION, BODY, FIELDS };
+static const double field_weights[] = {[NAME] = 3, [DESCRIPTION] = 1, [BODY] = 0.1};
+#define SATURATION 1.2
+#define LENGTH_BIAS 0.75
+
+static const char idle_words[] =
+    "a about after again ahead all also an and any are as at be been but by can continue could did "
+    "do does done fine for from get good great had has have hello help hi how i if in into is it "
+    "its just let like looks me more my need next no not now of ok okay on or our please proceed "
+    "right should so some sure than thank that the their them then there these they this to try us "
+    "use want was we what when where which while who why will with would yes you your";
+
+// A Term is one word of the request.
+typedef struct {
+  const char *typed;
+  size_t texts;      // How many texts have it
+  size_t newest_hit; // The place of its newest Hit
+} Term;
+
+// A Hit says how often one text has one term, weighted by where.
+typedef struct {
+  Term *term;
+  Match *match;
+  double amount;
+} Hit;
+
+typedef struct {
+  Map terms;
+  bool may_be_term[1 << 16]; // This spares looking most words up.
+  Buf hits;
+} Ranker;
+
+static uint16_t quick_hash(const Words *words) {
+  const char *stem = words->stem;
+  return (uint16_t)(stem[0] * 1021 + stem[words->len / 2] * 67 + stem[words->len - 1] * 5 +
+                    (int)words->len * 7919);
+}
+
+static void read_request(Arena *arena, const char *request, Ranker *ranker) {
+  Map idle = {0};
+  for (Words words = {.at = idle_words}; words_next(&words);)
+    map_put(arena, &idle, arena_text(arena, words.stem), idle_words);
+
+  for (Words words = {.at = request}; words_next(&words);) {
+    if (map_get(&idle, words.stem) || map_get(&ranker->terms, words.stem))
+      continue;
+    Term *term = arena_alloc(arena, sizeof *term);
+    term->typed = arena_copy(
+        arena, words.start, MAX((size_t)(words.at - words.start), strnlen(words.start, words.len)));
+    map_put(arena, &ranker->terms, arena_text(arena, words.stem), term);
+    ranker->may_be_term[quick_hash(&words)] = true;
+  }
+}
+
+static void count_words(Ranker *ranker, Match *match, const char *text, double weight) {
+  for (Words words = {.at = text}; words_next(&words);) {
+    Term *term = ranker->may_be_term[quick_hash(&words)]
+                     ? (Term *)map_get(&ranker->terms, words.stem)
+                     : NULL;
+    if (!term)
+      continue;
+
+    Hit *newest = term->texts ? (Hit *)ranker->hits.data + term->newest_hit : NULL;
+    if (newest && newest->match == match) {
+      newest->amount += weight;
+      continue;
+    }
+    term->texts++;
+    term->newest_hit = ranker->hits.len / sizeof(Hit);
+    buf_add(&ranker->hits, &(Hit){.term = term, .match = match, .amount = weight}, sizeof(Hit));
+  }
+}
+
+static void count_all(Ranker *ranker, const Matches *matches) {
+  Match *end = matches->items + matches->count;
+  double totals[FIELDS] = {1, 1, 1};
+  for (const Match *match = matches->items; match < end; match++) {
+    totals[NAME] += (double)strlen(match->name);
+    totals[DESCRIPTION] += (double)strlen(match->description);
+    totals[BODY] += (double)match->body_len;
+  }
+
+  for (Match *match = matches->items; match < end && !caught_signal; match++) {
+    Arena scratch = {0};
+    const Buf *file = match->file ? read_text(&scratch, match->file, MB, NULL) : NULL;
+    const char *body = file ? file->data + file->len - MIN(file->len, match->body_len) : "";
+    const char *texts[] = {match->name, match->description, body};
+    for (int field = 0; field < FIELDS; field++) {
+      double length = (double)(strlen(texts[field]) * matches->count) / totals[field];
+      count_words(ranker, match, texts[field],
+                  field_weights[field] / (1 - LENGTH_BIAS + LENGTH_BIAS * length));
+    }
+    arena_free(&scratch);
+  }
+}
+
+// This is the logarithm of how rare a word is, to base 2. It joins the powers of two by straight
+// lines, which is close enough, and needs no library.
+static double rarity(size_t texts, size_t all) {
+  double odds = ((double)all + 1) / ((double)texts + 0.5);
+  int halvings = 0;
+  for (; odds >= 2; halvings++)
+    odds /= 2;
+  return halvings + odds - 1;
+}
+
+static int compare_matches(const void *left, const void *right) {
+  const Match *a = left;
+  const Match *b = right;
+  if (a->score == b->score)
+    return strcmp(a->name, b->name);
+  return a->score > b->score ? -1 : 1;
+}
+
+void rank(Arena *arena, const char *request, Matches *matches) {
+  Ranker *ranker = arena_alloc(arena, sizeof *ranker);
+  read_request(arena, request, ranker);
+  if (ranker->terms.count)
+    count_all(ranker, matches);
+
+  for (size_t i = 0; i < ranker->hits.len / sizeof(Hit); i++) {
+    const Hit *hit = (Hit *)ranker->hits.data + i;
+    double weight = rarity(hit->term->texts, matches->count) / rarity(1, matches->count);
+    hit->match->score += weight * hit->amount / (hit->amount + SATURATION);
+    if (hit->match->words.count < MOST_WORDS_NAMED)
+      list_add(arena, &hit->match->words, hit->term->typed);
+  }
+  buf_free(&ranker->hits);
+
+  if (matches->count)
+    qsort(matches->items, matches->count, sizeof *matches->items, compare_matches);
+  while (matches->count && matches->items[matches->count - 1].score <= 0)
+    matches->count--;
+}

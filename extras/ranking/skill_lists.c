@@ -1,0 +1,232 @@
+// Lists skills for the model when they don't all fit in the catalog, or have changed.
+//
+// A description that is cut loses the "Use when..." that the choice rests on. So none is cut:
+// each message brings the skills that match it best, and the model can search for the others. The
+// lists follow the messages, so what was sent before never changes, and a provider's cache hits.
+#include "ranking.h"
+
+// With the two tools and the sentences about skills, a list adds at most 12 KB to a request.
+enum { MAX_LIST = 11000, MAX_FOUND = 6000, MAX_PRINTED = 20 };
+
+// A message whose best match is below this has no subject, as "go on" has none.
+#define IDLE_SCORE 0.25
+
+typedef struct {
+  const char *request; // The operand of --match-skills
+  Map versions;        // Each skill's name, to the version that was there at the last message
+} SkillLists;
+
+static Matches rank_skills(Arena *arena, const Skills *skills, const char *request) {
+  Matches matches = {0};
+  for (const Skill *skill = skills->items; skill < skills->items + skills->count; skill++) {
+    Match match = {.item = skill,
+                   .name = skill->name,
+                   .description = skill->description->data,
+                   .file = skill->file,
+                   .body_len = skill->body_len};
+    if (skill->for_model)
+      APPEND(arena, matches.items, matches.count, match);
+  }
+  rank(arena, request, &matches);
+  return matches;
+}
+
+// ---- Lists ----
+
+// Takes a skill's line out of `room`, and returns it. Returns "" if it does not fit.
+static const char *take_line(Arena *arena, const Skill *skill, size_t *room) {
+  Buf *line = arena_buf(arena);
+  skill_list(skill, line);
+  size_t size = json_size(line->data, line->len);
+  if (size > *room)
+    return "";
+  *room -= size;
+  return line->data;
+}
+
+// What the conversation still shows is not listed again. It takes its room all the same, or a
+// request that is repeated would bring ever worse matches.
+static void list_matches(Arena *arena, const Matches *matches, const History *shown, size_t room,
+                         Buf *out) {
+  enum { MOST_TRIED = 200 };
+  for (size_t i = 0; i < MIN(matches->count, MOST_TRIED); i++) {
+    const Match *match = &matches->items[i];
+    const char *line = take_line(arena, match->item, &room);
+    if (!*line && i == 0)
+      line = arena_printf(arena, "- %s\n", match->name);
+    if (*line && !(shown && (strstr(shown->system, line) || history_holds(shown, line))))
+      buf_puts(out, line);
+  }
+}
+
+static size_t list_room(const Skills *skills) {
+  return MIN(skills->budget, MAX_LIST);
+}
+
+// Returns the lines of the project's own skills, if all of them fit in half of a list.
+static const char *list_own_skills(Arena *arena, const Skills *skills) {
+  Buf *lines = arena_buf(arena);
+  for (size_t i = 0; i < skills->count; i++)
+    if (skills->items[i].for_model && skills->items[i].origin.is_projects)
+      skill_list(&skills->items[i], lines);
+  return lines->len <= list_room(skills) / 2 ? buf_str(lines) : "";
+}
+
+static bool has_skills(Agent *agent, const Conversation *conversation) {
+  return executor_offers(&agent->executor, &conversation->scope,
+                         executor_find(&agent->executor, "SkillSearch"));
+}
+
+static void brief(void *self, Conversation *to, Buf *system) {
+  (void)self;
+  Agent *agent = to->scope.state.agent;
+  if (!agent->skills.is_ranked || !has_skills(agent, to))
+    return;
+
+  const char *own = list_own_skills(&to->history.arena, &agent->skills);
+  buf_printf(
+      system,
+      "\n\nYou have access to %zu skills. Those that seem to match a message are listed after it, "
+      "and SkillSearch finds the others. If a skill matches the user's request, call the Skill "
+      "tool with its name and follow the instructions it returns.%s%s",
+      agent->skills.offered, *own ? " The project has these:\n\n" : "", own);
+}
+
+// Notes each skill's version, and lists those that differ from the last time.
+static Matches find_changed(SkillLists *lists, Arena *arena, const Skills *skills) {
+  Arena *lasting = skills->policy->arena;
+  Matches changed = {0};
+  for (const Skill *skill = skills->items; skill < skills->items + skills->count; skill++) {
+    const uint64_t *known = map_get(&lists->versions, skill->name);
+    uint64_t version =
+        hash_bytes(skill->body_len, skill->description->data, skill->description->len);
+    if (!skill->for_model || (known && *known == version))
+      continue;
+    map_put(lasting, &lists->versions, arena_text(lasting, skill->name),
+            arena_copy(lasting, (char *)&version, sizeof version));
+    APPEND(arena, changed.items, changed.count, ((Match){.item = skill, .name = skill->name}));
+  }
+  return changed;
+}
+
+static bool begin(void *self, Agent *agent, Error *err) {
+  (void)err;
+  find_changed(self, &agent->main.history.arena, &agent->skills);
+  return true;
+}
+
+static void add_list(Buf *out, const char *heading, const Buf *lines) {
+  if (!lines->len)
+    return;
+  buf_separate(out, "\n");
+  buf_printf(out, "[%s]\n%s", heading, lines->data);
+}
+
+static void hear(void *self, Agent *agent, Prompt *prompt) {
+  const Skills *skills = &agent->skills;
+  if (!has_skills(agent, prompt->to))
+    return;
+
+  Arena arena = {0};
+  Buf *news = arena_buf(&arena);
+  Matches matches = prompt->to->profile ? (Matches){0} : find_changed(self, &arena, skills);
+  list_matches(&arena, &matches, NULL, list_room(skills) / 2, news);
+  add_list(prompt->context, "These skills are new, or have changed:", news);
+
+  matches = skills->is_ranked ? rank_skills(&arena, skills, prompt->typed) : (Matches){0};
+  if (matches.count && matches.items[0].score >= IDLE_SCORE) {
+    Buf *lines = arena_buf(&arena);
+    size_t used = MAX(strlen(list_own_skills(&arena, skills)), news->len);
+    list_matches(&arena, &matches, &prompt->to->history, list_room(skills) - used, lines);
+    add_list(prompt->list, "Skills that may match this message:", lines);
+  }
+  arena_free(&arena);
+}
+
+// ---- SkillSearch ----
+
+const char *read_query(const Invocation *call, Error *err) {
+  const char *query = json_string(call->args, "query");
+  if (!is_blank(query))
+    return query;
+  fail(err, ERR_FAILED, "the required parameter query is missing; give it a few words");
+  return NULL;
+}
+
+static bool run_search(const Invocation *call, Result *result, Error *err) {
+  const char *query = read_query(call, err);
+  if (!query)
+    return false;
+
+  Buf *out = &result->output.text;
+  Matches matches = rank_skills(call->arena, call->state->skills, query);
+  list_matches(call->arena, &matches, NULL, MIN(call->room, MAX_FOUND), out);
+  if (!out->len)
+    buf_puts(out, "No skill has any of those words. Try others, or English ones.");
+  return true;
+}
+
+static bool has_unlisted(const Tool *tool, const Scope *scope) {
+  (void)tool;
+  return scope->state.skills->is_ranked;
+}
+
+// Its group makes whatever rule or list names the Skill tool cover this one too.
+static const Tool search_tool = {
+    .name = "SkillSearch",
+    .description =
+        "Find skills that are not listed, by keywords for the task. Most are described in English.",
+    .version = "1",
+    .group = "Skill",
+    .schema = QUERY_SCHEMA,
+    .category = CATEGORY_SKILL,
+    .risk = RISK_LOW,
+    .idempotent = true,
+    .run = run_search,
+    .is_shown = has_unlisted,
+};
+
+static bool configure(void *self, Agent *agent, Error *err) {
+  (void)self;
+  (void)err;
+  agent->skills.can_rank = true;
+  registry_add(agent->config->arena, &agent->executor.registry, search_tool);
+  return true;
+}
+
+// ---- --match-skills ----
+
+static int print_matches(void *self, Agent *agent, Error *err) {
+  const char *request = ((SkillLists *)self)->request;
+  if (!request)
+    return PASS;
+  if (!agent_configure(agent, err))
+    return report_failure(agent->config, err);
+
+  Arena *arena = agent->config->arena;
+  Matches matches = rank_skills(arena, &agent->skills, request);
+  for (const Match *match = matches.items; match < matches.items + MIN(matches.count, MAX_PRINTED);
+       match++)
+    print_safely(STDOUT_FILENO, "%5.2f  %s: %s\n", match->score, match->name,
+                 join(arena, &match->words, " "));
+  if (!matches.count)
+    warning("no skill shares a telling word with that request");
+  return 0;
+}
+
+// clang-format off
+static const Flag flags[] = {
+  {"--match-skills", NULL, "REQUEST", "show the skills that match it best", FLAG_TEXT, offsetof(SkillLists, request)},
+  {0},
+};
+// clang-format on
+
+const Extension skill_lists_extension = {
+    .size = sizeof(SkillLists),
+    .flags = flags,
+    .run = print_matches,
+    .configure = configure,
+    .brief = brief,
+    .begin = begin,
+    .prompt = hear,
+};
