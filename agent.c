@@ -37,7 +37,7 @@ static bool offer_tools(Agent *agent, Conversation *conversation) {
   bool loads_skills = false;
 
   size_t count = 0;
-  for (const Tool *tool = registry->tools; tool < registry->tools + registry->count; tool++) {
+  EACH (const Tool, tool, registry) {
     if (!executor_offers(&agent->executor, scope, tool) ||
         (tool->is_shown && !tool->is_shown(tool, scope)))
       continue;
@@ -107,6 +107,10 @@ static bool apply_skill(const Invocation *call, Result *result, Error *err) {
   return true;
 }
 
+static const char *model_of(const Agent *agent, const Profile *profile) {
+  return or_else(profile ? profile->model : NULL, or_else(agent->chat.endpoint.model, ""));
+}
+
 // `profile` and `parent_id` are NULL for the main conversation.
 static void open_conversation(Agent *agent, Conversation *conversation, const Profile *profile,
                               const char *parent_id) {
@@ -114,7 +118,8 @@ static void open_conversation(Agent *agent, Conversation *conversation, const Pr
   *conversation = (Conversation){.profile = profile};
   history_open(history, &agent->config->keys);
 
-  conversation->turn = (Turn){.history = history, .parent_id = parent_id};
+  conversation->turn =
+      (Turn){.history = history, .model = model_of(agent, profile), .parent_id = parent_id};
   conversation->scope = (Scope){.parent_id = parent_id,
                                 .history = history,
                                 .state = {.arena = &history->arena,
@@ -132,6 +137,7 @@ static void open_conversation(Agent *agent, Conversation *conversation, const Pr
 
   bool has_skills = offer_tools(agent, conversation);
   history->system = write_system_prompt(agent, conversation, has_skills);
+  chat_measure(&agent->chat, &conversation->turn);
 }
 
 static void close_conversation(Conversation *conversation) {
@@ -144,8 +150,12 @@ void agent_add(Agent *agent, Conversation *conversation, Message message) {
     message.len = strlen(message.text);
   const Message *added = history_add(&conversation->history, &message);
   emit(
-      &agent->config->extensions,
+      agent,
       (Event){.kind = EVENT_MESSAGE, .parent_id = conversation->scope.parent_id, .message = added});
+}
+
+void agent_add_aside(Agent *agent, Conversation *conversation, const char *text) {
+  agent_add(agent, conversation, (Message){.role = ROLE_USER, .text = text, .is_aside = true});
 }
 
 Prompt agent_hear(Agent *agent, Arena *arena, Conversation *to, const char *typed) {
@@ -268,16 +278,7 @@ bool agent_answer_open_calls(Agent *agent, Error *err) {
 
 bool agent_add_late_input(Agent *agent) {
   const Frontend *frontend = &agent->executor.frontend;
-  Buf input = {0};
-  if (frontend->late_input)
-    frontend->late_input(frontend->self, &input);
-
-  bool has_input = input.len > 0;
-  if (has_input)
-    agent_add(agent, &agent->main,
-              (Message){.role = ROLE_USER, .text = input.data, .len = input.len});
-  buf_free(&input);
-  return has_input;
+  return frontend->add_late_input && frontend->add_late_input(agent);
 }
 
 // Gets one turn from the model, and adds it to the conversation.
@@ -288,8 +289,9 @@ bool agent_take_turn(Agent *agent, Conversation *conversation, Error *err) {
   if (!profile)
     agent_add_late_input(agent);
 
+  emit(agent, (Event){.kind = EVENT_TURN, .parent_id = turn->parent_id});
   offer_tools(agent, conversation);
-  turn->model = or_else(profile ? profile->model : NULL, agent->chat.endpoint.model);
+  turn->model = model_of(agent, profile);
   if (!chat_ask(&agent->chat, turn, err))
     return false;
 
@@ -301,7 +303,7 @@ bool agent_take_turn(Agent *agent, Conversation *conversation, Error *err) {
   if (!stalls_check_turn(&conversation->stalls, turn, &nudge, err))
     return false;
   if (nudge)
-    agent_add(agent, conversation, (Message){.role = ROLE_USER, .text = nudge});
+    agent_add_aside(agent, conversation, nudge);
   return true;
 }
 
@@ -340,7 +342,7 @@ bool agent_run_child(Agent *agent, const Profile *profile, const char *id, Buf *
   agent_add_prompt(agent, &prompt,
                    (Message){.role = ROLE_USER, .text = buf_str(text), .len = text->len});
 
-  const Conversation *parent = agent->current;
+  Conversation *parent = agent->current;
   agent->current = &child;
   bool ok = agent_converse(agent, &child, text, err);
   agent->current = parent;
@@ -370,20 +372,24 @@ bool agent_run_fork(Agent *agent, const Skill *skill, const char *id, Buf *text,
 // ---- The start and the end of a run ----
 
 void agent_init(Agent *agent, Config *config) {
-  *agent =
-      (Agent){.config = config, .id = "", .transcript = "", .processes = {.arena = config->arena}};
+  *agent = (Agent){.config = config,
+                   .arena = config->arena,
+                   .places = &config->policy.places,
+                   .id = "",
+                   .transcript = "",
+                   .processes = {.arena = config->arena}};
   agent->current = &agent->main;
   agent->chat = (Chat){.arena = config->arena,
                        .endpoint = config->endpoint,
                        .options = config->chat,
                        .keys = &config->keys,
                        .emit = emit,
-                       .listeners = &config->extensions,
+                       .agent = agent,
                        .http = {.fd = -1}};
 }
 
 void agent_note(Agent *agent, Finding finding) {
-  APPEND(agent->config->arena, agent->findings, agent->finding_count, finding);
+  APPEND(agent->arena, agent->findings, agent->finding_count, finding);
 }
 
 bool agent_configure(Agent *agent, Error *err) {
@@ -418,7 +424,7 @@ bool agent_start(Agent *agent, Error *err) {
 
 bool agent_begin(Agent *agent, Error *err) {
   close_conversation(&agent->main);
-  agent->id = random_uuid(agent->config->arena);
+  agent->id = random_uuid(agent->arena);
   open_conversation(agent, &agent->main, NULL, NULL);
 
   EACH_EXTENSION (each, &agent->config->extensions)

@@ -41,8 +41,9 @@ void *extension_state(const Extensions *extensions, const Extension *extension) 
   return NULL;
 }
 
-void emit(const Extensions *extensions, Event event) {
-  EACH_EXTENSION (each, extensions)
+void emit(Agent *agent, Event event) {
+  event.agent = agent;
+  EACH_EXTENSION (each, &agent->config->extensions)
     if (each->does->observe)
       each->does->observe(each->self, &event);
 }
@@ -54,9 +55,9 @@ static bool is_called(const Tool *tool, const char *name) {
 }
 
 const Tool *executor_find(const Executor *executor, const char *name) {
-  for (size_t i = 0; i < executor->registry.count; i++)
-    if (is_called(&executor->registry.tools[i], name))
-      return &executor->registry.tools[i];
+  EACH (const Tool, tool, &executor->registry)
+    if (is_called(tool, name))
+      return tool;
   return NULL;
 }
 
@@ -106,8 +107,8 @@ static bool look_up(Executor *executor, Job *job) {
   }
 
   fail(&job->error, ERR_FAILED, "unknown tool \"%s\"; the tools are:", job->call->name);
-  for (size_t i = 0; i < executor->registry.count; i++) {
-    tool = &executor->registry.tools[i];
+  EACH (const Tool, each, &executor->registry) {
+    tool = each;
     if (executor_offers(executor, job->scope, tool))
       buf_printf(&job->error.message, " %s", tool->name);
   }
@@ -145,8 +146,8 @@ static void describe_skill(Job *job) {
 }
 
 static bool in_skill_folder(const Skills *skills, const char *path) {
-  for (size_t i = 0; i < skills->count; i++)
-    if (!skills->items[i].origin.holds_commands && path_within(path, skills->items[i].folder))
+  EACH (const Skill, skill, skills)
+    if (!skill->origin.holds_commands && path_within(path, skill->folder))
       return true;
   return false;
 }
@@ -351,7 +352,7 @@ static bool attempt(Executor *executor, Job *job) {
 }
 
 static void run(Executor *executor, Job *job) {
-  emit(executor->extensions,
+  emit(job->scope->state.agent,
        (Event){.kind = EVENT_RUN, .parent_id = job->scope->parent_id, .job = job});
 
   bool ok = caught_signal ? fail_interrupted(&job->error) : attempt(executor, job);
@@ -418,7 +419,7 @@ void executor_run(Executor *executor, Job *job) {
   job->summary = "";
 
   bool is_valid = prepare(executor, job);
-  emit(executor->extensions, event);
+  emit(job->scope->state.agent, event);
 
   if (is_valid && authorize(executor, job))
     run(executor, job);
@@ -427,7 +428,7 @@ void executor_run(Executor *executor, Job *job) {
 
   job->duration_ms = now_ms() - started;
   event.kind = EVENT_RESULT;
-  emit(executor->extensions, event);
+  emit(job->scope->state.agent, event);
 }
 
 void job_free(Job *job) {

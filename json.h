@@ -33,6 +33,11 @@ bool json_is(const Json *value, JsonType type);
 Json *json_get(const Json *object, const char *key);
 Json *json_items(const Json *array);    // Returns the first item. The others follow by `next`.
 Json *json_members(const Json *object); // Likewise for an object.
+// NOLINTBEGIN(bugprone-macro-parentheses): `each` is a name that is declared here.
+#define EACH_ITEM(each, array) for (const Json *each = json_items(array); each; each = each->next)
+#define EACH_MEMBER(each, object)                                                                  \
+  for (const Json *each = json_members(object); each; each = each->next)
+// NOLINTEND(bugprone-macro-parentheses)
 const char *json_text(const Json *string);
 const char *json_string(const Json *object, const char *key);
 bool json_has(const Json *object, const char *key, const char *text); // Compares a string.

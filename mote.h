@@ -139,7 +139,7 @@ struct Invocation {
 };
 
 typedef struct {
-  Tool *tools;
+  Tool *items;
   size_t count;
 } Registry;
 
@@ -162,6 +162,7 @@ typedef struct {
 typedef struct {
   const char *name, *operand, *help;
   bool (*run)(Agent *agent, const char *args, Error *err);
+  bool is_task; // It may be given in place of a task, and so with -p too.
 } SlashCommand;
 
 typedef enum { LOADED, LEFT_OUT, BROKEN } Standing;
@@ -212,19 +213,15 @@ typedef struct {
   void *self;
 } Instance;
 
-typedef struct Extensions {
+typedef struct {
   Instance *items;
   size_t count;
 } Extensions;
 
-// NOLINTBEGIN(bugprone-macro-parentheses): `each` is a name that is declared here.
-#define EACH_EXTENSION(each, extensions)                                                           \
-  for (const Instance *each = (extensions)->items;                                                 \
-       (each) < (extensions)->items + (extensions)->count; (each)++)
-// NOLINTEND(bugprone-macro-parentheses)
+#define EACH_EXTENSION(each, extensions) EACH (const Instance, each, extensions)
 
 void *extension_state(const Extensions *extensions, const Extension *extension);
-void emit(const Extensions *extensions, Event event);
+void emit(Agent *agent, Event event);
 
 // A Scope is what one conversation may use.
 struct Scope {
@@ -268,7 +265,7 @@ typedef struct {
   void *self;
   Answer (*approve)(void *self, const Job *job, Buf *reason);
   bool (*confirm)(void *self, const char *question);
-  void (*late_input)(void *self, Buf *out); // Adds any input that has come since the prompt.
+  bool (*add_late_input)(Agent *agent); // Adds any input that has come since the prompt.
 } Frontend;
 
 typedef struct {
@@ -344,6 +341,8 @@ struct Conversation {
 
 struct Agent {
   Config *config;
+  Arena *arena;   // The config's, which lasts as long as the run
+  Places *places; // The policy's
   Settings settings;
   Skills skills;
   Profile *profiles;
@@ -356,9 +355,9 @@ struct Agent {
   const char *id;         // Names the main conversation
   const char *transcript; // The file in which that is saved, or ""
   Conversation main;
-  const Conversation *current; // The conversation whose turn it is
-  size_t own_rules; // Skills granted the rules after these, until the user's next message.
-  bool is_halted;   // An extension may set this to end the task without an answer.
+  Conversation *current; // The conversation whose turn it is
+  size_t own_rules;      // Skills granted the rules after these, until the user's next message.
+  bool is_halted;        // An extension may set this to end the task without an answer.
 };
 
 void agent_init(Agent *agent, Config *config); // agent_close() must follow.
@@ -369,6 +368,7 @@ bool agent_open(Agent *agent, Error *err);      // Opens the main conversation.
 bool agent_begin(Agent *agent, Error *err);     // Opens a new one in its place.
 void agent_note(Agent *agent, Finding finding);
 void agent_add(Agent *agent, Conversation *conversation, Message message);
+void agent_add_aside(Agent *agent, Conversation *conversation, const char *text); // In mote's voice
 // Shows a message to the extensions. Unless one blocks it, agent_add_prompt() then adds it.
 Prompt agent_hear(Agent *agent, Arena *arena, Conversation *to, const char *typed);
 void agent_add_prompt(Agent *agent, const Prompt *prompt, Message message);

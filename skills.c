@@ -437,8 +437,8 @@ static List list_or_report(Skills *skills, const char *folder) {
 // Tells the user of something that lies among the skills, but holds none.
 static void report_stray(Skills *skills, const char *path, const List *names) {
   bool was_meant = ends_with_nocase(path, ".md") && !is_one_of_nocase(path_name(path), "README.md");
-  for (size_t i = 0; i < names->count; i++)
-    was_meant = was_meant || strcasestr(names->items[i], "skill");
+  EACH_TEXT (name, names)
+    was_meant = was_meant || strcasestr(name, "skill");
 
   if (was_meant && !skills->was_scanned)
     warning("skipped %s: a skill must be saved as skills/NAME/SKILL.md", path);
@@ -484,8 +484,7 @@ static void scan_folder(Skills *skills, const Origin *origin, const char *folder
 static void scan_commands(Skills *skills, const Origin *origin) {
   Arena *arena = &skills->arena;
   List files = find_markdown(arena, origin->folder);
-  for (size_t i = 0; i < files.count; i++) {
-    const char *file = files.items[i];
+  EACH_TEXT (file, &files) {
     const char *below = file + strlen(origin->folder);
     Buf *name = arena_buf(arena);
     buf_puts(name, below + strspn(below, "/"));
@@ -515,9 +514,9 @@ void skills_open(Skills *skills, const Policy *policy, size_t budget) {
   const Places *places = &policy->places;
   if (places->home)
     add_place(skills, places->home, false);
-  for (size_t i = 0; i < places->project.count; i++)
-    if (!equals(places->project.items[i], or_else(places->home, "")))
-      add_place(skills, places->project.items[i], true);
+  EACH_TEXT (folder, &places->project)
+    if (!equals(folder, or_else(places->home, "")))
+      add_place(skills, folder, true);
 }
 
 // ---- The catalog ----
@@ -546,8 +545,8 @@ static void resolve_names(Skills *skills) {
 
   size_t kept = 0;
   const Skill *winner = NULL;
-  for (size_t i = 0; i < skills->count; i++) {
-    Skill skill = skills->items[i];
+  EACH (const Skill, each, skills) {
+    Skill skill = *each;
     if (!winner || !equals(winner->name, skill.name)) {
       winner = &skills->items[kept];
     } else if (equals(winner->folder, skill.folder)) {
@@ -582,8 +581,7 @@ static size_t bytes_of_characters(const Buf *text, size_t count) {
 // Returns the size that the catalog would have if no description were longer than `most`.
 static size_t catalog_size(const Skills *skills, size_t most) {
   size_t size = 256; // This allows for the sentences around the list.
-  for (size_t i = 0; i < skills->count; i++) {
-    const Skill *skill = &skills->items[i];
+  EACH (const Skill, skill, skills) {
     if (skill->for_model)
       size += strlen("- : \n") + strlen(skill->name) +
               MIN(bytes_of_characters(skill->description, MAX_DESCRIPTION), most);
@@ -599,13 +597,13 @@ static void shorten_all(Skills *skills) {
       most += step;
 
   size_t shortened = 0;
-  for (size_t i = 0; i < skills->count; i++) {
-    Buf *text = skills->items[i].description;
+  EACH (const Skill, skill, skills) {
+    Buf *text = skill->description;
     size_t before = text->len;
     if (bytes_of_characters(text, MAX_DESCRIPTION) < before)
       shorten(text, bytes_of_characters(text, MAX_DESCRIPTION - 3) + 3);
     shorten(text, most);
-    if (skills->items[i].for_model && text->len != before)
+    if (skill->for_model && text->len != before)
       shortened++;
   }
 
@@ -638,7 +636,7 @@ void skills_scan(Skills *skills) {
 
 const Skill *skills_find(const Skills *skills, const char *name) {
   const Skill *by_alias = NULL;
-  for (const Skill *skill = skills->items; skill < skills->items + skills->count; skill++) {
+  EACH (const Skill, skill, skills) {
     if (equals(skill->name, name))
       return skill;
     if (!skill->shadowed_by && equals(skill->alias, name))
@@ -657,9 +655,9 @@ void skill_list(const Skill *skill, Buf *out) {
 
 void skills_catalog(const Skills *skills, Buf *out) {
   buf_puts(out, "\n\nYou have access to the following skills:\n\n");
-  for (size_t i = 0; i < skills->count; i++)
-    if (skills->items[i].for_model)
-      skill_list(&skills->items[i], out);
+  EACH (const Skill, skill, skills)
+    if (skill->for_model)
+      skill_list(skill, out);
   buf_puts(out, "\nIf a skill matches the user's request, call the Skill tool with its name\n"
                 "and follow the instructions it returns.");
 }
@@ -678,7 +676,7 @@ const char *skills_nearest(Arena *arena, const Skills *skills, const char *name,
   List names = {0};
   while (names.count < MOST) {
     const char *best = NULL;
-    for (const Skill *each = skills->items; each < skills->items + skills->count; each++) {
+    EACH (const Skill, each, skills) {
       bool is_open =
           (for_model ? each->for_model : each->for_user) && !list_has(&names, each->name);
       if (is_open && (!best || likeness(each->name, name) > likeness(best, name)))
@@ -775,7 +773,7 @@ static Placeholder match_numbered(const char *at, Arguments *args) {
 }
 
 static Placeholder match_placeholder(const char *at, const Variables *fixed, Arguments *args) {
-  for (const Variable *each = fixed->items; each < fixed->items + fixed->count; each++)
+  EACH (const Variable, each, fixed)
     if (starts_with(at, each->name))
       return (Placeholder){.len = strlen(each->name), .value = each->value};
 
@@ -794,8 +792,8 @@ static Variables list_fixed_placeholders(Arena *arena, const Policy *policy, con
   variables_add(arena, &fixed, "${CLAUDE_PROJECT_DIR}", policy->places.root);
   variables_add(arena, &fixed, "\\$ARGUMENTS", "$ARGUMENTS");
   variables_add(arena, &fixed, "\\\\", "\\\\");
-  for (size_t i = 0; i < skill->origin.variables.count; i++)
-    APPEND(arena, fixed.items, fixed.count, skill->origin.variables.items[i]);
+  EACH (const Variable, variable, &skill->origin.variables)
+    APPEND(arena, fixed.items, fixed.count, *variable);
   return fixed;
 }
 

@@ -33,9 +33,9 @@ static bool changed_since_seen(const Invocation *call) {
 
 // ---- Read ----
 
-// A longer line counts as several, so that `offset` can reach into it. Even a piece of nothing but
-// invalid bytes, each of which becomes three, fits on a page.
-enum { MAX_PIECE = 16000, MAX_PAGE = MAX_RESULT - 1000 };
+// A line that is longer than a third of a page counts as several, so that `offset` can reach into
+// it. Even a piece of nothing but invalid bytes, each of which becomes three, then fits on a page.
+enum { MAX_PIECE = 16000 };
 
 // Lines reads a file of any size through a small window.
 typedef struct {
@@ -61,19 +61,20 @@ static bool refill(const Invocation *call, Lines *lines, Error *err) {
 }
 
 // Returns the length of the next line, or of a piece of it that ends between two characters.
-static size_t measure_line(const char *text, size_t len) {
-  const char *newline = memchr(text, '\n', MIN(len, MAX_PIECE + 1));
+static size_t measure_line(const char *text, size_t len, size_t room) {
+  size_t longest = MIN(room / 3 - 3, MAX_PIECE);
+  const char *newline = memchr(text, '\n', MIN(len, longest + 1));
   if (newline)
     return newline - text + 1;
 
-  size_t piece = MIN(len, MAX_PIECE);
-  while (piece < MIN(len, MAX_PIECE + 3) && (text[piece] & 0xC0) == 0x80)
+  size_t piece = MIN(len, longest);
+  while (piece < MIN(len, longest + 3) && (text[piece] & 0xC0) == 0x80)
     piece++;
   return piece;
 }
 
 // Adds a line to the page if it fits there, also when its invalid bytes have been replaced.
-static bool add_line(Buf *page, const char *line, size_t len) {
+static bool add_line(Buf *page, const char *line, size_t len, size_t room) {
   Buf repaired = {0};
   if (utf8_span(line, len) < len) {
     buf_add(&repaired, line, len);
@@ -82,7 +83,7 @@ static bool add_line(Buf *page, const char *line, size_t len) {
     len = repaired.len;
   }
 
-  bool fits = page->len + len <= MAX_PAGE;
+  bool fits = page->len + len <= room;
   if (fits)
     buf_add(page, line, len);
   buf_free(&repaired);
@@ -92,10 +93,12 @@ static bool add_line(Buf *page, const char *line, size_t len) {
 static bool read_page(const Invocation *call, Lines *lines, Buf *page, Error *err) {
   long first = (long)MAX(json_number(call->args, "offset"), 1);
   long limit = (long)json_number(call->args, "limit");
+  size_t room =
+      call->room - MAX(call->room / 50, 100); // This leaves space for the note at the end.
 
   // Most files are short, valid and wanted whole, and so need not be taken apart into lines.
   Buf *window = lines->window;
-  bool is_whole = first == 1 && !limit && lines->fd < 0 && window->len <= MAX_PAGE;
+  bool is_whole = first == 1 && !limit && lines->fd < 0 && window->len <= room;
   if (is_whole && utf8_span(window->data, window->len) == window->len)
     buf_move(page, window);
 
@@ -105,9 +108,9 @@ static bool read_page(const Invocation *call, Lines *lines, Buf *page, Error *er
       return fail(err, ERR_FAILED, "timed out or interrupted at line %ld", number);
 
     const char *line = lines->window->data + lines->at;
-    size_t len = measure_line(line, lines->window->len - lines->at);
+    size_t len = measure_line(line, lines->window->len - lines->at, room);
     bool is_past_limit = limit > 0 && number - first >= limit;
-    if (is_past_limit || (number >= first && !add_line(page, line, len))) {
+    if (is_past_limit || (number >= first && !add_line(page, line, len, room))) {
       const char *why = page->data[page->len - 1] == '\n' ? "There is more" : "This line goes on";
       buf_printf(page, "\n[%s. To go on, Read with offset=%ld.]", why, number);
       return true;
@@ -420,7 +423,7 @@ static const Tool tools[] = {
 };
 
 void registry_add(Arena *arena, Registry *registry, Tool tool) {
-  APPEND(arena, registry->tools, registry->count, tool);
+  APPEND(arena, registry->items, registry->count, tool);
 }
 
 Registry registry_open(Arena *arena) {

@@ -95,6 +95,15 @@ typedef struct {
   size_t count;
 } List;
 
+// These loop over a struct with `items` and a `count`, which must not grow meanwhile.
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a type, and names that are declared.
+#define EACH(Type, item, all)                                                                      \
+  for (Type *item = (all)->items; item && item < (all)->items + (all)->count; item++)
+#define EACH_TEXT(text, list)                                                                      \
+  for (const char *text, **text##_at = (list)->items;                                              \
+       text##_at && text##_at < (list)->items + (list)->count && (text = *text##_at); text##_at++)
+// NOLINTEND(bugprone-macro-parentheses)
+
 void list_add(Arena *arena, List *list, const char *item);
 bool list_has(const List *list, const char *item);
 
@@ -191,9 +200,10 @@ bool ends_with_nocase(const char *text, const char *suffix);
 bool is_one_of_nocase(const char *word,
                       const char *words); // Spaces part the words. Case is ignored.
 bool mentions_nocase(const char *text,
-                     const char *phrases);          // Bars part the phrases. Case is ignored.
-bool is_in(char c, const char *set);                // A NUL is in no set.
-bool is_made_of(const char *text, const char *set); // An empty text is made of any set.
+                     const char *phrases); // Bars part the phrases. Case is ignored.
+bool has_words_nocase(const char *text, const char *phrases); // Likewise, as whole words only.
+bool is_in(char c, const char *set);                          // A NUL is in no set.
+bool is_made_of(const char *text, const char *set);           // An empty text is made of any set.
 bool is_blank(const char *text);
 bool is_visible_ascii(const char *text);
 const char *or_else(const char *text, const char *fallback); // Takes NULL and "" for absent.

@@ -161,9 +161,9 @@ static void add_markdown(Arena *arena, const char *path, List *visited, List *fi
     return;
   list_add(arena, visited, resolved);
 
-  for (size_t i = 0; i < names.count; i++)
-    if (*names.items[i] != '.')
-      add_markdown(arena, path_clean(arena, path, names.items[i]), visited, files);
+  EACH_TEXT (name, &names)
+    if (*name != '.')
+      add_markdown(arena, path_clean(arena, path, name), visited, files);
 }
 
 List find_markdown(Arena *arena, const char *folder) {
@@ -259,8 +259,8 @@ bool path_within(const char *path, const char *folder) {
 }
 
 bool path_within_any(const char *path, const List *folders) {
-  for (size_t i = 0; i < folders->count; i++)
-    if (path_within(path, folders->items[i]))
+  EACH_TEXT (folder, folders)
+    if (path_within(path, folder))
       return true;
   return false;
 }

@@ -8,8 +8,8 @@ static void add_link_targets(Arena *arena, const char *folder, int depth, List *
   if (depth == 0 || !list_folder(arena, folder, &names))
     return;
 
-  for (size_t i = 0; i < names.count; i++) {
-    const char *target = path_resolve(arena, folder, names.items[i]);
+  EACH_TEXT (name, &names) {
+    const char *target = path_resolve(arena, folder, name);
 
     // A link to a socket, such as an SSH agent's, leads to nothing that can be read or changed.
     bool leads_out = !path_within(target, folder) && (is_file(target) || is_folder(target));
@@ -46,8 +46,8 @@ static void find_project(Arena *arena, Places *places) {
     list_add(arena, &passed, at);
     if (exists(path_clean(arena, at, ".git"))) {
       List *folders = places->root ? &places->enclosing : &places->project;
-      for (size_t i = 0; i < passed.count; i++)
-        list_add(arena, folders, passed.items[i]);
+      EACH_TEXT (folder, &passed)
+        list_add(arena, folders, folder);
       passed = (List){0};
       places->root = or_else(places->root, at);
     }

@@ -57,8 +57,7 @@ static ProcessTable read_process_table(Arena *arena) {
 }
 
 static void find_descendants(const ProcessTable *table, pid_t parent) {
-  for (size_t i = 0; i < table->count; i++) {
-    Process *process = &table->items[i];
+  EACH (Process, process, table) {
     if (process->parent == parent && !process->is_found) {
       process->is_found = true;
       find_descendants(table, process->pid);
@@ -73,8 +72,8 @@ static bool signal_tree(const ChildState *state, int number) {
   find_descendants(&table, state->minder);
 
   bool found = false;
-  for (size_t i = 0; i < table.count; i++)
-    if (table.items[i].is_found && kill(table.items[i].pid, number) == 0)
+  EACH (Process, process, &table)
+    if (process->is_found && kill(process->pid, number) == 0)
       found = true;
   arena_free(&arena);
 
@@ -158,8 +157,8 @@ static _Noreturn void become_child(const Launch *launch) {
   dup2(fds[FD_STDERR] >= 0 ? fds[FD_STDERR] : fds[FD_STDOUT], STDERR_FILENO);
   if (fds[FD_STDIN] >= 0)
     dup2(fds[FD_STDIN], STDIN_FILENO);
-  for (size_t i = 0; i < launch->env.count; i++)
-    putenv((char *)launch->env.items[i]);
+  EACH_TEXT (entry, &launch->env)
+    putenv((char *)entry);
 
   if (launch->confine && !launch->confine(fds[FD_RULESET])) {
     perror("the command was not run, because confining it failed");
@@ -356,10 +355,10 @@ bool process_prepare(Processes *processes, Launch *launch, Child *child, Error *
   // The child's own variables come last, so that they win.
   List own = launch->env;
   launch->env = (List){0};
-  for (size_t i = 0; i < processes->env.count; i++)
-    list_add(processes->arena, &launch->env, processes->env.items[i]);
-  for (size_t i = 0; i < own.count; i++)
-    list_add(processes->arena, &launch->env, own.items[i]);
+  EACH_TEXT (entry, &processes->env)
+    list_add(processes->arena, &launch->env, entry);
+  EACH_TEXT (entry, &own)
+    list_add(processes->arena, &launch->env, entry);
 
   if (open_channels(launch, child))
     return true;
@@ -621,16 +620,16 @@ void processes_report_jobs(const Processes *processes) {
 
   Arena arena = {0};
   ProcessTable table = read_process_table(&arena);
-  for (size_t i = 0; i < table.count; i++)
-    if (is_our_minder(processes, &table.items[i]))
-      find_descendants(&table, table.items[i].pid);
+  EACH (Process, each, &table)
+    if (is_our_minder(processes, each))
+      find_descendants(&table, each->pid);
 
   Buf *jobs = arena_buf(&arena);
-  for (size_t i = 0; i < table.count; i++) {
-    if (!table.items[i].is_found)
+  EACH (Process, process, &table) {
+    if (!process->is_found)
       continue;
     buf_separate(jobs, ", ");
-    buf_printf(jobs, "%s (pid %d)", table.items[i].name, (int)table.items[i].pid);
+    buf_printf(jobs, "%s (pid %d)", process->name, (int)process->pid);
   }
   if (jobs->len)
     warning("left running in the background: %s", jobs->data);

@@ -254,14 +254,32 @@ bool is_one_of_nocase(const char *word, const char *words) {
   return false;
 }
 
-bool mentions_nocase(const char *text, const char *phrases) {
+// A capital may start a word too, as in "RequestsPerDay".
+static bool parts_words(char before, char after) {
+  return !isalpha((uint8_t)before) || !isalpha((uint8_t)after) ||
+         (islower((uint8_t)before) && isupper((uint8_t)after));
+}
+
+static bool find_phrase(const char *text, const char *phrases, bool as_words) {
   Arena arena = {0};
   List list = split(&arena, phrases, "|");
   bool found = false;
-  for (size_t i = 0; i < list.count && !found; i++)
-    found = strcasestr(text, list.items[i]) != NULL;
+  EACH_TEXT (phrase, &list) {
+    size_t len = strlen(phrase);
+    for (const char *at = strcasestr(text, phrase); at && !found; at = strcasestr(at + 1, phrase))
+      found = !as_words ||
+              ((at == text || parts_words(at[-1], *at)) && parts_words(at[len - 1], at[len]));
+  }
   arena_free(&arena);
   return found;
+}
+
+bool mentions_nocase(const char *text, const char *phrases) {
+  return find_phrase(text, phrases, false);
+}
+
+bool has_words_nocase(const char *text, const char *phrases) {
+  return find_phrase(text, phrases, true);
 }
 
 bool is_in(char c, const char *set) {
@@ -347,8 +365,8 @@ void shorten(Buf *text, size_t most) {
 }
 
 void mask_keys(Buf *text, const List *keys) {
-  for (size_t i = 0; i < keys->count; i++)
-    buf_replace(text, keys->items[i], KEY_MASK);
+  EACH_TEXT (key, keys)
+    buf_replace(text, key, KEY_MASK);
 }
 
 const char *summarize(Arena *arena, const char *text, const List *keys, size_t most) {

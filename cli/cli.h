@@ -28,10 +28,14 @@ typedef struct {
   const char *prompt; // What the user typed. It may start with /name.
   Buf *input;         // Plain text that follows the prompt
   List images;
+  bool is_late; // It was sent during another task, and joins that.
   Buf *answer;
 } Task;
 
 Task task_open(Arena *arena, const char *prompt);
+const SlashCommand *find_command(const Agent *agent, const char *name); // May return NULL.
+// Adds the task's message to the main conversation, unless an extension blocks it.
+bool task_add_message(Agent *agent, Arena *arena, const Task *task, Error *err);
 // Runs one task. An empty one goes on with an unfinished conversation.
 bool task_run(Agent *agent, Task *task, Error *err);
 

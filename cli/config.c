@@ -203,8 +203,8 @@ static bool find_workspace(Config *config, Error *err) {
   Places *places = &config->policy.places;
   if (!find_places(config->arena, places, err))
     return false;
-  for (size_t i = 0; i < config->added_folders.count; i++)
-    if (!add_folders(config->arena, places, config->added_folders.items[i], err))
+  EACH_TEXT (list, &config->added_folders)
+    if (!add_folders(config->arena, places, list, err))
       return false;
 
   const char *state = or_else(env("XDG_STATE_HOME"), "");

@@ -16,7 +16,7 @@ static void list_tools(Arena *arena) {
          "idempotent", "timeout");
 
   Registry registry = registry_open(arena);
-  for (const Tool *tool = registry.tools; tool < registry.tools + registry.count; tool++) {
+  EACH (const Tool, tool, &registry) {
     const char *timeout = arena_printf(arena, "%d s", tool->timeout_ms / 1000);
     printf(row, tool->name, tool->version, categories[tool->category], risk_name(tool->risk),
            yes_or_no(tool->side_effect), yes_or_no(tool->requires_approval),
@@ -51,11 +51,11 @@ static int list_skills(Agent *agent, Error *err) {
     return report_failure(agent->config, err);
 
   const Skills *skills = &agent->skills;
-  Buf *out = arena_buf(agent->config->arena);
-  for (size_t i = 0; i < skills->count; i++)
-    describe_skill(&skills->items[i], out);
-  for (size_t i = 0; i < skills->strays.count; i++)
-    warning("%s is not a skill: it holds no SKILL.md", skills->strays.items[i]);
+  Buf *out = arena_buf(agent->arena);
+  EACH (const Skill, skill, skills)
+    describe_skill(skill, out);
+  EACH_TEXT (stray, &skills->strays)
+    warning("%s is not a skill: it holds no SKILL.md", stray);
   if (!skills->count)
     buf_puts(out, "No skills. Put one in .claude/skills/NAME/SKILL.md.\n");
 

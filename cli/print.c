@@ -133,22 +133,32 @@ static bool read_first_input(Printer *printer, History *history, Buf *input, Err
   return true;
 }
 
-static void add_late_input(void *self, Buf *out) {
-  Printer *printer = self;
+static bool add_late_input(Agent *agent) {
+  Printer *printer = extension_state(&agent->config->extensions, &print_extension);
   if (!printer->awaits_input || !is_ready(STDIN_FILENO, POLLIN))
-    return;
+    return false;
 
-  Buf input = {0};
+  Buf *input = arena_buf(agent->arena);
   Error err = {0};
-  if (!read_input(printer, STDIN_TIMEOUT_MS, &input, &err)) {
+  if (!read_input(printer, STDIN_TIMEOUT_MS, input, &err)) {
     warning("%s", error_text(&err));
     printer->awaits_input = false;
-  } else if (input.len) {
-    buf_puts(out, "[This piped input has arrived now. Use it for the task.]\n\n");
-    buf_add(out, input.data, input.len);
+    buf_cut(input, 0);
   }
   buf_free(&err.message);
-  buf_free(&input);
+  if (!input->len)
+    return false;
+
+  Buf *text = arena_buf(agent->arena);
+  buf_puts(text, "[This piped input has arrived now. Use it for the task.]");
+  buf_paragraph(text, input->data, input->len);
+  agent_add(agent, &agent->main,
+            (Message){.role = ROLE_USER,
+                      .text = text->data,
+                      .len = text->len,
+                      .is_aside = true,
+                      .pinned = true});
+  return true;
 }
 
 // ---- The result ----
@@ -201,7 +211,7 @@ static bool print_output(const Config *config, Buf *out, Error *err) {
 const Buf *run_command_line_task(Agent *agent, Error *err) {
   const Config *config = agent->config;
   Printer *printer = extension_state(&config->extensions, &print_extension);
-  agent->executor.frontend = (Frontend){.self = printer, .late_input = add_late_input};
+  agent->executor.frontend = (Frontend){.add_late_input = add_late_input};
 
   Task task = task_open(config->arena, or_else(config->prompt, ""));
   if (!agent_open(agent, err) || !read_first_input(printer, &agent->main.history, task.input, err))

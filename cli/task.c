@@ -122,13 +122,26 @@ static bool compose(const Composer *composer, Error *err) {
 
 // ---- Working on it ----
 
+const SlashCommand *find_command(const Agent *agent, const char *name) {
+  // A skill of the user's takes the place of a command, but for the three that must always work.
+  const Skill *skill = skills_find(&agent->skills, name);
+  if (skill && skill->for_user && !is_one_of_nocase(name, "help clear exit"))
+    return NULL;
+
+  EACH_EXTENSION (each, &agent->config->extensions)
+    for (const SlashCommand *command = each->does->commands; command && command->name; command++)
+      if (equals(command->name, name))
+        return command;
+  return NULL;
+}
+
 // The extensions see the prompt before anything is done about it. They may add to it, or halt it.
-static bool add_user_message(Agent *agent, Arena *arena, const Task *task, Error *err) {
+bool task_add_message(Agent *agent, Arena *arena, const Task *task, Error *err) {
   Prompt prompt =
       agent_hear(agent, arena, &agent->main, or_else(task->prompt, buf_str(task->input)));
-  if (prompt.is_blocked)
+  if (prompt.is_blocked && !task->is_late)
     agent->is_halted = true;
-  if (agent->is_halted)
+  if (prompt.is_blocked || agent->is_halted)
     return true;
 
   Buf *text = arena_buf(arena);
@@ -144,7 +157,9 @@ static bool add_user_message(Agent *agent, Arena *arena, const Task *task, Error
                                .text = text->data,
                                .len = text->len,
                                .images = task->images,
-                               .skill = skills->data});
+                               .skill = skills->data,
+                               .is_aside = task->is_late,
+                               .pinned = task->is_late});
 
   const Message *last = history_last(&agent->main.history);
   if (!last || last->role == ROLE_ASSISTANT)
@@ -166,12 +181,20 @@ static bool add_follow_up(Agent *agent, Arena *arena, const Buf *answer) {
   if (!follow_up->len || agent->is_halted)
     return false;
 
-  agent_add(agent, &agent->main, (Message){.role = ROLE_USER, .text = follow_up->data});
+  agent_add_aside(agent, &agent->main, follow_up->data);
   return true;
 }
 
 static bool work(Agent *agent, Arena *arena, Task *task, Error *err) {
-  if (!agent_answer_open_calls(agent, err) || !add_user_message(agent, arena, task, err))
+  if (!agent_answer_open_calls(agent, err))
+    return false;
+
+  const char *typed = trim(arena, task->prompt);
+  const SlashCommand *command =
+      *typed == '/' ? find_command(agent, first_word(arena, typed + 1)) : NULL;
+  if (command && command->is_task)
+    return command->run(agent, next_word(typed), err);
+  if (!task_add_message(agent, arena, task, err))
     return false;
 
   do {
@@ -199,6 +222,6 @@ bool task_run(Agent *agent, Task *task, Error *err) {
   bool ok = work(agent, &arena, task, err);
   arena_free(&arena);
 
-  emit(&agent->config->extensions, (Event){.kind = EVENT_DONE});
+  emit(agent, (Event){.kind = EVENT_DONE});
   return ok;
 }

@@ -150,7 +150,7 @@ typedef struct {
 
 // The files are in order from the weakest to the strongest.
 typedef struct {
-  SettingsFile *files;
+  SettingsFile *items;
   size_t count;
   bool tolerates_damage; // A broken file is only noted. That is for a run that uses no tool.
 } Settings;

@@ -77,8 +77,8 @@ static void grant(int ruleset, const char *path, uint64_t access) {
 // Lists the folders on the way to each path that exists.
 static List folders_above(Arena *arena, const List *paths) {
   List above = {0};
-  for (size_t i = 0; i < paths->count; i++) {
-    const char *at = paths->items[i];
+  EACH_TEXT (path, paths) {
+    const char *at = path;
     if (!exists(at))
       continue;
     while (!equals(at, "/")) {
@@ -95,11 +95,11 @@ static void grant_reading(int ruleset, const List *hidden) {
   List above = folders_above(&arena, hidden);
   grant(ruleset, "/", above.count ? FS_READ_DIR : FS_READ_DIR | FS_USE_FILE);
 
-  for (size_t i = 0; i < above.count; i++) {
+  EACH_TEXT (folder, &above) {
     List names = {0};
-    list_folder(&arena, above.items[i], &names);
-    for (size_t j = 0; j < names.count; j++) {
-      const char *path = path_clean(&arena, above.items[i], names.items[j]);
+    list_folder(&arena, folder, &names);
+    EACH_TEXT (name, &names) {
+      const char *path = path_clean(&arena, folder, name);
       if (!list_has(&above, path) && !path_within_any(path, hidden))
         grant(ruleset, path, FS_USE_FILE);
     }
@@ -121,8 +121,8 @@ static int command_ruleset(const Keeper *keeper, const List *writable, const Lis
   grant_reading(ruleset, hidden);
   for (size_t i = 0; i < COUNT(devices); i++)
     grant(ruleset, devices[i], files & FS_ALL_OF_FILE);
-  for (size_t i = 0; i < writable->count; i++)
-    grant(ruleset, writable->items[i], files & ~(uint64_t)FS_MAKE_DEVICE);
+  EACH_TEXT (path, writable)
+    grant(ruleset, path, files & ~(uint64_t)FS_MAKE_DEVICE);
   return ruleset;
 }
 
@@ -229,11 +229,11 @@ static bool enter_namespaces(const Keeper *keeper, Arena *arena) {
   // Without this, the mounts below would show in the rest of the machine too.
   if (mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) != 0)
     return false;
-  for (size_t i = 0; i < keeper->pinned.count; i++)
-    if (!pin(arena, keeper->pinned.items[i]))
+  EACH_TEXT (path, &keeper->pinned)
+    if (!pin(arena, path))
       return false;
-  for (size_t i = 0; i < keeper->frozen.count; i++)
-    if (!freeze(arena, keeper->frozen.items[i]))
+  EACH_TEXT (path, &keeper->frozen)
+    if (!freeze(arena, path))
       return false;
 
   // The working directory may now lie underneath one of the new mounts.
@@ -266,10 +266,10 @@ static void address_envelope(Envelope *envelope, Order *order) {
 
 static bool send_order(int socket, const Launch *launch) {
   Buf texts = {0};
-  for (size_t i = 0; i < launch->argv.count; i++)
-    buf_add(&texts, launch->argv.items[i], strlen(launch->argv.items[i]) + 1);
-  for (size_t i = 0; i < launch->env.count; i++)
-    buf_add(&texts, launch->env.items[i], strlen(launch->env.items[i]) + 1);
+  EACH_TEXT (argument, &launch->argv)
+    buf_add(&texts, argument, strlen(argument) + 1);
+  EACH_TEXT (entry, &launch->env)
+    buf_add(&texts, entry, strlen(entry) + 1);
 
   Order order = {.len = texts.len, .argument_count = launch->argv.count};
   Envelope envelope;

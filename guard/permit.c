@@ -38,8 +38,8 @@ static bool is_allowed(const Policy *policy, Verdict verdict, const Action *acti
     return true;
   if (script->opaque || !script->commands.count)
     return false;
-  for (size_t i = 0; i < script->commands.count; i++)
-    if (!policy_find(policy, verdict, action, script->commands.items[i]))
+  EACH_TEXT (command, &script->commands)
+    if (!policy_find(policy, verdict, action, command))
       return false;
   return true;
 }
@@ -117,10 +117,10 @@ static bool removes_git_folder(Arena *arena, const Places *places, const Script 
 
     // A `cd` in a subshell does not last, so in such a script both folders are considered.
     List words = split(arena, command + strlen("rm "), " ");
-    for (size_t j = 0; j < words.count; j++) {
-      if (names_git_folder(arena, places, cwd, words.items[j]))
+    EACH_TEXT (word, &words) {
+      if (names_git_folder(arena, places, cwd, word))
         return true;
-      if (script->opaque && names_git_folder(arena, places, places->cwd, words.items[j]))
+      if (script->opaque && names_git_folder(arena, places, places->cwd, word))
         return true;
     }
   }

@@ -177,8 +177,8 @@ List split_rules(Arena *arena, const char *list) {
 bool policy_add_list(Policy *policy, Verdict verdict, const char *list, Error *err) {
   const char *cwd = policy->places.cwd;
   List rules = split_rules(policy->arena, list);
-  for (size_t i = 0; i < rules.count; i++)
-    if (!policy_add_rule(policy, verdict, rules.items[i], cwd, cwd, err))
+  EACH_TEXT (rule, &rules)
+    if (!policy_add_rule(policy, verdict, rule, cwd, cwd, err))
       return false;
   return true;
 }

@@ -41,8 +41,8 @@ static const char *cache_path(Arena *arena, const Places *places, const Cache *c
 static bool may_use(Arena *arena, const Places *places, const Cache *cache, const List *words) {
   if (!cache->program)
     return true;
-  for (size_t i = 0; i < words->count; i++)
-    if (is_one_of_nocase(path_name(words->items[i]), cache->program))
+  EACH_TEXT (word, words)
+    if (is_one_of_nocase(path_name(word), cache->program))
       return true;
   return exists(path_clean(arena, places->cwd, cache->marker));
 }
@@ -107,8 +107,8 @@ static void find_writable(Sandbox *sandbox) {
   const Places *places = sandbox->places;
   List *writable = &sandbox->writable;
 
-  for (size_t i = 0; i < places->workspace.count; i++)
-    list_add(arena, writable, places->workspace.items[i]);
+  EACH_TEXT (folder, &places->workspace)
+    list_add(arena, writable, folder);
   list_add(arena, writable, path_resolve(arena, "/", "tmp"));
   list_add(arena, writable, path_resolve(arena, "/", "dev/shm"));
   list_add(arena, writable, path_resolve(arena, places->cwd, temp_folder()));
@@ -121,8 +121,8 @@ static void find_writable(Sandbox *sandbox) {
 }
 
 static bool touches_any(const char *path, const List *folders) {
-  for (size_t i = 0; i < folders->count; i++)
-    if (path_within(path, folders->items[i]) || path_within(folders->items[i], path))
+  EACH_TEXT (folder, folders)
+    if (path_within(path, folder) || path_within(folder, path))
       return true;
   return false;
 }
@@ -164,8 +164,7 @@ static void freeze_hooks(Sandbox *sandbox, const char *root) {
 static const char *freeze_user_files(Sandbox *sandbox) {
   List files = find_user_files(sandbox->arena, sandbox->places);
   const char *reachable = NULL;
-  for (size_t i = 0; i < files.count; i++) {
-    const char *path = files.items[i];
+  EACH_TEXT (path, &files) {
     if (!touches_any(path, &sandbox->writable))
       continue;
     if (!exists(path))
@@ -182,9 +181,9 @@ static const char *freeze_user_files(Sandbox *sandbox) {
 
 // Landlock can't hide what lies in a writable folder.
 static const char *find_exposed_store(const Places *places, const List *writable) {
-  for (size_t i = 0; i < places->stores.count; i++)
-    if (touches_any(places->stores.items[i], writable))
-      return places->stores.items[i];
+  EACH_TEXT (store, &places->stores)
+    if (touches_any(store, writable))
+      return store;
   return NULL;
 }
 
@@ -195,9 +194,9 @@ static void prepare_for_writing(Sandbox *sandbox) {
   const char *exposed = find_exposed_store(places, &sandbox->writable);
   if (!exposed) {
     freeze_hooks(sandbox, places->root);
-    for (size_t i = 0; i < places->workspace.count; i++)
-      if (!equals(places->workspace.items[i], places->root))
-        freeze_hooks(sandbox, places->workspace.items[i]);
+    EACH_TEXT (folder, &places->workspace)
+      if (!equals(folder, places->root))
+        freeze_hooks(sandbox, folder);
     exposed = freeze_user_files(sandbox);
   }
   if (exposed)

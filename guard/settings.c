@@ -80,7 +80,7 @@ static bool add_rule(const Layer *layer, Verdict verdict, const Json *rule, Erro
 static bool add_ban_list(const Layer *layer, Verdict verdict, const Json *rules, Error *err) {
   if (rules->type != JSON_ARRAY && rules->type != JSON_NULL)
     return fail(err, ERR_USAGE, "permissions.%s must be a list", rules->key);
-  for (const Json *rule = json_items(rules); rule; rule = rule->next)
+  EACH_ITEM (rule, rules)
     if (!add_rule(layer, verdict, rule, err))
       return false;
   return true;
@@ -89,7 +89,7 @@ static bool add_ban_list(const Layer *layer, Verdict verdict, const Json *rules,
 // Takes every list of bans in an object and in the objects directly under it. So a list holds also
 // if its name occurs twice, has a capital letter, or stands outside "permissions".
 static bool add_bans(const Layer *layer, const Json *object, int depth, Error *err) {
-  for (const Json *member = json_members(object); member; member = member->next) {
+  EACH_MEMBER (member, object) {
     bool ok = true;
     if (is_one_of_nocase(member->key, "deny disallowedTools") && (depth < 2 || json_items(member)))
       ok = add_ban_list(layer, DENY, member, err);
@@ -110,7 +110,7 @@ static bool check_names(const Layer *layer, const Json *permissions, Error *err)
   if (ask && ask->type != JSON_ARRAY)
     return fail(err, ERR_USAGE, "permissions.ask must be a list");
 
-  for (const Json *member = json_members(permissions); member; member = member->next)
+  EACH_MEMBER (member, permissions)
     if (json_items(member) && !is_one_of_nocase(member->key, known))
       report_problem(layer, arena_printf(layer->policy->arena,
                                          "permissions.%s is ignored; use allow, ask or deny",
@@ -124,7 +124,7 @@ static void add_allow_rules(const Layer *layer, const Json *rules) {
   Error err = {0};
   if (rules && rules->type != JSON_ARRAY)
     fail(&err, ERR_USAGE, "permissions.allow must be a list");
-  for (const Json *rule = json_items(rules); rule; rule = rule->next)
+  EACH_ITEM (rule, rules)
     add_rule(layer, verdict, rule, &err);
 
   if (err.message.len) {
@@ -178,7 +178,7 @@ static bool load_file(Settings *settings, Policy *policy, const char *project, c
     file.problem = arena_text(policy->arena, error_text(err));
   }
 
-  APPEND(policy->arena, settings->files, settings->count, file);
+  APPEND(policy->arena, settings->items, settings->count, file);
   return true;
 }
 
@@ -227,8 +227,8 @@ static bool load_files(Settings *settings, Policy *policy, const char *sources, 
 }
 
 static bool add_flag_rules(Policy *policy, Verdict verdict, const List *lists, Error *err) {
-  for (size_t i = 0; i < lists->count; i++)
-    if (!policy_add_list(policy, verdict, lists->items[i], err))
+  EACH_TEXT (list, lists)
+    if (!policy_add_list(policy, verdict, list, err))
       return false;
   return true;
 }
@@ -238,8 +238,8 @@ static bool add_flag_rules(Policy *policy, Verdict verdict, const List *lists, E
 bool settings_load(Settings *settings, Policy *policy, const PolicyOptions *options, Error *err) {
   const char *sources = options->sources ? options->sources : "user,project,local";
   List named = split(policy->arena, sources, ", ");
-  for (size_t i = 0; i < named.count; i++)
-    if (!is_one_of_nocase(named.items[i], "user project local"))
+  EACH_TEXT (name, &named)
+    if (!is_one_of_nocase(name, "user project local"))
       return fail(err, ERR_USAGE, "--setting-sources takes user, project and local");
 
   if (!load_files(settings, policy, sources, err))

@@ -212,8 +212,8 @@ static void scan_heredoc(Scanner *s, const char *end_word) {
 }
 
 static void scan_heredocs(Scanner *s) {
-  for (size_t i = 0; i < s->heredocs.count; i++)
-    scan_heredoc(s, s->heredocs.items[i]);
+  EACH_TEXT (end_word, &s->heredocs)
+    scan_heredoc(s, end_word);
   s->heredocs = (List){0};
   s->heredocs_expand = false;
 }

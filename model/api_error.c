@@ -38,6 +38,26 @@ static const Json *find_error(Arena *arena, const char *body) {
   return json_get(root, "error") ? json_get(root, "error") : root;
 }
 
+// Adds the members in which providers describe an error. The others may echo the request.
+static void add_own_text(const Json *value, Buf *out) {
+  static const char own[] = "error errors message msg detail details code type status param loc "
+                            "reason metadata raw violations quotaId retryDelay retry_after";
+  if (value->text)
+    buf_printf(out, "%s %s\n", or_else(value->key, ""), value->text);
+  for (const Json *part = value->child; part; part = part->next)
+    if (!part->key || is_one_of_nocase(part->key, own))
+      add_own_text(part, out);
+}
+
+// A message may quote the request too. A single word in quotes is more likely a field's name.
+static void blank_quotations(Buf *text, const char *request) {
+  for (char *at = strpbrk(text->data, "'\"`"); at; at = strpbrk(at + 1, "'\"`")) {
+    size_t len = strcspn(at + 1, (char[]){*at, '\n', '\0'});
+    if (memchr(at + 1, ' ', len) && memmem(request, strlen(request), at + 1, len))
+      memset(at + 1, ' ', len);
+  }
+}
+
 static const char *find_words(Arena *arena, const Json *error, const char *body) {
   const char *message = or_else(json_text(error), json_string(error, "message"));
   if (!*message)
@@ -54,11 +74,11 @@ static int status_of_error(const Json *error, const char *body) {
   if (code >= 400 && code < 600)
     return (int)code;
 
-  if (mentions_nocase(body, "rate_limit|insufficient_quota"))
+  if (has_words_nocase(body, "rate_limit|insufficient_quota"))
     return 429;
-  if (mentions_nocase(body, "invalid_request|invalid_prompt|not_found_error"))
+  if (has_words_nocase(body, "invalid_request|invalid_prompt|not_found_error"))
     return 400;
-  if (mentions_nocase(body, "authentication_error|permission_error|billing_error"))
+  if (has_words_nocase(body, "authentication_error|permission_error|billing_error"))
     return 403;
   return 500;
 }
@@ -118,28 +138,39 @@ static double delay_in_headers(const Response *response) {
 static ApiErrorKind classify(const ApiError *problem) {
   const char *body = problem->body;
   int status = problem->status;
-  if (status == 413 || mentions_nocase(body, "Request too large"))
+  if (status == 413 || has_words_nocase(body, "Request too large"))
     return API_TOO_LARGE;
-  if (mentions_nocase(body, quota_signs))
+  if (has_words_nocase(body, quota_signs))
     return API_FINAL;
 
   // The same words announce a spent quota and a limit for this minute. Only the latter has a delay.
   bool has_delay = problem->delay_ms > 0;
-  if (status == 402 || mentions_nocase(body, "exceeded your current quota"))
+  if (status == 402 || has_words_nocase(body, "exceeded your current quota"))
     return has_delay ? API_RATE : API_FINAL;
   if (status == 429)
     return API_RATE;
 
-  if (mentions_nocase(body, overflow_signs))
+  if (has_words_nocase(body, overflow_signs))
     return API_TOO_LARGE;
   return status == 408 || status >= 500 ? API_TRANSIENT : API_FINAL;
 }
 
-ApiError api_error_read(Arena *arena, const Response *response, const char *body) {
+ApiError api_error_read(Arena *arena, const Response *response, const char *body,
+                        const char *request) {
+  enum { LONGEST = 8192 };
   const Json *error = find_error(arena, body);
+  const char *words = find_words(arena, error, body);
+  Buf *own = arena_buf(arena);
+  buf_puts(own, error ? "" : words);
+  if (error)
+    add_own_text(error, own);
+  shorten(own, LONGEST);
+  blank_quotations(own, request);
+  body = own->data;
+
   ApiError problem = {.status = response->status,
                       .body = body,
-                      .words = find_words(arena, error, body),
+                      .words = words,
                       .delay_ms = delay_in_headers(response)};
   if (response->status / 100 == 2)
     problem.status = status_of_error(error, body);
@@ -153,13 +184,14 @@ ApiError api_error_read(Arena *arena, const Response *response, const char *body
 // ---- How to mend the request ----
 
 bool api_error_names_cap(const ApiError *problem) {
-  return mentions_nocase(problem->words, cap_signs);
+  return has_words_nocase(problem->body, cap_signs);
 }
 
 bool api_error_rejects_field(const ApiError *problem, const char *field) {
-  static const char rejections[] = "unsupported|not support|unknown|unrecognized|unexpected|"
-                                   "extra_forbidden|not permitted|not allowed|instead";
-  if (!mentions_nocase(problem->body, rejections))
+  static const char rejections[] =
+      "unsupported|not support|not supported|unknown|unrecognized|unexpected|"
+      "extra_forbidden|not permitted|not allowed|instead";
+  if (!has_words_nocase(problem->body, rejections))
     return false;
 
   // It must stand as a whole word, because `reasoning` is also the start of `reasoning_effort`.
@@ -190,7 +222,7 @@ long api_error_lower_cap(const ApiError *problem, long cap) {
       best = MAX(best, count);
   }
 
-  bool is_exclusive = mentions_nocase(problem->words, "(exclusive)");
+  bool is_exclusive = has_words_nocase(problem->words, "(exclusive)");
   return best && is_exclusive ? best - 1 : best;
 }
 

@@ -19,11 +19,11 @@ static void note(const Chat *chat, const Turn *turn, int64_t wait_ms, const char
                  const char *detail) {
   Buf text = {0};
   buf_printf(&text, "%s: %s", what, detail);
-  chat->emit(chat->listeners, (Event){.kind = EVENT_NOTE,
-                                      .parent_id = turn->parent_id,
-                                      .text = text.data,
-                                      .len = text.len,
-                                      .wait_ms = wait_ms});
+  chat->emit(chat->agent, (Event){.kind = EVENT_NOTE,
+                                  .parent_id = turn->parent_id,
+                                  .text = text.data,
+                                  .len = text.len,
+                                  .wait_ms = wait_ms});
   buf_free(&text);
 }
 
@@ -67,12 +67,27 @@ double chat_fullness(Chat *chat, const Turn *turn) {
   return tokens / (double)limits->window;
 }
 
-// The messages may take the window, less the answer's share, a margin of a tenth, and the head.
-static size_t room_for_messages(const Limits *limits, const History *history) {
-  long tokens = limits->window - MIN(limits->max_tokens, limits->window / 4);
-  size_t room = (size_t)((double)tokens * limits->bytes_per_token * 0.9);
-  room -= MIN(room, head_size(history));
-  return MIN(room, limits->room);
+// Returns how many bytes of messages fit beside the head in so many tokens.
+static size_t bytes_in(double tokens, const Limits *limits, const History *history) {
+  size_t bytes = (size_t)(tokens * limits->bytes_per_token);
+  return MIN(bytes - MIN(bytes, head_size(history)), limits->room);
+}
+
+// The messages may take the window, less the answer's share and a margin of a tenth.
+void chat_measure(Chat *chat, const Turn *turn) {
+  enum { MAX_RESULT = 50000, MIN_RESULT = 1000 };
+  const Limits *limits = limits_of(chat, turn);
+  History *history = turn->history;
+  double window = (double)limits->window;
+  history->whole = bytes_in(window, limits, history);
+  history->most = bytes_in(window * 0.85, limits, history);
+  history->room =
+      MIN(bytes_in((window - MIN((double)limits->max_tokens, window / 4)) * 0.9, limits, history),
+          history->most);
+  if (turn->is_summary)
+    history->room = history->most;
+  history->result_room =
+      MIN(MAX((size_t)(window * limits->bytes_per_token / 4), MIN_RESULT), MAX_RESULT);
 }
 
 // Some servers refuse a request unless the prompt and the cap together fit in the window.
@@ -109,7 +124,7 @@ static void restart_wire(const Protocol *protocol, const Request *request, Wire 
 // Reasoning goes back only to the model that made it. The signed part of it goes back only if all
 // that stands before it is still what it was.
 static void write_next_message(const Protocol *protocol, const Request *request, Wire *wire) {
-  Reasoning reasoning = request->history->messages[wire->written].reasoning;
+  Reasoning reasoning = request->history->items[wire->written].reasoning;
   bool is_own = equals(or_else(reasoning.model, ""), request->model) &&
                 equals(or_else(reasoning.protocol, ""), protocol->name);
   if (reasoning.prefix != wire->digest)
@@ -173,10 +188,10 @@ static const char *write_headers(Arena *arena, const Endpoint *endpoint) {
 static size_t show_text(const Chat *chat, const Turn *turn, size_t shown) {
   const Buf *text = turn->reply.text;
   if (text->len > shown)
-    chat->emit(chat->listeners, (Event){.kind = EVENT_TEXT,
-                                        .parent_id = turn->parent_id,
-                                        .text = text->data + shown,
-                                        .len = text->len - shown});
+    chat->emit(chat->agent, (Event){.kind = EVENT_TEXT,
+                                    .parent_id = turn->parent_id,
+                                    .text = text->data + shown,
+                                    .len = text->len - shown});
   return text->len;
 }
 
@@ -293,10 +308,12 @@ static void learn_from_usage(Chat *chat, Turn *turn, const Turn *before, Limits 
   if (usage->input >= 1)
     limits->bytes_per_token = MIN((double)turn->size / usage->input, 4);
 
-  // A server gives the same reason for a full window as for the cap, but then stops far short of
-  // it.
-  bool stopped_early = usage->output < (double)turn->reply.cap / 2;
-  if (turn->reply.ending == END_CAP && stopped_early && usage->input >= 1500)
+  // A server gives the same reason for a full window as for a cap. But then the reply stops at no
+  // round length, and the whole either reaches the known window or has the round size of one.
+  long total = (long)(usage->input + usage->output);
+  bool is_odd = (long)usage->output % 256 && usage->output < (double)turn->reply.cap / 2;
+  bool is_full = total >= limits->window / 20 * 19 || (total + 2) % 1024 <= 4;
+  if (turn->reply.ending == END_CAP && is_odd && is_full && usage->input >= 1500)
     turn->reply.ending = END_WINDOW;
 }
 
@@ -321,7 +338,7 @@ static bool exchange(Chat *chat, Turn *turn, ApiError *problem, Error *err) {
     read_error_body(chat, &response, stream.error);
 
   if (stream.error->len) {
-    *problem = api_error_read(arena, &response, stream.error->data);
+    *problem = api_error_read(arena, &response, stream.error->data, request.body->data);
     fail_with_api_error(chat, arena, response.status, problem, err);
     ok = false;
   }
@@ -352,7 +369,7 @@ static bool attempt(Chat *chat, Turn *turn, Limits *limits, ApiError *problem, E
   turn->size = head_size(turn->history) + turn->history->size;
 
   write_request(chat, turn, limits);
-  chat->emit(chat->listeners, (Event){.kind = EVENT_REQUEST, .parent_id = turn->parent_id});
+  chat->emit(chat->agent, (Event){.kind = EVENT_REQUEST, .parent_id = turn->parent_id});
   int64_t started = now_ms();
   bool ok = exchange(chat, turn, problem, err);
   chat->waited_ms += now_ms() - started;
@@ -369,36 +386,41 @@ static bool attempt(Chat *chat, Turn *turn, Limits *limits, ApiError *problem, E
 
 // ---- Making room ----
 
-static void report_cut(const History *history, size_t before) {
+// Returns whether anything went. Once the provider has shown that the conversation is too long,
+// there is no margin to use up, and no hope of a larger window.
+static bool fit(Chat *chat, Turn *turn, bool is_proven) {
+  History *history = turn->history;
+  size_t before = history->size;
+  chat_measure(chat, turn);
+  if (is_proven) {
+    history->most = history->room;
+    history->whole = SIZE_MAX;
+  }
+
+  if (history->size > history->room && !turn->is_summary && history_needs_cut(history))
+    chat->emit(chat->agent, (Event){.kind = EVENT_FULL, .parent_id = turn->parent_id});
+  if (!caught_signal)
+    history_fit(history);
+
+  if (history->size >= before)
+    return false;
   warning("making room in the context: left out %zu KB of the conversation (see --context-window)",
           (before - history->size + 1023) / 1024);
-}
-
-// The provider has shown that the conversation is too long, so recent parts may have to go too.
-static bool cut_to_fit(const Limits *limits, History *history) {
-  size_t room = room_for_messages(limits, history);
-  size_t before = history->size;
-  history_fit(history, room);
-  history_squeeze(history, room);
-
-  if (history->size == before)
-    return false;
-  report_cut(history, before);
   return true;
 }
 
 // Without a figure to go by, a quarter less is tried. If nothing can go, nothing was learned.
-static bool cut_by_a_quarter(Limits *limits, History *history) {
+static bool cut_by_a_quarter(Chat *chat, Turn *turn, Limits *limits) {
   size_t room = limits->room;
-  limits->room = history->size / 4 * 3;
-  if (cut_to_fit(limits, history))
+  limits->room = turn->history->size / 4 * 3;
+  if (fit(chat, turn, true))
     return true;
   limits->room = room;
   return false;
 }
 
 // The provider knows better than the estimate, now and for the rest of the run.
-static bool make_room(Turn *turn, Limits *limits, const ApiError *problem) {
+static bool make_room(Chat *chat, Turn *turn, Limits *limits, const ApiError *problem) {
   History *history = turn->history;
   long cap = turn->reply.cap;
   long prompt = estimate_tokens(limits, history);
@@ -408,7 +430,7 @@ static bool make_room(Turn *turn, Limits *limits, const ApiError *problem) {
     limits->window = window;
     limits->max_tokens = MIN(limits->max_tokens, window / 4);
     bool cap_was_too_much = prompt + cap > window && limits->max_tokens < cap;
-    if (cut_to_fit(limits, history) || cap_was_too_much)
+    if (fit(chat, turn, true) || cap_was_too_much)
       return true;
   }
 
@@ -416,7 +438,7 @@ static bool make_room(Turn *turn, Limits *limits, const ApiError *problem) {
     limits->max_tokens = cap / 4;
     return true;
   }
-  return cut_by_a_quarter(limits, history);
+  return cut_by_a_quarter(chat, turn, limits);
 }
 
 // ---- Other mends ----
@@ -434,8 +456,7 @@ static bool change_protocol(Endpoint *endpoint, const ApiError *problem) {
 
 static bool drop_field(Chat *chat, Turn *turn, Limits *limits, const ApiError *problem) {
   List fields = split(&turn->arena, chat->endpoint.protocol->optional_fields, " ");
-  for (size_t i = 0; i < fields.count; i++) {
-    const char *field = fields.items[i];
+  EACH_TEXT (field, &fields) {
     const char *as_sent = arena_printf(&turn->arena, "\"%s\":", field);
     if (list_has(&limits->rejected, field) || !strstr(turn->history->wire.bytes->data, as_sent))
       continue;
@@ -458,13 +479,15 @@ static bool lower_cap(const Turn *turn, Limits *limits, const ApiError *problem)
 // Servers without vision often say only that the request is malformed.
 static bool drop_images(Turn *turn, Limits *limits, const ApiError *problem) {
   bool is_malformed = problem->status == 400 || problem->status == 415 || problem->status == 422;
-  if (!is_malformed && !mentions_nocase(problem->body, "image|vision|multimodal"))
+  if (!is_malformed && !has_words_nocase(problem->body, "image|images|vision|multimodal"))
     return false;
   if (!history_drop_images(turn->history))
     return false;
 
   // A complaint about one image says nothing about the next.
-  limits->rejects_images = !mentions_nocase(problem->words, "exceed|large|could not|corrupt|decod");
+  limits->rejects_images = !has_words_nocase(
+      problem->body,
+      "exceed|exceeds|exceeded|large|could not|corrupt|corrupted|decode|decoded|decoding");
   warning("the provider refused an image, so the model is told of it in words");
   return true;
 }
@@ -475,14 +498,15 @@ static bool mend(Chat *chat, Turn *turn, Limits *limits, const ApiError *problem
   if (!problem->body || problem->kind == API_RATE)
     return false;
   if (problem->kind == API_TOO_LARGE)
-    return make_room(turn, limits, problem);
+    return make_room(chat, turn, limits, problem);
 
   if (problem->kind == API_FINAL) {
     if (change_protocol(&chat->endpoint, problem))
       return true;
     if (drop_field(chat, turn, limits, problem) || lower_cap(turn, limits, problem))
       return true;
-    if (mentions_nocase(problem->body, "signature|encrypted") && history_drop_seals(turn->history))
+    if (has_words_nocase(problem->body, "signature|signatures|encrypted") &&
+        history_drop_seals(turn->history))
       return true;
   }
   return drop_images(turn, limits, problem);
@@ -558,16 +582,18 @@ bool chat_ask(Chat *chat, Turn *turn, Error *err) {
   if (limits->rejects_images)
     history_drop_images(history);
 
-  size_t before = history->size;
-  if (history_fit(history, room_for_messages(limits, history)))
-    report_cut(history, before);
+  fit(chat, turn, false);
 
+  // The limits are checked each time round, because making room may have taken a turn.
   long retries = 0;
   while (!caught_signal) {
+    if (!check_limits(chat, err))
+      return false;
+
     ApiError problem = {0};
     if (attempt(chat, turn, limits, &problem, err)) {
       // An answer that ran into the end of the window is asked for again, if room can be made.
-      if (turn->reply.ending == END_WINDOW && cut_by_a_quarter(limits, history))
+      if (turn->reply.ending == END_WINDOW && cut_by_a_quarter(chat, turn, limits))
         continue;
       count_turn(chat, turn);
       return true;

@@ -75,22 +75,22 @@ static void write_user(const char *text, size_t len, const List *images, Buf *ou
   }
 
   json_printf(out, "{'role': 'user', 'content': [{'type': 'text', 'text': %.*s}", (int)len, text);
-  for (size_t i = 0; i < images->count; i++)
-    json_printf(out, "{'type': 'image_url', 'image_url': {'url': %s}}", images->items[i]);
+  EACH_TEXT (image, images)
+    json_printf(out, "{'type': 'image_url', 'image_url': {'url': %s}}", image);
   json_printf(out, "]}");
 }
 
 // A result can hold only text here, so the images of a turn's results follow the last of them.
 static void write_images_of_results(const History *history, size_t last, Buf *out) {
   size_t first = last;
-  while (history->messages[first - 1].role == ROLE_TOOL)
+  while (history->items[first - 1].role == ROLE_TOOL)
     first--;
 
   Arena arena = {0};
   List images = {0};
   for (size_t i = first; i <= last; i++)
-    for (size_t j = 0; j < history->messages[i].images.count; j++)
-      list_add(&arena, &images, history->messages[i].images.items[j]);
+    for (size_t j = 0; j < history->items[i].images.count; j++)
+      list_add(&arena, &images, history->items[i].images.items[j]);
 
   if (images.count) {
     static const char caption[] = "These are the images from the tool results above.";
@@ -101,11 +101,11 @@ static void write_images_of_results(const History *history, size_t last, Buf *ou
 }
 
 static void write_result_of_call(const History *history, size_t index, Buf *out) {
-  const Message *message = &history->messages[index];
+  const Message *message = &history->items[index];
   json_printf(out, "{'role': 'tool', 'tool_call_id': %s, 'content': %.*s}", message->call_id,
               (int)message->len, message->text);
 
-  if (index + 1 == history->count || history->messages[index + 1].role != ROLE_TOOL)
+  if (index + 1 == history->count || history->items[index + 1].role != ROLE_TOOL)
     write_images_of_results(history, index, out);
 }
 
@@ -129,7 +129,7 @@ void completions_write_calls(const Message *message, bool with_extras, Buf *out)
 // Each part of the reasoning is an object whose members go back into the message.
 static void write_reasoning(const Request *request, const char *part, Buf *out) {
   Arena arena = {0};
-  for (const Json *field = json_members(json_parse_text(&arena, part)); field; field = field->next)
+  EACH_MEMBER (field, json_parse_text(&arena, part))
     if (!is_rejected(request, field->key))
       json_printf(out, "%s: %p", field->key, field);
   arena_free(&arena);
@@ -155,10 +155,10 @@ static void write_reply(const Request *request, const Message *message, const Re
 static void write_message(const Request *request, size_t index, const Reasoning *reasoning,
                           Buf *out) {
   const History *history = request->history;
-  const Message *message = &history->messages[index];
+  const Message *message = &history->items[index];
   switch (message->role) {
   case ROLE_USER:
-    if (index > 0 && history->messages[index - 1].role == ROLE_TOOL)
+    if (index > 0 && history->items[index - 1].role == ROLE_TOOL)
       write_filler(out);
     write_user(message->text, message->len, &message->images, out);
     break;
@@ -339,8 +339,7 @@ static void merge_reasoning(Stream *stream, const Json *delta) {
     json_add_text(thoughts->texts[i], delta, text_fields[i]);
 
   for (size_t i = 0; i < COUNT(list_fields); i++)
-    for (const Json *piece = json_items(json_get(delta, list_fields[i])); piece;
-         piece = piece->next)
+    EACH_ITEM (piece, json_get(delta, list_fields[i]))
       merge_block(stream->arena, &thoughts->lists[i], piece);
 }
 
@@ -394,12 +393,12 @@ static void finish(Stream *stream) {
 static bool merge_delta(Stream *stream, const Json *delta, bool is_streamed, Error *err) {
   Reply *reply = stream->reply;
   json_add_text(reply->text, delta, "content");
-  for (const Json *part = json_items(json_get(delta, "content")); part; part = part->next)
+  EACH_ITEM (part, json_get(delta, "content"))
     json_add_text(reply->text, part, "text");
   json_add_text(reply->refusal, delta, "refusal");
   merge_reasoning(stream, delta);
 
-  for (const Json *call = json_items(json_get(delta, "tool_calls")); call; call = call->next) {
+  EACH_ITEM (call, json_get(delta, "tool_calls")) {
     Draft *draft = is_streamed ? find_call(reply, call, err) : reply_add_call(reply, -1, err);
     if (!draft)
       return false;

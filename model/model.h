@@ -6,6 +6,7 @@
 //   api_error.c    what a provider's error means
 //   completions.c  the chat-completions wire format, both ways
 //   stream.c       the bytes of a response into events, and a Reply
+//   window.c       fitting the conversation to the model's window
 //   history.c      the conversation
 #ifndef MODEL_H
 #define MODEL_H
@@ -14,7 +15,7 @@
 #include "json.h"
 
 typedef struct Protocol Protocol;
-struct Extensions;
+struct Agent;
 
 // ---- history.c ----
 
@@ -33,8 +34,6 @@ typedef struct {
   uint64_t prefix;    // The digest of that conversation
 } Reasoning;
 
-enum { MAX_RESULT = 50000 };
-
 typedef enum { ROLE_USER, ROLE_ASSISTANT, ROLE_TOOL } Role;
 
 // A Message is the same whatever the protocol.
@@ -49,10 +48,11 @@ typedef struct {
   const char *call_id; // A tool's result answers this call.
   bool is_error;
   const char *skill; // The name of a skill whose body it holds, or NULL
-  bool pinned;       // This result is a skill's body, which is never left out.
-  size_t added_len;  // The end of the text is not the user's: extensions added so many bytes.
-  size_t list_len;   // The last so many of those are a list of skills.
-  size_t size;       // What it takes of the window, in bytes
+  bool is_aside;    // A user's message that opens no exchange: mote's own, or one sent during a job
+  bool pinned;      // It says what is to be done, so it stays as long as its exchange is worked on.
+  size_t added_len; // The end of the text is not the user's: extensions added so many bytes.
+  size_t list_len;  // The last so many of those are a list of skills.
+  size_t size;      // What it takes of the window, in bytes
 } Message;
 
 // An Offer is the model's view of one tool.
@@ -74,10 +74,16 @@ typedef struct {
   const char *system;
   Offer *tools;
   size_t tool_count;
-  Message *messages;
+  Message *items;
   size_t count;
-  size_t size;        // The sum of the messages' sizes
-  size_t result_room; // The most bytes that one result should take
+  size_t size; // The sum of the messages' sizes
+  // The chat keeps these sizes, in bytes, in step with the model's window.
+  size_t room;         // Past this, room is made.
+  size_t most;         // The messages must not pass this.
+  size_t whole;        // A message of this size fills the window by itself.
+  size_t result_room;  // One result may take this much.
+  const char *summary; // Of what was cut, or NULL
+  List lost_skills;
   Map call_ids;
   const Call *next_call; // The first call without a result
   size_t unanswered;
@@ -91,14 +97,20 @@ const Message *history_last(const History *history);   // Returns NULL if there 
 const Call *history_next_call(const History *history); // Returns NULL if all have results.
 bool history_holds(const History *history, const char *text);
 bool history_holds_skill(const History *history, const char *body);
-// These four return whether anything went. history_fit() cuts old turns to well below `room`,
-// and history_squeeze() then cuts the largest messages, whatever their age.
-bool history_fit(History *history, size_t room);
-bool history_squeeze(History *history, size_t room);
-bool history_drop_images(History *history);
-bool history_drop_seals(History *history);
 void history_keep_tools(History *history, size_t count); // Must precede any change to the tools.
+// A signature covers all that came before it, so history_drop_seals() must follow any change.
+void history_rewrite(History *history, Message *message, const char *text, size_t len);
+bool history_drop_images(History *history); // These two return whether there were any.
+bool history_drop_seals(History *history);
 void history_close(History *history);
+
+// ---- window.c ----
+
+// Returns where the recent turns start: the last one, and as many before it as fit in `budget`.
+size_t history_recent(const History *history, size_t budget);
+bool history_needs_cut(const History *history); // Leaving out old output would not be enough.
+void history_cut(History *history, size_t end); // Replaces what is before `end` by a mark.
+void history_fit(History *history);
 
 // ---- stream.c ----
 
@@ -218,12 +230,13 @@ typedef enum {
 typedef struct {
   ApiErrorKind kind;
   int status;        // For an error inside a 200, this is the error's own code.
-  const char *body;  // NULL if there was no error
+  const char *body;  // Its own code and message, without echoes. NULL if there was no error.
   const char *words; // The provider's own message
   double delay_ms;   // 0 unless the provider names one
 } ApiError;
 
-ApiError api_error_read(Arena *arena, const Response *response, const char *body);
+ApiError api_error_read(Arena *arena, const Response *response, const char *body,
+                        const char *request);
 bool api_error_names_cap(const ApiError *problem);
 bool api_error_rejects_field(const ApiError *problem, const char *field);
 long api_error_lower_cap(const ApiError *problem, long cap); // Returns 0 if it names none.
@@ -232,23 +245,37 @@ long api_error_window(const ApiError *problem);              // Returns 0 if it 
 // ---- chat.c ----
 
 typedef enum {
-  EVENT_REQUEST, // A request goes out.
-  EVENT_TEXT,    // A piece of the model's text has come.
-  EVENT_MESSAGE, // A message has joined a conversation.
-  EVENT_CALL,    // A call is about to be judged and run.
-  EVENT_RUN,     // A call has been permitted.
-  EVENT_RESULT,  // A call has ended.
-  EVENT_NOTE,    // There is a retry or a mend that the user may like to know of.
-  EVENT_DONE,    // The work on one message is over, well or badly.
+  EVENT_TURN,       // The model is about to be asked. A listener may still add a message.
+  EVENT_REQUEST,    // A request goes out.
+  EVENT_TEXT,       // A piece of the model's text has come.
+  EVENT_MESSAGE,    // A message has joined a conversation.
+  EVENT_CALL,       // A call is about to be judged and run.
+  EVENT_RUN,        // A call has been permitted.
+  EVENT_RESULT,     // A call has ended.
+  EVENT_NOTE,       // There is a retry or a mend that the user may like to know of.
+  EVENT_DONE,       // The work on one message is over, well or badly.
+  EVENT_FULL,       // Old exchanges are about to be cut, unless an extension sums them up now.
+  EVENT_COMPACTING, // A summary is about to be asked for.
+  EVENT_COMPACTED,  // It has replaced the old exchanges.
 } EventKind;
 
 typedef struct {
+  const char *trigger; // "auto" or "manual"
+  Buf *focus;          // What the summary should attend to. A listener may add to it,
+  bool is_blocked;     // or prevent it.
+  size_t kept;         // How many of the newest messages stay as they are
+  size_t size_before;
+} Compaction;
+
+typedef struct {
   EventKind kind;
+  struct Agent *agent;   // emit() fills this in.
   const char *parent_id; // NULL in the main conversation, else the call that opened it
   const char *text;      // A text or a note has this.
   size_t len;
   int64_t wait_ms; // A note may announce a wait.
   const Message *message;
+  Compaction *compaction;
   const struct Job *job; // A call, a run or a result has this.
 } Event;
 
@@ -284,8 +311,8 @@ typedef struct {
   Endpoint endpoint;
   ChatOptions options;
   const List *keys;
-  void (*emit)(const struct Extensions *listeners, Event event);
-  const struct Extensions *listeners;
+  void (*emit)(struct Agent *agent, Event event);
+  struct Agent *agent; // Only for emit()
   Http http;
   Map limits;        // Maps each model's name to its Limits
   Usage usage;       // Sums all requests so far
@@ -302,10 +329,12 @@ typedef struct {
   Arena arena;
   Reply reply;
   Message message; // The reply, ready for the history
+  bool is_summary; // It may fill the window, and gets no summary of its own.
   size_t size;     // The size of the request, as the history estimates it
 } Turn;
 
-bool chat_open(Chat *chat, Error *err); // The caller has set the fields before `http`.
+bool chat_open(Chat *chat, Error *err);          // The caller has set the fields before `http`.
+void chat_measure(Chat *chat, const Turn *turn); // Sets the sizes in the turn's history.
 bool chat_ask(Chat *chat, Turn *turn, Error *err);
 double chat_fullness(Chat *chat, const Turn *turn); // Returns the share of the window in use.
 

@@ -46,7 +46,7 @@ static void keep_tool(Arena *arena, Server *server, const Json *tool) {
 
 // Keeps the tools on one page of the list, and returns whether to ask for the next.
 static bool take_page(Arena *arena, Server *server, const Json *page) {
-  for (const Json *tool = json_items(json_get(page, "tools")); tool; tool = tool->next) {
+  EACH_ITEM (tool, json_get(page, "tools")) {
     const char *name = json_string(tool, "name");
     if (!*name || map_get(&server->listed, name))
       continue;
@@ -337,7 +337,7 @@ static void register_tools(Mcp *mcp, Server *server) {
 static bool start(void *self, Agent *agent, Error *err) {
   Mcp *mcp = self;
   mcp->agent = agent;
-  mcp->arena = agent->config->arena;
+  mcp->arena = agent->arena;
   if (!mcp_find_servers(mcp, err))
     return false;
   if (!mcp->count)
@@ -369,8 +369,7 @@ static bool start(void *self, Agent *agent, Error *err) {
 
 static bool is_offered(const Mcp *mcp, const Server *server, const Scope *scope) {
   Executor *executor = &mcp->agent->executor;
-  for (size_t i = 0; i < executor->registry.count; i++) {
-    const Tool *tool = &executor->registry.tools[i];
+  EACH (const Tool, tool, &executor->registry) {
     if (tool->group == server->group && executor_offers(executor, scope, tool))
       return true;
   }

@@ -22,7 +22,7 @@ char *mcp_legal_name(char *name) {
 }
 
 static void add_texts(Arena *arena, const Json *array, List *texts) {
-  for (const Json *item = json_items(array); item; item = item->next)
+  EACH_ITEM (item, array)
     list_add(arena, texts, json_text(item));
 }
 
@@ -44,7 +44,7 @@ static void add_servers(Mcp *mcp, Source source, const List *disabled) {
   if (source.json && !json_is(source.json, JSON_OBJECT))
     mcp_note(mcp, source.path, BROKEN, "the servers must be a JSON object of names");
 
-  for (const Json *entry = json_members(source.json); entry; entry = entry->next) {
+  EACH_MEMBER (entry, source.json) {
     Server server = {.name = entry->key, .source = source, .entry = entry};
     if (source.plugin)
       server.name = arena_printf(mcp->arena, "plugin:%s:%s", source.plugin, entry->key);
@@ -74,7 +74,7 @@ static bool add_flagged_servers(Mcp *mcp, const char *operand, Error *err) {
 }
 
 static Source read_user_file(Mcp *mcp) {
-  const char *home = mcp->agent->config->policy.places.home;
+  const char *home = mcp->agent->places->home;
   if (!home)
     return (Source){0};
 
@@ -90,15 +90,15 @@ static Source read_user_file(Mcp *mcp) {
 // The first server of a name wins, so the strongest source is read first.
 static void add_configured_servers(Mcp *mcp) {
   const Settings *settings = &mcp->agent->settings;
-  const List *folders = &mcp->agent->config->policy.places.project;
+  const List *folders = &mcp->agent->places->project;
   const Sources *others = &setup_of(mcp->agent)->servers;
   Source user = read_user_file(mcp);
   const Json *file = user.json;
 
   List disabled = {0};
   List declined = {0}; // Disabled as far as .mcp.json goes
-  for (size_t i = 0; i < folders->count; i++) {
-    const Json *project = json_get(json_get(file, "projects"), folders->items[i]);
+  EACH_TEXT (folder, folders) {
+    const Json *project = json_get(json_get(file, "projects"), folder);
     add_texts(mcp->arena, json_get(project, "disabledMcpServers"), &disabled);
     add_texts(mcp->arena, json_get(project, "disabledMcpServers"), &declined);
     add_texts(mcp->arena, json_get(project, "disabledMcpjsonServers"), &declined);
@@ -106,10 +106,10 @@ static void add_configured_servers(Mcp *mcp) {
     add_servers(mcp, user, &disabled);
   }
 
-  for (size_t i = 0; i < settings->count; i++)
-    add_texts(mcp->arena, json_get(settings->files[i].json, "disabledMcpjsonServers"), &declined);
-  for (size_t i = 0; i < others->count; i++)
-    add_servers(mcp, others->items[i], others->items[i].plugin ? &disabled : &declined);
+  EACH (const SettingsFile, each, settings)
+    add_texts(mcp->arena, json_get(each->json, "disabledMcpjsonServers"), &declined);
+  EACH (const Source, source, others)
+    add_servers(mcp, *source, source->plugin ? &disabled : &declined);
 
   user.json = json_get(file, "mcpServers");
   add_servers(mcp, user, &disabled);
@@ -192,9 +192,9 @@ static const char *expand(const Mcp *mcp, const Server *server, const Json *scal
 static const char *expand_secret(const Mcp *mcp, Server *server, const Json *value) {
   const char *text = expand(mcp, server, value);
   List words = split(mcp->arena, text, SPACES);
-  for (size_t i = 0; i < words.count; i++)
-    if (strlen(words.items[i]) >= SHORTEST_SECRET)
-      list_add(mcp->arena, &server->rpc.secrets, words.items[i]);
+  EACH_TEXT (word, &words)
+    if (strlen(word) >= SHORTEST_SECRET)
+      list_add(mcp->arena, &server->rpc.secrets, word);
   return text;
 }
 
@@ -209,10 +209,10 @@ static const char *read_program(const Mcp *mcp, Server *server) {
     return "\"args\" must be an array, and \"env\" an object";
 
   list_add(arena, &server->rpc.argv, expand(mcp, server, json_get(server->entry, "command")));
-  for (const Json *arg = json_items(args); arg; arg = arg->next)
+  EACH_ITEM (arg, args)
     list_add(arena, &server->rpc.argv, expand(mcp, server, arg));
 
-  for (const Json *each = json_members(variables); each; each = each->next) {
+  EACH_MEMBER (each, variables) {
     const char *value = expand_secret(mcp, server, each);
     list_add(arena, &server->rpc.env, arena_printf(arena, "%s=%s", each->key, value));
   }
@@ -226,7 +226,7 @@ static const char *read_endpoint(const Mcp *mcp, Server *server) {
 
   Buf *lines = arena_buf(mcp->arena);
   const Json *headers = json_get(server->entry, "headers");
-  for (const Json *each = json_members(headers); each; each = each->next) {
+  EACH_MEMBER (each, headers) {
     const char *value = expand_secret(mcp, server, each);
     if (!*each->key || !is_made_of(each->key, NAME_CHARACTERS ".") || strpbrk(value, "\r\n"))
       return "one of its headers has an illegal name, or a line break";
@@ -244,7 +244,7 @@ static int read_timeout(const char *milliseconds, int fallback) {
 const char *mcp_read_entry(const Mcp *mcp, Server *server) {
   Arena *arena = mcp->arena;
   Rpc *rpc = &server->rpc;
-  const char *root = mcp->agent->config->policy.places.root;
+  const char *root = mcp->agent->places->root;
   const char *plugin_root = server->source.plugin_root;
   rpc->processes = &mcp->agent->processes;
   list_add(arena, &rpc->env, arena_printf(arena, "CLAUDE_PROJECT_DIR=%s", root));

@@ -18,11 +18,11 @@ typedef struct {
 static const Json *follow_ref(const Inliner *inliner, const char *ref) {
   const Json *target = *ref == '#' ? inliner->root : NULL;
   List steps = split(inliner->arena, ref, "#/");
-  for (size_t i = 0; i < steps.count; i++) {
+  EACH_TEXT (step, &steps) {
     const Json *item = json_items(target);
-    for (long skipped = strtol(steps.items[i], NULL, 10); item && skipped > 0; skipped--)
+    for (long skipped = strtol(step, NULL, 10); item && skipped > 0; skipped--)
       item = item->next;
-    target = item ? item : json_get(target, steps.items[i]);
+    target = item ? item : json_get(target, step);
   }
   return target;
 }
@@ -44,7 +44,7 @@ static void put_keyword(Inliner *inliner, const Json *keyword) {
   }
 
   json_printf(out, "{");
-  for (const Json *property = json_members(keyword); property; property = property->next) {
+  EACH_MEMBER (property, keyword) {
     json_printf(out, "%s:", property->key);
     put_schema(inliner, property);
   }
@@ -53,7 +53,7 @@ static void put_keyword(Inliner *inliner, const Json *keyword) {
 
 // Writes a schema's own keywords, and then those that only the target of its $ref has.
 static void put_keywords(Inliner *inliner, const Json *schema, Map *written) {
-  for (const Json *each = json_members(schema); each; each = each->next) {
+  EACH_MEMBER (each, schema) {
     bool serves_refs =
         *each->key == '$' || is_one_of_nocase(each->key, "definitions discriminator");
     if (serves_refs || map_get(written, each->key))
@@ -77,7 +77,7 @@ static void put_schema(Inliner *inliner, const Json *schema) {
   Buf *out = inliner->out;
   if (json_is(schema, JSON_ARRAY)) {
     json_printf(out, "[");
-    for (const Json *item = json_items(schema); item; item = item->next)
+    EACH_ITEM (item, schema)
       put_schema(inliner, item);
     json_printf(out, "]");
     return;
@@ -99,15 +99,15 @@ static void put_schema(Inliner *inliner, const Json *schema) {
 
 // Writes the properties of a schema and of all its branches. The first of a name counts.
 static void put_properties(Arena *arena, const Json *schema, Map *written, Buf *out) {
-  for (const Json *each = json_members(json_get(schema, "properties")); each; each = each->next) {
+  EACH_MEMBER (each, json_get(schema, "properties")) {
     if (!map_get(written, each->key))
       json_printf(out, "%s: %p", each->key, each);
     map_put(arena, written, each->key, each);
   }
 
-  for (const Json *each = json_members(schema); each; each = each->next)
+  EACH_MEMBER (each, schema)
     if (is_one_of_nocase(each->key, "allOf anyOf oneOf"))
-      for (const Json *branch = json_items(each); branch; branch = branch->next)
+      EACH_ITEM (branch, each)
         put_properties(arena, branch, written, out);
 }
 

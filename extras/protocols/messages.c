@@ -57,15 +57,15 @@ static void write_content(const Message *message, Buf *out) {
 
   json_printf(out, "'content': [");
   write_text(message->text, message->len, out);
-  for (size_t i = 0; i < message->images.count; i++)
-    write_image(message->images.items[i], out);
+  EACH_TEXT (image, &message->images)
+    write_image(image, out);
   json_printf(out, "]");
 }
 
 // All the results of a turn go into one user message.
 static void write_result_of_call(const History *history, size_t index, Buf *out) {
-  const Message *message = &history->messages[index];
-  if (history->messages[index - 1].role != ROLE_TOOL)
+  const Message *message = &history->items[index];
+  if (history->items[index - 1].role != ROLE_TOOL)
     json_printf(out, "{'role': 'user', 'content': [");
 
   json_printf(out, "{'type': 'tool_result', 'tool_use_id': %s", message->call_id);
@@ -74,7 +74,7 @@ static void write_result_of_call(const History *history, size_t index, Buf *out)
     json_printf(out, "'is_error': true");
   json_printf(out, "}");
 
-  if (index + 1 == history->count || history->messages[index + 1].role != ROLE_TOOL)
+  if (index + 1 == history->count || history->items[index + 1].role != ROLE_TOOL)
     json_printf(out, "]}");
 }
 
@@ -108,7 +108,7 @@ static void write_reply(const Message *message, const Reasoning *reasoning, Buf 
 
 static void write_message(const Request *request, size_t index, const Reasoning *reasoning,
                           Buf *out) {
-  const Message *message = &request->history->messages[index];
+  const Message *message = &request->history->items[index];
   switch (message->role) {
   case ROLE_USER:
     json_printf(out, "{'role': 'user'");
@@ -222,7 +222,7 @@ static void read_ending(Stream *stream, const Json *ending) {
 
 // A server may also answer with the whole message at once.
 static bool read_whole_message(Stream *stream, const Json *message, Error *err) {
-  for (const Json *block = json_items(json_get(message, "content")); block; block = block->next)
+  EACH_ITEM (block, json_get(message, "content"))
     if (!start_block(stream, -1, block, err))
       return false;
   read_ending(stream, message);
@@ -255,8 +255,7 @@ static bool read_event(Stream *stream, const Json *event, Error *err) {
 
 static void write_layout(const Blocks *blocks, Buf *out) {
   json_printf(out, "[");
-  for (size_t i = 0; i < blocks->count; i++) {
-    const Block *block = &blocks->items[i];
+  EACH (const Block, block, blocks) {
     if (equals(block->type, "text")) {
       write_text(buf_str(block->text), block->text->len, out);
     } else if (equals(block->type, "thinking")) {
@@ -276,8 +275,7 @@ static void finish(Stream *stream) {
   const Blocks *blocks = blocks_of(stream);
   bool has_thinking = false;
   bool is_signed = false;
-  for (size_t i = 0; i < blocks->count; i++) {
-    const Block *block = &blocks->items[i];
+  EACH (const Block, block, blocks) {
     has_thinking = has_thinking || ends_with(block->type, "thinking");
     is_signed = is_signed || block->signature->len || equals(block->type, "redacted_thinking");
   }

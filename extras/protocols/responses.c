@@ -41,8 +41,8 @@ static void write_content(const char *key, const Message *message, Buf *out) {
 
   json_printf(out, "%s: [{'type': 'input_text', 'text': %.*s}", key, (int)message->len,
               message->text);
-  for (size_t i = 0; i < message->images.count; i++)
-    json_printf(out, "{'type': 'input_image', 'image_url': %s}", message->images.items[i]);
+  EACH_TEXT (image, &message->images)
+    json_printf(out, "{'type': 'input_image', 'image_url': %s}", image);
   json_printf(out, "]");
 }
 
@@ -84,7 +84,7 @@ static void write_reply(const Message *message, const Reasoning *reasoning, Buf 
 
 static void write_message(const Request *request, size_t index, const Reasoning *reasoning,
                           Buf *out) {
-  const Message *message = &request->history->messages[index];
+  const Message *message = &request->history->items[index];
   switch (message->role) {
   case ROLE_USER:
     json_printf(out, "{'role': 'user'");
@@ -139,7 +139,7 @@ static void read_answer(Stream *stream, const Json *item) {
   Items *items = items_of(stream);
   Reply *reply = stream->reply;
   bool was_streamed = reply->text->len > items->text_start;
-  for (const Json *part = json_items(json_get(item, "content")); part; part = part->next) {
+  EACH_ITEM (part, json_get(item, "content")) {
     if (!was_streamed)
       json_add_text(reply->text, part, "text");
     json_add_text(reply->refusal, part, "refusal");

@@ -25,7 +25,7 @@ static bool only_searches(const Agent *agent, const Message *reply) {
 
 // Lists the skills that the model asks for first.
 static bool ask(Agent *agent, const char *request, List *chosen, Error *err) {
-  Arena *arena = agent->config->arena;
+  Arena *arena = agent->arena;
   Conversation *conversation = &agent->main;
   agent->chat.turns = 0;
   if (!agent_begin(agent, err))
@@ -52,7 +52,7 @@ static bool ask(Agent *agent, const char *request, List *chosen, Error *err) {
 
 // An `expected_skill` that is null, or names another skill, means that this one must not load.
 static bool should_trigger(const Agent *agent, const char *name, const Json *each) {
-  for (const Json *member = json_members(each); member; member = member->next) {
+  EACH_MEMBER (member, each) {
     if (equals(member->key, "should_trigger"))
       return is_yes(or_else(member->text, ""));
     const Skill *expected = skills_find(&agent->skills, json_text(member));
@@ -71,7 +71,7 @@ static void report_unreadable(Tester *tester, const char *file, const char *why)
 static bool run_case(Tester *tester, const char *name, const char *file, const Json *each,
                      Error *err) {
   Agent *agent = tester->agent;
-  Arena *arena = agent->config->arena;
+  Arena *arena = agent->arena;
   const char *request = or_else(json_string(each, "query"), or_else(json_string(each, "prompt"),
                                                                     json_string(each, "question")));
   if (is_blank(request)) {
@@ -101,7 +101,7 @@ static bool run_case(Tester *tester, const char *name, const char *file, const J
 
 static bool run_file(Tester *tester, const char *name, const char *file, Error *err) {
   buf_cut(&err->message, 0);
-  const Json *cases = json_read_file(tester->agent->config->arena, file, err);
+  const Json *cases = json_read_file(tester->agent->arena, file, err);
   if (json_is(cases, JSON_OBJECT))
     cases = json_get(cases, json_get(cases, "evals") ? "evals" : "cases");
 
@@ -109,14 +109,14 @@ static bool run_file(Tester *tester, const char *name, const char *file, Error *
     report_unreadable(tester, file,
                       err->message.len ? error_text(err) : "it holds no list of cases");
 
-  for (const Json *each = json_items(cases); each; each = each->next)
+  EACH_ITEM (each, cases)
     if (!run_case(tester, name, file, each, err))
       return false;
   return true;
 }
 
 static bool test_skill(Tester *tester, const char *name, Error *err) {
-  Arena *arena = tester->agent->config->arena;
+  Arena *arena = tester->agent->arena;
   const Skill *skill = skills_find(&tester->agent->skills, name);
   if (!skill || !skill->for_model)
     return fail(err, ERR_USAGE, "the model has no skill %s; the nearest are: %s", name,
@@ -126,9 +126,9 @@ static bool test_skill(Tester *tester, const char *name, Error *err) {
   const char *folder = path_clean(arena, skill->folder, "evals");
   List files = {0};
   list_folder(arena, folder, &files);
-  for (size_t i = 0; i < files.count; i++)
-    if (ends_with_nocase(files.items[i], ".json") &&
-        !run_file(tester, name, path_clean(arena, folder, files.items[i]), err))
+  EACH_TEXT (file, &files)
+    if (ends_with_nocase(file, ".json") &&
+        !run_file(tester, name, path_clean(arena, folder, file), err))
       return false;
   return true;
 }
@@ -150,8 +150,8 @@ static bool test_skills(Tester *tester, Error *err) {
       list_add(config->arena, &names, arena_text(config->arena, skill->name));
   }
 
-  for (size_t i = 0; i < names.count; i++)
-    if (!test_skill(tester, names.items[i], err))
+  EACH_TEXT (name, &names)
+    if (!test_skill(tester, name, err))
       return false;
   if (!tester->passed && !tester->failed)
     return fail(err, ERR_FAILED, "there are no cases; put some in a skill's evals/triggers.json");

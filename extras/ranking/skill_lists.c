@@ -18,7 +18,7 @@ typedef struct {
 
 static Matches rank_skills(Arena *arena, const Skills *skills, const char *request) {
   Matches matches = {0};
-  for (const Skill *skill = skills->items; skill < skills->items + skills->count; skill++) {
+  EACH (const Skill, skill, skills) {
     Match match = {.item = skill,
                    .name = skill->name,
                    .description = skill->description->data,
@@ -66,9 +66,9 @@ static size_t list_room(const Skills *skills) {
 // Returns the lines of the project's own skills, if all of them fit in half of a list.
 static const char *list_own_skills(Arena *arena, const Skills *skills) {
   Buf *lines = arena_buf(arena);
-  for (size_t i = 0; i < skills->count; i++)
-    if (skills->items[i].for_model && skills->items[i].origin.is_projects)
-      skill_list(&skills->items[i], lines);
+  EACH (const Skill, skill, skills)
+    if (skill->for_model && skill->origin.is_projects)
+      skill_list(skill, lines);
   return lines->len <= list_room(skills) / 2 ? buf_str(lines) : "";
 }
 
@@ -96,7 +96,7 @@ static void brief(void *self, Conversation *to, Buf *system) {
 static Matches find_changed(SkillLists *lists, Arena *arena, const Skills *skills) {
   Arena *lasting = skills->policy->arena;
   Matches changed = {0};
-  for (const Skill *skill = skills->items; skill < skills->items + skills->count; skill++) {
+  EACH (const Skill, skill, skills) {
     const uint64_t *known = map_get(&lists->versions, skill->name);
     uint64_t version =
         hash_bytes(skill->body_len, skill->description->data, skill->description->len);
@@ -190,7 +190,7 @@ static bool configure(void *self, Agent *agent, Error *err) {
   (void)self;
   (void)err;
   agent->skills.can_rank = true;
-  registry_add(agent->config->arena, &agent->executor.registry, search_tool);
+  registry_add(agent->arena, &agent->executor.registry, search_tool);
   return true;
 }
 
@@ -203,7 +203,7 @@ static int print_matches(void *self, Agent *agent, Error *err) {
   if (!agent_configure(agent, err))
     return report_failure(agent->config, err);
 
-  Arena *arena = agent->config->arena;
+  Arena *arena = agent->arena;
   Matches matches = rank_skills(arena, &agent->skills, request);
   for (const Match *match = matches.items; match < matches.items + MIN(matches.count, MAX_PRINTED);
        match++)

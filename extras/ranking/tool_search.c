@@ -19,7 +19,7 @@ static bool is_loaded(const Tool *tool, const Scope *scope) {
 static Matches list_tools(Arena *arena, Agent *agent, const Scope *scope) {
   const Registry *registry = &agent->executor.registry;
   Matches matches = {0};
-  for (const Tool *tool = registry->tools; tool < registry->tools + registry->count; tool++) {
+  EACH (const Tool, tool, registry) {
     Match match = {.item = tool, .name = tool->name, .description = tool->description};
     if (tool->group && tool->category == CATEGORY_EXTERNAL &&
         (!scope || executor_offers(&agent->executor, scope, tool)))
@@ -30,8 +30,8 @@ static Matches list_tools(Arena *arena, Agent *agent, const Scope *scope) {
 
 static bool all_fit(const Matches *tools, size_t budget) {
   size_t size = 0;
-  for (size_t i = 0; i < tools->count; i++)
-    size += size_of(tools->items[i].item);
+  EACH (const Match, match, tools)
+    size += size_of(match->item);
   return size <= budget && tools->count <= MAX_TOOLS - OWN_TOOLS;
 }
 
@@ -95,15 +95,15 @@ static const Tool search_tool = {
 
 static bool start(void *self, Agent *agent, Error *err) {
   (void)err;
-  Arena *arena = agent->config->arena;
+  Arena *arena = agent->arena;
   Matches tools = list_tools(arena, agent, NULL);
   bool *is_needed = self;
   *is_needed = !all_fit(&tools, agent->skills.budget);
   if (!*is_needed)
     return true;
 
-  for (size_t i = 0; i < tools.count; i++)
-    ((Tool *)tools.items[i].item)->is_shown = is_loaded;
+  EACH (const Match, match, &tools)
+    ((Tool *)match->item)->is_shown = is_loaded;
   registry_add(arena, &agent->executor.registry, search_tool);
   return true;
 }
@@ -115,8 +115,8 @@ static void brief(void *self, Conversation *to, Buf *system) {
   ToolState *state = &to->scope.state;
   Matches tools = list_tools(state->arena, state->agent, &to->scope);
   List names = {0};
-  for (size_t i = 0; i < tools.count; i++)
-    list_add(state->arena, &names, tools.items[i].name);
+  EACH (const Match, match, &tools)
+    list_add(state->arena, &names, match->name);
 
   if (all_fit(&tools, state->skills->budget))
     state->loaded = names;

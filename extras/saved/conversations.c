@@ -20,7 +20,7 @@ typedef struct {
   const char *resume_id;
   bool resumes_newest, wants_list;
   const Agent *agent;
-  bool is_saving;
+  bool is_saving, has_written;
   int fd;      // -1 until the first message
   Buf pending; // Records that are not in the file yet
 } Conversations;
@@ -36,7 +36,7 @@ static const char *path_of(const Config *config, const char *id) {
 // ---- Saving ----
 
 static void name_conversation(Agent *agent, const char *id) {
-  agent->id = arena_text(agent->config->arena, id);
+  agent->id = arena_text(agent->arena, id);
   agent->transcript = may_save(agent->config) ? path_of(agent->config, id) : "";
 }
 
@@ -49,7 +49,7 @@ static void stop_saving(Conversations *saver) {
 
 static bool create_file(Conversations *saver, Buf *header) {
   json_printf(header, "{'format': %g, 'cwd': %s}\n", (double)FORMAT_VERSION,
-              saver->agent->config->policy.places.cwd);
+              saver->agent->places->cwd);
 
   const char *path = saver->agent->transcript;
   if (!make_parents(path, 0700))
@@ -78,6 +78,14 @@ static void write_record(const Message *message, Buf *out) {
     json_printf(out, "'pinned': true");
   if (message->is_error)
     json_printf(out, "'is_error': true");
+  if (message->is_aside)
+    json_printf(out, "'aside': true");
+  if (message->skill)
+    json_printf(out, "'skill': %s", message->skill);
+  if (message->added_len)
+    json_printf(out, "'added_bytes': %g, 'list_bytes': %g", (double)message->added_len,
+                (double)message->list_len);
+
   Arena arena = {0};
   if (message->images.count)
     json_printf(out, "'images': %-s", json_list(&arena, &message->images));
@@ -100,12 +108,17 @@ static void flush(Conversations *saver) {
   if (saver->is_saving && !write_all(saver->fd, saver->pending.data, saver->pending.len))
     stop_saving(saver);
   buf_cut(&saver->pending, 0);
+  saver->has_written = true;
 }
 
 // A child conversation is not saved. Its answer is, as a result in the main one.
 static void observe(void *self, const Event *event) {
   Conversations *saver = self;
-  if (event->kind == EVENT_DONE)
+  if (event->kind == EVENT_COMPACTED && !event->parent_id)
+    json_printf(&saver->pending,
+                "{'summary_keeps': %g, 'message': {'role': 'user', 'content': %s}}\n",
+                (double)event->compaction->kept, event->text);
+  if (event->kind == EVENT_DONE || event->kind == EVENT_COMPACTED)
     flush(saver);
   if (event->kind != EVENT_MESSAGE || event->parent_id || !saver->is_saving)
     return;
@@ -158,7 +171,7 @@ static Reasoning read_reasoning(Arena *arena, const Json *record) {
 }
 
 static void read_calls(Arena *arena, const Json *saved, Message *message) {
-  for (const Json *each = json_items(json_get(saved, "tool_calls")); each; each = each->next) {
+  EACH_ITEM (each, json_get(saved, "tool_calls")) {
     const Json *function = json_get(each, "function");
     const Json *extra = json_get(each, "extra_content");
     Call call = {.id = json_string(each, "id"),
@@ -169,6 +182,10 @@ static void read_calls(Arena *arena, const Json *saved, Message *message) {
   }
 }
 
+static size_t read_size(const Json *record, const char *key) {
+  return (size_t)MAX(json_number(record, key), 0);
+}
+
 // Returns false if the record is not a message that can come next.
 static bool load_record(Arena *arena, History *history, const Json *record) {
   const Json *saved = json_get(record, "message");
@@ -176,8 +193,12 @@ static bool load_record(Arena *arena, History *history, const Json *record) {
   Message message = {.text = json_text(content),
                      .len = json_is(content, JSON_STRING) ? content->len : 0,
                      .is_error = json_true(record, "is_error"),
-                     .pinned = json_true(record, "pinned")};
-  for (const Json *image = json_items(json_get(record, "images")); image; image = image->next)
+                     .pinned = json_true(record, "pinned"),
+                     .is_aside = json_true(record, "aside"),
+                     .skill = json_string(record, "skill"),
+                     .added_len = read_size(record, "added_bytes"),
+                     .list_len = read_size(record, "list_bytes")};
+  EACH_ITEM (image, json_get(record, "images"))
     if (strstr(json_text(image), ";base64,"))
       list_add(arena, &message.images, image->text);
 
@@ -194,7 +215,16 @@ static bool load_record(Arena *arena, History *history, const Json *record) {
       return false;
   }
 
-  history_add(history, &message);
+  // Before 0.3.0, only the call told which skill a result holds.
+  if (message.pinned && open_call && !*message.skill)
+    message.skill = json_string(json_parse_text(arena, open_call->input), "name");
+
+  if (json_get(record, "summary_keeps") && !open_call) {
+    history->summary = arena_text(&history->arena, message.text);
+    history_cut(history, history->count - MIN(history->count, read_size(record, "summary_keeps")));
+  } else {
+    history_add(history, &message);
+  }
   return true;
 }
 
@@ -306,7 +336,10 @@ static const char *summarize_file(Arena *arena, const char *path, const char *cw
     struct tm time;
     if (localtime_r(&when, &time))
       strftime(date, sizeof date, "%Y-%m-%d %H:%M", &time);
-    const char *prompt = json_string(json_get(read_record(&scratch, file), "message"), "content");
+    const Json *first = read_record(&scratch, file);
+    const char *text = json_string(json_get(first, "message"), "content");
+    const char *prompt = arena_copy(
+        &scratch, text, strlen(text) - MIN(strlen(text), read_size(first, "added_bytes")));
     summary = arena_printf(arena, "%s  %s", date, summarize(&scratch, prompt, &(List){0}, 60));
   }
   arena_free(&scratch);
@@ -334,8 +367,7 @@ SavedConversations conversations_list(Arena *arena, const Config *config) {
   buf_puts(cwd, config->policy.places.cwd);
   utf8_repair(cwd);
 
-  for (size_t i = 0; i < names.count; i++) {
-    const char *name = names.items[i];
+  EACH_TEXT (name, &names) {
     const char *path = path_clean(arena, folder, name);
     struct stat info;
     if (!ends_with(name, ".jsonl") || stat(path, &info) != 0 || !S_ISREG(info.st_mode))
@@ -358,9 +390,9 @@ static int print_list(void *self, Agent *agent, Error *err) {
   if (!((const Conversations *)self)->wants_list)
     return PASS;
 
-  SavedConversations saved = conversations_list(agent->config->arena, agent->config);
-  for (size_t i = 0; i < saved.count; i++)
-    print_safely(STDOUT_FILENO, "%s  %s\n", saved.items[i].id, saved.items[i].summary);
+  SavedConversations saved = conversations_list(agent->arena, agent->config);
+  EACH (const SavedConversation, one, &saved)
+    print_safely(STDOUT_FILENO, "%s  %s\n", one->id, one->summary);
   if (!saved.count)
     warning("no conversation was saved in this folder");
   return 0;
@@ -373,6 +405,14 @@ static void close_file(void *self) {
   if (!saver->agent)
     return;
   flush(saver);
+
+  // The file system's own clock is too coarse to tell which of two conversations was the later.
+  struct timespec now[2];
+  clock_gettime(CLOCK_REALTIME, now);
+  now[1] = now[0];
+  if (saver->has_written)
+    futimens(saver->fd, now);
+  saver->has_written = false;
   close_fd(&saver->fd);
   buf_free(&saver->pending);
 }
@@ -383,7 +423,7 @@ static bool resume(Conversations *saver, Agent *agent, const char *id, Error *er
   if (id)
     return load(saver, agent, id, err);
 
-  SavedConversations saved = conversations_list(agent->config->arena, agent->config);
+  SavedConversations saved = conversations_list(agent->arena, agent->config);
   if (!saved.count)
     return fail(err, ERR_USAGE, "no conversation was saved in this folder; start one without -c");
   return load(saver, agent, saved.items[0].id, err);

@@ -410,7 +410,7 @@ static const Flag flags[] = {
 };
 
 static const SlashCommand commands[] = {
-  {"undo", "", "put back the files that the last message changed", undo_command},
+  {"undo", "", "put back the files that the last message changed", undo_command, false},
   {0},
 };
 // clang-format on

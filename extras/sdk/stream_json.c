@@ -57,9 +57,9 @@ static void introduce_once(Streamer *streamer) {
   List agents = {0};
   for (size_t i = 0; i < agent->main.history.tool_count; i++)
     list_add(&arena, &tools, agent->main.history.tools[i].name);
-  for (size_t i = 0; i < agent->skills.count; i++)
-    if (agent->skills.items[i].for_user)
-      list_add(&arena, &skills, agent->skills.items[i].name);
+  EACH (const Skill, skill, &agent->skills)
+    if (skill->for_user)
+      list_add(&arena, &skills, skill->name);
   for (size_t i = 0; i < agent->profile_count; i++)
     list_add(&arena, &agents, agent->profiles[i].name);
 
@@ -67,9 +67,9 @@ static void introduce_once(Streamer *streamer) {
   json_printf(&line,
               "{'type': 'system', 'subtype': 'init', 'cwd': %s, 'model': %s, 'permissionMode': %s, "
               "'tools': %-s, 'slash_commands': %-s, 'skills': %-s, 'agents': %-s",
-              agent->config->policy.places.cwd, agent->chat.endpoint.model,
-              mode_name(&agent->config->policy), json_list(&arena, &tools),
-              json_list(&arena, &skills), json_list(&arena, &skills), json_list(&arena, &agents));
+              agent->places->cwd, agent->chat.endpoint.model, mode_name(&agent->config->policy),
+              json_list(&arena, &tools), json_list(&arena, &skills), json_list(&arena, &skills),
+              json_list(&arena, &agents));
   put_findings(agent, "mcp_servers", "server", &line);
   put_findings(agent, "plugins", "plugin", &line);
   json_printf(&line, "'session_id': %s", agent->id);
@@ -131,6 +131,16 @@ static void observe(void *self, const Event *event) {
   introduce_once(streamer);
   if (event->kind == EVENT_NOTE && event->wait_ms >= 1000)
     warning("%s", event->text);
+  if (event->kind == EVENT_COMPACTED && !event->parent_id) {
+    Buf line = {0};
+    json_printf(&line,
+                "{'type': 'system', 'subtype': 'compact_boundary', 'session_id': %s, "
+                "'compact_metadata': {'trigger': %s, 'pre_tokens': %g}",
+                event->agent->id, event->compaction->trigger,
+                (double)(size_t)((double)event->compaction->size_before / 4));
+    put_uuid(&line);
+    send_line(streamer, &line);
+  }
   if (event->kind != EVENT_MESSAGE)
     return;
 
@@ -199,7 +209,7 @@ static void skip_input(Streamer *streamer, const char *why) {
 }
 
 static void take_line(Streamer *streamer, const char *line, size_t len) {
-  Arena *lasting = streamer->agent->config->arena;
+  Arena *lasting = streamer->agent->arena;
   Arena arena = {0};
   Error err = {0};
   const Json *message = json_parse(&arena, line, len, &err);
@@ -251,7 +261,7 @@ static Task read_task(Arena *arena, const char *line) {
   buf_puts(prompt, json_text(content));
 
   List images = {0};
-  for (const Json *block = json_items(content); block; block = block->next) {
+  EACH_ITEM (block, content) {
     const Json *source = json_get(block, "source");
     if (json_has(block, "type", "text")) {
       buf_separate(prompt, "\n\n");
@@ -301,7 +311,7 @@ static int serve_messages(Streamer *streamer, Error *err) {
     return report_failure(agent->config, err);
 
   int status = 0;
-  streamer->input = arena_buf(agent->config->arena);
+  streamer->input = arena_buf(agent->arena);
   foreground = (Foreground){.self = streamer, .fd = STDIN_FILENO, .tend = read_input};
   while (!caught_signal && (foreground.fd >= 0 || streamer->done < streamer->queue.count)) {
     if (streamer->done < streamer->queue.count)

@@ -60,7 +60,7 @@ static const char *describe_sandbox(Arena *arena, Sandbox *sandbox) {
 }
 
 static void add_sandbox(Report *report, Agent *agent) {
-  Arena *arena = agent->config->arena;
+  Arena *arena = agent->arena;
   Sandbox *sandbox = &agent->executor.sandbox;
   Confinement confinement = sandbox->never_writes ? CONFINED_READ_ONLY : CONFINED;
   const char *why_not = sandbox_why_unconfinable(sandbox, confinement);
@@ -77,8 +77,7 @@ static void add_sandbox(Report *report, Agent *agent) {
 }
 
 static void add_settings(Report *report, const Agent *agent) {
-  for (size_t i = 0; i < agent->settings.count; i++) {
-    const SettingsFile *file = &agent->settings.files[i];
+  EACH (const SettingsFile, file, &agent->settings) {
     add(report, (Finding){.kind = "settings",
                           .name = file->path,
                           .standing = file->problem ? BROKEN : LOADED,
@@ -118,20 +117,19 @@ static Finding describe_skill(Arena *arena, const Skill *skill) {
 
 static void add_skills(Report *report, const Agent *agent) {
   const Skills *skills = &agent->skills;
-  for (size_t i = 0; i < skills->count; i++)
-    add(report, describe_skill(agent->config->arena, &skills->items[i]));
-  for (size_t i = 0; i < skills->strays.count; i++)
-    add(report, (Finding){.kind = "skill",
-                          .name = skills->strays.items[i],
-                          .standing = LEFT_OUT,
-                          .note = "it holds no SKILL.md"});
-  for (size_t i = 0; i < skills->failures.count; i++)
-    add(report, (Finding){.kind = "skill", .name = skills->failures.items[i], .standing = BROKEN});
+  EACH (const Skill, skill, skills)
+    add(report, describe_skill(agent->arena, skill));
+  EACH_TEXT (stray, &skills->strays)
+    add(report,
+        (Finding){
+            .kind = "skill", .name = stray, .standing = LEFT_OUT, .note = "it holds no SKILL.md"});
+  EACH_TEXT (failure, &skills->failures)
+    add(report, (Finding){.kind = "skill", .name = failure, .standing = BROKEN});
 }
 
 // Returns how many things are broken.
 static size_t print_report(Agent *agent) {
-  Report report = {.text = arena_buf(agent->config->arena)};
+  Report report = {.text = arena_buf(agent->arena)};
   add_endpoint(&report, agent);
   add_sandbox(&report, agent);
   add_settings(&report, agent);

@@ -77,15 +77,15 @@ static void add_quoted(Buf *out, const char *word, const Source *source, const P
 
 // A handler with `args` names a program and its arguments, which no shell may read into.
 static const char *read_command(const Agent *agent, const Source *source, const Json *handler) {
-  const Places *places = &agent->config->policy.places;
+  const Places *places = agent->places;
   const char *command = json_string(handler, "command");
   if (!json_get(handler, "args"))
     return command;
 
-  Buf *line = arena_buf(agent->config->arena);
+  Buf *line = arena_buf(agent->arena);
   buf_puts(line, "exec");
   add_quoted(line, command, source, places);
-  for (const Json *arg = json_items(json_get(handler, "args")); arg; arg = arg->next)
+  EACH_ITEM (arg, json_get(handler, "args"))
     add_quoted(line, json_text(arg), source, places);
   return line->data;
 }
@@ -93,8 +93,7 @@ static const char *read_command(const Agent *agent, const Source *source, const 
 // An untrusted project may switch its own hooks off, but not the user's, which may be guards.
 static bool are_disabled(const Agent *agent) {
   bool disabled = false;
-  for (size_t i = 0; i < agent->settings.count; i++) {
-    const SettingsFile *file = &agent->settings.files[i];
+  EACH (const SettingsFile, file, &agent->settings) {
     if (json_get(file->json, "disableAllHooks") && settings_are_trusted(agent, file))
       disabled = json_true(file->json, "disableAllHooks");
   }
@@ -125,7 +124,7 @@ static Finding judge_hook(Hook *hook, const Json *handler) {
 
 static void load_hook(Hooks *hooks, Hook hook, const Json *handler) {
   Agent *agent = hooks->agent;
-  Arena *arena = agent->config->arena;
+  Arena *arena = agent->arena;
   double timeout = json_number(handler, "timeout");
   if (timeout <= 0)
     timeout = is_one_of_nocase(hook.event, "UserPromptSubmit") ? 30 : 600;
@@ -158,12 +157,12 @@ static void load_hook(Hooks *hooks, Hook hook, const Json *handler) {
 // leave the list around the groups out, and a guard must not be lost to that.
 static void load_group(Hooks *hooks, const Source *source, const char *event, const Json *group) {
   Hook hook = {.event = event,
-               .pattern = to_pattern(hooks->agent->config->arena, json_string(group, "matcher")),
+               .pattern = to_pattern(hooks->agent->arena, json_string(group, "matcher")),
                .source = source};
   const Json *handlers = json_get(group, "hooks");
   if (!json_is(handlers, JSON_ARRAY))
     load_hook(hooks, hook, handlers ? handlers : group);
-  for (const Json *handler = json_items(handlers); handler; handler = handler->next)
+  EACH_ITEM (handler, handlers)
     load_hook(hooks, hook, handler);
 }
 
@@ -171,10 +170,10 @@ static void load_source(Hooks *hooks, const Source *source) {
   if (!json_is(source->json, JSON_OBJECT) && source->json->child)
     load_group(hooks, source, "nameless", source->json);
 
-  for (const Json *event = json_members(source->json); event; event = event->next) {
+  EACH_MEMBER (event, source->json) {
     if (event->type == JSON_OBJECT)
       load_group(hooks, source, event->key, event);
-    for (const Json *group = json_items(event); group; group = group->next)
+    EACH_ITEM (group, event)
       load_group(hooks, source, event->key, group);
   }
 }
@@ -183,7 +182,7 @@ static bool configure(void *self, Agent *agent, Error *err) {
   (void)err;
   Hooks *hooks = self;
   hooks->agent = agent;
-  hooks->opening = arena_buf(agent->config->arena);
+  hooks->opening = arena_buf(agent->arena);
 
   const Sources *sources = &setup_of(agent)->hooks;
   for (size_t i = 0; i < sources->count && !agent->config->runs_no_hooks; i++)
@@ -303,10 +302,10 @@ static List hook_variables(const Agent *agent, const Hook *hook, const Firing *f
   Arena *arena = firing->arena;
   const Source *source = hook->source;
   List variables = {0};
-  for (size_t i = 0; i < firing->env.count; i++)
-    list_add(arena, &variables, firing->env.items[i]);
+  EACH_TEXT (entry, &firing->env)
+    list_add(arena, &variables, entry);
 
-  const char *root = agent->config->policy.places.root;
+  const char *root = agent->places->root;
   list_add(arena, &variables, arena_printf(arena, "CLAUDE_PROJECT_DIR=%s", root));
   if (source->plugin)
     list_add(arena, &variables, arena_printf(arena, "CLAUDE_PLUGIN_ROOT=%s", source->plugin_root));
@@ -378,8 +377,8 @@ static void fire(const Hooks *hooks, Firing *firing) {
 }
 
 static bool has_hooks(const Hooks *hooks, const char *event) {
-  for (size_t i = 0; i < hooks->count; i++)
-    if (strcasecmp(hooks->items[i].event, event) == 0)
+  EACH (const Hook, hook, hooks)
+    if (strcasecmp(hook->event, event) == 0)
       return true;
   return false;
 }
@@ -409,7 +408,7 @@ static void import_variables(Agent *agent, Firing *firing, const char *file) {
   command_run(&agent->processes, &command, NULL);
   const char *entries = buf_str(&output.text);
   for (const char *at = entries; at < entries + output.text.len; at += strlen(at) + 1)
-    list_add(agent->config->arena, &agent->processes.env, arena_text(agent->config->arena, at));
+    list_add(agent->arena, &agent->processes.env, arena_text(agent->arena, at));
   buf_free(&output.text);
 }
 

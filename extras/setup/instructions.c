@@ -61,7 +61,7 @@ static const char *read_import(Arena *arena, const char *at) {
 // after one, as in `**@plan.md**:` or `@style.md#naming`, so it is cut at each in turn.
 static void add_import(const Gatherer *gatherer, const char *importer, const char *word) {
   Arena *arena = gatherer->arena;
-  const char *home = gatherer->all->agent->config->policy.places.home;
+  const char *home = gatherer->all->agent->places->home;
   const char *folder = path_parent(arena, importer);
   char *name = arena_text(arena, path_from_home(arena, home, read_import(arena, word)));
 
@@ -225,8 +225,8 @@ static void add_rule(const Gatherer *gatherer, const char *file, const char *bas
 
 static void add_rules(const Gatherer *gatherer, const char *folder, const char *base) {
   List files = find_markdown(gatherer->arena, folder);
-  for (size_t i = 0; i < files.count; i++)
-    add_rule(gatherer, files.items[i], base);
+  EACH_TEXT (file, &files)
+    add_rule(gatherer, file, base);
 }
 
 static bool rule_covers(Arena *arena, const PathRule *rule, const char *path) {
@@ -236,8 +236,8 @@ static bool rule_covers(Arena *arena, const PathRule *rule, const char *path) {
   path += strspn(path, "/");
 
   // A glob without a slash matches at any depth.
-  for (size_t i = 0; i < rule->globs.count; i++) {
-    const char *glob = rule->globs.items[i];
+  EACH_TEXT (each, &rule->globs) {
+    const char *glob = each;
     if (!strchr(glob, '/'))
       glob = arena_printf(arena, "**/%s", glob);
     if (starts_with(glob, "./") || *glob == '/')
@@ -267,8 +267,8 @@ static void add_main_files(const Gatherer *gatherer, const char *folder) {
 static bool configure(void *self, Agent *agent, Error *err) {
   (void)err;
   Instructions *all = self;
-  Arena *arena = agent->config->arena;
-  const Places *places = &agent->config->policy.places;
+  Arena *arena = agent->arena;
+  const Places *places = agent->places;
   all->text = arena_buf(arena);
   if (setup_of(agent)->is_bare)
     return true;
@@ -317,7 +317,7 @@ static void after_call(void *self, Job *job) {
   Buf *text = arena_buf(&job->arena);
   Gatherer gatherer = {
       .all = all, .arena = &job->arena, .out = text, .seen = &seen, .history = job->scope->history};
-  add_subfolders(&gatherer, &all->agent->config->policy.places, path_parent(&job->arena, path));
+  add_subfolders(&gatherer, all->agent->places, path_parent(&job->arena, path));
 
   for (size_t i = 0; i < all->rule_count; i++) {
     gatherer.is_users = all->rules[i].is_users;

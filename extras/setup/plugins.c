@@ -21,13 +21,13 @@ static void report_broken(Agent *agent, const char *name, const char *why) {
   agent_note(agent, (Finding){.kind = "plugin",
                               .name = name,
                               .standing = BROKEN,
-                              .note = arena_text(agent->config->arena, why)});
+                              .note = arena_text(agent->arena, why)});
 }
 
 // Returns NULL if the file is not there, or is broken, which is then reported.
 static const Json *read_optional(Agent *agent, const char *name, const char *path) {
   Error err = {0};
-  const Json *json = json_read_file(agent->config->arena, path, &err);
+  const Json *json = json_read_file(agent->arena, path, &err);
   if (!json && err.kind != ERR_MISSING)
     report_broken(agent, name, error_text(&err));
   buf_free(&err.message);
@@ -53,7 +53,7 @@ static List find_part(const Plugin *plugin, const char *key, const char *usual) 
 
   const Json *named = json_get(plugin->manifest, key);
   add_named_path(plugin, named, &paths);
-  for (const Json *item = json_items(named); item; item = item->next)
+  EACH_ITEM (item, named)
     add_named_path(plugin, item, &paths);
   return paths;
 }
@@ -62,8 +62,8 @@ static List find_part(const Plugin *plugin, const char *key, const char *usual) 
 static List find_folders(const Plugin *plugin, const char *key) {
   List paths = find_part(plugin, key, key);
   List folders = {0};
-  for (size_t i = 0; i < paths.count; i++) {
-    const char *path = paths.items[i];
+  EACH_TEXT (each, &paths) {
+    const char *path = each;
     if (is_file(path) || is_file(path_clean(plugin->arena, path, "SKILL.md")))
       path = path_parent(plugin->arena, path);
     if (path_within(path, plugin->root) && !list_has(&folders, path))
@@ -88,10 +88,10 @@ static const Json *unwrap(const Json *json, const char *key) {
 // Hooks and servers stand in files of their own, or in the manifest itself.
 static void add_json_part(const Plugin *plugin, const char *key, const char *usual, Sources *out) {
   List paths = find_part(plugin, key, usual);
-  for (size_t i = 0; i < paths.count; i++) {
-    const Json *json = read_optional(plugin->agent, plugin->name, paths.items[i]);
+  EACH_TEXT (path, &paths) {
+    const Json *json = read_optional(plugin->agent, plugin->name, path);
     if (json)
-      add_source(plugin, out, paths.items[i], unwrap(json, key));
+      add_source(plugin, out, path, unwrap(json, key));
   }
 
   const Json *inline_json = json_get(plugin->manifest, key);
@@ -124,14 +124,14 @@ static void add_programs(const Plugin *plugin) {
 
   List *variables = &plugin->agent->processes.env;
   const char *path = or_else(env("PATH"), "/usr/bin:/bin");
-  for (size_t i = 0; i < variables->count; i++)
-    if (starts_with(variables->items[i], "PATH="))
-      path = variables->items[i] + strlen("PATH=");
+  EACH_TEXT (variable, variables)
+    if (starts_with(variable, "PATH="))
+      path = variable + strlen("PATH=");
   list_add(plugin->arena, variables, arena_printf(plugin->arena, "PATH=%s:%s", path, bin));
 }
 
 static void load_plugin(Plugins *plugins, Agent *agent, const char *folder, const char *fallback) {
-  Arena *arena = agent->config->arena;
+  Arena *arena = agent->arena;
   Plugin plugin = {.agent = agent, .arena = arena, .root = folder};
   plugin.manifest =
       read_optional(agent, fallback, path_clean(arena, folder, ".claude-plugin/plugin.json"));
@@ -153,8 +153,8 @@ static void load_plugin(Plugins *plugins, Agent *agent, const char *folder, cons
   add_json_part(&plugin, "hooks", "hooks/hooks.json", &setup->hooks);
   add_json_part(&plugin, "mcpServers", ".mcp.json", &setup->servers);
   List folders = find_folders(&plugin, "agents");
-  for (size_t i = 0; i < folders.count; i++)
-    add_source(&plugin, &setup->agent_folders, folders.items[i], NULL);
+  EACH_TEXT (each, &folders)
+    add_source(&plugin, &setup->agent_folders, each, NULL);
 }
 
 // ---- Installed plugins ----
@@ -162,8 +162,7 @@ static void load_plugin(Plugins *plugins, Agent *agent, const char *folder, cons
 // The strongest settings file that counts and names the plugin decides.
 static bool is_enabled(const Agent *agent, const char *id) {
   bool enabled = false;
-  for (size_t i = 0; i < agent->settings.count; i++) {
-    const SettingsFile *file = &agent->settings.files[i];
+  EACH (const SettingsFile, file, &agent->settings) {
     const Json *value = json_get(json_get(file->json, "enabledPlugins"), id);
     if (value && settings_are_trusted(agent, file))
       enabled = value->type == JSON_TRUE;
@@ -174,7 +173,7 @@ static bool is_enabled(const Agent *agent, const char *id) {
 // A plugin may be installed several times. One for this project wins over one for the user.
 static const char *find_install_path(const Json *installs, const Places *places) {
   const char *path = json_string(installs, "installPath");
-  for (const Json *install = json_items(installs); install; install = install->next) {
+  EACH_ITEM (install, installs) {
     const char *project = json_string(install, "projectPath");
     if (path_within(places->cwd, project) || (!*project && !*path))
       path = json_string(install, "installPath");
@@ -183,8 +182,8 @@ static const char *find_install_path(const Json *installs, const Places *places)
 }
 
 static void load_installed(Plugins *plugins, Agent *agent, const char *id, const Json *installed) {
-  Arena *arena = agent->config->arena;
-  const Places *places = &agent->config->policy.places;
+  Arena *arena = agent->arena;
+  const Places *places = agent->places;
   const char *path = find_install_path(json_get(json_get(installed, "plugins"), id), places);
   if (!is_folder(path)) {
     report_broken(agent, id, "it is enabled, but Claude Code has not installed it here");
@@ -196,11 +195,10 @@ static void load_installed(Plugins *plugins, Agent *agent, const char *id, const
 
 // Lists the plugins that are enabled, and notes those that are named but are not.
 static List find_enabled(Agent *agent) {
-  Arena *arena = agent->config->arena;
+  Arena *arena = agent->arena;
   List seen = {0};
   List enabled = {0};
-  for (size_t i = 0; i < agent->settings.count; i++) {
-    const SettingsFile *file = &agent->settings.files[i];
+  EACH (const SettingsFile, file, &agent->settings) {
     const Json *entry = json_members(json_get(file->json, "enabledPlugins"));
     for (; entry; entry = entry->next) {
       if (list_has(&seen, entry->key))
@@ -221,16 +219,16 @@ static List find_enabled(Agent *agent) {
 
 static bool configure(void *self, Agent *agent, Error *err) {
   Plugins *plugins = self;
-  Arena *arena = agent->config->arena;
-  const Places *places = &agent->config->policy.places;
+  Arena *arena = agent->arena;
+  const Places *places = agent->places;
   if (setup_of(agent)->is_bare) {
     if (plugins->folders.count)
       warning("--plugin-dir has no effect with --bare");
     return true;
   }
 
-  for (size_t i = 0; i < plugins->folders.count; i++) {
-    const char *name = path_from_home(arena, places->home, plugins->folders.items[i]);
+  EACH_TEXT (each, &plugins->folders) {
+    const char *name = path_from_home(arena, places->home, each);
     const char *folder = path_resolve(arena, places->cwd, name);
     if (!*name || !is_folder(folder))
       return fail(err, ERR_USAGE, "--plugin-dir \"%s\" is not a folder", name);
@@ -242,8 +240,8 @@ static bool configure(void *self, Agent *agent, Error *err) {
     return true;
   const char *list = path_clean(arena, places->home, ".claude/plugins/installed_plugins.json");
   const Json *installed = read_optional(agent, "list", list);
-  for (size_t i = 0; i < enabled.count; i++)
-    load_installed(plugins, agent, enabled.items[i], installed);
+  EACH_TEXT (id, &enabled)
+    load_installed(plugins, agent, id, installed);
   return true;
 }
 

@@ -47,10 +47,10 @@ static void add_demands(Demands *demands, const char *kind, const Json *all) {
 }
 
 static void add_hook_demands(Demands *demands, const Json *hooks) {
-  for (const Json *event = json_members(hooks); event; event = event->next) {
+  EACH_MEMBER (event, hooks) {
     json_printf(demands->exact, "%s: %p", event->key, event);
-    for (const Json *group = json_items(event); group; group = group->next) {
-      for (const Json *hook = json_items(json_get(group, "hooks")); hook; hook = hook->next) {
+    EACH_ITEM (group, event) {
+      EACH_ITEM (hook, json_get(group, "hooks")) {
         bool is_simple = *json_string(hook, "command") && !json_get(hook, "args");
         add_demand(demands, "hooks", event->key,
                    is_simple ? json_string(hook, "command") : json_write(demands->arena, hook));
@@ -60,16 +60,15 @@ static void add_hook_demands(Demands *demands, const Json *hooks) {
 }
 
 static Demands list_demands(const Setup *setup, const Agent *agent) {
-  Arena *arena = agent->config->arena;
+  Arena *arena = agent->arena;
   Demands demands = {.arena = arena, .shown = arena_buf(arena), .exact = arena_buf(arena)};
-  for (size_t i = 0; i < setup->hooks.count; i++)
-    if (!setup->hooks.items[i].is_trusted)
-      add_hook_demands(&demands, setup->hooks.items[i].json);
-  for (size_t i = 0; i < setup->servers.count; i++)
-    add_demands(&demands, "MCP servers", setup->servers.items[i].json);
+  EACH (const Source, hook, &setup->hooks)
+    if (!hook->is_trusted)
+      add_hook_demands(&demands, hook->json);
+  EACH (const Source, source, &setup->servers)
+    add_demands(&demands, "MCP servers", source->json);
 
-  for (size_t i = 0; i < agent->settings.count; i++) {
-    const SettingsFile *file = &agent->settings.files[i];
+  EACH (const SettingsFile, file, &agent->settings) {
     if (!file->project)
       continue;
     if (!setup->is_bare)
@@ -135,22 +134,21 @@ static bool decide_trust(const Setup *setup, const Agent *agent) {
 // ---- Finding hooks and servers ----
 
 static void find_hooks(Setup *setup, const Agent *agent) {
-  for (size_t i = 0; i < agent->settings.count; i++) {
-    const SettingsFile *file = &agent->settings.files[i];
+  EACH (const SettingsFile, file, &agent->settings) {
     Source source = {
         .path = file->path, .json = json_get(file->json, "hooks"), .is_trusted = !file->project};
     if (source.json)
-      APPEND(agent->config->arena, setup->hooks.items, setup->hooks.count, source);
+      APPEND(agent->arena, setup->hooks.items, setup->hooks.count, source);
   }
 }
 
 // The nearest file comes first.
 static void find_servers(Setup *setup, Agent *agent) {
-  Arena *arena = agent->config->arena;
-  const List *project = &agent->config->policy.places.project;
-  for (size_t i = 0; i < project->count; i++) {
+  Arena *arena = agent->arena;
+  const List *project = &agent->places->project;
+  EACH_TEXT (folder, project) {
     Error err = {0};
-    Source source = {.path = path_clean(arena, project->items[i], ".mcp.json")};
+    Source source = {.path = path_clean(arena, folder, ".mcp.json")};
     source.json = servers_in(json_read_file(arena, source.path, &err));
 
     if (source.json) {
@@ -167,8 +165,8 @@ static void find_servers(Setup *setup, Agent *agent) {
 }
 
 static void trust_all(Sources *sources) {
-  for (size_t i = 0; i < sources->count; i++)
-    sources->items[i].is_trusted = true;
+  EACH (Source, source, sources)
+    source->is_trusted = true;
 }
 
 // ---- Variables and directories ----
@@ -193,8 +191,8 @@ static void add_variable(Agent *agent, const Json *value) {
 }
 
 static void add_directory(Agent *agent, const SettingsFile *file, const Json *name) {
-  Arena *arena = agent->config->arena;
-  Places *places = &agent->config->policy.places;
+  Arena *arena = agent->arena;
+  Places *places = agent->places;
   const char *path = path_from_home(arena, places->home, json_text(name));
   const char *folder = path_resolve(arena, or_else(file->project, places->cwd), path);
 
@@ -245,8 +243,8 @@ static bool configure(void *self, Agent *agent, Error *err) {
     trust_all(&setup->servers);
   }
 
-  for (size_t i = 0; i < agent->settings.count; i++)
-    apply_settings(agent, &agent->settings.files[i]);
+  EACH (const SettingsFile, file, &agent->settings)
+    apply_settings(agent, file);
   return true;
 }
 

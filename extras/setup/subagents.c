@@ -73,7 +73,7 @@ static const char *read_prompt(Arena *arena, const Frontmatter *front, const Sou
 }
 
 static Profile read_profile(const Agent *agent, Frontmatter *front, const Source *source) {
-  Arena *arena = agent->config->arena;
+  Arena *arena = agent->arena;
   const char *parents = or_else(agent->chat.endpoint.model, "");
   const char *description = frontmatter_take(front, "description");
 
@@ -91,9 +91,9 @@ static Profile read_profile(const Agent *agent, Frontmatter *front, const Source
 
 static const char *describe_file(Arena *arena, const char *file, const Frontmatter *front) {
   List ignored = {0};
-  for (size_t i = 0; i < front->keys.count; i++)
-    if (*front->keys.items[i])
-      list_add(arena, &ignored, front->keys.items[i]);
+  EACH_TEXT (key, &front->keys)
+    if (*key)
+      list_add(arena, &ignored, key);
   if (!ignored.count)
     return file;
   return arena_printf(arena, "%s; ignored fields: %s", file, join(arena, &ignored, ", "));
@@ -101,7 +101,7 @@ static const char *describe_file(Arena *arena, const char *file, const Frontmatt
 
 // Returns what became of the file. The first agent of a name wins.
 static Finding load_file(Agent *agent, const char *file, const Source *source, Error *err) {
-  Arena *arena = agent->config->arena;
+  Arena *arena = agent->arena;
   Finding finding = {.kind = "agent", .name = file, .standing = BROKEN};
   Frontmatter front = {0};
   const char *folder = path_resolve(arena, "/", path_parent(arena, file));
@@ -134,11 +134,11 @@ static Finding load_file(Agent *agent, const char *file, const Source *source, E
 }
 
 static void load_folder(Agent *agent, const Source *source) {
-  Arena *arena = agent->config->arena;
+  Arena *arena = agent->arena;
   List files = find_markdown(arena, source->path);
-  for (size_t i = 0; i < files.count; i++) {
+  EACH_TEXT (file, &files) {
     Error err = {0};
-    Finding finding = load_file(agent, files.items[i], source, &err);
+    Finding finding = load_file(agent, file, source, &err);
     if (finding.standing == BROKEN) {
       warning("skipped an agent: %s", error_text(&err));
       finding.note = arena_text(arena, error_text(&err));
@@ -150,12 +150,11 @@ static void load_folder(Agent *agent, const Source *source) {
 
 // The project's agents win over the user's, those over plugins', and all over the built-in ones.
 static void load_profiles(Agent *agent) {
-  Arena *arena = agent->config->arena;
+  Arena *arena = agent->arena;
   const Policy *policy = &agent->config->policy;
   const char *home = or_else(policy->places.home, "");
 
-  for (size_t i = 0; i < policy->places.project.count; i++) {
-    const char *folder = policy->places.project.items[i];
+  EACH_TEXT (folder, &policy->places.project) {
     if (!equals(folder, home))
       load_folder(agent, &(Source){.path = path_clean(arena, folder, ".claude/agents"),
                                    .is_trusted = policy->trust_project});
@@ -165,8 +164,8 @@ static void load_profiles(Agent *agent) {
                 &(Source){.path = path_clean(arena, home, ".claude/agents"), .is_trusted = true});
 
   const Sources *plugins = &setup_of(agent)->agent_folders;
-  for (size_t i = 0; i < plugins->count; i++)
-    load_folder(agent, &plugins->items[i]);
+  EACH (const Source, source, plugins)
+    load_folder(agent, source);
 }
 
 // ---- The tool ----
@@ -206,7 +205,7 @@ static const Tool agent_tool = {
 };
 
 static void register_tool(Agent *agent) {
-  Arena *arena = agent->config->arena;
+  Arena *arena = agent->arena;
   Buf *description = arena_buf(arena);
   buf_puts(description,
            "Give a large task to a subagent with a fresh context, and get its answer.");
@@ -228,7 +227,7 @@ static bool start(void *self, Agent *agent, Error *err) {
     load_profiles(agent);
   for (size_t i = 0; i < COUNT(built_in); i++)
     if (!agent_find_profile(agent, built_in[i].name))
-      APPEND(agent->config->arena, agent->profiles, agent->profile_count, built_in[i]);
+      APPEND(agent->arena, agent->profiles, agent->profile_count, built_in[i]);
 
   if (!is_bare)
     register_tool(agent);

@@ -123,9 +123,9 @@ static void add_git(Survey *survey, const char *git) {
   const char *hooks = path_clean(arena, git, "hooks");
   List names = {0};
   list_folder(arena, hooks, &names);
-  for (size_t i = 0; i < names.count; i++)
-    if (!ends_with(names.items[i], ".sample"))
-      add_file(survey, path_clean(arena, hooks, names.items[i]));
+  EACH_TEXT (name, &names)
+    if (!ends_with(name, ".sample"))
+      add_file(survey, path_clean(arena, hooks, name));
 }
 
 // ---- Watching ----
@@ -134,9 +134,9 @@ static Survey take_survey(const Places *places) {
   static const char *const files[] = {".claude/settings.json", ".claude/settings.local.json",
                                       ".mcp.json"};
   Survey survey = {0};
-  for (size_t i = 0; i < places->project.count; i++)
+  EACH_TEXT (folder, &places->project)
     for (size_t j = 0; j < COUNT(files); j++)
-      add_file(&survey, path_clean(&survey.arena, places->project.items[i], files[j]));
+      add_file(&survey, path_clean(&survey.arena, folder, files[j]));
 
   const char *git = find_git_folder(&survey.arena, places->root);
   if (git)
@@ -148,16 +148,15 @@ static void report_changes(Watch *watch) {
   if (!watch->has_survey)
     return;
 
-  Survey now = take_survey(&watch->agent->config->policy.places);
-  for (size_t i = 0; i < now.names.count; i++) {
-    const char *name = now.names.items[i];
+  Survey now = take_survey(watch->agent->places);
+  EACH_TEXT (name, &now.names) {
     const char *before = or_else(map_get(&watch->last.values, name), "");
     if (!equals(before, map_get(&now.values, name)))
       warning("%s was changed; check it, since it can make a program run", name);
   }
-  for (size_t i = 0; i < watch->last.names.count; i++)
-    if (!map_get(&now.values, watch->last.names.items[i]))
-      warning("%s was removed", watch->last.names.items[i]);
+  EACH_TEXT (each, &watch->last.names)
+    if (!map_get(&now.values, each))
+      warning("%s was removed", each);
 
   arena_free(&watch->last.arena);
   watch->last = now;
@@ -173,7 +172,7 @@ static bool configure(void *self, Agent *agent, Error *err) {
 static void before_run(Watch *watch, const Job *job) {
   if (!job->tool->side_effect || watch->has_survey)
     return;
-  watch->last = take_survey(&watch->agent->config->policy.places);
+  watch->last = take_survey(watch->agent->places);
   watch->has_survey = true;
 }
 

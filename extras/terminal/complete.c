@@ -4,19 +4,6 @@
 // A backslash keeps a space inside a path, which is how terminals write a file that is dropped in.
 #include "terminal.h"
 
-const SlashCommand *find_command(const Agent *agent, const char *name) {
-  // A skill of the user's takes the place of a command, but for the three that must always work.
-  const Skill *skill = skills_find(&agent->skills, name);
-  if (skill && skill->for_user && !is_one_of_nocase(name, "help clear exit"))
-    return NULL;
-
-  EACH_EXTENSION (each, &agent->config->extensions)
-    for (const SlashCommand *command = each->does->commands; command && command->name; command++)
-      if (equals(command->name, name))
-        return command;
-  return NULL;
-}
-
 static bool parts_words(const char *text, size_t at) {
   bool is_escaped = text[at] == ' ' && at && text[at - 1] == '\\';
   return is_in(text[at], SPACES) && !is_escaped;
@@ -63,9 +50,9 @@ static List offer_commands(Arena *arena, const Agent *agent, const char *typed) 
       offer(arena, &choices, typed, arena_printf(arena, "/%s ", command->name));
 
   const Skills *skills = &agent->skills;
-  for (size_t i = 0; i < skills->count; i++)
-    if (skills->items[i].for_user)
-      offer(arena, &choices, typed, arena_printf(arena, "/%s ", skills->items[i].name));
+  EACH (const Skill, skill, skills)
+    if (skill->for_user)
+      offer(arena, &choices, typed, arena_printf(arena, "/%s ", skill->name));
   return choices;
 }
 
@@ -76,11 +63,11 @@ static List offer_files(Arena *arena, const Places *places, const char *folder, 
   list_folder(arena, folder, &names);
 
   List choices = {0};
-  for (size_t i = 0; i < names.count; i++) {
-    const char *name = replaced(arena, names.items[i], " ", "\\ ");
+  EACH_TEXT (each, &names) {
+    const char *name = replaced(arena, each, " ", "\\ ");
     if (!starts_with(name, typed) || (*name == '.' && !*typed))
       continue;
-    char ending = is_folder(path_clean(arena, folder, names.items[i])) ? '/' : ' ';
+    char ending = is_folder(path_clean(arena, folder, each)) ? '/' : ' ';
     list_add(arena, &choices, arena_printf(arena, "%s%c", name, ending));
   }
   return choices;
@@ -109,7 +96,7 @@ List complete_word(Arena *arena, const Agent *agent, Editor *editor) {
     const char *slash = strrchr(typed, '/');
     const char *folder = arena_copy(arena, typed + 1, slash ? slash - typed : 0);
     typed += 1 + strlen(folder);
-    choices = offer_files(arena, &agent->config->policy.places, folder, typed);
+    choices = offer_files(arena, agent->places, folder, typed);
   }
   if (!choices.count)
     return choices;

@@ -46,7 +46,7 @@ static void remember(Console *console, const char *message) {
   bool is_repeat = earlier->count && equals(earlier->items[earlier->count - 1], message);
   if (is_repeat || is_blank(message))
     return;
-  list_add(console->agent->config->arena, earlier, message);
+  list_add(console->agent->arena, earlier, message);
 
   const char *path = console->history_path;
   if (!path || strlen(message) > LONGEST_KEPT || !make_parents(path, 0700))
@@ -171,8 +171,8 @@ static void stop_work(Console *console) {
 // A pasted API key is masked at once, so that it is neither shown nor kept.
 static void mask_typed_keys(Console *console) {
   Editor *editor = active_editor(console);
-  for (size_t i = 0; i < console->screen.keys->count; i++)
-    if (buf_replace(&editor->text, console->screen.keys->items[i], KEY_MASK))
+  EACH_TEXT (key, console->screen.keys)
+    if (buf_replace(&editor->text, key, KEY_MASK))
       editor->cursor = editor->text.len;
 }
 
@@ -187,7 +187,7 @@ static void edit(Console *console, const Press *press) {
   }
 
   mask_typed_keys(console);
-  Arena *arena = console->agent->config->arena;
+  Arena *arena = console->agent->arena;
   const char *message = editor_take(&console->draft, arena);
   if (is_blank(message) && console->phase != PHASE_PROMPT)
     return;
@@ -198,7 +198,7 @@ static void edit(Console *console, const Press *press) {
 // On an empty line, Ctrl-D declines a question, and otherwise leaves mote.
 static void end_input(Console *console) {
   if (console->phase != PHASE_QUESTION) {
-    list_add(console->agent->config->arena, &console->entered, "/exit");
+    list_add(console->agent->arena, &console->entered, "/exit");
     return;
   }
   editor_insert(&console->answer, "no");
@@ -314,7 +314,7 @@ const char *console_ask(Console *console, const char *prompt) {
 
   Phase phase = console->phase;
   await_line(console, PHASE_QUESTION, prompt);
-  Arena *arena = console->agent->config->arena;
+  Arena *arena = console->agent->arena;
   const char *answer = editor_take(&console->answer, arena);
   echo(console, answer);
 

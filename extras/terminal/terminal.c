@@ -20,7 +20,7 @@ static Terminal *terminal_of(const Agent *agent) {
 // The file is read by a call like any of the model's, so the same rules and hooks apply.
 static void attach(Terminal *terminal, Arena *arena, const char *path, Task *task) {
   Agent *agent = terminal->agent;
-  if (!exists(path_from_home(arena, agent->config->policy.places.home, path))) {
+  if (!exists(path_from_home(arena, agent->places->home, path))) {
     warning("can't attach @%s: there is no such file", path);
     return;
   }
@@ -38,8 +38,8 @@ static void attach(Terminal *terminal, Arena *arena, const char *path, Task *tas
     buf_add(task->input, job.result.output.text.data, job.result.output.text.len);
     if (job.context.len)
       buf_printf(task->input, "\n\n%s", job.context.data);
-    for (size_t i = 0; i < job.result.images.count; i++)
-      list_add(arena, &task->images, arena_text(arena, job.result.images.items[i]));
+    EACH_TEXT (image, &job.result.images)
+      list_add(arena, &task->images, arena_text(arena, image));
   } else if (!caught_signal) {
     warning("can't attach @%s, so the message goes without it", path);
   }
@@ -129,7 +129,7 @@ static bool show_help(Agent *agent, const char *args, Error *err) {
                              "  !COMMAND       run it, and show the model the output";
   (void)args;
   (void)err;
-  Arena *arena = agent->config->arena;
+  Arena *arena = agent->arena;
   Screen *screen = &terminal_of(agent)->console.screen;
   screen_line(screen, PLAIN, "%s", keys);
 
@@ -142,9 +142,9 @@ static bool show_help(Agent *agent, const char *args, Error *err) {
     }
   }
   List names = {0};
-  for (size_t i = 0; i < agent->skills.count; i++)
-    if (agent->skills.items[i].for_user)
-      list_add(arena, &names, agent->skills.items[i].name);
+  EACH (const Skill, skill, &agent->skills)
+    if (skill->for_user)
+      list_add(arena, &names, skill->name);
   screen_line(screen, PLAIN, "  /NAME ARGS     start a skill: %s",
               or_else(join(arena, &names, ", "), "none"));
   return true;
@@ -169,7 +169,7 @@ static bool change_model(Agent *agent, const char *name, Error *err) {
   if (strpbrk(name, SPACES))
     return fail(err, ERR_USAGE, "a model's name is one word, as in: /model NAME");
   if (*name)
-    agent->chat.endpoint.model = arena_text(agent->config->arena, name);
+    agent->chat.endpoint.model = arena_text(agent->arena, name);
 
   screen_line(&terminal_of(agent)->console.screen, PLAIN, "The model is %s.",
               agent->chat.endpoint.model);
@@ -185,7 +185,7 @@ static const char *ask_which(Console *console, const SavedConversations *saved) 
 
 static bool resume(Agent *agent, const char *choice, Error *err) {
   Terminal *terminal = terminal_of(agent);
-  SavedConversations saved = conversations_list(agent->config->arena, agent->config);
+  SavedConversations saved = conversations_list(agent->arena, agent->config);
   if (!saved.count)
     return fail(err, ERR_USAGE, "no conversation was saved in this folder");
 

@@ -147,7 +147,6 @@ void screen_keep_footer(Screen *screen, const Buf *safe); // Draws it as part of
 
 // ---- complete.c ----
 
-const SlashCommand *find_command(const Agent *agent, const char *name); // May return NULL.
 List find_mentions(Arena *arena, const char *message); // Lists the path of each @path, once.
 // Completes the word before the cursor. If that adds nothing, it returns the choices.
 List complete_word(Arena *arena, const Agent *agent, Editor *editor);

@@ -13,8 +13,8 @@ static Screen *screen_of(const Transcript *transcript) {
 // ---- The model's text ----
 
 static bool may_start_key(const List *keys, const char *text) {
-  for (size_t i = 0; i < keys->count; i++)
-    if (starts_with(keys->items[i], text))
+  EACH_TEXT (key, keys)
+    if (starts_with(key, text))
       return true;
   return false;
 }
@@ -77,13 +77,13 @@ void transcript_end_reply(Transcript *transcript) {
 void transcript_show_last_exchange(Transcript *transcript, const History *history) {
   enum { LONGEST_PROMPT = 400 };
   size_t start = history->count;
-  while (start && history->messages[start - 1].role != ROLE_USER)
+  while (start && history->items[start - 1].role != ROLE_USER)
     start--;
   if (!start)
     return;
 
   Arena arena = {0};
-  const char *prompt = history->messages[start - 1].text;
+  const char *prompt = history->items[start - 1].text;
   screen_line(screen_of(transcript), DIM, "> %s",
               summarize(&arena, prompt, history->keys, LONGEST_PROMPT));
   arena_free(&arena);
@@ -232,7 +232,7 @@ void transcript_observe(Transcript *transcript, const Event *event) {
 
 // Shows every argument whole, because the user can't approve what they have not seen.
 static void show_arguments(Screen *screen, const Json *args) {
-  for (const Json *value = json_members(args); value; value = value->next) {
+  EACH_MEMBER (value, args) {
     Buf shown = {0};
     if (value->type == JSON_STRING)
       buf_add(&shown, value->text, value->len);
@@ -278,7 +278,7 @@ static Answer approve(void *self, const Job *job, Buf *reason) {
       return ANSWER_ALWAYS;
 
     size_t len = strcspn(answer, SPACES ",.:");
-    if (is_one_of_nocase(arena_copy(console->agent->config->arena, answer, len), "n no")) {
+    if (is_one_of_nocase(arena_copy(console->agent->arena, answer, len), "n no")) {
       buf_puts(reason, answer + len + strspn(answer + len, SPACES ",.:"));
       return ANSWER_NO;
     }
@@ -288,7 +288,7 @@ static Answer approve(void *self, const Job *job, Buf *reason) {
 
 static bool confirm(void *self, const char *question) {
   Console *console = ((Transcript *)self)->console;
-  screen_line(&console->screen, PLAIN, "%s", trim(console->agent->config->arena, question));
+  screen_line(&console->screen, PLAIN, "%s", trim(console->agent->arena, question));
   const char *answer = console_ask(console, "Allow? [y]es, [N]o: ");
   return answer && is_one_of_nocase(answer, "y yes");
 }

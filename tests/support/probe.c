@@ -90,7 +90,7 @@ static void change_tool(Tool *tool, const char *field, const char *value) {
 
 // Prints two lines of JSON after the trace: the tools on offer, and the result.
 static void call_tool(Agent *agent, Tool *tool, const char *name, const char *arguments) {
-  agent->executor.registry = (Registry){.tools = tool, .count = 1};
+  agent->executor.registry = (Registry){.items = tool, .count = 1};
   if (!agent_begin(agent, NULL))
     abort();
   Call call = {.id = "id", .name = name, .arguments = arguments};
