@@ -15,7 +15,7 @@ static const char base_prompt[] =
 
 // Tells the model what it can't know by itself.
 static void describe_surroundings(const Agent *agent, Buf *out) {
-  const Policy *policy = &agent->config->policy;
+  const Policy *policy = agent->policy;
   buf_printf(out, "\nWorking directory: %s", policy->places.cwd);
 
   time_t now = time(NULL);
@@ -26,7 +26,7 @@ static void describe_surroundings(const Agent *agent, Buf *out) {
                today.tm_mon + 1, today.tm_mday, system.sysname, system.machine);
 
   if (policy->mode == MODE_SANDBOX || policy->mode == MODE_PLAN)
-    buf_printf(out, "\n%s", sandbox_promise(&agent->executor.sandbox));
+    buf_printf(out, "\n%s", sandbox_promise(&agent->executor.sandbox, policy->mode));
 }
 
 // Brings the tools that the model sees up to date, and returns whether one of them loads skills.
@@ -60,7 +60,8 @@ static bool offer_tools(Agent *agent, Conversation *conversation) {
   return loads_skills;
 }
 
-static const char *write_system_prompt(Agent *agent, Conversation *conversation, bool has_skills) {
+void agent_brief(Agent *agent, Conversation *conversation) {
+  bool has_skills = offer_tools(agent, conversation);
   const Config *config = agent->config;
   const char *role = conversation->profile ? conversation->profile->prompt : NULL;
   Buf *prompt = arena_buf(&conversation->history.arena);
@@ -74,7 +75,7 @@ static const char *write_system_prompt(Agent *agent, Conversation *conversation,
   if (config->policy.mode == MODE_PLAN)
     buf_puts(prompt, "\nThis is plan mode: look and advise, but change nothing.");
 
-  EACH_EXTENSION (each, &config->extensions)
+  EACH_EXTENSION (each, agent->extensions)
     if (each->does->brief)
       each->does->brief(each->self, conversation, prompt);
   if (has_skills && !agent->skills.is_ranked)
@@ -83,7 +84,8 @@ static const char *write_system_prompt(Agent *agent, Conversation *conversation,
     buf_printf(prompt, "\n\n%s", config->agent.append_system_prompt);
 
   mask_keys(prompt, &config->keys);
-  return prompt->data;
+  conversation->history.system = prompt->data;
+  history_drop_seals(&conversation->history);
 }
 
 // The Skill tool has put a skill's body into the result. What becomes of it is decided here.
@@ -91,7 +93,7 @@ static bool apply_skill(const Invocation *call, Result *result, Error *err) {
   Agent *agent = call->state->agent;
   const Skill *skill = result->skill;
   Buf *text = &result->output.text;
-  skill_apply_rules(skill, &agent->config->policy);
+  skill_apply_rules(skill, agent->policy);
 
   // A fork's body runs in a conversation of its own, and only the answer comes back.
   if (skill->forks) {
@@ -116,11 +118,12 @@ static void open_conversation(Agent *agent, Conversation *conversation, const Pr
                               const char *parent_id) {
   History *history = &conversation->history;
   *conversation = (Conversation){.profile = profile};
-  history_open(history, &agent->config->keys);
+  history_open(history, agent->keys);
 
   conversation->turn =
       (Turn){.history = history, .model = model_of(agent, profile), .parent_id = parent_id};
   conversation->scope = (Scope){.parent_id = parent_id,
+                                .tools = agent->tools,
                                 .history = history,
                                 .state = {.arena = &history->arena,
                                           .skills = &agent->skills,
@@ -135,8 +138,7 @@ static void open_conversation(Agent *agent, Conversation *conversation, const Pr
     conversation->scope.parent = &agent->current->scope;
   }
 
-  bool has_skills = offer_tools(agent, conversation);
-  history->system = write_system_prompt(agent, conversation, has_skills);
+  agent_brief(agent, conversation);
   chat_measure(&agent->chat, &conversation->turn);
 }
 
@@ -160,7 +162,7 @@ void agent_add_aside(Agent *agent, Conversation *conversation, const char *text)
 
 Prompt agent_hear(Agent *agent, Arena *arena, Conversation *to, const char *typed) {
   Prompt prompt = {.to = to, .typed = typed, .context = arena_buf(arena), .list = arena_buf(arena)};
-  EACH_EXTENSION (each, &agent->config->extensions)
+  EACH_EXTENSION (each, agent->extensions)
     if (each->does->prompt && !is_blank(typed) && !prompt.is_blocked)
       each->does->prompt(each->self, agent, &prompt);
   return prompt;
@@ -185,15 +187,16 @@ void agent_add_prompt(Agent *agent, const Prompt *prompt, Message message) {
 
 // Most failures are for the model to deal with. These few would only happen again.
 static bool ends_the_run(ErrorKind kind) {
-  return kind == ERR_USAGE || kind == ERR_MAX_TURNS || kind == ERR_MAX_BUDGET;
+  return kind == ERR_USAGE || kind == ERR_MAX_TURNS || kind == ERR_MAX_BUDGET ||
+         kind == ERR_WRONG_SHAPE;
 }
 
 // Two failures are the same if the tool, the arguments and the result all are.
 static uint64_t hash_failure(Job *job) {
   const char *arguments = job->args ? json_write(&job->arena, job->args) : job->call->arguments;
   const Buf *text = &job->result.output.text;
-  uint64_t hash = hash_bytes(0, job->call->name, strlen(job->call->name));
-  hash = hash_bytes(hash, arguments, strlen(arguments));
+  uint64_t hash = hash_text(0, job->call->name);
+  hash = hash_text(hash, arguments);
   return hash_bytes(hash, text->data, text->len);
 }
 
@@ -288,6 +291,12 @@ bool agent_take_turn(Agent *agent, Conversation *conversation, Error *err) {
 
   if (!profile)
     agent_add_late_input(agent);
+  if (profile && profile->max_turns > 0 && conversation->turns >= profile->max_turns)
+    return fail(err, ERR_FAILED,
+                "the agent was cut short at its limit of %ld turns, so its work may be unfinished. "
+                "It last said: %s",
+                profile->max_turns, turn->message.text);
+  conversation->turns++;
 
   emit(agent, (Event){.kind = EVENT_TURN, .parent_id = turn->parent_id});
   offer_tools(agent, conversation);
@@ -321,6 +330,12 @@ bool agent_converse(Agent *agent, Conversation *conversation, Buf *answer, Error
       if (!run_call(agent, conversation, err))
         return false;
 
+    // An answer in a given shape comes through a tool.
+    if (agent->typed_answer && !conversation->profile) {
+      buf_puts(answer, agent->typed_answer);
+      break;
+    }
+
     // If the model has had the last word, there was no call to run, and that word is the answer.
     const Message *last = history_last(history);
     if (last->role == ROLE_ASSISTANT) {
@@ -351,9 +366,9 @@ bool agent_run_child(Agent *agent, const Profile *profile, const char *id, Buf *
 }
 
 const Profile *agent_find_profile(const Agent *agent, const char *name) {
-  for (size_t i = 0; i < agent->profile_count; i++)
-    if (equals(agent->profiles[i].name, name))
-      return &agent->profiles[i];
+  EACH_IN (const Profile, profile, agent->profiles, agent->profile_count)
+    if (equals(profile->name, name))
+      return profile;
   return NULL;
 }
 
@@ -374,7 +389,10 @@ bool agent_run_fork(Agent *agent, const Skill *skill, const char *id, Buf *text,
 void agent_init(Agent *agent, Config *config) {
   *agent = (Agent){.config = config,
                    .arena = config->arena,
+                   .policy = &config->policy,
                    .places = &config->policy.places,
+                   .keys = &config->keys,
+                   .extensions = &config->extensions,
                    .id = "",
                    .transcript = "",
                    .processes = {.arena = config->arena}};
@@ -388,25 +406,17 @@ void agent_init(Agent *agent, Config *config) {
                        .http = {.fd = -1}};
 }
 
-void agent_note(Agent *agent, Finding finding) {
-  APPEND(agent->arena, agent->findings, agent->finding_count, finding);
-}
-
 bool agent_configure(Agent *agent, Error *err) {
   Config *config = agent->config;
   if (!settings_load(&agent->settings, &config->policy, &config->permissions, err))
     return false;
   agent->own_rules = config->policy.rule_count;
 
-  // The front end has made itself known by now, and extensions may have questions for the user.
-  Frontend frontend = agent->executor.frontend;
-  agent->executor =
-      executor_open(&config->policy, &config->keys, &config->extensions, &agent->processes);
-  agent->executor.frontend = frontend;
+  executor_open(&agent->executor, agent);
 
   // The catalog may take a sixteenth of the window, at four bytes a token.
   skills_open(&agent->skills, &config->policy, MIN(config->chat.context_window / 4, 32768));
-  EACH_EXTENSION (each, &config->extensions)
+  EACH_EXTENSION (each, agent->extensions)
     if (each->does->configure && !each->does->configure(each->self, agent, err))
       return false;
   skills_scan(&agent->skills);
@@ -416,7 +426,7 @@ bool agent_configure(Agent *agent, Error *err) {
 bool agent_start(Agent *agent, Error *err) {
   if (!agent_configure(agent, err))
     return false;
-  EACH_EXTENSION (each, &agent->config->extensions)
+  EACH_EXTENSION (each, agent->extensions)
     if (each->does->start && !each->does->start(each->self, agent, err))
       return false;
   return true;
@@ -427,7 +437,7 @@ bool agent_begin(Agent *agent, Error *err) {
   agent->id = random_uuid(agent->arena);
   open_conversation(agent, &agent->main, NULL, NULL);
 
-  EACH_EXTENSION (each, &agent->config->extensions)
+  EACH_EXTENSION (each, agent->extensions)
     if (each->does->begin && !each->does->begin(each->self, agent, err))
       return false;
   return true;
@@ -442,7 +452,7 @@ bool agent_open(Agent *agent, Error *err) {
 }
 
 void agent_close(Agent *agent) {
-  EACH_EXTENSION (each, &agent->config->extensions)
+  EACH_EXTENSION (each, agent->extensions)
     if (each->does->close)
       each->does->close(each->self);
 

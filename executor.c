@@ -15,21 +15,16 @@
 
 enum { MAX_ATTEMPTS = 3, RETRY_PAUSE_MS = 50, MAX_SUMMARY = 160 };
 
-Executor executor_open(const Policy *policy, const List *keys, const Extensions *extensions,
-                       Processes *processes) {
-  Arena *arena = policy->arena;
-  Sandbox sandbox = {.arena = arena,
-                     .places = &policy->places,
-                     .processes = processes,
-                     .never_writes = policy->mode == MODE_PLAN,
-                     .keeper = {.allow_net = policy->allow_net}};
-  return (Executor){.arena = arena,
-                    .registry = registry_open(arena),
-                    .policy = policy,
-                    .keys = keys,
-                    .extensions = extensions,
-                    .sandbox = sandbox,
-                    .denials = arena_buf(arena)};
+// The front end has made itself known by now, and stays.
+void executor_open(Executor *executor, Agent *agent) {
+  executor->agent = agent;
+  executor->registry = registry_open(agent->arena);
+  executor->denials = arena_buf(agent->arena);
+  executor->sandbox = (Sandbox){.arena = agent->arena,
+                                .places = agent->places,
+                                .processes = &agent->processes,
+                                .never_writes = agent->policy->mode == MODE_PLAN,
+                                .keeper = {.allow_net = agent->policy->allow_net}};
 }
 
 // ---- Extensions ----
@@ -43,7 +38,7 @@ void *extension_state(const Extensions *extensions, const Extension *extension) 
 
 void emit(Agent *agent, Event event) {
   event.agent = agent;
-  EACH_EXTENSION (each, &agent->config->extensions)
+  EACH_EXTENSION (each, agent->extensions)
     if (each->does->observe)
       each->does->observe(each->self, &event);
 }
@@ -83,7 +78,7 @@ static bool exists_in(const Scope *scope, const Tool *tool) {
 // Returns the facts that hold for every call of a tool.
 static Action general_action(Executor *executor, const Scope *scope, const Tool *tool) {
   Action action = {.tool = tool, .subject = ""};
-  action.must_not_write = scope->must_not_write || executor->policy->mode == MODE_PLAN;
+  action.must_not_write = scope->must_not_write || executor->agent->policy->mode == MODE_PLAN;
   if (tool->category == CATEGORY_SHELL && action.must_not_write)
     action.why_unconfinable = sandbox_why_unconfinable(&executor->sandbox, CONFINED_READ_ONLY);
   return action;
@@ -96,7 +91,7 @@ bool executor_offers(Executor *executor, const Scope *scope, const Tool *tool) {
     return false;
 
   Action action = general_action(executor, scope, tool);
-  return !policy_hides(executor->policy, &action);
+  return !policy_hides(executor->agent->policy, &action);
 }
 
 static bool look_up(Executor *executor, Job *job) {
@@ -154,12 +149,12 @@ static bool in_skill_folder(const Skills *skills, const char *path) {
 
 static bool is_user_file(Executor *executor, const char *path) {
   if (!executor->user_files.count)
-    executor->user_files = find_user_files(executor->arena, &executor->policy->places);
+    executor->user_files = find_user_files(executor->agent->arena, executor->agent->places);
   return path_within_any(path, &executor->user_files);
 }
 
 static bool describe_path(Executor *executor, Job *job) {
-  const Places *places = &executor->policy->places;
+  const Places *places = executor->agent->places;
   Action *action = &job->action;
   const char *path = path_from_home(&job->arena, places->home, action->subject);
 
@@ -176,7 +171,7 @@ static bool describe_path(Executor *executor, Job *job) {
 
 static void describe_command(Executor *executor, Job *job) {
   Action *action = &job->action;
-  if (!action->must_not_write && executor->policy->mode == MODE_SANDBOX)
+  if (!action->must_not_write && executor->agent->policy->mode == MODE_SANDBOX)
     action->why_unconfinable = sandbox_why_unconfinable(&executor->sandbox, CONFINED);
 
   for (const Param *param = job->tool->params; param->name; param++)
@@ -193,7 +188,7 @@ static bool describe(Executor *executor, Job *job) {
   job->action.subject = find_subject(job);
   if (job->tool->category == CATEGORY_SKILL)
     describe_skill(job);
-  job->summary = summarize(&job->arena, job->action.subject, executor->keys, MAX_SUMMARY);
+  job->summary = summarize(&job->arena, job->action.subject, executor->agent->keys, MAX_SUMMARY);
 
   Category category = job->tool->category;
   if (category == CATEGORY_READ || category == CATEGORY_EDIT)
@@ -209,7 +204,7 @@ static bool prepare(Executor *executor, Job *job) {
     return false;
 
   const Json *original = job->args;
-  EACH_EXTENSION (each, executor->extensions)
+  EACH_EXTENSION (each, executor->agent->extensions)
     if (each->does->before_call)
       each->does->before_call(each->self, job);
 
@@ -221,11 +216,6 @@ const char *job_target(const Job *job) {
   return or_else(job->action.target, job->action.subject);
 }
 
-static bool may_read(const Invocation *call, const char *link, const char *target) {
-  Action action = {.tool = call->tool, .subject = link, .link = link, .target = target};
-  return policy_lets_walk(call->policy, &action);
-}
-
 static Invocation invocation_of(Executor *executor, Job *job) {
   int timeout_ms = job->tool->timeout_ms;
   return (Invocation){.tool = job->tool,
@@ -234,8 +224,7 @@ static Invocation invocation_of(Executor *executor, Job *job) {
                       .path = job->action.target,
                       .deadline = timeout_ms ? now_ms() + timeout_ms : NEVER,
                       .room = job->scope->history->result_room,
-                      .may_read = may_read,
-                      .policy = executor->policy,
+
                       .sandbox = &executor->sandbox,
                       .confinement = job->decision.confinement,
                       .state = &job->scope->state,
@@ -282,7 +271,7 @@ static bool deny_by_policy(Executor *executor, Job *job) {
        decision->reason);
   if (decision->remedy)
     buf_printf(&err->message, "; %s would allow it", decision->remedy);
-  mask_keys(&err->message, executor->keys);
+  mask_keys(&err->message, executor->agent->keys);
 
   // Without a sandbox and with nobody to ask, no later command could run either, so the run ends.
   if (decision->lacks_sandbox && !executor->frontend.approve)
@@ -293,13 +282,6 @@ static bool deny_by_policy(Executor *executor, Job *job) {
 }
 
 static bool ask_user(Executor *executor, Job *job) {
-  // "Always" covers the same command, or the same file, or the same tool of another program.
-  Category category = job->tool->category;
-  const char *name = category == CATEGORY_EXTERNAL ? job->tool->name : "";
-  const char *key = arena_printf(executor->arena, "%d %s %s", category, name, job_target(job));
-  if (list_has(&executor->approved, key))
-    return true;
-
   // The user is shown the change itself, and is not asked about one that can't be made.
   Invocation invocation = invocation_of(executor, job);
   if (job->tool->preview && !job->tool->preview(&invocation, &job->result, &job->error)) {
@@ -308,10 +290,7 @@ static bool ask_user(Executor *executor, Job *job) {
   }
 
   Buf *reason = arena_buf(&job->arena);
-  Answer answer = executor->frontend.approve(executor->frontend.self, job, reason);
-  if (answer == ANSWER_ALWAYS)
-    list_add(executor->arena, &executor->approved, key);
-  if (answer != ANSWER_NO)
+  if (executor->frontend.approve(executor->frontend.self, job, reason))
     return true;
 
   fail(&job->error, ERR_FAILED, "permission denied: the user said no");
@@ -320,14 +299,17 @@ static bool ask_user(Executor *executor, Job *job) {
   return deny(executor, job);
 }
 
+static bool can_ask(const Executor *executor) {
+  return executor->frontend.approve && !executor->agent->policy->never_ask;
+}
+
 static bool authorize(Executor *executor, Job *job) {
-  job->decision = permit(&job->arena, executor->policy, &job->action);
+  job->decision = permit(&job->arena, executor->agent->policy, &job->action);
   apply_advice(job);
   if (job->decision.verdict == ALLOW)
     return true;
 
-  bool can_ask = executor->frontend.approve && !executor->policy->never_ask;
-  if (job->decision.verdict == DENY || !can_ask)
+  if (job->decision.verdict == DENY || !can_ask(executor))
     return deny_by_policy(executor, job);
 
   job->was_approved = ask_user(executor, job);
@@ -352,13 +334,13 @@ static bool attempt(Executor *executor, Job *job) {
 }
 
 static void run(Executor *executor, Job *job) {
-  emit(job->scope->state.agent,
-       (Event){.kind = EVENT_RUN, .parent_id = job->scope->parent_id, .job = job});
+  executor->sandbox.can_ask = can_ask(executor);
+  emit(executor->agent, (Event){.kind = EVENT_RUN, .parent_id = job->scope->parent_id, .job = job});
 
   bool ok = caught_signal ? fail_interrupted(&job->error) : attempt(executor, job);
   job->outcome = ok ? OUTCOME_OK : OUTCOME_ERROR;
 
-  EACH_EXTENSION (each, executor->extensions)
+  EACH_EXTENSION (each, executor->agent->extensions)
     if (each->does->after_call)
       each->does->after_call(each->self, job);
 }
@@ -376,7 +358,7 @@ static void add_line(Buf *text, const char *prefix, const char *line) {
 void executor_trim(const Executor *executor, const Scope *scope, Result *result) {
   size_t room = scope->history->result_room;
   Buf *text = &result->output.text;
-  mask_keys(text, executor->keys);
+  mask_keys(text, executor->agent->keys);
   utf8_repair(text);
   if (result->skill || (text->len <= room && !result->output.dropped))
     return;
@@ -419,7 +401,7 @@ void executor_run(Executor *executor, Job *job) {
   job->summary = "";
 
   bool is_valid = prepare(executor, job);
-  emit(job->scope->state.agent, event);
+  emit(executor->agent, event);
 
   if (is_valid && authorize(executor, job))
     run(executor, job);
@@ -428,7 +410,7 @@ void executor_run(Executor *executor, Job *job) {
 
   job->duration_ms = now_ms() - started;
   event.kind = EVENT_RESULT;
-  emit(job->scope->state.agent, event);
+  emit(executor->agent, event);
 }
 
 void job_free(Job *job) {

@@ -248,6 +248,12 @@ Json *json_read_file(Arena *arena, const char *path, Error *err) {
   return value;
 }
 
+Json *json_read_operand(Arena *arena, const char *operand, Error *err) {
+  if (operand[strspn(operand, SPACES)] == '{')
+    return json_parse(arena, operand, strlen(operand), err);
+  return json_read_file(arena, operand, err);
+}
+
 // ---- Accessors ----
 
 bool json_is(const Json *value, JsonType type) {
@@ -297,6 +303,18 @@ double json_number(const Json *object, const char *key) {
   // The number is clamped, so that sums and casts to integers are always safe.
   double number = strtod(value->text, NULL);
   return MAX(MIN(number, 1e15), -1e15);
+}
+
+const Json *json_follow(Arena *arena, const Json *root, const char *ref) {
+  const Json *target = *ref == '#' ? root : NULL;
+  List steps = split(arena, ref, "#/");
+  EACH_TEXT (step, &steps) {
+    const Json *item = json_items(target);
+    for (long skipped = strtol(step, NULL, 10); item && skipped > 0; skipped--)
+      item = item->next;
+    target = item ? item : json_get(target, step);
+  }
+  return target;
 }
 
 void json_add_text(Buf *out, const Json *object, const char *key) {
@@ -385,7 +403,7 @@ static void write_number(Buf *out, double number) {
 }
 
 void json_put_members(Buf *out, const Json *object, const char *except) {
-  for (const Json *member = json_members(object); member; member = member->next)
+  EACH_MEMBER (member, object)
     if (!is_one_of_nocase(member->key, except))
       json_printf(out, "%.*s: %p", (int)member->key_len, member->key, member);
 }
@@ -452,8 +470,8 @@ const char *json_write(Arena *arena, const Json *value) {
 const char *json_list(Arena *arena, const List *texts) {
   Buf *out = arena_buf(arena);
   buf_putc(out, '[');
-  for (size_t i = 0; i < texts->count; i++)
-    json_printf(out, "%s", texts->items[i]);
+  EACH_TEXT (text, texts)
+    json_printf(out, "%s", text);
   buf_putc(out, ']');
   return out->data;
 }

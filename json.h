@@ -26,6 +26,7 @@ Json *json_parse(Arena *arena, const char *bytes, size_t len, Error *err);
 Json *json_parse_text(Arena *arena, const char *text); // Returns NULL for NULL too.
 // Reads a file that a person saved. An empty one counts as {}. The error names the file.
 Json *json_read_file(Arena *arena, const char *path, Error *err);
+Json *json_read_operand(Arena *arena, const char *operand, Error *err); // An object, or its file
 
 // The accessors take NULL, or a value of the wrong type, and then give NULL, "", 0 or false. So
 // they can be chained. A member that is null counts as absent.
@@ -43,6 +44,8 @@ const char *json_string(const Json *object, const char *key);
 bool json_has(const Json *object, const char *key, const char *text); // Compares a string.
 bool json_true(const Json *object, const char *key);
 double json_number(const Json *object, const char *key);
+// Follows a reference such as "#/$defs/Point" or "#/anyOf/0". Returns NULL if it leads nowhere.
+const Json *json_follow(Arena *arena, const Json *root, const char *ref);
 void json_add_text(Buf *out, const Json *object, const char *key); // Keeps any NULs.
 
 // Writes a piece of JSON, after a comma if one is due. It emits valid UTF-8 only. In the template,

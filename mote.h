@@ -132,9 +132,6 @@ struct Invocation {
   Sandbox *sandbox;
   Confinement confinement;
   ToolState *state;
-  // A tool that walks a folder asks this of each path, before and after its links are resolved.
-  bool (*may_read)(const Invocation *call, const char *link, const char *target);
-  const Policy *policy;
   Arena *arena; // Freed after the call
 };
 
@@ -202,8 +199,8 @@ typedef struct {
   void (*prompt)(void *self, Agent *agent, Prompt *prompt);
   void (*before_call)(void *self, Job *job); // The call is valid, and has not been judged yet.
   void (*after_call)(void *self, Job *job);  // The call has run.
-  // The model has answered. Any text that is added to `follow_up` sends it back to work.
-  void (*stop)(void *self, Agent *agent, const char *answer, Buf *follow_up);
+  // The model has answered, or was halted. Any text in `follow_up` sends it back to work.
+  bool (*stop)(void *self, Agent *agent, const char *answer, Buf *follow_up, Error *err);
   void (*observe)(void *self, const Event *event);
   void (*close)(void *self);
 } Extension;
@@ -258,32 +255,25 @@ struct Job {
   Error error;
 };
 
-typedef enum { ANSWER_NO, ANSWER_YES, ANSWER_ALWAYS } Answer;
-
 // A Frontend is how mote reaches the user. Each function is NULL where nobody is there for it.
 typedef struct {
   void *self;
-  Answer (*approve)(void *self, const Job *job, Buf *reason);
+  bool (*approve)(void *self, const Job *job, Buf *reason);
   bool (*confirm)(void *self, const char *question);
   bool (*add_late_input)(Agent *agent); // Adds any input that has come since the prompt.
 } Frontend;
 
 typedef struct {
-  Arena *arena;
+  Agent *agent;
   Registry registry;
-  const Policy *policy;
-  const List *keys;
-  const Extensions *extensions;
   Frontend frontend;
   Sandbox sandbox;
   List user_files; // Found at the first edit
-  List approved;   // The user said "always" to these.
   Buf *denials;    // JSON objects, parted by commas
   bool warned_of_trust;
 } Executor;
 
-Executor executor_open(const Policy *policy, const List *keys, const Extensions *extensions,
-                       Processes *processes);
+void executor_open(Executor *executor, Agent *agent);
 bool tool_is_listed(const List *patterns, const Tool *tool); // Matches names as a deny rule does.
 const Tool *executor_find(const Executor *executor, const char *name);
 bool executor_offers(Executor *executor, const Scope *scope, const Tool *tool);
@@ -337,12 +327,18 @@ struct Conversation {
   Scope scope;
   Turn turn;
   Stalls stalls;
+  long turns;
 };
 
 struct Agent {
   Config *config;
-  Arena *arena;   // The config's, which lasts as long as the run
-  Places *places; // The policy's
+  // These five are parts of the config.
+  Arena *arena;
+  Policy *policy;
+  Places *places;
+  const List *keys;
+  const Extensions *extensions;
+
   Settings settings;
   Skills skills;
   Profile *profiles;
@@ -355,9 +351,11 @@ struct Agent {
   const char *id;         // Names the main conversation
   const char *transcript; // The file in which that is saved, or ""
   Conversation main;
-  Conversation *current; // The conversation whose turn it is
-  size_t own_rules;      // Skills granted the rules after these, until the user's next message.
-  bool is_halted;        // An extension may set this to end the task without an answer.
+  Conversation *current;    // The conversation whose turn it is
+  size_t own_rules;         // Skills granted the rules after these, until the user's next message.
+  const List *tools;        // If it is set, the main conversation has only these.
+  const char *typed_answer; // The JSON that the model has given through a tool, or NULL
+  bool is_halted;           // An extension may set this to end the task without an answer.
 };
 
 void agent_init(Agent *agent, Config *config); // agent_close() must follow.
@@ -366,7 +364,8 @@ bool agent_configure(Agent *agent, Error *err); // Reads the settings, and finds
 bool agent_start(Agent *agent, Error *err);     // Has the extensions start what they need.
 bool agent_open(Agent *agent, Error *err);      // Opens the main conversation.
 bool agent_begin(Agent *agent, Error *err);     // Opens a new one in its place.
-void agent_note(Agent *agent, Finding finding);
+void agent_brief(Agent *agent, Conversation *conversation); // Writes its system prompt.
+
 void agent_add(Agent *agent, Conversation *conversation, Message message);
 void agent_add_aside(Agent *agent, Conversation *conversation, const char *text); // In mote's voice
 // Shows a message to the extensions. Unless one blocks it, agent_add_prompt() then adds it.

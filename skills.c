@@ -460,19 +460,19 @@ static void scan_folder(Skills *skills, const Origin *origin, const char *folder
   else
     names = list_or_report(skills, folder);
 
-  for (size_t i = 0; i < names.count && may_be_skill; i++) {
-    if (is_one_of_nocase(names.items[i], "SKILL.md")) {
-      add_skill(skills, origin, path_name(folder), path_clean(arena, folder, names.items[i]),
-                resolved);
+  EACH_TEXT (name, &names) {
+    if (may_be_skill && is_one_of_nocase(name, "SKILL.md")) {
+      add_skill(skills, origin, path_name(folder), path_clean(arena, folder, name), resolved);
       return;
     }
   }
 
   size_t before = skills->count + skills->failures.count;
   bool is_kit = depth > 0 && list_has(&names, "skills");
-  for (size_t i = 0; i < names.count && depth < DEEPEST; i++) {
-    const char *name = names.items[i];
-    if (*name != '.' && (is_kit ? equals(name, "skills") : !equals(name, "node_modules")))
+  EACH_TEXT (name, &names) {
+    bool may_hold_skills =
+        is_kit ? equals(name, "skills") : *name != '.' && !equals(name, "node_modules");
+    if (may_hold_skills && depth < DEEPEST)
       scan_folder(skills, origin, path_clean(arena, folder, name),
                   path_resolve(arena, resolved, name), depth + 1);
   }
@@ -619,8 +619,7 @@ void skills_scan(Skills *skills) {
   skills->failures = (List){0};
   skills->strays = (List){0};
 
-  for (size_t i = 0; i < skills->origin_count; i++) {
-    const Origin *origin = &skills->origins[i];
+  EACH_IN (const Origin, origin, skills->origins, skills->origin_count) {
     if (origin->holds_commands)
       scan_commands(skills, origin);
     else if (lstat(origin->folder, &(struct stat){0}) == 0)

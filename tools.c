@@ -233,7 +233,7 @@ static void describe_replaced(const Invocation *call, const Buf *old, Buf *out) 
   size_t lines = 0;
   for (const char *line = old->data; *line; line = next_line(line))
     lines++;
-  const char *first = arena_copy(call->arena, old->data, strcspn(old->data, "\n"));
+  const char *first = text_until(call->arena, old->data, "\n");
   buf_printf(out, "\nIt replaced a file that you had not read: %zu bytes, %zu line(s)", old->len,
              lines);
 

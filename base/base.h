@@ -95,10 +95,12 @@ typedef struct {
   size_t count;
 } List;
 
-// These loop over a struct with `items` and a `count`, which must not grow meanwhile.
-// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a type, and names that are declared.
-#define EACH(Type, item, all)                                                                      \
-  for (Type *item = (all)->items; item && item < (all)->items + (all)->count; item++)
+// These loop over an array, a struct with `items` and a `count`, or a List. None may grow
+// meanwhile. NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a type, and names that are
+// declared.
+#define EACH_IN(Type, item, items, count)                                                          \
+  for (Type *item = (items); item && item < (items) + (count); item++)
+#define EACH(Type, item, all) EACH_IN (Type, item, (all)->items, (all)->count)
 #define EACH_TEXT(text, list)                                                                      \
   for (const char *text, **text##_at = (list)->items;                                              \
        text##_at && text##_at < (list)->items + (list)->count && (text = *text##_at); text##_at++)
@@ -137,6 +139,7 @@ typedef enum {
   ERR_TRANSIENT, // The same thing may work if it is tried again.
   ERR_MAX_TURNS,
   ERR_MAX_BUDGET,
+  ERR_WRONG_SHAPE, // No answer had the shape that was asked for.
 } ErrorKind;
 
 typedef struct {
@@ -209,6 +212,8 @@ bool is_visible_ascii(const char *text);
 const char *or_else(const char *text, const char *fallback); // Takes NULL and "" for absent.
 const char *next_line(const char *line);                     // Returns "" after the last line.
 const char *trim(Arena *arena, const char *text);
+char *text_until(Arena *arena, const char *text, const char *stops); // Copies up to any of them.
+uint64_t hash_text(uint64_t seed, const char *text);
 List split(Arena *arena, const char *text, const char *separators); // No piece is empty.
 char *join(Arena *arena, const List *list, const char *separator);
 void squeeze(Buf *text);                     // Puts it on one line, with single spaces.

@@ -275,8 +275,8 @@ static const char *next_name(const char *path) {
 // Compares the first name of a glob with the first name of a path.
 static bool name_matches(const char *glob, const char *path) {
   Arena arena = {0};
-  const char *pattern = arena_copy(&arena, glob, strcspn(glob, "/"));
-  const char *name = arena_copy(&arena, path, strcspn(path, "/"));
+  const char *pattern = text_until(&arena, glob, "/");
+  const char *name = text_until(&arena, path, "/");
   bool matches = equals(pattern, name) || fnmatch(pattern, name, 0) == 0;
   arena_free(&arena);
   return matches;

@@ -39,10 +39,10 @@ static ProcessTable read_process_table(Arena *arena) {
   List names = {0};
   list_folder(arena, "/proc", &names);
 
-  for (size_t i = 0; i < names.count; i++) {
-    if (!is_made_of(names.items[i], DIGITS))
+  EACH_TEXT (name, &names) {
+    if (!is_made_of(name, DIGITS))
       continue;
-    Buf *line = read_file(arena, arena_printf(arena, "/proc/%s/stat", names.items[i]), MB, NULL);
+    Buf *line = read_file(arena, arena_printf(arena, "/proc/%s/stat", name), MB, NULL);
     const char *open = line ? strchr(line->data, '(') : NULL;
     const char *close = open ? strrchr(open, ')') : NULL;
     if (!close || starts_with(close, ") Z"))
@@ -608,8 +608,8 @@ bool command_run(Processes *processes, Command *command, Error *err) {
 
 static bool is_our_minder(const Processes *processes, const Process *process) {
   // The name is checked too, in case the id has since been given to another process.
-  for (size_t i = 0; i < processes->minder_count; i++)
-    if (processes->minders[i] == process->pid)
+  EACH_IN (const pid_t, minder, processes->minders, processes->minder_count)
+    if (*minder == process->pid)
       return equals(process->name, MINDER_NAME);
   return false;
 }

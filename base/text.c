@@ -319,6 +319,14 @@ const char *trim(Arena *arena, const char *text) {
   return arena_copy(arena, text, len);
 }
 
+char *text_until(Arena *arena, const char *text, const char *stops) {
+  return arena_copy(arena, text, strcspn(text, stops));
+}
+
+uint64_t hash_text(uint64_t seed, const char *text) {
+  return hash_bytes(seed, text, strlen(text));
+}
+
 List split(Arena *arena, const char *text, const char *separators) {
   List pieces = {0};
   for (text += strspn(text, separators); *text; text += strspn(text, separators)) {

@@ -26,6 +26,7 @@ static const Flag flags[] = {
   {"--dangerously-skip-permissions", NULL, "", "the same as bypassPermissions", FLAG_SWITCH, AT(permissions.bypass)},
   {"--allowedTools", "--allowed-tools", "RULES", "as in 'Edit,Bash(make:*)'", FLAG_LIST, AT(permissions.allowed)},
   {"--disallowedTools", "--disallowed-tools", "RULES", "denied in every mode", FLAG_LIST, AT(permissions.denied)},
+  {"--settings", NULL, "FILE", "more settings, in a file or as JSON", FLAG_TEXT, AT(permissions.settings)},
   {"--setting-sources", NULL, "LIST", "settings to read (user,project,local)", FLAG_TEXT, AT(permissions.sources)},
   {"--add-dir", NULL, "DIR", "add a folder to the workspace", FLAG_LIST, AT(added_folders)},
   {"--allow-net", NULL, "", "give confined commands the machine's network", FLAG_SWITCH, AT(policy.allow_net)},
@@ -44,7 +45,7 @@ static const Flag flags[] = {
 static const Config defaults = {
     .output_format = "text",
     .chat = {.max_turns = 200, .timeout = 600, .max_retries = 5, .context_window = 128000},
-    .policy = {.mode = MODE_SANDBOX},
+    .policy = {.mode = MODE_SANDBOX, .widest = MODE_BYPASS},
 };
 
 static void print_flags(const Flag *table) {
@@ -132,7 +133,7 @@ static bool set_option(Config *config, Option option, const char *value, Error *
 // arguments after those, or NULL.
 static char **read_flag(Config *config, char **args, Error *err) {
   const char *arg = *args++;
-  const char *name = arena_copy(config->arena, arg, strcspn(arg, "="));
+  const char *name = text_until(config->arena, arg, "=");
   const char *value = strchr(arg, '=') ? strchr(arg, '=') + 1 : NULL;
   Option option = find_option(config, name);
   if (!option.flag) {
@@ -154,8 +155,7 @@ static char **read_flag(Config *config, char **args, Error *err) {
     return NULL;
 
   // Claude Code takes several rules after one flag. Taken for the prompt, a ban would be lost.
-  const PolicyOptions *permissions = &config->permissions;
-  bool takes_rules = option.field == &permissions->allowed || option.field == &permissions->denied;
+  bool takes_rules = is_one_of_nocase(option.flag->operand, "RULES TOOLS");
   while (takes_rules && *args && looks_like_rule(*args))
     list_add(config->arena, option.field, *args++);
   return args;

@@ -95,7 +95,7 @@ static void open_standard_streams(void) {
 // Print mode comes last among the extensions, and takes any run that no other wants.
 static int run_front_end(Agent *agent, Error *err) {
   int status = PASS;
-  EACH_EXTENSION (each, &agent->config->extensions)
+  EACH_EXTENSION (each, agent->extensions)
     if (status == PASS && each->does->run)
       status = each->does->run(each->self, agent, err);
   return status;

@@ -134,7 +134,7 @@ static bool read_first_input(Printer *printer, History *history, Buf *input, Err
 }
 
 static bool add_late_input(Agent *agent) {
-  Printer *printer = extension_state(&agent->config->extensions, &print_extension);
+  Printer *printer = extension_state(agent->extensions, &print_extension);
   if (!printer->awaits_input || !is_ready(STDIN_FILENO, POLLIN))
     return false;
 
@@ -176,6 +176,8 @@ static const char *failure_name(ErrorKind kind) {
     return "error_max_turns";
   if (kind == ERR_MAX_BUDGET)
     return "error_max_budget_usd";
+  if (kind == ERR_WRONG_SHAPE)
+    return "error_max_structured_output_retries";
   return "error_during_execution";
 }
 
@@ -187,6 +189,9 @@ void write_result(const Agent *agent, const Buf *answer, const Error *err, int64
     json_printf(out, "'result': %.*s", (int)answer->len, answer->data);
   else
     json_printf(out, "'errors': [%s]", error_text(err));
+
+  if (answer && agent->typed_answer)
+    json_printf(out, "'structured_output': %-s", agent->typed_answer);
 
   json_printf(out, "'session_id': %s, 'num_turns': %g, 'duration_ms': %g, 'total_cost_usd': %g",
               agent->id, (double)agent->chat.turns, (double)duration_ms, agent->chat.usage.cost);

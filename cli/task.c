@@ -19,10 +19,6 @@ typedef struct {
   Buf *skills; // The names of those whose bodies are in the message
 } Composer;
 
-static const char *first_word(Arena *arena, const char *text) {
-  return arena_copy(arena, text, strcspn(text, SPACES));
-}
-
 static const char *next_word(const char *text) {
   text += strcspn(text, SPACES);
   return text + strspn(text, SPACES);
@@ -32,7 +28,7 @@ static const char *next_word(const char *text) {
 static const Skill *skill_at(const Composer *composer, const char *text) {
   if (*text != '/')
     return NULL;
-  return skills_find(&composer->agent->skills, first_word(composer->arena, text + 1));
+  return skills_find(&composer->agent->skills, text_until(composer->arena, text + 1, SPACES));
 }
 
 static Buf *load_skill(const Composer *composer, const Skill *skill, const char *args, Error *err) {
@@ -44,7 +40,7 @@ static Buf *load_skill(const Composer *composer, const Skill *skill, const char 
   Buf *body = arena_buf(composer->arena);
   if (!skill_expand(&composer->agent->skills, skill, args, body, err))
     return NULL;
-  skill_apply_rules(skill, &composer->agent->config->policy);
+  skill_apply_rules(skill, composer->agent->policy);
   return body;
 }
 
@@ -96,7 +92,7 @@ static bool add_skills(const Composer *composer, const char *typed, Error *err) 
 
 // A first word that is no skill must plainly be a path, or a mistyped name would go unnoticed.
 static bool check_first_word(const Composer *composer, const char *typed, Error *err) {
-  const char *word = first_word(composer->arena, typed);
+  const char *word = text_until(composer->arena, typed, SPACES);
   if (*word != '/' || strchr(word + 1, '/') || exists(word))
     return true;
   return fail(err, ERR_USAGE, "there is no skill %s; the nearest are: %s", word,
@@ -128,7 +124,7 @@ const SlashCommand *find_command(const Agent *agent, const char *name) {
   if (skill && skill->for_user && !is_one_of_nocase(name, "help clear exit"))
     return NULL;
 
-  EACH_EXTENSION (each, &agent->config->extensions)
+  EACH_EXTENSION (each, agent->extensions)
     for (const SlashCommand *command = each->does->commands; command && command->name; command++)
       if (equals(command->name, name))
         return command;
@@ -167,40 +163,36 @@ bool task_add_message(Agent *agent, Arena *arena, const Task *task, Error *err) 
   return true;
 }
 
-// Returns whether the model must go back to work although it has answered.
-static bool add_follow_up(Agent *agent, Arena *arena, const Buf *answer) {
-  if (agent->is_halted)
-    return false;
-  if (agent_add_late_input(agent))
-    return true;
-
-  Buf *follow_up = arena_buf(arena);
-  EACH_EXTENSION (each, &agent->config->extensions)
-    if (each->does->stop)
-      each->does->stop(each->self, agent, buf_str(answer), follow_up);
-  if (!follow_up->len || agent->is_halted)
-    return false;
-
-  agent_add_aside(agent, &agent->main, follow_up->data);
-  return true;
-}
-
 static bool work(Agent *agent, Arena *arena, Task *task, Error *err) {
   if (!agent_answer_open_calls(agent, err))
     return false;
 
   const char *typed = trim(arena, task->prompt);
   const SlashCommand *command =
-      *typed == '/' ? find_command(agent, first_word(arena, typed + 1)) : NULL;
+      *typed == '/' ? find_command(agent, text_until(arena, typed + 1, SPACES)) : NULL;
   if (command && command->is_task)
     return command->run(agent, next_word(typed), err);
   if (!task_add_message(agent, arena, task, err))
     return false;
 
+  Buf *follow_up = arena_buf(arena);
   do {
+    agent->typed_answer = NULL;
     if (!agent_converse(agent, &agent->main, task->answer, err))
       return false;
-  } while (add_follow_up(agent, arena, task->answer));
+    if (!agent->is_halted && agent_add_late_input(agent))
+      continue;
+
+    // An extension may send the model back to work although it has answered.
+    buf_cut(follow_up, 0);
+    EACH_EXTENSION (each, agent->extensions)
+      if (each->does->stop &&
+          !each->does->stop(each->self, agent, buf_str(task->answer), follow_up, err))
+        return false;
+    if (!follow_up->len || agent->is_halted)
+      break;
+    agent_add_aside(agent, &agent->main, follow_up->data);
+  } while (!caught_signal);
 
   if (caught_signal)
     return fail_interrupted(err);
@@ -212,7 +204,7 @@ bool task_run(Agent *agent, Task *task, Error *err) {
   agent->chat.turns = 0;
   agent->is_halted = false;
   agent->main.stalls = (Stalls){0};
-  agent->config->policy.rule_count = agent->own_rules;
+  agent->policy->rule_count = agent->own_rules;
 
   // Skills may have changed since the start, unless this is the first task of a script.
   if (agent->main.history.count || agent->executor.frontend.approve)

@@ -32,6 +32,7 @@ void keeper_close(Keeper *keeper); // After a signal, its background jobs end to
 
 // ---- sandbox.c ----
 
+typedef enum { MODE_PLAN, MODE_DEFAULT, MODE_SANDBOX, MODE_BYPASS } Mode;
 typedef enum { UNCONFINED, CONFINED, CONFINED_READ_ONLY } Confinement;
 
 typedef struct {
@@ -40,17 +41,19 @@ typedef struct {
   Processes *processes;
   bool never_writes; // Every command of the run is confined to reading.
   Keeper keeper;
+  bool can_ask; // A user is there to approve a command that wants to leave the sandbox.
   bool is_prepared, has_explained;
   const char *why_unconfinable;
-  List writable;
-  List scratch; // The one folder that a read-only command may write in
+  List writable; // An extension may add folders before the first command.
+  List scratch;  // The one folder that a read-only command may write in
 } Sandbox;
 
 const char *find_git_folder(Arena *arena, const char *root); // Returns NULL if there is none.
 // Returns NULL if commands can be confined in that way.
 const char *sandbox_why_unconfinable(Sandbox *sandbox, Confinement confinement);
-const char *sandbox_promise(const Sandbox *sandbox); // Describes it for the system prompt.
-const char *sandbox_gaps(const Sandbox *sandbox);    // Describes it where namespaces are refused.
+const char *sandbox_promise(const Sandbox *sandbox,
+                            Mode mode);           // Describes it for the system prompt.
+const char *sandbox_gaps(const Sandbox *sandbox); // Describes it where namespaces are refused.
 // Runs a command. Whatever the model should know about the sandbox is added to `advice`.
 bool sandbox_run(Sandbox *sandbox, Confinement confinement, Command *command, Buf *advice,
                  Error *err);
@@ -68,7 +71,6 @@ Script shell_split(Arena *arena, const char *command);
 
 // ---- rules.c ----
 
-typedef enum { MODE_PLAN, MODE_DEFAULT, MODE_SANDBOX, MODE_BYPASS } Mode;
 // UNTRUSTED marks a project's allow rule that does not count.
 typedef enum { ALLOW, ASK, DENY, UNTRUSTED } Verdict;
 
@@ -85,6 +87,7 @@ typedef struct {
   Arena *arena;
   Places places;
   Mode mode;
+  Mode widest; // The project has narrowed the mode to this, and no flag has overruled it.
   bool never_ask, allow_net, trust_project;
   Rule *rules;
   size_t rule_count;
@@ -103,8 +106,8 @@ typedef struct {
 } Action;
 
 // In a path pattern, "/x" starts from `root` and "./x" from `cwd`.
-bool policy_add_rule(Policy *policy, Verdict verdict, const char *text, const char *root,
-                     const char *cwd, Error *err);
+bool policy_add_entry(Policy *policy, Verdict verdict, const char *entry, const char *root,
+                      const char *cwd, Error *err);
 List split_rules(Arena *arena, const char *list);
 bool policy_add_list(Policy *policy, Verdict verdict, const char *list, Error *err);
 bool looks_like_rule(const char *text);
@@ -129,14 +132,15 @@ Decision permit(Arena *arena, const Policy *policy, const Action *action); // Do
 const Rule *find_ban(Arena *arena, const Policy *policy, Verdict verdict, const Action *action);
 // Tells whether no call of the action's tool could run, so that the model need not see it.
 bool policy_hides(const Policy *policy, const Action *action);
-// Tells whether a walk that was permitted to start may read this path without asking.
-bool policy_lets_walk(const Policy *policy, const Action *action);
+// A tool that walks a folder asks this of each path, as it is before and after its links are
+// resolved.
+bool policy_lets_walk(const Policy *policy, const Tool *tool, const char *link, const char *target);
 bool policy_guards(const Policy *policy, const char *target); // It must not be read unasked.
 
 // ---- settings.c ----
 
 typedef struct {
-  const char *mode, *sources; // Each is NULL unless its flag was given.
+  const char *mode, *sources, *settings; // Each is NULL unless its flag was given.
   bool bypass;
   List allowed, denied;
 } PolicyOptions;
@@ -157,6 +161,8 @@ typedef struct {
 
 #define MODE_NAMES "plan, default, sandbox or bypassPermissions"
 bool settings_load(Settings *settings, Policy *policy, const PolicyOptions *options, Error *err);
+bool mode_is_no_wider(Mode mode, Mode than);
+bool policy_set_mode(Policy *policy, const char *name, bool may_widen, Error *err);
 const char *mode_name(const Policy *policy); // Returns the name that Claude Code has for it.
 
 #endif

@@ -84,10 +84,12 @@ bool policy_guards(const Policy *policy, const char *target) {
   return (rule && rule->pattern) || path_within_any(target, &policy->places.stores);
 }
 
-bool policy_lets_walk(const Policy *policy, const Action *action) {
-  if (policy_find(policy, DENY, action, NULL) || policy_find(policy, ASK, action, NULL))
+bool policy_lets_walk(const Policy *policy, const Tool *tool, const char *link,
+                      const char *target) {
+  Action action = {.tool = tool, .subject = link, .link = link, .target = target};
+  if (policy_find(policy, DENY, &action, NULL) || policy_find(policy, ASK, &action, NULL))
     return false;
-  return policy->mode == MODE_BYPASS || !is_protected(policy, action);
+  return policy->mode == MODE_BYPASS || !is_protected(policy, &action);
 }
 
 // Tells whether removing what this shell word names would take the repository's history along.
@@ -131,10 +133,17 @@ static bool removes_git_folder(Arena *arena, const Places *places, const Script 
 
 static const Decision just_run = {.verdict = ALLOW};
 
+// The remedy is a rule for just this call, unless that could not be pasted into a shell.
 static Decision ask_because(Arena *arena, const Action *action, const char *reason) {
-  return (Decision){.verdict = ASK,
-                    .reason = reason,
-                    .remedy = arena_printf(arena, "--allowedTools %s", action->tool->name)};
+  const char *rule = action->tool->name;
+  const char *subject =
+      action->target ? arena_printf(arena, "/%s", action->target) : action->subject;
+  if (action->target)
+    rule = action->tool->side_effect ? "Edit" : "Read";
+  if (*subject && strlen(subject) < 200 && !strpbrk(subject, "'()*\n"))
+    rule = arena_printf(arena, "'%s(%s)'", rule, subject);
+  return (Decision){
+      .verdict = ASK, .reason = reason, .remedy = arena_printf(arena, "--allowedTools %s", rule)};
 }
 
 static Decision run_only_inside(Arena *arena, const Policy *policy, const Action *action) {
@@ -165,6 +174,7 @@ static Decision run_only_confined(Arena *arena, const Policy *policy, const Acti
   if (action->why_unconfinable) {
     const char *reason = arena_printf(arena, "it can't be confined: %s", action->why_unconfinable);
     Decision decision = ask_because(arena, action, reason);
+    decision.remedy = "--allowedTools Bash"; // No later command could be confined either.
     decision.lacks_sandbox = true;
     return decision;
   }

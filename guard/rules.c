@@ -15,7 +15,8 @@ static const char *const category_names[] = {
 static const char known_tools[] =
     "Read Write Edit Bash Skill Agent Task Glob Grep LS MultiEdit NotebookEdit NotebookRead "
     "WebFetch WebSearch TodoWrite TodoRead BashOutput KillShell KillBash SlashCommand PowerShell "
-    "AskUserQuestion EnterPlanMode ExitPlanMode LSP ToolSearch Monitor TaskOutput TaskStop";
+    "AskUserQuestion EnterPlanMode ExitPlanMode LSP ToolSearch SkillSearch StructuredOutput "
+    "Monitor TaskOutput TaskStop";
 
 static bool is_ban(Verdict verdict) {
   return verdict == DENY || verdict == ASK;
@@ -39,7 +40,8 @@ static const char *escape_for_fnmatch(Arena *arena, const char *text) {
   return arena_take(arena, &escaped);
 }
 
-// A final " *" or ":*" stands for any arguments or none.
+// A final " *" or ":*" stands for any arguments or none, and in a name for any that follows a
+// colon.
 static void keep_text_rule(Policy *policy, Rule rule) {
   static const char *const endings[] = {": *", ":*", " *"};
   Arena *arena = policy->arena;
@@ -59,7 +61,9 @@ static void keep_text_rule(Policy *policy, Rule rule) {
 
   keep_rule(policy, rule, pattern);
   if (is_prefix)
-    keep_rule(policy, rule, arena_printf(arena, "%s *", pattern));
+    keep_rule(
+        policy, rule,
+        arena_printf(arena, is_one_of_nocase(rule.tool, "Bash") ? "%s *" : "%s[ :]*", pattern));
 }
 
 // Moves the folders before the glob's first wildcard into the rule's base.
@@ -110,7 +114,7 @@ static void keep_path_rule(Policy *policy, Rule rule, const char *root, const ch
 }
 
 static bool names_a_tool(const char *name) {
-  return is_one_of_nocase(name, known_tools) || starts_with(name, "mcp__");
+  return is_one_of_nocase(name, known_tools) || starts_with_nocase(name, "mcp__");
 }
 
 // A ban that can never match is a guard that the user only believes to be there.
@@ -125,7 +129,7 @@ static void warn_if_idle(const Rule *rule) {
     warning("the rule %s holds a no-break space, which matches no ordinary one", rule->text);
 }
 
-bool policy_add_rule(Policy *policy, Verdict verdict, const char *text, const char *root,
+static bool add_rule(Policy *policy, Verdict verdict, const char *text, const char *root,
                      const char *cwd, Error *err) {
   Arena *arena = policy->arena;
   size_t name_len = strspn(text, ALNUM "_-*.:");
@@ -174,11 +178,28 @@ List split_rules(Arena *arena, const char *list) {
   return rules;
 }
 
+bool policy_add_entry(Policy *policy, Verdict verdict, const char *entry, const char *root,
+                      const char *cwd, Error *err) {
+  // People put several rules into one entry. Where the pieces are no rules, as in `Bash(echo ")
+  // x")`, the entry is taken whole.
+  List rules = split_rules(policy->arena, entry);
+  bool is_several = rules.count > 1;
+  EACH_TEXT (rule, &rules)
+    is_several = is_several && (strchr(rule, '(') ? ends_with(rule, ")") : names_a_tool(rule));
+  if (!is_several)
+    return add_rule(policy, verdict, trim(policy->arena, entry), root, cwd, err);
+
+  EACH_TEXT (rule, &rules)
+    if (!add_rule(policy, verdict, rule, root, cwd, err))
+      return false;
+  return true;
+}
+
 bool policy_add_list(Policy *policy, Verdict verdict, const char *list, Error *err) {
   const char *cwd = policy->places.cwd;
   List rules = split_rules(policy->arena, list);
   EACH_TEXT (rule, &rules)
-    if (!policy_add_rule(policy, verdict, rule, cwd, cwd, err))
+    if (!add_rule(policy, verdict, rule, cwd, cwd, err))
       return false;
   return true;
 }
@@ -187,11 +208,10 @@ bool looks_like_rule(const char *text) {
   Arena arena = {0};
   List rules = split_rules(&arena, text);
   bool looks = rules.count > 0;
-  for (size_t i = 0; i < rules.count && looks; i++) {
-    const char *rule = rules.items[i];
-    const char *name = arena_copy(&arena, rule, strcspn(rule, "("));
-    looks = names_a_tool(name) && (isupper((uint8_t)*name) || strpbrk(rule, "(_"));
-  }
+  EACH_TEXT (rule, &rules)
+    if (!names_a_tool(text_until(&arena, rule, "(")) ||
+        !(isupper((uint8_t)*rule) || strpbrk(rule, "(_")))
+      looks = false;
   arena_free(&arena);
   return looks;
 }
@@ -257,8 +277,7 @@ static bool covers(const Rule *rule, const Action *action, const char *text) {
 
 const Rule *policy_find(const Policy *policy, Verdict verdict, const Action *action,
                         const char *text) {
-  for (size_t i = 0; i < policy->rule_count; i++) {
-    const Rule *rule = &policy->rules[i];
+  EACH_IN (const Rule, rule, policy->rules, policy->rule_count) {
     if (rule->verdict == verdict && applies_to(rule, action->tool) && covers(rule, action, text))
       return rule;
   }

@@ -6,63 +6,74 @@
 
 // ---- Build caches ----
 
+// Only the parts are writable, so the settings and the programs beside them are not.
 typedef struct {
-  const char *program, *marker; // Its user, and a file that marks its projects
-  const char *variable, *base;  // It lies in $variable, or else in ~/base.
-  const char *part;             // The writable part; a file if it starts with a dot
+  const char *programs, *markers; // Its users, and the files that mark their projects
+  const char *variable, *base;    // It lies in $variable, or else in ~/base.
+  const char *parts;              // One that does not end in a slash is a file.
 } Cache;
 
+// clang-format off
 static const Cache caches[] = {
-    {NULL, NULL, "XDG_CACHE_HOME", ".cache", ""},
-    {"npm npx", "package.json", "npm_config_cache", ".npm", ""},
-    {"go", "go.mod", "GOPATH", "go", "pkg"},
-    {"cargo", "Cargo.toml", "CARGO_HOME", ".cargo", "registry"},
-    {"cargo", "Cargo.toml", "CARGO_HOME", ".cargo", "git"},
-    {"cargo", "Cargo.toml", "CARGO_HOME", ".cargo", ".package-cache"},
-    {"cargo", "Cargo.toml", "CARGO_HOME", ".cargo", ".package-cache-mutate"},
-    {"cargo", "Cargo.toml", "CARGO_HOME", ".cargo", ".global-cache"},
+  {"", "", "XDG_CACHE_HOME", ".cache", "/"},
+  {"npm npx", "package.json", "npm_config_cache", ".npm", "/"},
+  {"pnpm pnpx", "pnpm-lock.yaml", "PNPM_HOME", ".local/share/pnpm", "store/"},
+  {"yarn", "yarn.lock", "YARN_GLOBAL_FOLDER", ".yarn/berry", "cache/ index/ metadata/"},
+  {"bun bunx", "bun.lock bun.lockb", "BUN_INSTALL", ".bun", "install/cache/"},
+  {"go", "go.mod", "GOPATH", "go", "pkg/"},
+  {"cargo", "Cargo.toml", "CARGO_HOME", ".cargo", "registry/ git/ .package-cache .package-cache-mutate .global-cache"},
+  {"gradle gradlew", "*.gradle *.gradle.kts", "GRADLE_USER_HOME", ".gradle", "caches/ wrapper/ daemon/ native/ .tmp/"},
+  {"mvn mvnw", "pom.xml", "MAVEN_USER_HOME", ".m2", "repository/ wrapper/"},
+  {"dotnet nuget", "*.sln *.[cfv][sb]proj", "NUGET_PACKAGES", ".nuget/packages", "/"},
+  {"dotnet nuget", "*.sln *.[cfv][sb]proj", "XDG_DATA_HOME", ".local/share", "NuGet/http-cache/ NuGet/v3-cache/"},
 };
+// clang-format on
 
-// Returns "" if the cache has no place.
-static const char *cache_path(Arena *arena, const Places *places, const Cache *cache) {
+// Each path ends as its part does. There are none if the cache has no place.
+static List cache_paths(Arena *arena, const Places *places, const Cache *cache) {
   const char *base = or_else(env(cache->variable), "");
   if (*base != '/' && !places->home)
-    return "";
+    return (List){0};
 
   // GOPATH is a list of folders, and Go uses the first.
   if (*base != '/')
     base = path_clean(arena, places->home, cache->base);
   else if (ends_with(cache->variable, "PATH"))
-    base = arena_copy(arena, base, strcspn(base, ":"));
-  return path_resolve(arena, "/", arena_printf(arena, "%s/%s", base, cache->part));
+    base = text_until(arena, base, ":");
+
+  List paths = split(arena, cache->parts, " ");
+  EACH (const char *, path, &paths)
+    *path = arena_printf(arena, "%s/%s", base, *path);
+  return paths;
 }
 
 // A program may run if the command names it, or from a Makefile or a script of its own project.
-static bool may_use(Arena *arena, const Places *places, const Cache *cache, const List *words) {
-  if (!cache->program)
-    return true;
+static bool may_use(Arena *arena, const Cache *cache, const List *words, const List *files) {
   EACH_TEXT (word, words)
-    if (is_one_of_nocase(path_name(word), cache->program))
+    if (is_one_of_nocase(path_name(word), cache->programs))
       return true;
-  return exists(path_clean(arena, places->cwd, cache->marker));
+
+  List markers = split(arena, cache->markers, " ");
+  EACH_TEXT (marker, &markers)
+    EACH_TEXT (file, files)
+      if (fnmatch(marker, file, 0) == 0)
+        return true;
+  return !*cache->programs;
 }
 
 // A confined command can't make its cache in the home folder, so mote makes it beforehand.
 static void make_caches(const Places *places, const char *command) {
   Arena arena = {0};
   List words = split(&arena, command, SPACES ";&|()`'\"");
+  List files = {0};
+  list_folder(&arena, places->cwd, &files);
 
-  for (const Cache *cache = caches; cache < caches + COUNT(caches); cache++) {
-    if (!may_use(&arena, places, cache, &words))
-      continue;
-    const char *path = cache_path(&arena, places, cache);
-    if (exists(path) || !make_parents(path, 0777))
-      continue;
-
-    if (*cache->part == '.')
-      close(open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
-    else
-      mkdir(path, 0700);
+  EACH_IN (const Cache, cache, caches, COUNT(caches)) {
+    List paths =
+        may_use(&arena, cache, &words, &files) ? cache_paths(&arena, places, cache) : (List){0};
+    EACH_TEXT (path, &paths)
+      if (!exists(path) && make_parents(path, 0700) && !ends_with(path, "/"))
+        close(open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
   }
   arena_free(&arena);
 }
@@ -112,8 +123,11 @@ static void find_writable(Sandbox *sandbox) {
   list_add(arena, writable, path_resolve(arena, "/", "tmp"));
   list_add(arena, writable, path_resolve(arena, "/", "dev/shm"));
   list_add(arena, writable, path_resolve(arena, places->cwd, temp_folder()));
-  for (size_t i = 0; i < COUNT(caches); i++)
-    list_add(arena, writable, cache_path(arena, places, &caches[i]));
+  for (size_t i = 0; i < COUNT(caches); i++) {
+    List paths = cache_paths(arena, places, &caches[i]);
+    EACH_TEXT (path, &paths)
+      list_add(arena, writable, path_resolve(arena, "/", path));
+  }
 
   const char *git = find_git_folder(arena, places->root);
   if (git)
@@ -222,6 +236,13 @@ static const char *prepare_scratch(Sandbox *sandbox) {
 }
 
 const char *sandbox_why_unconfinable(Sandbox *sandbox, Confinement confinement) {
+  // A run that has left plan mode needs a new keeper, in which the guarded paths are frozen.
+  if (confinement == CONFINED && sandbox->never_writes) {
+    keeper_close(&sandbox->keeper);
+    sandbox->never_writes = false;
+    sandbox->is_prepared = false;
+  }
+
   if (!sandbox->is_prepared) {
     sandbox->is_prepared = true;
     sandbox->keeper.abi = landlock_abi();
@@ -238,11 +259,11 @@ const char *sandbox_why_unconfinable(Sandbox *sandbox, Confinement confinement) 
 
 // ---- Telling the model ----
 
-const char *sandbox_promise(const Sandbox *sandbox) {
+const char *sandbox_promise(const Sandbox *sandbox, Mode mode) {
   if (landlock_abi() < 2)
     return "There is no sandbox on this machine, so commands need the user's permission.";
 
-  const char *folders = sandbox->never_writes ? "$TMPDIR" : "the workspace and /tmp";
+  const char *folders = mode == MODE_PLAN ? "$TMPDIR" : "the workspace and /tmp";
   const char *network = sandbox->keeper.allow_net ? "open" : "a private loopback only";
   return arena_printf(
       sandbox->arena,
@@ -261,8 +282,10 @@ const char *sandbox_gaps(const Sandbox *sandbox) {
 }
 
 // These are the words with which programs report what the sandbox refuses.
-static const char file_signs[] = "Permission denied|Operation not permitted|Read-only file "
-                                 "system|Device or resource busy|EACCES|EPERM:|EROFS";
+static const char file_signs[] =
+    "Permission denied|Operation not permitted|Read-only file "
+    "system|Device or resource busy|EACCES|EPERM:|EROFS|unable to create temporary object|unpacker "
+    "error|failed to sign|failed to write commit object";
 static const char network_signs[] =
     "Network is unreachable|Could not resolve|failure in name resolution|Connection refused|"
     "Name or service not known|Failed to connect|Couldn't connect|ENETUNREACH|EAI_AGAIN|"
@@ -291,14 +314,18 @@ static void explain_confinement(const Sandbox *sandbox, Confinement confinement,
     buf_puts(advice, " It could write only in $TMPDIR, because this conversation must change "
                      "nothing (see --permission-mode).");
   else if (blames_files)
-    buf_puts(advice, " It could not read credentials, change git's hooks, or write outside the "
-                     "workspace and /tmp (the user can widen that with --add-dir).");
+    buf_puts(advice,
+             " It could not read credentials or signing keys, change git's hooks, or write outside "
+             "the workspace and /tmp (the user can widen the sandbox with --add-dir).");
 
   // Without namespaces, the network too is refused with "Permission denied".
   if (blames_network || (is_offline && !sandbox->keeper.has_namespaces))
     buf_puts(advice, " The machine's network, its own servers included, needs --allow-net.");
   if (confinement == CONFINED)
-    buf_puts(advice, " If the task needs more, set `unconfined` to ask the user.");
+    buf_puts(advice,
+             sandbox->can_ask
+                 ? " If the task needs more, set `unconfined` to ask the user."
+                 : " Nobody can grant more in this run, so say in your answer what it needs.");
 }
 
 static void explain_gaps_once(Sandbox *sandbox, Buf *advice) {

@@ -21,11 +21,11 @@ const char *mode_name(const Policy *policy) {
 }
 
 // `plan` and `default` each allow something that the other does not, so neither is narrower.
-static bool is_no_wider(Mode mode, Mode than) {
+bool mode_is_no_wider(Mode mode, Mode than) {
   return mode == than || (mode < than && than >= MODE_SANDBOX);
 }
 
-static bool set_mode(Policy *policy, const char *name, bool may_widen, Error *err) {
+bool policy_set_mode(Policy *policy, const char *name, bool may_widen, Error *err) {
   name = trim(policy->arena, name);
   Mode mode = MODE_PLAN;
   while (mode < MODE_BYPASS && !is_one_of_nocase(name, mode_names[mode]))
@@ -33,7 +33,7 @@ static bool set_mode(Policy *policy, const char *name, bool may_widen, Error *er
   if (!is_one_of_nocase(name, mode_names[mode]))
     return fail(err, ERR_USAGE, "unknown permission mode \"%s\"; use " MODE_NAMES, name);
 
-  if (!may_widen && !is_no_wider(mode, policy->mode)) {
+  if (!may_widen && !mode_is_no_wider(mode, policy->mode)) {
     warning("ignored the project's permission mode %s; --trust-project accepts it", name);
     return true;
   }
@@ -69,11 +69,10 @@ static bool add_rule(const Layer *layer, Verdict verdict, const Json *rule, Erro
   if (rule->type != JSON_STRING)
     return fail(err, ERR_USAGE, "a list of rules must hold strings only");
 
-  const char *text = trim(policy->arena, rule->text);
-  if (!policy_add_rule(policy, verdict, text, root, or_else(project, cwd), err))
+  if (!policy_add_entry(policy, verdict, rule->text, root, or_else(project, cwd), err))
     return false;
   if (project && !equals(project, cwd) && (verdict == DENY || verdict == ASK))
-    return policy_add_rule(policy, verdict, text, root, cwd, err);
+    return policy_add_entry(policy, verdict, rule->text, root, cwd, err);
   return true;
 }
 
@@ -148,7 +147,13 @@ static bool apply_file(const Layer *layer, Error *err) {
 
   if (!json_get(permissions, "defaultMode"))
     return true;
-  return set_mode(layer->policy, json_string(permissions, "defaultMode"), layer->is_trusted, err);
+  Policy *policy = layer->policy;
+  Mode before = policy->mode;
+  bool ok =
+      policy_set_mode(policy, json_string(permissions, "defaultMode"), layer->is_trusted, err);
+  if (layer->file->project && (policy->mode < before || policy->mode < MODE_SANDBOX))
+    policy->widest = policy->mode;
+  return ok;
 }
 
 // ---- Files ----
@@ -205,24 +210,37 @@ static bool load_files(Settings *settings, Policy *policy, const char *sources, 
   static const char local[] = ".claude/settings.local.json";
   const Places *places = &policy->places;
 
-  bool reads_user = places->home && strstr(sources, "user");
+  bool reads_user = places->home && has_words_nocase(sources, "user");
   if (reads_user && !load_file(settings, policy, NULL, shared, err))
     return false;
 
-  for (size_t i = 0; i < places->enclosing.count && strstr(sources, "project"); i++) {
-    if (!is_home(places, places->enclosing.items[i]))
-      load_enclosing_bans(policy, places->enclosing.items[i], shared);
-    load_enclosing_bans(policy, places->enclosing.items[i], local);
+  EACH_TEXT (folder, &places->enclosing) {
+    if (!has_words_nocase(sources, "project"))
+      break;
+    if (!is_home(places, folder))
+      load_enclosing_bans(policy, folder, shared);
+    load_enclosing_bans(policy, folder, local);
   }
 
   for (size_t i = places->project.count; i-- > 0;) {
     const char *folder = places->project.items[i];
-    bool reads_shared = !is_home(places, folder) && strstr(sources, "project");
+    bool reads_shared = !is_home(places, folder) && has_words_nocase(sources, "project");
     if (reads_shared && !load_file(settings, policy, folder, shared, err))
       return false;
-    if (strstr(sources, "local") && !load_file(settings, policy, folder, local, err))
+    if (has_words_nocase(sources, "local") && !load_file(settings, policy, folder, local, err))
       return false;
   }
+  return true;
+}
+
+// The operand of --settings is as trusted as the user's own file. Its paths start from here.
+static bool load_operand(Settings *settings, Policy *policy, const char *operand, Error *err) {
+  Arena *arena = policy->arena;
+  SettingsFile file = {.path = path_clean(arena, policy->places.cwd, "--settings"),
+                       .json = json_read_operand(arena, operand, err)};
+  if (!file.json || !apply_file(&(Layer){.policy = policy, .file = &file, .is_trusted = true}, err))
+    return fail(err, ERR_USAGE, "--settings: %s", error_text(err));
+  APPEND(arena, settings->items, settings->count, file);
   return true;
 }
 
@@ -244,11 +262,15 @@ bool settings_load(Settings *settings, Policy *policy, const PolicyOptions *opti
 
   if (!load_files(settings, policy, sources, err))
     return false;
+  if (options->settings && !load_operand(settings, policy, options->settings, err))
+    return false;
   if (!add_flag_rules(policy, ALLOW, &options->allowed, err))
     return false;
   if (!add_flag_rules(policy, DENY, &options->denied, err))
     return false;
 
   const char *mode = options->bypass ? mode_names[MODE_BYPASS] : options->mode;
-  return !mode || set_mode(policy, mode, true, err);
+  if (mode)
+    policy->widest = MODE_BYPASS;
+  return !mode || policy_set_mode(policy, mode, true, err);
 }

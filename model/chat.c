@@ -49,22 +49,13 @@ static Limits *limits_of(Chat *chat, const Turn *turn) {
 // Returns the size of what every request carries besides the messages.
 static size_t head_size(const History *history) {
   size_t size = strlen(history->system);
-  for (size_t i = 0; i < history->tool_count; i++)
-    size += strlen(history->tools[i].description) + strlen(history->tools[i].schema) + 64;
+  EACH_IN (const Offer, tool, history->tools, history->tool_count)
+    size += strlen(tool->description) + strlen(tool->schema) + 64;
   return size;
 }
 
 static long estimate_tokens(const Limits *limits, const History *history) {
   return (long)((double)(head_size(history) + history->size) / limits->bytes_per_token);
-}
-
-double chat_fullness(Chat *chat, const Turn *turn) {
-  const Limits *limits = limits_of(chat, turn);
-  const Usage *usage = &turn->reply.usage;
-  double tokens = usage->input + usage->output;
-  if (usage->input < 1)
-    tokens = (double)estimate_tokens(limits, turn->history);
-  return tokens / (double)limits->window;
 }
 
 // Returns how many bytes of messages fit beside the head in so many tokens.
@@ -103,10 +94,6 @@ static long choose_cap(const Limits *limits, const History *history) {
 
 // ---- Writing the request ----
 
-static uint64_t hash_text(uint64_t seed, const char *text) {
-  return hash_bytes(seed, text, strlen(text));
-}
-
 static void restart_wire(const Protocol *protocol, const Request *request, Wire *wire) {
   const History *history = request->history;
   buf_cut(wire->bytes, 0);
@@ -115,9 +102,9 @@ static void restart_wire(const Protocol *protocol, const Request *request, Wire 
 
   wire->digest = hash_text(hash_text(0, protocol->name), request->model);
   wire->digest = hash_text(wire->digest, history->system);
-  for (size_t i = 0; i < history->tool_count; i++) {
-    wire->digest = hash_text(wire->digest, history->tools[i].description);
-    wire->digest = hash_text(wire->digest, history->tools[i].schema);
+  EACH_IN (const Offer, tool, history->tools, history->tool_count) {
+    wire->digest = hash_text(wire->digest, tool->description);
+    wire->digest = hash_text(wire->digest, tool->schema);
   }
 }
 
@@ -145,7 +132,10 @@ static void write_request(Chat *chat, Turn *turn, const Limits *limits) {
                      .provider = chat->endpoint.provider,
                      .host = chat->endpoint.url.host,
                      .model = turn->model,
-                     .effort = chat->options.effort,
+                     .effort = list_has(&limits->rejected, "effort") ||
+                                       list_has(&limits->rejected, "reasoning_effort")
+                                   ? NULL
+                                   : chat->options.effort,
                      .cap = turn->reply.cap,
                      .rejected = &limits->rejected};
 
@@ -463,6 +453,8 @@ static bool drop_field(Chat *chat, Turn *turn, Limits *limits, const ApiError *p
 
     if (api_error_rejects_field(problem, field)) {
       list_add(chat->arena, &limits->rejected, arena_text(chat->arena, field));
+      if (mentions_nocase(field, "effort|cache"))
+        warning("%s is rejected for %s, so the run goes on without it", field, turn->model);
       return true;
     }
   }

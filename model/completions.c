@@ -41,10 +41,10 @@ static void write_options(const Request *request, Buf *out) {
 
 static void write_tools(const History *history, Buf *out) {
   json_printf(out, "'tools': [");
-  for (size_t i = 0; i < history->tool_count; i++)
+  EACH_IN (const Offer, tool, history->tools, history->tool_count)
     json_printf(
         out, "{'type': 'function', 'function': {'name': %s, 'description': %s, 'parameters': %-s}}",
-        history->tools[i].name, history->tools[i].description, history->tools[i].schema);
+        tool->name, tool->description, tool->schema);
   json_printf(out, "]");
 }
 
@@ -114,7 +114,7 @@ void completions_write_calls(const Message *message, bool with_extras, Buf *out)
     return;
 
   json_printf(out, "'tool_calls': [");
-  for (const Call *call = message->calls; call < message->calls + message->call_count; call++) {
+  EACH_IN (const Call, call, message->calls, message->call_count) {
     json_printf(out, "{'id': %s, 'type': 'function', 'function': {'name': %s, 'arguments': %s}",
                 call->id, call->name, call->input);
 
@@ -345,7 +345,7 @@ static void merge_reasoning(Stream *stream, const Json *delta) {
 
 static void write_blocks(const char *field, const ThoughtList *list, Buf *out) {
   json_printf(out, "%s: [", field);
-  for (const Thought *block = list->blocks; block < list->blocks + list->count; block++) {
+  EACH_IN (const Thought, block, list->blocks, list->count) {
     json_printf(out, "{%-s", buf_str(block->others));
     if (block->text_key)
       json_printf(out, "%s: %s", block->text_key, buf_str(block->text));
@@ -439,8 +439,9 @@ const Protocol completions_protocol = {
     .name = "chat",
     .path = "/chat/completions",
     .headers = "",
-    .optional_fields = "max_tokens max_completion_tokens stream_options cache_control "
-                       "reasoning_content reasoning reasoning_details thinking_blocks",
+    .optional_fields =
+        "max_tokens max_completion_tokens stream_options cache_control reasoning_effort effort "
+        "reasoning_content reasoning reasoning_details thinking_blocks",
     .write_head = write_head,
     .write_message = write_message,
     .read_event = read_event,

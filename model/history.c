@@ -25,8 +25,7 @@ static size_t measure(const Message *message) {
   size_t size = MESSAGE_OVERHEAD + json_size(message->text, message->len) +
                 message->images.count * IMAGE_SIZE;
   size += strlen(or_else(message->reasoning.plain, ""));
-  for (const Call *call = message->calls; call && call < message->calls + message->call_count;
-       call++)
+  EACH_IN (const Call, call, message->calls, message->call_count)
     size += 2 * MESSAGE_OVERHEAD + json_size(call->input, strlen(call->input));
   return size;
 }
@@ -44,12 +43,20 @@ static const char *keep_optional(History *history, const char *text) {
   return keep_masked(history, text, strlen(text))->data;
 }
 
-// Keeps the server's id if every provider would take it back, and otherwise makes one.
-static const char *legal_id(History *history, const char *wanted) {
-  const char *id = arena_text(&history->arena, wanted);
-  while (!*id || strlen(id) > 40 || !is_made_of(id, ALNUM "_-") || map_get(&history->call_ids, id))
-    id = arena_printf(&history->arena, "c%08x", random_below(UINT32_MAX));
-  map_put(&history->arena, &history->call_ids, id, id);
+// Keeps the server's id if every provider would take it back, and otherwise makes one. Kimi's, as
+// in functions.Read:0, are the only place where its own format names the tool, so they keep that
+// shape.
+static const char *legal_id(History *history, const Call *call) {
+  Arena *arena = &history->arena;
+  const char *id = arena_text(arena, call->id);
+  bool is_kimis = fnmatch("functions.*:[0-9]*", id, 0) == 0 && is_made_of(id, ALNUM "_-.:");
+  for (size_t number = history->call_ids.count; is_kimis && map_get(&history->call_ids, id);
+       number++)
+    id = arena_printf(arena, "%.*s:%zu", (int)strcspn(id, ":"), id, number);
+  while (!is_kimis && (!*id || strlen(id) > 40 || !is_made_of(id, ALNUM "_-") ||
+                       map_get(&history->call_ids, id)))
+    id = arena_printf(arena, "c%08x", random_below(UINT32_MAX));
+  map_put(arena, &history->call_ids, id, id);
   return id;
 }
 
@@ -80,7 +87,7 @@ static Call *keep_calls(History *history, const Message *message) {
   Call *calls = arena_alloc(&history->arena, message->call_count * sizeof *calls);
   for (size_t i = 0; i < message->call_count; i++) {
     const Call *call = &message->calls[i];
-    calls[i] = (Call){.id = legal_id(history, call->id),
+    calls[i] = (Call){.id = legal_id(history, call),
                       .name = legal_name(history, call->name),
                       .arguments = arena_text(&history->arena, call->arguments),
                       .input = legal_input(history, call->arguments),

@@ -14,6 +14,7 @@
 #include "http.h"
 #include "json.h"
 
+typedef struct Endpoint Endpoint;
 typedef struct Protocol Protocol;
 struct Agent;
 
@@ -183,10 +184,11 @@ const char *answer_of(const char *text); // Skips a leading <think> block.
 // A Provider is a set of environment variables that choose an endpoint.
 typedef struct {
   const char *key_variable, *url_variable;
-  const char *token_variable, *model_variable, *headers_variable; // May be NULL
+  const char *token_variable, *model_variable; // May be NULL
   const char *key_header;  // The key goes in this header, if it is set, and else as a Bearer token.
   const char *url, *model; // Defaults
-  const char *url_suffix;  // If it is set, this completes the base URL.
+  // If it is set, this does what else the provider needs to the endpoint.
+  bool (*complete)(Arena *arena, Endpoint *endpoint, Error *err);
   bool is_openrouter;
 } Provider;
 
@@ -288,14 +290,14 @@ typedef struct {
   double timeout;        // In seconds
 } ChatOptions;
 
-typedef struct {
+struct Endpoint {
   const Provider *provider;
   const Protocol *protocol;
   const Protocol *const *others;  // The run may move to one of these. A NULL ends them.
   Url url;                        // The base URL
   const char *key, *key_variable; // `key` may be NULL.
   const char *headers, *model;
-} Endpoint;
+};
 
 // Limits is what mote has learned of one model from the provider's answers.
 typedef struct {
@@ -336,7 +338,6 @@ typedef struct {
 bool chat_open(Chat *chat, Error *err);          // The caller has set the fields before `http`.
 void chat_measure(Chat *chat, const Turn *turn); // Sets the sizes in the turn's history.
 bool chat_ask(Chat *chat, Turn *turn, Error *err);
-double chat_fullness(Chat *chat, const Turn *turn); // Returns the share of the window in use.
 
 // ---- provider.c ----
 

@@ -33,9 +33,9 @@ static bool is_set_up(const Provider *provider) {
 }
 
 static bool choose_provider(Endpoint *endpoint, Error *err) {
-  for (size_t i = 0; i < COUNT(providers); i++) {
-    if (is_set_up(&providers[i])) {
-      endpoint->provider = &providers[i];
+  EACH_IN (const Provider, each, providers, COUNT(providers)) {
+    if (is_set_up(each)) {
+      endpoint->provider = each;
       return true;
     }
   }
@@ -114,23 +114,6 @@ static bool choose_url(Arena *arena, Endpoint *endpoint, Error *err) {
 
   while (ends_with(url->path, "/"))
     url->path = arena_copy(arena, url->path, strlen(url->path) - 1);
-  if (provider->url_suffix && !ends_with(url->path, provider->url_suffix))
-    url->path = arena_printf(arena, "%s%s", url->path, provider->url_suffix);
-  return true;
-}
-
-static bool choose_headers(Arena *arena, Endpoint *endpoint, Error *err) {
-  const char *variable = endpoint->provider->headers_variable;
-  List lines = split(arena, or_else(read_variable(arena, variable), ""), "\r\n");
-
-  Buf *headers = arena_buf(arena);
-  for (size_t i = 0; i < lines.count; i++) {
-    const char *line = trim(arena, lines.items[i]);
-    if (line[strspn(line, ALNUM "-_")] != ':')
-      return fail(err, ERR_USAGE, "each line of %s must look like Name: value", variable);
-    buf_printf(headers, "%s\r\n", line);
-  }
-  endpoint->headers = buf_str(headers);
   return true;
 }
 
@@ -150,9 +133,9 @@ static bool choose_endpoint(Arena *arena, const ChatOptions *options, Endpoint *
                             Error *err) {
   if (!choose_provider(endpoint, err) || !choose_key(arena, endpoint, err))
     return false;
-  if (!choose_url(arena, endpoint, err) || !choose_headers(arena, endpoint, err))
+  if (!choose_url(arena, endpoint, err) || !choose_model(arena, options, endpoint, err))
     return false;
-  if (!choose_model(arena, options, endpoint, err))
+  if (endpoint->provider->complete && !endpoint->provider->complete(arena, endpoint, err))
     return false;
 
   if (options->protocol)
@@ -188,12 +171,12 @@ static void hide_key(Arena *arena, const char *variable, List *keys) {
 
 bool provider_choose(Arena *arena, const ChatOptions *options, const Protocol *const *others,
                      Endpoint *endpoint, List *keys, Error *err) {
-  *endpoint = (Endpoint){.protocol = &completions_protocol, .others = others};
+  *endpoint = (Endpoint){.headers = "", .protocol = &completions_protocol, .others = others};
   bool ok = choose_endpoint(arena, options, endpoint, err);
 
   // Any other provider's keys may be there for the user's own programs, unless mote uses them.
-  for (size_t i = 0; i < COUNT(providers); i++)
-    hide_key(arena, providers[i].key_variable, keys);
+  EACH_IN (const Provider, provider, providers, COUNT(providers))
+    hide_key(arena, provider->key_variable, keys);
   if (endpoint->provider) {
     hide_key(arena, endpoint->provider->key_variable, keys);
     hide_key(arena, endpoint->provider->token_variable, keys);

@@ -9,8 +9,8 @@ enum { MAX_NUDGES = 3 };
 // ---- Calls written as text ----
 
 static bool names_a_tool(const History *history, const char *text) {
-  for (size_t i = 0; i < history->tool_count; i++)
-    if (strstr(text, history->tools[i].name))
+  EACH_IN (const Offer, tool, history->tools, history->tool_count)
+    if (strstr(text, tool->name))
       return true;
   return false;
 }
@@ -51,8 +51,9 @@ static bool is_call_in_json(const History *history, const char *text) {
   bool has_arguments = json_get(call, "arguments") || json_get(call, "parameters");
 
   bool is_call = false;
-  for (size_t i = 0; i < history->tool_count && has_arguments; i++)
-    is_call = is_call || json_has(call, "name", history->tools[i].name);
+  EACH_IN (const Offer, tool, history->tools, history->tool_count)
+    if (has_arguments && json_has(call, "name", tool->name))
+      is_call = true;
   arena_free(&arena);
   return is_call;
 }

@@ -214,8 +214,7 @@ Message reply_message(Reply *reply) {
     return message;
 
   message.reasoning = (Reasoning){.plain = reply->plain->data, .sealed = reply->sealed->data};
-  for (size_t i = 0; i < reply->draft_count; i++) {
-    const Draft *draft = &reply->drafts[i];
+  EACH_IN (const Draft, draft, reply->drafts, reply->draft_count) {
     if (!*buf_str(draft->name))
       continue;
 

@@ -76,9 +76,9 @@ static void drop_end(History *history, Message *message, size_t len) {
 
 // Keeps the start and the end of a message, which is where its point usually is.
 static void abridge(History *history, Message *message) {
-  for (size_t i = 0; i < message->call_count; i++)
-    if (strlen(message->calls[i].input) > SMALL)
-      message->calls[i].input = "{}";
+  EACH_IN (Call, call, message->calls, message->call_count)
+    if (strlen(call->input) > SMALL)
+      call->input = "{}";
 
   const char *text = message->role == ROLE_TOOL ? removed_mark : message->text;
   if (strlen(text) > 3 * (size_t)SMALL)

@@ -126,7 +126,7 @@ static void shake_hands(Server *servers, size_t count) {
     int64_t began = now_ms();
     Rpc *waiting[count];
     size_t waiting_count = 0;
-    for (Server *server = servers; server < servers + count; server++) {
+    EACH_IN (Server, server, servers, count) {
       while (is_starting(server) && server->rpc.exchange.state != RPC_WAITING)
         server->stage = advance(server);
       if (is_starting(server))
@@ -259,7 +259,9 @@ static bool call_tool(const Invocation *call, Result *result, Error *err) {
                 server->name);
 
   Buf *params = arena_buf(call->arena);
-  json_printf(params, "{'name': %p, 'arguments': %p}", json_get(remote->json, "name"), call->args);
+  json_printf(params, "{'name': %p, 'arguments': {", json_get(remote->json, "name"));
+  mcp_write_arguments(call->arena, remote, call->args, params);
+  json_printf(params, "}}");
 
   // A server that has forgotten the session has not run the call, so it is safe to repeat.
   attempt_call(server, params->data, call->tool->timeout_ms);
@@ -282,7 +284,7 @@ static const char *choose_name(const Mcp *mcp, const char *full_name) {
   const char *name = full_name;
   uint64_t hash = 0;
   while (strlen(name) > MAX_NAME || executor_find(&mcp->agent->executor, name)) {
-    hash = hash_bytes(hash, full_name, strlen(full_name));
+    hash = hash_text(hash, full_name);
     name = arena_printf(mcp->arena, "%.*s_%08x", KEPT, full_name, (unsigned)(uint32_t)hash);
   }
   return name;
@@ -305,7 +307,7 @@ static Tool describe_tool(const Mcp *mcp, Remote *remote) {
                 .version = server->version,
                 .alias = equals(name, full_name) ? NULL : full_name,
                 .group = server->group,
-                .schema = mcp_mend_schema(arena, json_get(remote->json, "inputSchema")),
+                .schema = mcp_mend_schema(arena, remote),
                 .category = CATEGORY_EXTERNAL,
                 .risk = is_harmless ? RISK_LOW : RISK_HIGH,
                 .requires_approval = !is_harmless,
@@ -343,8 +345,7 @@ static bool start(void *self, Agent *agent, Error *err) {
   if (!mcp->count)
     return true;
 
-  for (size_t i = 0; i < mcp->count; i++) {
-    Server *server = &mcp->servers[i];
+  EACH_IN (Server, server, mcp->servers, mcp->count) {
     const char *problem = mcp_read_entry(mcp, server);
     if (problem)
       mcp_note(mcp, server->name, BROKEN, problem);
@@ -357,8 +358,7 @@ static bool start(void *self, Agent *agent, Error *err) {
     return fail_interrupted(err);
 
   // The order of the tools does not depend on who was quickest, so a cached prompt stays valid.
-  for (size_t i = 0; i < mcp->count; i++) {
-    Server *server = &mcp->servers[i];
+  EACH_IN (Server, server, mcp->servers, mcp->count) {
     if (server->stage == UP)
       register_tools(mcp, server);
     else if (server->rpc.exchange.state == RPC_FAILED)
@@ -379,8 +379,7 @@ static bool is_offered(const Mcp *mcp, const Server *server, const Scope *scope)
 // A server's instructions go only to a conversation that has some of its tools.
 static void brief(void *self, Conversation *to, Buf *system) {
   const Mcp *mcp = self;
-  for (size_t i = 0; i < mcp->count; i++) {
-    const Server *server = &mcp->servers[i];
+  EACH_IN (const Server, server, mcp->servers, mcp->count) {
     if (is_offered(mcp, server, &to->scope) && *server->instructions)
       buf_printf(system, "\n\nInstructions from the MCP server %s:\n%s", server->name,
                  server->instructions);
@@ -390,13 +389,13 @@ static void brief(void *self, Conversation *to, Buf *system) {
 // All are asked to exit first, so that they share one short wait.
 static void close_servers(void *self) {
   Mcp *mcp = self;
-  for (size_t i = 0; i < mcp->count; i++)
-    rpc_hang_up(&mcp->servers[i].rpc);
+  EACH_IN (Server, each, mcp->servers, mcp->count)
+    rpc_hang_up(&each->rpc);
 
   int64_t deadline = now_ms() + EXIT_MS;
-  for (size_t i = 0; i < mcp->count; i++) {
-    rpc_close(&mcp->servers[i].rpc, deadline);
-    rpc_free(&mcp->servers[i].rpc);
+  EACH_IN (Server, server, mcp->servers, mcp->count) {
+    rpc_close(&server->rpc, deadline);
+    rpc_free(&server->rpc);
   }
 }
 

@@ -75,6 +75,7 @@ typedef struct Server Server;
 typedef struct {
   Server *server;
   const Json *json;
+  const Json *properties; // Its parameters, under their own names
 } Remote;
 
 struct Server {
@@ -107,6 +108,8 @@ char *mcp_legal_name(char *name); // Changes it in place.
 
 // ---- mcp_schema.c ----
 
-const char *mcp_mend_schema(Arena *arena, const Json *original);
+const char *mcp_mend_schema(Arena *arena, Remote *remote); // Also sets its properties.
+// Writes the model's arguments as the server expects them.
+void mcp_write_arguments(Arena *arena, const Remote *remote, const Json *args, Buf *out);
 
 #endif

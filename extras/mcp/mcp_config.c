@@ -33,10 +33,10 @@ static const char *why_left_out(const Mcp *mcp, const Server *server, const List
   if (!server->source.is_trusted)
     return NEEDS_TRUST;
 
-  for (size_t i = 0; i < mcp->count; i++)
-    if (equals(mcp->servers[i].group, server->group))
+  EACH_IN (Server, each, mcp->servers, mcp->count)
+    if (equals(each->group, server->group))
       return arena_printf(mcp->arena, "the one in %s is shadowed by the one in %s",
-                          server->source.path, mcp->servers[i].source.path);
+                          server->source.path, each->source.path);
   return NULL;
 }
 
@@ -60,8 +60,7 @@ static void add_servers(Mcp *mcp, Source source, const List *disabled) {
 
 static bool add_flagged_servers(Mcp *mcp, const char *operand, Error *err) {
   bool is_text = operand[strspn(operand, SPACES)] == '{';
-  const Json *file = is_text ? json_parse(mcp->arena, operand, strlen(operand), err)
-                             : json_read_file(mcp->arena, operand, err);
+  const Json *file = json_read_operand(mcp->arena, operand, err);
   if (!file)
     return fail(err, ERR_USAGE, "--mcp-config: %s", error_text(err));
 
@@ -169,7 +168,9 @@ static const char *evaluate(const Server *server, char *placeholder) {
 // Replaces each ${...} that has a value. The others stay as they are.
 static const char *expand(const Mcp *mcp, const Server *server, const Json *scalar) {
   Buf *out = arena_buf(mcp->arena);
-  for (const char *at = scalar_text(scalar); *at; at++) {
+  for (const char *at =
+           fill_placeholders(mcp->arena, scalar_text(scalar), &server->source.variables);
+       *at; at++) {
     const char *end = starts_with(at, "${") ? strchr(at, '}') : NULL;
     const char *value = NULL;
     if (end)
@@ -184,7 +185,7 @@ static const char *expand(const Mcp *mcp, const Server *server, const Json *scal
   }
 
   // Not even an entry that spells out mote's key hands it to a server.
-  mask_keys(out, &mcp->agent->config->keys);
+  mask_keys(out, mcp->agent->keys);
   return buf_str(out);
 }
 
@@ -245,11 +246,11 @@ const char *mcp_read_entry(const Mcp *mcp, Server *server) {
   Arena *arena = mcp->arena;
   Rpc *rpc = &server->rpc;
   const char *root = mcp->agent->places->root;
-  const char *plugin_root = server->source.plugin_root;
+
   rpc->processes = &mcp->agent->processes;
   list_add(arena, &rpc->env, arena_printf(arena, "CLAUDE_PROJECT_DIR=%s", root));
-  if (plugin_root)
-    list_add(arena, &rpc->env, arena_printf(arena, "CLAUDE_PLUGIN_ROOT=%s", plugin_root));
+  EACH_TEXT (entry, &server->source.env)
+    list_add(arena, &rpc->env, entry);
 
   server->start_ms = read_timeout(look_up(server, "MCP_TIMEOUT"), START_MS);
   server->call_ms = read_timeout(look_up(server, "MCP_TOOL_TIMEOUT"), CALL_MS);

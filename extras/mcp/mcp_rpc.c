@@ -148,7 +148,15 @@ static void add_log(Rpc *rpc, Error *err) {
   buf_printf(&err->message, "; it last said: %s", log->data + start);
 }
 
-// Takes each line that the last `fresh` bytes complete. One that is not JSON is skipped.
+// A line of a log is skipped. A reply that is not JSON, as with Python's NaN, would be awaited in
+// vain.
+static bool check_line(const char *line, size_t len, const Json *message, Error *err) {
+  bool is_reply = !message && *line == '{' && memmem(line, len, "\"jsonrpc\"", 9) &&
+                  !memmem(line, len, "\"method\"", 8);
+  return !is_reply || fail(err, ERR_FAILED, "its reply is not valid JSON");
+}
+
+// Takes each line that the last `fresh` bytes complete.
 static void take_lines(Rpc *rpc, size_t fresh) {
   Buf *text = &rpc->line;
   size_t start = 0;
@@ -158,7 +166,8 @@ static void take_lines(Rpc *rpc, size_t fresh) {
 
     Arena arena = {0};
     const Json *message = json_parse(&arena, text->data + start, at - start, NULL);
-    if (!take_message(rpc, message, &rpc->exchange.error))
+    if (!check_line(text->data + start, at - start, message, &rpc->exchange.error) ||
+        !take_message(rpc, message, &rpc->exchange.error))
       rpc->exchange.state = RPC_FAILED;
     arena_free(&arena);
     start = at + 1;

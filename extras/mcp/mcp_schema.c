@@ -14,19 +14,6 @@ typedef struct {
   Buf *out;
 } Inliner;
 
-// Follows a reference such as "#/$defs/Point" or "#/anyOf/0". Returns NULL if it leads nowhere.
-static const Json *follow_ref(const Inliner *inliner, const char *ref) {
-  const Json *target = *ref == '#' ? inliner->root : NULL;
-  List steps = split(inliner->arena, ref, "#/");
-  EACH_TEXT (step, &steps) {
-    const Json *item = json_items(target);
-    for (long skipped = strtol(step, NULL, 10); item && skipped > 0; skipped--)
-      item = item->next;
-    target = item ? item : json_get(target, step);
-  }
-  return target;
-}
-
 static void put_schema(Inliner *inliner, const Json *schema);
 
 static void put_keyword(Inliner *inliner, const Json *keyword) {
@@ -69,7 +56,7 @@ static void put_keywords(Inliner *inliner, const Json *schema, Map *written) {
   if (!*ref || is_too_far || list_has(open, ref))
     return;
   list_add(inliner->arena, open, ref);
-  put_keywords(inliner, follow_ref(inliner, ref), written);
+  put_keywords(inliner, json_follow(inliner->arena, inliner->root, ref), written);
   open->count--;
 }
 
@@ -111,21 +98,67 @@ static void put_properties(Arena *arena, const Json *schema, Map *written, Buf *
         put_properties(arena, branch, written, out);
 }
 
+// Returns the name under which the model knows a parameter.
+static const char *legal_parameter(Arena *arena, const char *name) {
+  if (*name && strlen(name) <= 64 && is_made_of(name, NAME_CHARACTERS "."))
+    return name;
+  return mcp_legal_name(arena_printf(arena, "%.56s_%04x", name, (uint16_t)hash_text(0, name)));
+}
+
 // One schema that a provider dislikes would fail every request. They all want a plain object with
-// properties at the top.
-const char *mcp_mend_schema(Arena *arena, const Json *original) {
+// properties at the top, and plain names for those.
+const char *mcp_mend_schema(Arena *arena, Remote *remote) {
   Arena scratch = {0};
+  const Json *original = json_get(remote->json, "inputSchema");
   Inliner inliner = {.arena = &scratch, .root = original, .out = arena_buf(&scratch)};
   put_schema(&inliner, original);
   const Json *schema = json_parse_text(&scratch, inliner.out->data);
 
+  Buf *properties = arena_buf(&scratch);
+  put_properties(&scratch, schema, &(Map){0}, properties);
+  remote->properties = json_parse_text(arena, arena_printf(&scratch, "{%s}", buf_str(properties)));
+  for (Json *name = json_items(json_get(schema, "required")); name; name = name->next) {
+    name->text = legal_parameter(&scratch, json_text(name));
+    name->len = strlen(name->text);
+    name->type = JSON_STRING;
+  }
+
   Buf *out = arena_buf(arena);
   json_printf(out, "{'type': 'object', 'properties': {");
-  put_properties(&scratch, schema, &(Map){0}, out);
+  EACH_MEMBER (property, remote->properties)
+    json_printf(out, "%s: %p", legal_parameter(&scratch, property->key), property);
   json_printf(out, "}");
   json_put_members(out, schema, "type properties allOf anyOf oneOf not enum");
   json_printf(out, "}");
 
   arena_free(&scratch);
   return out->data;
+}
+
+// ---- Arguments ----
+
+static bool takes_type(const Json *schema, const char *type) {
+  EACH_ITEM (each, json_get(schema, "type"))
+    if (equals(json_text(each), type))
+      return true;
+  EACH_ITEM (branch, json_get(schema, json_get(schema, "anyOf") ? "anyOf" : "oneOf"))
+    if (takes_type(branch, type))
+      return true;
+  return json_has(schema, "type", type);
+}
+
+void mcp_write_arguments(Arena *arena, const Remote *remote, const Json *args, Buf *out) {
+  EACH_MEMBER (argument, args) {
+    const Json *schema = NULL;
+    EACH_MEMBER (property, remote->properties)
+      if (equals(legal_parameter(arena, property->key), argument->key))
+        schema = property;
+
+    // Models often send a list or an object as text. That is not in doubt if no text would do.
+    const Json *parsed =
+        takes_type(schema, "string") ? NULL : json_parse_text(arena, json_text(argument));
+    bool was_meant = parsed && !parsed->text &&
+                     takes_type(schema, parsed->type == JSON_ARRAY ? "array" : "object");
+    json_printf(out, "%s: %p", schema ? schema->key : argument->key, was_meant ? parsed : argument);
+  }
 }

@@ -22,9 +22,9 @@ static void write_head(const Request *request, Buf *out) {
 
   if (history->tool_count) {
     json_printf(out, "'tools': [");
-    for (size_t i = 0; i < history->tool_count; i++)
-      json_printf(out, "{'name': %s, 'description': %s, 'input_schema': %-s}",
-                  history->tools[i].name, history->tools[i].description, history->tools[i].schema);
+    EACH_IN (const Offer, tool, history->tools, history->tool_count)
+      json_printf(out, "{'name': %s, 'description': %s, 'input_schema': %-s}", tool->name,
+                  tool->description, tool->schema);
     json_printf(out, "]");
   }
   json_printf(out, "'messages': [");
@@ -62,15 +62,25 @@ static void write_content(const Message *message, Buf *out) {
   json_printf(out, "]");
 }
 
+// A conversation that began with another model may have ids with characters that this one rejects.
+static void write_id(const char *key, const char *id, Buf *out) {
+  json_printf(out, "%s: %s", key, id);
+  for (char *at = out->data + out->len - 1 - strlen(id); *at; at++)
+    if (is_in(*at, ".:"))
+      *at = '_';
+}
+
 // All the results of a turn go into one user message.
 static void write_result_of_call(const History *history, size_t index, Buf *out) {
   const Message *message = &history->items[index];
   if (history->items[index - 1].role != ROLE_TOOL)
     json_printf(out, "{'role': 'user', 'content': [");
 
-  json_printf(out, "{'type': 'tool_result', 'tool_use_id': %s", message->call_id);
+  json_printf(out, "{'type': 'tool_result'");
+  write_id("tool_use_id", message->call_id, out);
   write_content(message, out);
-  if (message->is_error)
+  // The provider takes only text in a result with this mark. The text says "Error" anyway.
+  if (message->is_error && !message->images.count)
     json_printf(out, "'is_error': true");
   json_printf(out, "}");
 
@@ -79,8 +89,9 @@ static void write_result_of_call(const History *history, size_t index, Buf *out)
 }
 
 static void write_call(const Call *call, Buf *out) {
-  json_printf(out, "{'type': 'tool_use', 'id': %s, 'name': %s, 'input': %-s}", call->id, call->name,
-              call->input);
+  json_printf(out, "{'type': 'tool_use'");
+  write_id("id", call->id, out);
+  json_printf(out, "'name': %s, 'input': %-s}", call->name, call->input);
 }
 
 static void write_reply(const Message *message, const Reasoning *reasoning, Buf *out) {
@@ -284,15 +295,30 @@ static void finish(Stream *stream) {
     write_layout(blocks, is_signed ? stream->reply->sealed : stream->reply->plain);
 }
 
+static bool complete_endpoint(Arena *arena, Endpoint *endpoint, Error *err) {
+  if (!ends_with(endpoint->url.path, "/v1"))
+    endpoint->url.path = arena_printf(arena, "%s/v1", endpoint->url.path);
+
+  List lines = split(arena, trim(arena, or_else(env("ANTHROPIC_CUSTOM_HEADERS"), "")), "\r\n");
+  EACH_TEXT (line, &lines) {
+    line = trim(arena, line);
+    if (line[strspn(line, ALNUM "-_")] != ':')
+      return fail(err, ERR_USAGE,
+                  "each line of ANTHROPIC_CUSTOM_HEADERS must look like Name: value");
+    endpoint->headers = arena_printf(arena, "%s%s\r\n", endpoint->headers, line);
+  }
+  return true;
+}
+
 static const Provider anthropic = {
     .key_variable = "ANTHROPIC_API_KEY",
     .token_variable = "ANTHROPIC_AUTH_TOKEN",
     .url_variable = "ANTHROPIC_BASE_URL",
     .model_variable = "ANTHROPIC_MODEL",
-    .headers_variable = "ANTHROPIC_CUSTOM_HEADERS",
+
     .key_header = "x-api-key",
     .url = "https://api.anthropic.com",
-    .url_suffix = "/v1",
+    .complete = complete_endpoint,
     .model = "claude-haiku-4-5",
 };
 
@@ -300,7 +326,7 @@ const Protocol messages_protocol = {
     .name = "messages",
     .path = "/messages",
     .headers = "anthropic-version: 2023-06-01\r\n",
-    .optional_fields = "cache_control",
+    .optional_fields = "cache_control effort",
     .provider = &anthropic,
     .write_head = write_head,
     .write_message = write_message,

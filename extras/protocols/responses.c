@@ -9,9 +9,9 @@
 
 static void write_tools(const History *history, Buf *out) {
   json_printf(out, "'tools': [");
-  for (size_t i = 0; i < history->tool_count; i++) {
+  EACH_IN (const Offer, tool, history->tools, history->tool_count) {
     json_printf(out, "{'type': 'function', 'name': %s, 'description': %s, 'parameters': %-s",
-                history->tools[i].name, history->tools[i].description, history->tools[i].schema);
+                tool->name, tool->description, tool->schema);
 
     // Otherwise the server may make every optional parameter compulsory.
     json_printf(out, "'strict': false}");
@@ -238,7 +238,7 @@ const Protocol responses_protocol = {
     .name = "responses",
     .path = "/responses",
     .headers = "",
-    .optional_fields = "include",
+    .optional_fields = "include effort",
     .home_host = "api.openai.com",
     .is_offered_by_errors = true,
     .write_head = write_head,

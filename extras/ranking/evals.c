@@ -15,8 +15,8 @@ typedef struct {
 // ---- One case ----
 
 static bool only_searches(const Agent *agent, const Message *reply) {
-  for (size_t i = 0; i < reply->call_count; i++) {
-    const Tool *tool = executor_find(&agent->executor, reply->calls[i].name);
+  EACH_IN (const Call, call, reply->calls, reply->call_count) {
+    const Tool *tool = executor_find(&agent->executor, call->name);
     if (!tool || tool->category != CATEGORY_SKILL || !tool->schema)
       return false;
   }
@@ -40,7 +40,7 @@ static bool ask(Agent *agent, const char *request, List *chosen, Error *err) {
       return false;
   } while (only_searches(agent, reply));
 
-  for (const Call *call = reply->calls; call < reply->calls + reply->call_count; call++) {
+  EACH_IN (const Call, call, reply->calls, reply->call_count) {
     const char *name = json_string(json_parse_text(arena, call->arguments), "name");
     const Skill *skill = skills_find(&agent->skills, name);
     const Tool *tool = executor_find(&agent->executor, call->name);
@@ -79,7 +79,7 @@ static bool run_case(Tester *tester, const char *name, const char *file, const J
     return true;
   }
 
-  const char *summary = summarize(arena, request, &agent->config->keys, 200);
+  const char *summary = summarize(arena, request, agent->keys, 200);
   warning("case %zu, %s: %.60s", tester->passed + tester->failed + 1, name, summary);
   List chosen = {0};
   if (!ask(agent, request, &chosen, err))

@@ -17,7 +17,7 @@ static const char *const role_names[] = {
 };
 
 typedef struct {
-  const char *resume_id;
+  const char *resume_id, *new_id;
   bool resumes_newest, wants_list;
   const Agent *agent;
   bool is_saving, has_written;
@@ -429,6 +429,18 @@ static bool resume(Conversations *saver, Agent *agent, const char *id, Error *er
   return load(saver, agent, saved.items[0].id, err);
 }
 
+static bool take_new_id(Conversations *saver, Agent *agent, Error *err) {
+  const char *id = saver->new_id;
+  saver->new_id = NULL;
+  if (strlen(id) != strlen(agent->id) || id[8] != '-' || !is_made_of(id, DIGITS "abcdefABCDEF-"))
+    return fail(err, ERR_USAGE, "--session-id takes a UUID, such as %s", agent->id);
+
+  name_conversation(agent, id);
+  if (exists(agent->transcript))
+    return fail(err, ERR_USAGE, "the conversation %s exists already; go on with it by -r", id);
+  return true;
+}
+
 static bool begin(void *self, Agent *agent, Error *err) {
   Conversations *saver = self;
   close_file(saver);
@@ -442,8 +454,13 @@ static bool begin(void *self, Agent *agent, Error *err) {
   bool resumes = id || saver->resumes_newest;
   saver->resume_id = NULL;
   saver->resumes_newest = false;
+  if (saver->new_id && resumes)
+    return fail(err, ERR_USAGE,
+                "--session-id names a new conversation, so it can't go with -c or -r");
   if (resumes)
     return resume(saver, agent, id, err);
+  if (saver->new_id && !take_new_id(saver, agent, err))
+    return false;
 
   if (!saver->is_saving && !agent->config->saves_nothing)
     warning("can't save the conversation without HOME or XDG_STATE_HOME; going on without");
@@ -463,6 +480,7 @@ bool conversation_resume(Agent *agent, const char *id, Error *err) {
 static const Flag flags[] = {
   {"--continue", "-c", "", "go on with this folder's last conversation", FLAG_SWITCH, AT(resumes_newest)},
   {"--resume", "-r", "ID", "go on with that conversation", FLAG_TEXT, AT(resume_id)},
+  {"--session-id", NULL, "UUID", "give the new conversation this id", FLAG_TEXT, AT(new_id)},
   {"--list-conversations", NULL, "", "show this folder's, newest first", FLAG_SWITCH, AT(wants_list)},
   {0},
 };

@@ -13,17 +13,22 @@ typedef struct {
   Buf *input;  // Bytes that don't make a whole line yet
   List queue;  // User messages, as lines
   size_t done; // How many have been worked on
-  bool is_working, was_interrupted, has_bad_input;
+  bool is_working, was_interrupted, has_bad_input, cant_write;
+  bool is_skipping; // The line that is being read is over the limit.
 } Streamer;
 
 // ---- Output ----
 
 // If nobody reads any more, there is no point in going on.
-static void send_line(const Streamer *streamer, Buf *line) {
+static void send_line(Streamer *streamer, Buf *line) {
   json_printf(line, "}\n");
-  mask_keys(line, &streamer->agent->config->keys);
-  if (!write_all(STDOUT_FILENO, line->data, line->len) && !caught_signal)
+  mask_keys(line, streamer->agent->keys);
+  if (!write_all(STDOUT_FILENO, line->data, line->len) && !caught_signal) {
+    streamer->cant_write = errno != EPIPE;
+    if (streamer->cant_write)
+      warning("can't write stdout: %s", strerror(errno));
     caught_signal = SIGPIPE;
+  }
   buf_free(line);
 }
 
@@ -36,11 +41,10 @@ static void put_uuid(Buf *line) {
 static void put_findings(const Agent *agent, const char *key, const char *kind, Buf *line) {
   static const char *const statuses[] = {"connected", "disabled", "failed"};
   json_printf(line, "%s: [", key);
-  for (size_t i = 0; i < agent->finding_count; i++) {
-    if (!equals(agent->findings[i].kind, kind))
+  EACH_IN (const Finding, finding, agent->findings, agent->finding_count) {
+    if (!equals(finding->kind, kind))
       continue;
-    json_printf(line, "{'name': %s, 'status': %s}", agent->findings[i].name,
-                statuses[agent->findings[i].standing]);
+    json_printf(line, "{'name': %s, 'status': %s}", finding->name, statuses[finding->standing]);
   }
   json_printf(line, "]");
 }
@@ -55,19 +59,19 @@ static void introduce_once(Streamer *streamer) {
   List tools = {0};
   List skills = {0};
   List agents = {0};
-  for (size_t i = 0; i < agent->main.history.tool_count; i++)
-    list_add(&arena, &tools, agent->main.history.tools[i].name);
+  EACH_IN (const Offer, tool, agent->main.history.tools, agent->main.history.tool_count)
+    list_add(&arena, &tools, tool->name);
   EACH (const Skill, skill, &agent->skills)
     if (skill->for_user)
       list_add(&arena, &skills, skill->name);
-  for (size_t i = 0; i < agent->profile_count; i++)
-    list_add(&arena, &agents, agent->profiles[i].name);
+  EACH_IN (const Profile, profile, agent->profiles, agent->profile_count)
+    list_add(&arena, &agents, profile->name);
 
   Buf line = {0};
   json_printf(&line,
               "{'type': 'system', 'subtype': 'init', 'cwd': %s, 'model': %s, 'permissionMode': %s, "
               "'tools': %-s, 'slash_commands': %-s, 'skills': %-s, 'agents': %-s",
-              agent->places->cwd, agent->chat.endpoint.model, mode_name(&agent->config->policy),
+              agent->places->cwd, agent->chat.endpoint.model, mode_name(agent->policy),
               json_list(&arena, &tools), json_list(&arena, &skills), json_list(&arena, &skills),
               json_list(&arena, &agents));
   put_findings(agent, "mcp_servers", "server", &line);
@@ -95,13 +99,13 @@ static void open_block(const Agent *agent, const Event *event, const char *reply
   json_printf(line, "'content': [{'type': %s", type);
 }
 
-static void send_block(const Streamer *streamer, Buf *line) {
+static void send_block(Streamer *streamer, Buf *line) {
   json_printf(line, "}]}");
   send_line(streamer, line);
 }
 
 // A reply takes a line for its text and one for each call, all with the same id.
-static void send_reply(const Streamer *streamer, const Event *event) {
+static void send_reply(Streamer *streamer, const Event *event) {
   const Message *message = event->message;
   Arena arena = {0};
   const char *id = arena_printf(&arena, "msg_%s", random_uuid(&arena));
@@ -113,12 +117,12 @@ static void send_reply(const Streamer *streamer, const Event *event) {
     send_block(streamer, &line);
   }
 
-  for (size_t i = 0; i < message->call_count; i++) {
+  EACH_IN (const Call, call, message->calls, message->call_count) {
     open_block(streamer->agent, event, id, "tool_use", &line);
-    json_printf(&line, "'id': %s, 'name': %s", message->calls[i].id, message->calls[i].name);
+    json_printf(&line, "'id': %s, 'name': %s", call->id, call->name);
 
     // The model's own spacing may have line ends in it.
-    json_printf(&line, "'input': %p", json_parse_text(&arena, message->calls[i].input));
+    json_printf(&line, "'input': %p", json_parse_text(&arena, call->input));
     send_block(streamer, &line);
   }
   arena_free(&arena);
@@ -178,6 +182,8 @@ static const char *obey(Streamer *streamer, const Json *request) {
   // The caller's hooks may be its guards, so they must not be accepted and then never called.
   if (json_has(request, "subtype", "initialize") && json_members(json_get(request, "hooks")))
     return "mote does not call hooks in the calling program; put them in a settings file";
+  if (json_members(json_get(request, "agents")))
+    return "mote takes no agents from the calling program; put them in .claude/agents";
   if (json_has(request, "subtype", "initialize"))
     return NULL;
   if (!json_has(request, "subtype", "interrupt"))
@@ -209,6 +215,11 @@ static void skip_input(Streamer *streamer, const char *why) {
 }
 
 static void take_line(Streamer *streamer, const char *line, size_t len) {
+  if (starts_with(line, "\xEF\xBB\xBF")) { // This is the byte-order mark.
+    line += 3;
+    len -= 3;
+  }
+
   Arena *lasting = streamer->agent->arena;
   Arena arena = {0};
   Error err = {0};
@@ -243,14 +254,18 @@ static void read_input(void *self) {
 
   while (memchr(input->data + searched, '\n', input->len - searched)) {
     size_t len = (const char *)memchr(input->data, '\n', input->len) - input->data;
-    take_line(streamer, input->data, len);
+    if (!streamer->is_skipping)
+      take_line(streamer, input->data, len);
+    streamer->is_skipping = false;
     buf_drop(input, len + 1);
     searched = 0;
   }
 
   if (input->len > MAX_LINE) {
-    skip_input(streamer, "it is over the limit of 32 MB");
-    foreground.fd = -1;
+    if (!streamer->is_skipping)
+      skip_input(streamer, "it is over the limit of 32 MB");
+    streamer->is_skipping = true;
+    buf_cut(input, 0);
   }
 }
 
@@ -258,14 +273,15 @@ static void read_input(void *self) {
 static Task read_task(Arena *arena, const char *line) {
   const Json *content = json_get(json_get(json_parse_text(arena, line), "message"), "content");
   Buf *prompt = arena_buf(arena);
-  buf_puts(prompt, json_text(content));
+  if (json_is(content, JSON_STRING))
+    buf_add(prompt, content->text, content->len);
 
   List images = {0};
   EACH_ITEM (block, content) {
     const Json *source = json_get(block, "source");
     if (json_has(block, "type", "text")) {
       buf_separate(prompt, "\n\n");
-      buf_puts(prompt, json_string(block, "text"));
+      json_add_text(prompt, block, "text");
     } else if (json_has(block, "type", "image") && json_has(source, "type", "base64")) {
       list_add(arena, &images,
                arena_printf(arena, "data:%s;base64,%s", json_string(source, "media_type"),
@@ -277,6 +293,12 @@ static Task read_task(Arena *arena, const char *line) {
 
   Task task = task_open(arena, or_else(prompt->data, images.count ? "See the image." : ""));
   task.images = images;
+
+  // As on stdin, a text with a NUL is plain input, and no /name.
+  if (strlen(buf_str(prompt)) < prompt->len) {
+    task.prompt = "";
+    task.input = prompt;
+  }
   return task;
 }
 
@@ -337,14 +359,8 @@ static int serve_prompt(Streamer *streamer, Error *err) {
   return send_result(streamer, answer, started, err);
 }
 
-static int run(void *self, Agent *agent, Error *err) {
-  Streamer *streamer = self;
-  const Config *config = agent->config;
-  const char *format = or_else(streamer->input_format, "text");
-  if (equals(format, "text") && !equals(config->output_format, "stream-json"))
-    return PASS;
-
-  streamer->agent = agent;
+static int serve(Streamer *streamer, const char *format, Error *err) {
+  const Config *config = streamer->agent->config;
   if (equals(format, "text"))
     return serve_prompt(streamer, err);
 
@@ -357,6 +373,18 @@ static int run(void *self, Agent *agent, Error *err) {
   else
     return serve_messages(streamer, err);
   return report_failure(config, err);
+}
+
+static int run(void *self, Agent *agent, Error *err) {
+  Streamer *streamer = self;
+  const Config *config = agent->config;
+  const char *format = or_else(streamer->input_format, "text");
+  if (equals(format, "text") && !equals(config->output_format, "stream-json"))
+    return PASS;
+
+  streamer->agent = agent;
+  int status = serve(streamer, format, err);
+  return streamer->cant_write ? 1 : status;
 }
 
 static const Flag flags[] = {

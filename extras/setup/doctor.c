@@ -51,18 +51,19 @@ static void add_endpoint(Report *report, const Agent *agent) {
   add(report, finding);
 }
 
-static const char *describe_sandbox(Arena *arena, Sandbox *sandbox) {
+static const char *describe_sandbox(Arena *arena, Sandbox *sandbox, Mode mode) {
   if (!sandbox->keeper.has_namespaces)
     return sandbox_gaps(sandbox);
   return arena_printf(arena, "%s Git's hooks are protected, and signals are %s.",
-                      sandbox_promise(sandbox),
+                      sandbox_promise(sandbox, mode),
                       sandbox->keeper.abi >= 6 ? "confined" : "not confined");
 }
 
 static void add_sandbox(Report *report, Agent *agent) {
   Arena *arena = agent->arena;
   Sandbox *sandbox = &agent->executor.sandbox;
-  Confinement confinement = sandbox->never_writes ? CONFINED_READ_ONLY : CONFINED;
+  Mode mode = agent->policy->mode;
+  Confinement confinement = mode == MODE_PLAN ? CONFINED_READ_ONLY : CONFINED;
   const char *why_not = sandbox_why_unconfinable(sandbox, confinement);
   if (!why_not && !keeper_start(&sandbox->keeper, NULL))
     why_not = "the kernel refuses to confine a process";
@@ -71,9 +72,16 @@ static void add_sandbox(Report *report, Agent *agent) {
   if (!why_not)
     finding = (Finding){.kind = "sandbox",
                         .name = arena_printf(arena, "Landlock ABI %d", sandbox->keeper.abi),
-                        .note = describe_sandbox(arena, sandbox)};
+                        .note = describe_sandbox(arena, sandbox, mode)};
   add(report, finding);
-  add(report, (Finding){.kind = "mode", .name = mode_name(&agent->config->policy)});
+  add(report, (Finding){.kind = "mode", .name = mode_name(agent->policy)});
+}
+
+static bool names_a_tool(const Agent *agent, const char *name) {
+  EACH (const Tool, tool, &agent->executor.registry)
+    if (tool_goes_by(tool, name))
+      return true;
+  return false;
 }
 
 static void add_settings(Report *report, const Agent *agent) {
@@ -86,7 +94,7 @@ static void add_settings(Report *report, const Agent *agent) {
 
   // One written rule is kept as several, which stand together.
   static const char *const kinds[] = {"allow", "ask", "deny", "allow"};
-  const Policy *policy = &agent->config->policy;
+  const Policy *policy = agent->policy;
   for (size_t i = 0; i < agent->own_rules; i++) {
     const Rule *rule = &policy->rules[i];
     if (i > 0 && rule[-1].verdict == rule->verdict && equals(rule[-1].text, rule->text))
@@ -95,30 +103,37 @@ static void add_settings(Report *report, const Agent *agent) {
     if (rule->verdict == UNTRUSTED) {
       finding.standing = LEFT_OUT;
       finding.note = NEEDS_TRUST;
+    } else if (!names_a_tool(agent, rule->tool)) {
+      finding.standing = LEFT_OUT;
+      finding.note = "mote has no such tool here";
     }
     add(report, finding);
   }
 }
 
-static Finding describe_skill(Arena *arena, const Skill *skill) {
+static Finding describe_skill(Arena *arena, const Skill *skill, bool is_ranked) {
   Finding finding = {.kind = "skill", .name = skill->name, .note = skill->file};
   if (skill->shadowed_by) {
     finding.standing = LEFT_OUT;
     finding.note = arena_printf(arena, "%s is shadowed by %s", skill->file, skill->shadowed_by);
-  } else if (*skill->ignored_fields) {
-    finding.note =
-        arena_printf(arena, "%s; ignored fields: %s", skill->file, skill->ignored_fields);
   }
 
-  if (skill->for_model)
+  if (skill->for_model && !is_ranked)
     finding.bytes = strlen(skill->name) + skill->description->len + strlen("- : \n");
   return finding;
 }
 
 static void add_skills(Report *report, const Agent *agent) {
   const Skills *skills = &agent->skills;
-  EACH (const Skill, skill, skills)
-    add(report, describe_skill(agent->arena, skill));
+  EACH (const Skill, skill, skills) {
+    add(report, describe_skill(agent->arena, skill, skills->is_ranked));
+    if (*skill->ignored_fields)
+      add(report, (Finding){.kind = "skill",
+                            .name = skill->name,
+                            .standing = LEFT_OUT,
+                            .note = arena_printf(agent->arena, "ignored fields: %s",
+                                                 skill->ignored_fields)});
+  }
   EACH_TEXT (stray, &skills->strays)
     add(report,
         (Finding){
@@ -130,14 +145,16 @@ static void add_skills(Report *report, const Agent *agent) {
 // Returns how many things are broken.
 static size_t print_report(Agent *agent) {
   Report report = {.text = arena_buf(agent->arena)};
+  const Hooks *hooks = extension_state(agent->extensions, &hooks_extension);
+  hooks_check_matchers(agent, &hooks->list);
   add_endpoint(&report, agent);
   add_sandbox(&report, agent);
   add_settings(&report, agent);
   add_skills(&report, agent);
-  for (size_t i = 0; i < agent->finding_count; i++)
-    add(&report, agent->findings[i]);
+  EACH_IN (const Finding, finding, agent->findings, agent->finding_count)
+    add(&report, *finding);
 
-  mask_keys(report.text, &agent->config->keys);
+  mask_keys(report.text, agent->keys);
   print_safely(STDOUT_FILENO, "%s", report.text->data);
   return report.broken;
 }

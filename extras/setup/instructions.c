@@ -46,7 +46,7 @@ static void note(const Gatherer *gatherer, const char *path, Standing standing, 
 // Reads the path after an "@". It may be in quotes, or have a backslash before each space.
 static const char *read_import(Arena *arena, const char *at) {
   if (is_in(*at, "\"'"))
-    return arena_copy(arena, at + 1, strcspn(at + 1, "\"'\n"));
+    return text_until(arena, at + 1, "\"'\n");
 
   Buf *path = arena_buf(arena);
   for (; *at && !is_in(*at, SPACES) && path->len < PATH_MAX; at++) {
@@ -83,11 +83,15 @@ static void add_import(const Gatherer *gatherer, const char *importer, const cha
 
 // An "@" inside a word is an email address, and one in code is only being shown.
 static void add_imports(const Gatherer *gatherer, const char *importer, const char *text) {
-  bool in_fence = false;
+  const char *fence = ""; // This opened the block of code, and only its like closes that.
   for (const char *line = text; *line; line = next_line(line)) {
     const char *first = line + strspn(line, " \t");
-    if (starts_with(first, "```") || starts_with(first, "~~~"))
-      in_fence = !in_fence;
+    size_t len = strspn(first, *first == '~' ? "~" : "`");
+    bool in_fence = *fence;
+    if (in_fence && starts_with(first, fence))
+      fence = "";
+    else if (!in_fence && len >= 3 && !memchr(first + len, '`', strcspn(first + len, "\n")))
+      fence = arena_copy(gatherer->arena, first, len);
 
     bool in_span = false;
     for (const char *at = first; !in_fence && *at && *at != '\n'; at++) {
@@ -106,7 +110,7 @@ static void add_imports(const Gatherer *gatherer, const char *importer, const ch
 // Returns why a file must not be read, or NULL. A project must not send the user's secrets to
 // the model by importing them or linking to them.
 static const char *why_forbidden(const Gatherer *gatherer, const char *target) {
-  const Policy *policy = &gatherer->all->agent->config->policy;
+  const Policy *policy = gatherer->all->agent->policy;
   if (!gatherer->is_users && !path_within(target, policy->places.root))
     return "they lie outside the project";
   return policy_guards(policy, target) ? "reading that file is denied" : NULL;

@@ -14,6 +14,8 @@ typedef struct {
   Arena *arena;
   const char *name, *root;
   const Json *manifest;
+  Source source;   // What its hooks and servers have in common
+  Variables shown; // The placeholders that may reach the model
 } Plugin;
 
 static void report_broken(Agent *agent, const char *name, const char *why) {
@@ -64,7 +66,7 @@ static List find_folders(const Plugin *plugin, const char *key) {
   List folders = {0};
   EACH_TEXT (each, &paths) {
     const char *path = each;
-    if (is_file(path) || is_file(path_clean(plugin->arena, path, "SKILL.md")))
+    if (is_file(path))
       path = path_parent(plugin->arena, path);
     if (path_within(path, plugin->root) && !list_has(&folders, path))
       list_add(plugin->arena, &folders, path);
@@ -73,11 +75,11 @@ static List find_folders(const Plugin *plugin, const char *key) {
 }
 
 static void add_source(const Plugin *plugin, Sources *sources, const char *path, const Json *json) {
-  Source source = {.path = path,
-                   .json = json,
-                   .plugin = plugin->name,
-                   .plugin_root = plugin->root,
-                   .is_trusted = true};
+  Source source = plugin->source;
+  source.path = path;
+  source.json = json;
+  if (!json)
+    source.variables = plugin->shown;
   APPEND(plugin->arena, sources->items, sources->count, source);
 }
 
@@ -99,23 +101,82 @@ static void add_json_part(const Plugin *plugin, const char *key, const char *usu
     add_source(plugin, out, plugin->root, unwrap(inline_json, key));
 }
 
-static void add_skills(const Plugin *plugin) {
-  Origin origin = {.prefix = arena_printf(plugin->arena, "%s:", plugin->name), .is_trusted = true};
-  variables_add(plugin->arena, &origin.variables, "${CLAUDE_PLUGIN_ROOT}", plugin->root);
+static void add_skills(const Plugin *plugin, const char *key) {
+  Arena *arena = plugin->arena;
+  Origin origin = {.prefix = arena_printf(arena, "%s:", plugin->name),
+                   .variables = plugin->shown,
+                   .holds_commands = equals(key, "commands"),
+                   .is_trusted = true};
 
   // A plugin of one skill may keep it at its root.
-  List folders = find_folders(plugin, "skills");
-  if (!is_folder(folders.items[0]) && is_file(path_clean(plugin->arena, plugin->root, "SKILL.md")))
-    list_add(plugin->arena, &folders, plugin->root);
-  size_t skill_folders = folders.count;
-  List commands = find_folders(plugin, "commands");
+  List folders = find_folders(plugin, key);
+  bool has_folder = is_folder(path_clean(arena, plugin->root, key));
+  if (!origin.holds_commands && !has_folder && is_file(path_clean(arena, plugin->root, "SKILL.md")))
+    list_add(arena, &folders, plugin->root);
 
-  for (size_t i = 0; i < skill_folders + commands.count; i++) {
-    origin.holds_commands = i >= skill_folders;
-    origin.folder = origin.holds_commands ? commands.items[i - skill_folders] : folders.items[i];
+  EACH_TEXT (folder, &folders) {
+    origin.folder = folder;
     skills_add_origin(&plugin->agent->skills, origin);
   }
 }
+
+// ---- Its variables ----
+
+// `variable` is its name in the environment.
+static void add_variable(Plugin *plugin, const char *name, char *variable, const char *value,
+                         bool is_secret) {
+  Arena *arena = plugin->arena;
+  const char *placeholder = arena_printf(arena, "${%s}", name);
+  variables_add(arena, &plugin->source.variables, placeholder, value);
+  if (!is_secret)
+    variables_add(arena, &plugin->shown, placeholder, value);
+
+  for (char *at = variable; *at; at++)
+    *at = (char)toupper((uint8_t)*at);
+  list_add(arena, &plugin->source.env, arena_printf(arena, "%s=%s", variable, value));
+}
+
+// It is the folder that Claude Code uses, so that both find the same data.
+static const char *make_data_folder(const Plugin *plugin, const char *id) {
+  char *name = arena_text(plugin->arena, id);
+  for (char *at = name; *at; at++)
+    if (!is_in(*at, ALNUM "_-"))
+      *at = '-';
+
+  const char *folder = arena_printf(plugin->arena, "%s/.claude/plugins/data/%s",
+                                    or_else(plugin->agent->places->home, "/dev/null"), name);
+  make_parents(arena_printf(plugin->arena, "%s/", folder), 0700);
+  return folder;
+}
+
+// A project must not choose what a plugin runs with, so only the user's settings give values.
+static void add_variables(Plugin *plugin, const char *id) {
+  Arena *arena = plugin->arena;
+  add_variable(plugin, "CLAUDE_PLUGIN_ROOT", (char[]){"CLAUDE_PLUGIN_ROOT"}, plugin->root, false);
+  add_variable(plugin, "CLAUDE_PLUGIN_DATA", (char[]){"CLAUDE_PLUGIN_DATA"},
+               make_data_folder(plugin, id), false);
+
+  EACH_MEMBER (option, json_get(plugin->manifest, "userConfig")) {
+    const Json *value = json_get(option, "default");
+    EACH (const SettingsFile, file, &plugin->agent->settings) {
+      const Json *configs = file->project ? NULL : json_get(file->json, "pluginConfigs");
+      const Json *config = json_get(configs, json_get(configs, id) ? id : plugin->name);
+      const Json *given = json_get(json_get(config, "options"), option->key);
+      value = given ? given : value;
+    }
+
+    const char *name = arena_printf(arena, "user_config.%s", option->key);
+    if (value)
+      add_variable(plugin, name, arena_printf(arena, "CLAUDE_PLUGIN_OPTION_%s", option->key),
+                   value->text ? value->text : json_write(arena, value),
+                   json_true(option, "sensitive"));
+    else
+      note_left_out(plugin->agent, "plugin", plugin->name,
+                    arena_printf(arena, "%s has no value in pluginConfigs", name));
+  }
+}
+
+// ---- One plugin ----
 
 static void add_programs(const Plugin *plugin) {
   const char *bin = path_clean(plugin->arena, plugin->root, "bin");
@@ -130,25 +191,32 @@ static void add_programs(const Plugin *plugin) {
   list_add(plugin->arena, variables, arena_printf(plugin->arena, "PATH=%s:%s", path, bin));
 }
 
-static void load_plugin(Plugins *plugins, Agent *agent, const char *folder, const char *fallback) {
+static void load_plugin(Plugins *plugins, Agent *agent, const char *folder, const char *id) {
   Arena *arena = agent->arena;
+  const char *fallback = id ? text_until(arena, id, "@") : path_name(folder);
   Plugin plugin = {.agent = agent, .arena = arena, .root = folder};
   plugin.manifest =
       read_optional(agent, fallback, path_clean(arena, folder, ".claude-plugin/plugin.json"));
   plugin.name = or_else(json_string(plugin.manifest, "name"), fallback);
 
-  Finding finding = {.kind = "plugin", .name = plugin.name, .note = folder};
   if (list_has(&plugins->names, plugin.name)) {
-    finding.standing = LEFT_OUT;
-    finding.note = "an earlier plugin has that name";
-    agent_note(agent, finding);
+    note_left_out(agent, "plugin", plugin.name, "an earlier plugin has that name");
     return;
   }
   list_add(arena, &plugins->names, plugin.name);
-  agent_note(agent, finding);
+
+  if (json_get(plugin.manifest, "lspServers") || exists(path_clean(arena, folder, ".lsp.json")) ||
+      ends_with(plugin.name, "-lsp"))
+    note_left_out(agent, "plugin", plugin.name,
+                  "mote runs no LSP servers; any other parts are loaded");
+  else
+    agent_note(agent, (Finding){.kind = "plugin", .name = plugin.name, .note = folder});
 
   Setup *setup = setup_of(agent);
-  add_skills(&plugin);
+  plugin.source = (Source){.plugin = plugin.name, .is_trusted = true};
+  add_variables(&plugin, id ? id : arena_printf(arena, "%s@inline", plugin.name));
+  add_skills(&plugin, "skills");
+  add_skills(&plugin, "commands");
   add_programs(&plugin);
   add_json_part(&plugin, "hooks", "hooks/hooks.json", &setup->hooks);
   add_json_part(&plugin, "mcpServers", ".mcp.json", &setup->servers);
@@ -189,8 +257,7 @@ static void load_installed(Plugins *plugins, Agent *agent, const char *id, const
     report_broken(agent, id, "it is enabled, but Claude Code has not installed it here");
     return;
   }
-  load_plugin(plugins, agent, path_resolve(arena, places->cwd, path),
-              arena_copy(arena, id, strcspn(id, "@")));
+  load_plugin(plugins, agent, path_resolve(arena, places->cwd, path), id);
 }
 
 // Lists the plugins that are enabled, and notes those that are named but are not.
@@ -209,9 +276,7 @@ static List find_enabled(Agent *agent) {
       if (is_enabled(agent, entry->key))
         list_add(arena, &enabled, entry->key);
       else
-        agent_note(
-            agent,
-            (Finding){.kind = "plugin", .name = entry->key, .standing = LEFT_OUT, .note = why});
+        note_left_out(agent, "plugin", entry->key, why);
     }
   }
   return enabled;
@@ -232,7 +297,7 @@ static bool configure(void *self, Agent *agent, Error *err) {
     const char *folder = path_resolve(arena, places->cwd, name);
     if (!*name || !is_folder(folder))
       return fail(err, ERR_USAGE, "--plugin-dir \"%s\" is not a folder", name);
-    load_plugin(plugins, agent, folder, path_name(folder));
+    load_plugin(plugins, agent, folder, NULL);
   }
 
   List enabled = find_enabled(agent);

@@ -6,7 +6,7 @@
 #include "setup.h"
 
 Setup *setup_of(const Agent *agent) {
-  return extension_state(&agent->config->extensions, &setup_extension);
+  return extension_state(agent->extensions, &setup_extension);
 }
 
 bool settings_are_trusted(const Agent *agent, const SettingsFile *file) {
@@ -15,6 +15,26 @@ bool settings_are_trusted(const Agent *agent, const SettingsFile *file) {
 
 const Json *servers_in(const Json *file) {
   return json_get(file, "mcpServers") ? json_get(file, "mcpServers") : file;
+}
+
+void agent_note(Agent *agent, Finding finding) {
+  APPEND(agent->arena, agent->findings, agent->finding_count, finding);
+}
+
+void note_left_out(Agent *agent, const char *kind, const char *name, const char *why) {
+  agent_note(agent, (Finding){.kind = kind, .name = name, .standing = LEFT_OUT, .note = why});
+}
+
+const char *fill_placeholders(Arena *arena, const char *text, const Variables *variables) {
+  Buf *filled = arena_buf(arena);
+  buf_puts(filled, text);
+  EACH (const Variable, variable, variables)
+    buf_replace(filled, variable->name, variable->value);
+  return filled->data;
+}
+
+static const Json *sandbox_paths_in(const SettingsFile *file, const char *key) {
+  return json_get(json_get(json_get(file->json, "sandbox"), "filesystem"), key);
 }
 
 static const Json *directories_in(const SettingsFile *file) {
@@ -46,25 +66,23 @@ static void add_demands(Demands *demands, const char *kind, const Json *all) {
   }
 }
 
-static void add_hook_demands(Demands *demands, const Json *hooks) {
-  EACH_MEMBER (event, hooks) {
-    json_printf(demands->exact, "%s: %p", event->key, event);
-    EACH_ITEM (group, event) {
-      EACH_ITEM (hook, json_get(group, "hooks")) {
-        bool is_simple = *json_string(hook, "command") && !json_get(hook, "args");
-        add_demand(demands, "hooks", event->key,
-                   is_simple ? json_string(hook, "command") : json_write(demands->arena, hook));
-      }
-    }
+static void add_hook_demands(Demands *demands, const Source *source) {
+  json_put_members(demands->exact, source->json, "");
+  HookList hooks = hooks_in(demands->arena, source);
+  EACH (const Hook, hook, &hooks) {
+    const char *command = json_string(hook->handler, "command");
+    bool is_simple = *command && !json_get(hook->handler, "args");
+    add_demand(demands, "hooks", hook->event,
+               is_simple ? command : json_write(demands->arena, hook->handler));
   }
 }
 
 static Demands list_demands(const Setup *setup, const Agent *agent) {
   Arena *arena = agent->arena;
   Demands demands = {.arena = arena, .shown = arena_buf(arena), .exact = arena_buf(arena)};
-  EACH (const Source, hook, &setup->hooks)
-    if (!hook->is_trusted)
-      add_hook_demands(&demands, hook->json);
+  EACH (const Source, source, &setup->hooks)
+    if (!source->is_trusted)
+      add_hook_demands(&demands, source);
   EACH (const Source, source, &setup->servers)
     add_demands(&demands, "MCP servers", source->json);
 
@@ -75,6 +93,7 @@ static Demands list_demands(const Setup *setup, const Agent *agent) {
       add_demands(&demands, "plugins", json_get(file->json, "enabledPlugins"));
     add_demands(&demands, "env", json_get(file->json, "env"));
     add_demands(&demands, "directories", directories_in(file));
+    add_demands(&demands, "writable folders", sandbox_paths_in(file, "allowWrite"));
   }
   return demands;
 }
@@ -84,7 +103,7 @@ static Demands list_demands(const Setup *setup, const Agent *agent) {
 // The record is a file for each folder, which holds exactly what the user said yes to.
 static const char *record_path(const Config *config) {
   const char *cwd = config->policy.places.cwd;
-  unsigned long long name = hash_bytes(0, cwd, strlen(cwd));
+  unsigned long long name = hash_text(0, cwd);
   return arena_printf(config->arena, "%s/trust/%016llx", config->state_folder, name);
 }
 
@@ -135,8 +154,10 @@ static bool decide_trust(const Setup *setup, const Agent *agent) {
 
 static void find_hooks(Setup *setup, const Agent *agent) {
   EACH (const SettingsFile, file, &agent->settings) {
-    Source source = {
-        .path = file->path, .json = json_get(file->json, "hooks"), .is_trusted = !file->project};
+    Source source = {.path = file->path,
+                     .json = json_get(file->json, "hooks"),
+                     .project = file->project,
+                     .is_trusted = !file->project};
     if (source.json)
       APPEND(agent->arena, setup->hooks.items, setup->hooks.count, source);
   }
@@ -186,47 +207,104 @@ static void add_variable(Agent *agent, const Json *value) {
     finding.note = "it holds mote's key";
   } else if (value->type != JSON_NULL) {
     list_add(config->arena, &agent->processes.env, entry);
+    if (mentions_nocase(value->key,
+                        "_PROXY|ANTHROPIC_|OPENAI_|OPENROUTER_|MOTE_|SSL_CERT_|CLAUDE_CODE_")) {
+      finding.standing = LEFT_OUT;
+      finding.note = "it reaches commands, but does not apply to mote itself";
+    }
   }
   agent_note(agent, finding);
 }
 
-static void add_directory(Agent *agent, const SettingsFile *file, const Json *name) {
+// `base` is where a relative path starts.
+static void add_folder(Agent *agent, const char *kind, const char *base, const Json *name,
+                       List *folders) {
   Arena *arena = agent->arena;
-  Places *places = agent->places;
-  const char *path = path_from_home(arena, places->home, json_text(name));
-  const char *folder = path_resolve(arena, or_else(file->project, places->cwd), path);
+  const char *path = path_from_home(arena, agent->places->home, json_text(name));
+  const char *folder = path_resolve(arena, base, path);
+  if (ends_with(folder, "/**"))
+    folder = path_parent(arena, folder);
 
   // Settings are shared between machines, so a folder that is missing here is no error.
-  Finding finding = {.kind = "directory", .name = folder};
-  if (*path && is_folder(folder)) {
-    list_add(arena, &places->workspace, folder);
-  } else {
-    finding.standing = LEFT_OUT;
-    finding.note = "there is no such folder";
+  if (!*path || !is_folder(folder)) {
+    note_left_out(agent, kind, folder, "there is no such folder");
+    return;
   }
-  agent_note(agent, finding);
+  list_add(arena, folders, folder);
+  agent_note(agent, (Finding){.kind = kind, .name = folder});
 }
 
 static void apply_settings(Agent *agent, const SettingsFile *file) {
-  const Json *variables = json_members(json_get(file->json, "env"));
-  const Json *directories = json_items(directories_in(file));
-  if (settings_are_trusted(agent, file)) {
-    for (; variables; variables = variables->next)
-      add_variable(agent, variables);
-    for (; directories; directories = directories->next)
-      add_directory(agent, file, directories);
-    return;
+  bool is_trusted = settings_are_trusted(agent, file);
+  EACH_MEMBER (variable, json_get(file->json, "env")) {
+    if (is_trusted)
+      add_variable(agent, variable);
+    else
+      note_left_out(agent, "env", variable->key, NEEDS_TRUST);
   }
 
-  Finding finding = {.standing = LEFT_OUT, .note = NEEDS_TRUST};
-  for (finding.kind = "env"; variables; variables = variables->next) {
-    finding.name = variables->key;
-    agent_note(agent, finding);
+  EACH_ITEM (name, directories_in(file)) {
+    if (is_trusted)
+      add_folder(agent, "directory", or_else(file->project, agent->places->cwd), name,
+                 &agent->places->workspace);
+    else
+      note_left_out(agent, "directory", json_text(name), NEEDS_TRUST);
   }
-  for (finding.kind = "directory"; directories; directories = directories->next) {
-    finding.name = json_text(directories);
-    agent_note(agent, finding);
+
+  const char *base = or_else(file->project, path_parent(agent->arena, file->path));
+  EACH_ITEM (name, sandbox_paths_in(file, "allowWrite")) {
+    if (is_trusted)
+      add_folder(agent, "writable", base, name, &agent->executor.sandbox.writable);
+    else
+      note_left_out(agent, "writable", json_text(name), NEEDS_TRUST);
   }
+}
+
+// A ban that the sandbox can't enforce is a guard, and so is named in every run.
+static void note_ignored_settings(Agent *agent, const SettingsFile *file) {
+  static const char known[] =
+      "$schema permissions allow ask deny disallowedTools env hooks disableAllHooks enabledPlugins "
+      "pluginConfigs disabledMcpjsonServers sandbox";
+  static const char why[] = "mote ignores this setting";
+  EACH_MEMBER (member, file->json)
+    if (!is_one_of_nocase(member->key, known))
+      note_left_out(agent, "setting", member->key, why);
+  EACH_MEMBER (member, json_get(file->json, "sandbox"))
+    if (!equals(member->key, "filesystem"))
+      note_left_out(agent, "sandbox", member->key, why);
+
+  EACH_MEMBER (member, json_get(json_get(file->json, "sandbox"), "filesystem")) {
+    if (!equals(member->key, "allowWrite"))
+      note_left_out(agent, "sandbox", member->key, why);
+    if (starts_with_nocase(member->key, "deny") && (member->child || member->text))
+      warning("%s: sandbox.filesystem.%s is not enforced, so commands can still reach those paths",
+              file->path, member->key);
+  }
+}
+
+// --tools chooses among mote's own tools. Those that another flag or a server brings stay.
+static void choose_tools(Setup *setup, Agent *agent) {
+  Arena *arena = agent->arena;
+  const char *named = join(arena, &setup->tools, " ");
+  if (!setup->tools.count || is_one_of_nocase(named, "default"))
+    return;
+
+  setup->tools =
+      split_rules(arena, arena_printf(arena, "%s mcp__* ToolSearch StructuredOutput", named));
+  agent->tools = &setup->tools;
+  EACH_TEXT (name, &setup->tools)
+    if (!is_one_of_nocase(name, "Read Write Edit Bash Skill SkillSearch Agent Task Grep Glob "
+                                "ToolSearch StructuredOutput") &&
+        !starts_with(name, "mcp__"))
+      warning("--tools: mote has no tool %s", name);
+}
+
+// The model may be changed at any time, and may then be an alias again.
+static void observe(void *self, const Event *event) {
+  (void)self;
+  Endpoint *endpoint = &event->agent->chat.endpoint;
+  if (event->kind == EVENT_TURN)
+    endpoint->model = resolve_model(event->agent, endpoint->model);
 }
 
 static bool configure(void *self, Agent *agent, Error *err) {
@@ -243,8 +321,14 @@ static bool configure(void *self, Agent *agent, Error *err) {
     trust_all(&setup->servers);
   }
 
-  EACH (const SettingsFile, file, &agent->settings)
+  EACH (const SettingsFile, file, &agent->settings) {
     apply_settings(agent, file);
+    note_ignored_settings(agent, file);
+  }
+
+  choose_tools(setup, agent);
+  if (agent->chat.endpoint.model)
+    agent->chat.endpoint.model = resolve_model(agent, agent->chat.endpoint.model);
   return true;
 }
 
@@ -252,9 +336,11 @@ static bool configure(void *self, Agent *agent, Error *err) {
 // clang-format off
 static const Flag flags[] = {
   {"--bare", NULL, "", "no instructions, hooks, agents, servers or plugins", FLAG_SWITCH, AT(is_bare)},
+  {"--tools", NULL, "TOOLS", "only these built-in tools, as in Read,Grep", FLAG_LIST, AT(tools)},
   {"--strict-mcp-config", NULL, "", "no servers but those of --mcp-config", FLAG_SWITCH, AT(is_strict_mcp)},
   {0},
 };
 // clang-format on
 
-const Extension setup_extension = {.size = sizeof(Setup), .flags = flags, .configure = configure};
+const Extension setup_extension = {
+    .size = sizeof(Setup), .flags = flags, .configure = configure, .observe = observe};

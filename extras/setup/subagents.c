@@ -6,8 +6,9 @@
 
 enum { MAX_DESCRIPTION = 400 };
 
-static const char *explorer_tool_names[] = {"Read", "Bash"};
-static const List explorer_tools = {.items = explorer_tool_names, .count = 2};
+static const char *explorer_tool_names[] = {"Read", "Bash", "Grep", "Glob"};
+static const List explorer_tools = {.items = explorer_tool_names,
+                                    .count = COUNT(explorer_tool_names)};
 
 static const Profile built_in[] = {
     {.name = "general-purpose", .description = "Does any task of several steps."},
@@ -17,86 +18,51 @@ static const Profile built_in[] = {
      .must_not_write = true},
 };
 
-// ---- Models ----
-
-typedef struct {
-  const char *name, *variable;
-  const char *direct_id, *gateway_id;
-} Family;
-
-static const Family families[] = {
-    {"haiku", "ANTHROPIC_DEFAULT_HAIKU_MODEL", "claude-haiku-4-5", "anthropic/claude-haiku-4.5"},
-    {"sonnet", "ANTHROPIC_DEFAULT_SONNET_MODEL", "claude-sonnet-5-5",
-     "anthropic/claude-sonnet-5.5"},
-    {"opus", "ANTHROPIC_DEFAULT_OPUS_MODEL", "claude-opus-5-5", "anthropic/claude-opus-5.5"},
-};
-
-// Returns NULL for the parent's model. A name of Claude means nothing to a provider that does not
-// serve it, and the parent's model is the only sign of whether this one does.
-static const char *choose_model(const char *wanted, const char *parents) {
-  bool serves_claude = strcasestr(parents, "claude");
-  for (size_t i = 0; i < COUNT(families); i++) {
-    const Family *family = &families[i];
-    if (!is_one_of_nocase(wanted, family->name))
-      continue;
-    if (!serves_claude || strcasestr(parents, family->name))
-      return NULL;
-    bool is_gateway = starts_with(parents, "anthropic/");
-    return or_else(env(family->variable), is_gateway ? family->gateway_id : family->direct_id);
-  }
-
-  if (!*wanted || is_one_of_nocase(wanted, "inherit default fable"))
-    return NULL;
-  return starts_with(wanted, "claude-") && !serves_claude ? NULL : wanted;
-}
-
 // ---- Agent files ----
 
 // A rule such as `Bash(git:*)` names its tool. Returns NULL if the field is not there.
-static const List *read_tool_names(Arena *arena, const char *field) {
+static const List *read_tool_names(Arena *arena, const char *field, const char *also) {
   if (!*field || starts_with_nocase(field, "all"))
     return NULL;
 
   List *names = arena_alloc(arena, sizeof *names);
-  *names = split_rules(arena, field);
+  *names = split_rules(arena, arena_printf(arena, "%s %s", field, also));
   for (size_t i = 0; i < names->count; i++)
-    names->items[i] = arena_copy(arena, names->items[i], strcspn(names->items[i], "("));
+    names->items[i] = text_until(arena, names->items[i], "(");
   return names;
-}
-
-static const char *read_prompt(Arena *arena, const Frontmatter *front, const Source *source) {
-  Buf *prompt = arena_buf(arena);
-  buf_puts(prompt, trim(arena, front->body));
-  if (source->plugin)
-    buf_replace(prompt, "${CLAUDE_PLUGIN_ROOT}", source->plugin_root);
-  return prompt->len ? prompt->data : NULL;
 }
 
 static Profile read_profile(const Agent *agent, Frontmatter *front, const Source *source) {
   Arena *arena = agent->arena;
-  const char *parents = or_else(agent->chat.endpoint.model, "");
+
   const char *description = frontmatter_take(front, "description");
 
-  Profile profile = {.name = frontmatter_take(front, "name"),
-                     .description = summarize(arena, description, &(List){0}, MAX_DESCRIPTION),
-                     .prompt = read_prompt(arena, front, source)};
-  profile.model = choose_model(frontmatter_take(front, "model"), parents);
-  profile.tools = read_tool_names(arena, frontmatter_take(front, "tools"));
-  profile.no_tools = read_tool_names(arena, frontmatter_take(front, "disallowedTools"));
+  Profile profile = {
+      .name = frontmatter_take(front, "name"),
+      .description = summarize(arena, description, &(List){0}, MAX_DESCRIPTION),
+      .prompt =
+          or_else(fill_placeholders(arena, trim(arena, front->body), &source->variables), NULL)};
+  profile.model = choose_child_model(agent, frontmatter_take(front, "model"));
+  profile.skills = split_rules(arena, frontmatter_take(front, "skills"));
+  profile.max_turns = strtol(frontmatter_take(front, "maxTurns"), NULL, 10);
+  profile.tools = read_tool_names(arena, frontmatter_take(front, "tools"), "ToolSearch");
+  profile.no_tools = read_tool_names(arena, frontmatter_take(front, "disallowedTools"), "");
   profile.must_not_write = is_one_of_nocase(frontmatter_take(front, "permissionMode"), "plan");
   if (source->plugin && *profile.name)
     profile.name = arena_printf(arena, "%s:%s", source->plugin, profile.name);
   return profile;
 }
 
-static const char *describe_file(Arena *arena, const char *file, const Frontmatter *front) {
+static void note_ignored(Agent *agent, Frontmatter *front, Profile *profile) {
   List ignored = {0};
   EACH_TEXT (key, &front->keys)
     if (*key)
-      list_add(arena, &ignored, key);
-  if (!ignored.count)
-    return file;
-  return arena_printf(arena, "%s; ignored fields: %s", file, join(arena, &ignored, ", "));
+      list_add(agent->arena, &ignored, key);
+  if (ignored.count)
+    note_left_out(
+        agent, "agent", profile->name,
+        arena_printf(agent->arena, "ignored fields: %s", join(agent->arena, &ignored, ", ")));
+  profile->has_hooks = *frontmatter_take(front, "hooks");
 }
 
 // Returns what became of the file. The first agent of a name wins.
@@ -106,7 +72,7 @@ static Finding load_file(Agent *agent, const char *file, const Source *source, E
   Frontmatter front = {0};
   const char *folder = path_resolve(arena, "/", path_parent(arena, file));
   const char *placed = path_clean(arena, folder, path_name(file));
-  if (!check_link(&agent->config->policy, placed, source->is_trusted, err))
+  if (!check_link(agent->policy, placed, source->is_trusted, err))
     return finding;
   if (!frontmatter_read(arena, file, &front, err))
     return finding;
@@ -126,10 +92,11 @@ static Finding load_file(Agent *agent, const char *file, const Source *source, E
   if (agent_find_profile(agent, profile.name))
     return finding;
 
+  note_ignored(agent, &front, &profile);
   APPEND(arena, agent->profiles, agent->profile_count, profile);
   return (Finding){.kind = "agent",
                    .name = profile.name,
-                   .note = describe_file(arena, file, &front),
+                   .note = file,
                    .bytes = strlen(profile.name) + strlen(profile.description) + strlen("\n- : ")};
 }
 
@@ -151,7 +118,7 @@ static void load_folder(Agent *agent, const Source *source) {
 // The project's agents win over the user's, those over plugins', and all over the built-in ones.
 static void load_profiles(Agent *agent) {
   Arena *arena = agent->arena;
-  const Policy *policy = &agent->config->policy;
+  const Policy *policy = agent->policy;
   const char *home = or_else(policy->places.home, "");
 
   EACH_TEXT (folder, &policy->places.project) {
@@ -176,8 +143,8 @@ static bool run_agent(const Invocation *call, Result *result, Error *err) {
   const Profile *profile = agent_find_profile(agent, type);
   if (!profile) {
     fail(err, ERR_FAILED, "there is no agent \"%s\"; the types are:", type);
-    for (size_t i = 0; i < agent->profile_count; i++)
-      buf_printf(&err->message, " %s", agent->profiles[i].name);
+    EACH_IN (const Profile, each, agent->profiles, agent->profile_count)
+      buf_printf(&err->message, " %s", each->name);
     return false;
   }
 
@@ -209,8 +176,8 @@ static void register_tool(Agent *agent) {
   Buf *description = arena_buf(arena);
   buf_puts(description,
            "Give a large task to a subagent with a fresh context, and get its answer.");
-  for (size_t i = 0; i < agent->profile_count; i++)
-    buf_printf(description, "\n- %s: %s", agent->profiles[i].name, agent->profiles[i].description);
+  EACH_IN (const Profile, profile, agent->profiles, agent->profile_count)
+    buf_printf(description, "\n- %s: %s", profile->name, profile->description);
 
   Tool tool = agent_tool;
   tool.description = description->data;
@@ -234,4 +201,24 @@ static bool start(void *self, Agent *agent, Error *err) {
   return true;
 }
 
-const Extension subagents_extension = {.start = start};
+// A child's first message brings the skills that its file names.
+static void hear(void *self, Agent *agent, Prompt *prompt) {
+  (void)self;
+  const Profile *profile = prompt->to->profile;
+  if (!profile)
+    return;
+  if (profile->has_hooks)
+    warning("the hooks of the agent %s do not run; put them in a settings file", profile->name);
+
+  EACH_TEXT (name, &profile->skills) {
+    const Skill *skill = skills_find(&agent->skills, name);
+    buf_separate(prompt->context, "\n\n");
+    if (skill && skill->for_model && skill_expand(&agent->skills, skill, "", prompt->context, NULL))
+      skill_apply_rules(skill, agent->policy);
+    else
+      warning("the agent %s starts without the skill %s, which the model can't load", profile->name,
+              name);
+  }
+}
+
+const Extension subagents_extension = {.start = start, .prompt = hear};

@@ -45,7 +45,7 @@ static void offer(Arena *arena, List *choices, const char *typed, const char *ch
 
 static List offer_commands(Arena *arena, const Agent *agent, const char *typed) {
   List choices = {0};
-  EACH_EXTENSION (each, &agent->config->extensions)
+  EACH_EXTENSION (each, agent->extensions)
     for (const SlashCommand *command = each->does->commands; command && command->name; command++)
       offer(arena, &choices, typed, arena_printf(arena, "/%s ", command->name));
 

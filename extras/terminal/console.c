@@ -74,6 +74,15 @@ static bool has_waiting(const Console *console) {
   return console->taken < console->entered.count;
 }
 
+static const char *newest_line(const Buf *text) {
+  size_t start = text->len;
+  while (start && is_in(text->data[start - 1], SPACES))
+    start--;
+  while (start && text->data[start - 1] != '\n')
+    start--;
+  return text->data + start;
+}
+
 static void write_status(const Console *console, Arena *arena, Buf *out) {
   const Screen *screen = &console->screen;
   int64_t now = now_ms();
@@ -84,6 +93,10 @@ static void write_status(const Console *console, Arena *arena, Buf *out) {
     buf_puts(status, console->activity);
   buf_printf(status, " (%d s, Esc to stop)", (int)((now - console->started_ms) / 1000));
 
+  if (console->output && console->output->len)
+    buf_printf(
+        status, "\n  %s",
+        summarize(arena, newest_line(console->output), screen->keys, MAX(screen->columns - 3, 4)));
   if (has_waiting(console)) {
     const char *next = console->entered.items[console->taken];
     buf_printf(status, "\nNext: %s", summarize(arena, next, screen->keys, 30));
@@ -211,6 +224,17 @@ static void discard_draft(Console *console) {
   arena_free(&arena);
 }
 
+void console_show_mode(Console *console) {
+  const Policy *policy = console->agent->policy;
+  screen_line(&console->screen, DIM, "The mode is %s.",
+              policy->mode == MODE_SANDBOX ? "sandbox" : mode_name(policy));
+}
+
+static void cycle_mode(Console *console) {
+  mode_cycle(console->agent);
+  console_show_mode(console);
+}
+
 static void handle_press(Console *console, const Press *press) {
   Editor *editor = active_editor(console);
   PressKind kind = press->kind;
@@ -230,6 +254,8 @@ static void handle_press(Console *console, const Press *press) {
     screen_clear(&console->screen);
   else if (kind == PRESS_TAB && editor == &console->draft)
     show_completions(console);
+  else if (kind == PRESS_BACK_TAB && editor == &console->draft)
+    cycle_mode(console);
   else
     edit(console, press);
 }
@@ -289,15 +315,20 @@ static void await_line(Console *console, Phase phase, const char *prompt) {
     await_keys();
 }
 
-const char *console_read(Console *console) {
-  await_line(console, PHASE_PROMPT, "> ");
-  if (caught_signal)
-    return NULL;
+const char *console_peek(const Console *console) {
+  return has_waiting(console) ? console->entered.items[console->taken] : NULL;
+}
 
-  const char *message = console->entered.items[console->taken];
+const char *console_take(Console *console) {
+  const char *message = console_peek(console);
   console->taken++;
   echo(console, message);
   return message;
+}
+
+const char *console_read(Console *console) {
+  await_line(console, PHASE_PROMPT, "> ");
+  return caught_signal ? NULL : console_take(console);
 }
 
 static bool is_typing(const Console *console) {
@@ -339,7 +370,7 @@ static void make_way(void *self) {
 void console_open(Console *console, Agent *agent) {
   *console = (Console){.agent = agent, .prompt = "> "};
   load_history(console);
-  screen_open(&console->screen, &agent->config->keys);
+  screen_open(&console->screen, agent->keys);
   console_start_work(console);
   foreground = (Foreground){.self = console, .fd = STDIN_FILENO, .tend = tend, .clear = make_way};
 }

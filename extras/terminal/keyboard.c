@@ -25,9 +25,10 @@ static const char *const sequences[] = {
     [PRESS_CUT_WORD_LEFT] = "\033\b \033\177",
     [PRESS_CUT_WORD_RIGHT] = "\033d",
     [PRESS_YANK] = "\031",
-    [PRESS_NEWLINE] = "\033\r \033\n",
+    [PRESS_NEWLINE] = "\033\r \033\n \033[13;2u \033[27;2;13~",
     [PRESS_ENTER] = "\r \n",
     [PRESS_TAB] = "\t",
+    [PRESS_BACK_TAB] = "\033[Z",
     [PRESS_ESCAPE] = "\033",
     [PRESS_INTERRUPT] = "\003",
     [PRESS_END_OF_FILE] = "\004",
@@ -48,23 +49,35 @@ static bool is_between(char c, int low, int high) {
   return (uint8_t)c >= low && (uint8_t)c <= high;
 }
 
+// A string, such as a link or a terminal's reply, ends with BEL or `ESC \`. The latter is left to
+// be read as a sequence of its own. A line's end also ends it, so that a broken one hides little.
+static size_t measure_string(const char *bytes, size_t len) {
+  size_t at = 2 + strcspn(bytes + 2, "\a\r\n\003" ESC);
+  if (at == len)
+    return 0;
+  return bytes[at] == '\a' ? at + 1 : at;
+}
+
 // Reads Alt and a key, as `ESC b`, or a sequence with parameters and a final byte, as `ESC [1;5D`.
 static size_t measure_escape(const char *bytes, size_t len, bool is_pasting) {
   if (len == 1)
     return 0;
 
-  bool is_sequence = bytes[1] == '[' || (bytes[1] == 'O' && !is_pasting);
-  if (!is_sequence) {
-    bool takes_alt = is_between(bytes[1], ' ', 0x7F) || is_in(bytes[1], "\b\r\n");
-    return takes_alt && !is_pasting ? 2 : 1;
-  }
+  if (is_in(bytes[1], "]P_^X"))
+    return measure_string(bytes, len);
 
-  size_t at = 2;
-  while (at < len && is_between(bytes[at], ' ', '?'))
+  bool has_parameters = bytes[1] == '[' || (bytes[1] == 'O' && !is_pasting);
+  if (!has_parameters && !is_pasting)
+    return is_between(bytes[1], ' ', 0x7F) || is_in(bytes[1], "\b\r\n") ? 2 : 1;
+
+  // Any other sequence is like `ESC ( B`.
+  char first_final = has_parameters ? '@' : '0';
+  size_t at = has_parameters ? 2 : 1;
+  while (at < len && is_between(bytes[at], ' ', first_final - 1))
     at++;
   if (at == len)
     return 0;
-  return is_between(bytes[at], '@', '~') ? at + 1 : at;
+  return is_between(bytes[at], first_final, '~') ? at + 1 : at;
 }
 
 static size_t measure_character(const char *bytes, size_t len) {
@@ -125,9 +138,10 @@ bool keyboard_next(Keyboard *keyboard, bool has_paused, Press *press) {
   size_t size = bytes[0] == *ESC ? measure_escape(bytes, len, keyboard->is_pasting)
                                  : measure_character(bytes, len);
 
-  // Only a pause tells the Esc key from the start of a sequence.
-  if (has_paused && !keyboard->is_pasting && equals(bytes, ESC))
-    size = 1;
+  // Only a pause tells the Esc key from the start of a sequence, and Alt-P from that of a string.
+  if (has_paused && !keyboard->is_pasting && bytes[0] == *ESC && len <= 2 &&
+      !is_in(bytes[1], "[O") && !size)
+    size = len;
   if (!size)
     return false;
 

@@ -8,11 +8,12 @@ typedef struct {
   Console console;
   Transcript transcript;
   Buf shell_log; // !commands and their output, for the next message
+  Mode briefed_mode;
   bool is_leaving;
 } Terminal;
 
 static Terminal *terminal_of(const Agent *agent) {
-  return extension_state(&agent->config->extensions, &terminal_extension);
+  return extension_state(agent->extensions, &terminal_extension);
 }
 
 // ---- A message ----
@@ -54,6 +55,15 @@ static void keep_stopped_reply(Terminal *terminal, Arena *arena) {
               (Message){.role = ROLE_ASSISTANT, .text = shown});
 }
 
+// Returns the share of the window that is in use, by the provider's count if there is one.
+static double fullness(const Chat *chat, const Turn *turn) {
+  const Limits *limits = map_get(&chat->limits, turn->model);
+  const Usage *usage = &turn->reply.usage;
+  if (usage->input >= 1)
+    return (usage->input + usage->output) / (double)limits->window;
+  return (double)turn->history->size / (double)MAX(turn->history->whole, 1);
+}
+
 static void show_usage(Terminal *terminal, Arena *arena, const Usage *before) {
   Agent *agent = terminal->agent;
   const Usage *after = &agent->chat.usage;
@@ -63,22 +73,26 @@ static void show_usage(Terminal *terminal, Arena *arena, const Usage *before) {
   if (after->has_cost)
     buf_printf(line, ", $%.4f ($%.4f in all)", after->cost - before->cost, after->cost);
 
-  // A skill that forks may have been stopped before the main conversation had a turn.
-  if (agent->main.turn.model)
-    buf_printf(line, ", context %.0f%% full", 100 * chat_fullness(&agent->chat, &agent->main.turn));
+  buf_printf(line, ", context %.0f%% full", 100 * fullness(&agent->chat, &agent->main.turn));
   screen_line(&terminal->console.screen, DIM, "%s", line->data);
 }
 
-static bool send_message(Terminal *terminal, Arena *arena, const char *message, Error *err) {
+static Task open_task(Terminal *terminal, Arena *arena, const char *message) {
   Agent *agent = terminal->agent;
   Task task = task_open(arena, message);
   buf_add(task.input, terminal->shell_log.data, terminal->shell_log.len);
 
   // What a skill allowed for the last message must not cover this one's files.
-  agent->config->policy.rule_count = agent->own_rules;
+  agent->policy->rule_count = agent->own_rules;
   List paths = find_mentions(arena, message);
   for (size_t i = 0; i < paths.count && !caught_signal; i++)
     attach(terminal, arena, paths.items[i], &task);
+  return task;
+}
+
+static bool send_message(Terminal *terminal, Arena *arena, const char *message, Error *err) {
+  Agent *agent = terminal->agent;
+  Task task = open_task(terminal, arena, message);
   if (caught_signal)
     return fail_interrupted(err);
 
@@ -123,6 +137,7 @@ static void run_shell(Terminal *terminal, Arena *arena, const char *text) {
 static bool show_help(Agent *agent, const char *args, Error *err) {
   static const char keys[] = "Type a task. \\ and Enter, or Alt-Enter, adds a line.\n"
                              "Esc or Ctrl-C stops a turn, and keeps the conversation.\n"
+                             "Shift-Tab changes the mode. What you send during a job steers it.\n"
                              "Up recalls a message, and Tab completes a /name or an @path.\n"
                              "To refuse a call and say why, answer: n REASON\n"
                              "  @PATH          attach a file or an image\n"
@@ -133,7 +148,7 @@ static bool show_help(Agent *agent, const char *args, Error *err) {
   Screen *screen = &terminal_of(agent)->console.screen;
   screen_line(screen, PLAIN, "%s", keys);
 
-  EACH_EXTENSION (each, &agent->config->extensions) {
+  EACH_EXTENSION (each, agent->extensions) {
     for (const SlashCommand *command = each->does->commands; command && command->name; command++) {
       const char *usage =
           arena_printf(arena, "%s %s", command->name, or_else(command->operand, ""));
@@ -176,6 +191,13 @@ static bool change_model(Agent *agent, const char *name, Error *err) {
   return true;
 }
 
+static bool change_mode(Agent *agent, const char *name, Error *err) {
+  if (*name && !mode_change(agent, name, err))
+    return false;
+  console_show_mode(&terminal_of(agent)->console);
+  return true;
+}
+
 static const char *ask_which(Console *console, const SavedConversations *saved) {
   enum { MOST_LISTED = 20 };
   for (size_t i = 0; i < MIN(saved->count, MOST_LISTED); i++)
@@ -210,11 +232,43 @@ static const SlashCommand commands[] = {
     {.name = "clear", .help = "start a new conversation", .run = start_anew},
     {.name = "resume", .operand = "[N]", .help = "go back to a saved one", .run = resume},
     {.name = "model", .operand = "[NAME]", .help = "show or change the model", .run = change_model},
+    {.name = "mode",
+     .operand = "[NAME]",
+     .help = "show or change the permission mode",
+     .run = change_mode},
     {.name = "exit", .help = "leave, as Ctrl-D does", .run = leave},
     {0},
 };
 
 // ---- The loop ----
+
+// What the user sends during a job joins it after the next results. Commands wait for its end.
+static bool steer(Agent *agent) {
+  Terminal *terminal = terminal_of(agent);
+  Console *console = &terminal->console;
+  size_t count = agent->main.history.count;
+  if (history_last(&agent->main.history)->role != ROLE_TOOL)
+    return false;
+
+  Arena arena = {0};
+  Error err = {0};
+  while (console_peek(console)) {
+    const char *line = trim(&arena, console_peek(console));
+    bool is_mode = starts_with(line, "/mode ");
+    if (is_in(*line, "/!") && !is_mode)
+      break;
+
+    console_take(console);
+    Task task = open_task(terminal, &arena, line);
+    task.is_late = true;
+    if (!(is_mode ? change_mode(agent, line + strlen("/mode "), &err)
+                  : task_add_message(agent, &arena, &task, &err)))
+      warning("%s", error_text(&err));
+  }
+  buf_free(&err.message);
+  arena_free(&arena);
+  return agent->main.history.count > count;
+}
 
 static bool act(Terminal *terminal, Arena *arena, const char *line, Error *err) {
   console_start_work(&terminal->console);
@@ -227,7 +281,7 @@ static bool act(Terminal *terminal, Arena *arena, const char *line, Error *err) 
   const SlashCommand *command = NULL;
   if (*line == '/')
     command = find_command(terminal->agent, arena_copy(arena, line + 1, len - 1));
-  if (!command)
+  if (!command || command->is_task)
     return send_message(terminal, arena, line, err);
 
   terminal->console.phase = PHASE_COMMAND;
@@ -280,6 +334,7 @@ static int run(void *self, Agent *agent, Error *err) {
   terminal->agent = agent;
   terminal->transcript.console = &terminal->console;
   agent->executor.frontend = transcript_frontend(&terminal->transcript);
+  agent->executor.frontend.add_late_input = steer;
 
   console_open(&terminal->console, agent);
   bool ok = agent_open(agent, err) && !caught_signal;
@@ -298,9 +353,22 @@ static void observe(void *self, const Event *event) {
     return;
   transcript_observe(&terminal->transcript, event);
 
+  // The system prompt speaks of the mode. The tools change with it, so the cache is lost anyway.
+  Mode mode = event->agent->policy->mode;
+  if (event->kind == EVENT_TURN && !event->parent_id && mode != terminal->briefed_mode) {
+    agent_brief(event->agent, &event->agent->main);
+    terminal->briefed_mode = mode;
+  }
+
   // The log is kept until a message has really taken it, which a mistyped /name does not.
   if (event->kind == EVENT_MESSAGE && event->message->role == ROLE_USER)
     buf_cut(&terminal->shell_log, 0);
+}
+
+static bool begin(void *self, Agent *agent, Error *err) {
+  (void)err;
+  ((Terminal *)self)->briefed_mode = agent->policy->mode;
+  return true;
 }
 
 const Extension terminal_extension = {
@@ -308,5 +376,6 @@ const Extension terminal_extension = {
     .commands = commands,
 
     .run = run,
+    .begin = begin,
     .observe = observe,
 };

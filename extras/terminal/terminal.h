@@ -3,6 +3,7 @@
 //   terminal.c    its loop, and its commands
 //   transcript.c  events into lines, and approvals
 //   console.c     reading messages and answers
+//   mode.c        changing the permission mode
 //   complete.c    /commands, @paths and Tab
 //   screen.c      raw mode, and drawing
 //   diff.c        the lines that an edit changes
@@ -52,6 +53,7 @@ typedef enum {
   PRESS_NEWLINE,
   PRESS_ENTER,
   PRESS_TAB,
+  PRESS_BACK_TAB,
   PRESS_ESCAPE,
   PRESS_INTERRUPT,
   PRESS_END_OF_FILE,
@@ -151,6 +153,12 @@ List find_mentions(Arena *arena, const char *message); // Lists the path of each
 // Completes the word before the cursor. If that adds nothing, it returns the choices.
 List complete_word(Arena *arena, const Agent *agent, Editor *editor);
 
+// ---- mode.c ----
+
+bool mode_change(Agent *agent, const char *name, Error *err);
+void mode_cycle(
+    Agent *agent); // Moves to the next mode that the project allows, short of bypassing.
+
 // ---- console.c ----
 
 typedef enum {
@@ -168,9 +176,11 @@ typedef struct {
   const char *prompt;
   Editor draft, answer;
   bool is_answered;
+  List always;  // The calls that the user has approved for the whole run
   List entered; // The messages of this run. Those after `taken` wait for their turn.
   size_t taken;
   const char *history_path; // NULL if messages are not kept
+  const Buf *output;        // Of the command that is running, or NULL
   const char *activity;     // The status line starts with this word.
   int64_t started_ms, retry_ms, typed_ms;
 } Console;
@@ -178,7 +188,10 @@ typedef struct {
 void console_open(Console *console, Agent *agent); // console_close() must follow.
 void console_close(Console *console);
 void console_start_work(Console *console);
-const char *console_read(Console *console); // Returns NULL after a signal.
+void console_show_mode(Console *console);
+const char *console_peek(const Console *console); // Returns the next message that waits, or NULL.
+const char *console_take(Console *console);       // Shows that message, and ends its wait.
+const char *console_read(Console *console);       // Returns NULL after a signal.
 // Returns a line that was typed after the prompt appeared, or NULL if the user declines to answer.
 const char *console_ask(Console *console, const char *prompt);
 

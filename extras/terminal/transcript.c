@@ -4,6 +4,8 @@
 // A subagent's calls are indented. Its text is not shown, because its answer comes as a result.
 #include "terminal.h"
 
+// What is held back is looked at again with each piece, so a mark that stays open is given up.
+enum { LONGEST_HELD = 1000 };
 enum { SUCCESS_LINES = 3, FAILURE_LINES = 8, DIFF_LINES = 24 };
 
 static Screen *screen_of(const Transcript *transcript) {
@@ -36,7 +38,7 @@ static void show_held(Transcript *transcript, bool is_whole) {
   const char *text = arena_copy(&arena, buf_str(held), len);
   if (screen->is_styled) {
     Buf *styled = arena_buf(&arena);
-    len = markdown_render(&transcript->markdown, text, is_whole, styled);
+    len = markdown_render(&transcript->markdown, text, is_whole || len > LONGEST_HELD, styled);
     text = buf_str(styled);
   }
   screen_write(screen, text);
@@ -77,13 +79,15 @@ void transcript_end_reply(Transcript *transcript) {
 void transcript_show_last_exchange(Transcript *transcript, const History *history) {
   enum { LONGEST_PROMPT = 400 };
   size_t start = history->count;
-  while (start && history->items[start - 1].role != ROLE_USER)
+  while (start &&
+         (history->items[start - 1].role != ROLE_USER || history->items[start - 1].is_aside))
     start--;
   if (!start)
     return;
 
   Arena arena = {0};
-  const char *prompt = history->items[start - 1].text;
+  const Message *typed = &history->items[start - 1];
+  const char *prompt = arena_copy(&arena, typed->text, typed->len - typed->added_len);
   screen_line(screen_of(transcript), DIM, "> %s",
               summarize(&arena, prompt, history->keys, LONGEST_PROMPT));
   arena_free(&arena);
@@ -208,8 +212,12 @@ void transcript_observe(Transcript *transcript, const Event *event) {
       show_text(transcript, event->text, event->len);
     return;
   }
+  bool runs_command = event->kind == EVENT_RUN && event->job->tool->category == CATEGORY_SHELL;
+  console->output = runs_command ? &event->job->result.output.text : NULL;
   if (event->kind == EVENT_RUN || event->kind == EVENT_DONE)
     return;
+  if (event->kind == EVENT_COMPACTING)
+    screen_line(&console->screen, YELLOW, "* Summing the conversation up");
   if (event->kind == EVENT_RESULT) {
     show_result(transcript, event->job);
     return;
@@ -263,24 +271,34 @@ static void show_request(Transcript *transcript, const Job *job) {
     screen_line(screen, YELLOW, "Yes runs it outside the sandbox.");
 }
 
-static Answer approve(void *self, const Job *job, Buf *reason) {
+static bool approve(void *self, const Job *job, Buf *reason) {
   Transcript *transcript = self;
   Console *console = transcript->console;
-  show_request(transcript, job);
+  Arena *arena = console->agent->arena;
 
+  // "Always" covers the same command, confined as it is now, or the same file, or the same tool of
+  // another program.
+  Category category = job->tool->category;
+  const char *name = category == CATEGORY_EXTERNAL ? job->tool->name : "";
+  const char *key = arena_printf(arena, "%d %d %s %s", category, job->decision.confinement, name,
+                                 job_target(job));
+  if (list_has(&console->always, key))
+    return true;
+
+  show_request(transcript, job);
   for (;;) {
     const char *answer = console_ask(console, "Allow? [y]es, [n]o, [a]lways: ");
     if (!answer)
-      return ANSWER_NO;
-    if (is_one_of_nocase(answer, "y yes"))
-      return ANSWER_YES;
+      return false;
     if (is_one_of_nocase(answer, "a always"))
-      return ANSWER_ALWAYS;
+      list_add(arena, &console->always, key);
+    if (is_one_of_nocase(answer, "y yes a always"))
+      return true;
 
     size_t len = strcspn(answer, SPACES ",.:");
-    if (is_one_of_nocase(arena_copy(console->agent->arena, answer, len), "n no")) {
+    if (is_one_of_nocase(arena_copy(arena, answer, len), "n no")) {
       buf_puts(reason, answer + len + strspn(answer + len, SPACES ",.:"));
-      return ANSWER_NO;
+      return false;
     }
     screen_line(&console->screen, DIM, "Type y, a or n, and Enter. A reason may follow the n.");
   }

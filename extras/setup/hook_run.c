@@ -1,0 +1,322 @@
+// Runs hooks as Claude Code does.
+//
+// A hook gets a line of JSON on stdin. It blocks by exiting with 2, or it prints a decision in
+// JSON. Any other failure lets the work go on, as it does in Claude Code, but is reported here.
+#include "setup.h"
+
+enum { MAX_HOOK_TEXT = 10000 };
+
+Firing firing_open(Arena *arena, const char *event) {
+  return (Firing){.arena = arena,
+                  .event = event,
+                  .fields = arena_buf(arena),
+                  .context = arena_buf(arena),
+                  .reasons = arena_buf(arena)};
+}
+
+void add_hook_text(Buf *out, const char *text) {
+  if (is_blank(text))
+    return;
+  Buf paragraph = {0};
+  buf_puts(&paragraph, text + strspn(text, SPACES));
+  while (is_in(paragraph.data[paragraph.len - 1], SPACES))
+    buf_cut(&paragraph, paragraph.len - 1);
+  shorten(&paragraph, MAX_HOOK_TEXT);
+
+  buf_separate(out, "\n\n");
+  buf_puts(out, paragraph.data);
+  buf_free(&paragraph);
+}
+
+static void block(const Firing *firing, const char *reason) {
+  add_hook_text(firing->reasons, is_blank(reason) ? "(The hook gave no reason.)" : reason);
+}
+
+// ---- What a hook is given ----
+
+// Hooks expect a path to be absolute, so that they can compare it with their own.
+static void write_call(const Places *places, const Firing *firing, Buf *out) {
+  const Job *job = firing->job;
+  json_printf(out, "'tool_name': %s, 'tool_use_id': %s, 'tool_input': {", firing->subject,
+              job->call->id);
+
+  const char *path_key = job->action.link ? job->tool->params[0].name : "";
+  if (job->action.link) {
+    const char *path =
+        path_from_home(firing->arena, places->home, json_string(job->args, path_key));
+    json_printf(out, "%s: %s", path_key, path_clean(firing->arena, places->cwd, path));
+  }
+  json_put_members(out, job->args, path_key);
+  json_printf(out, "}");
+}
+
+// Hooks pick the result apart by the names that Claude Code gives to each kind of tool's.
+static void write_response(const Job *job, Buf *out) {
+  const char *text = buf_str(&job->result.output.text);
+  json_printf(out, "'tool_response': {");
+  if (job->tool->category == CATEGORY_SHELL) {
+    json_printf(out, "'stdout': %s, 'stderr': %s, 'interrupted': false", text, "");
+  } else if (job->tool->category == CATEGORY_READ) {
+    json_printf(out, "'type': 'text', 'file': {'filePath': %s, 'content': %s}", job->action.link,
+                text);
+  } else if (job->tool->category == CATEGORY_EDIT) {
+    json_printf(out, "'filePath': %s", job->action.link);
+  } else {
+    json_printf(out, "'content': %s", text);
+  }
+  json_printf(out, "}");
+}
+
+static const Buf *write_input(const Agent *agent, const Firing *firing) {
+  const Config *config = agent->config;
+  Buf *out = arena_buf(firing->arena);
+  json_printf(out,
+              "{'session_id': %s, 'transcript_path': %s, 'cwd': %s, 'permission_mode': %s, "
+              "'hook_event_name': %s",
+              agent->id, agent->transcript, config->policy.places.cwd, mode_name(&config->policy),
+              firing->event);
+  if (agent->current->profile)
+    json_printf(out, "'agent_id': %s, 'agent_type': %s", agent->current->scope.parent_id,
+                agent->current->profile->name);
+
+  if (firing->job)
+    write_call(&config->policy.places, firing, out);
+  // This is written anew for each hook, since an earlier one may have taken a secret out of it.
+  if (equals(firing->event, "PostToolUse"))
+    write_response(firing->job, out);
+  if (firing->fields->len)
+    json_printf(out, "%-s", firing->fields->data);
+  json_printf(out, "}\n");
+  mask_keys(out, &config->keys);
+  return out;
+}
+
+static Command command_of(const Agent *agent, const Hook *hook, const Firing *firing) {
+  Arena *arena = firing->arena;
+  Command command = {.text = hook->command,
+                     .deadline = now_ms() + hook->timeout_ms,
+                     .input = write_input(agent, firing)};
+  EACH_TEXT (entry, &firing->env)
+    list_add(arena, &command.env, entry);
+  EACH_TEXT (entry, &hook->source->env)
+    list_add(arena, &command.env, entry);
+
+  const char *project = or_else(hook->source->project, agent->places->root);
+  list_add(arena, &command.env, arena_printf(arena, "CLAUDE_PROJECT_DIR=%s", project));
+  return command;
+}
+
+// ---- What it says ----
+
+// Profiles and version managers print lines of their own, so a decision may start on any line.
+// Among such lines, JSON counts only if it has a member that a decision has.
+static const Json *find_decision(Arena *arena, const char *said, bool *is_broken) {
+  enum { MOST_TRIES = 100 };
+  static const char members[] =
+      "\"decision\"|\"hookSpecificOutput\"|\"continue\"|\"systemMessage\"";
+  const char *last = strrchr(said, '}');
+  bool names_a_member = mentions_nocase(said, members);
+  const Json *decision = *said == '{' ? json_parse_text(arena, said) : NULL;
+
+  const char *at = names_a_member ? strchr(said, '{') : NULL;
+  for (int tries = 0; !decision && at && at < last && tries < MOST_TRIES; tries++) {
+    decision = json_parse(arena, at, last + 1 - at, NULL);
+    if (!decision)
+      decision = json_parse(arena, at, strcspn(at, "\n"), NULL);
+    if (decision && !mentions_nocase(json_write(arena, decision), members))
+      decision = NULL;
+    at = strchr(next_line(at), '{');
+  }
+  *is_broken = !decision && (names_a_member || *said == '{');
+  return decision;
+}
+
+// A new result has the shape of the tool's response, or is a text, or a list of blocks of text.
+static void add_output(const Json *value, Buf *out) {
+  if (value->type == JSON_STRING)
+    buf_paragraph(out, value->text, value->len);
+  for (const Json *part = value->child; part; part = part->next)
+    if (!part->key || is_one_of_nocase(part->key, "stdout stderr file content text"))
+      add_output(part, out);
+}
+
+static void replace_output(const Json *output, Result *result) {
+  buf_cut(&result->output.text, 0);
+  result->output.dropped = 0;
+  result->images.count = 0;
+  add_output(output, &result->output.text);
+}
+
+static void apply_permission(Firing *firing, const char *decision, const char *reason) {
+  if (is_one_of_nocase(decision, "deny block"))
+    block(firing, reason);
+  if (is_one_of_nocase(decision, "allow approve"))
+    firing->was_allowed = true;
+  if (is_one_of_nocase(decision, "ask"))
+    firing->ask_reason = arena_printf(firing->arena, "a hook asks about it: %s", reason);
+}
+
+static void apply_decision(Agent *agent, Firing *firing, const Json *decision) {
+  const Json *specific = json_get(decision, "hookSpecificOutput");
+  apply_permission(firing, json_string(decision, "decision"), json_string(decision, "reason"));
+  apply_permission(firing, json_string(specific, "permissionDecision"),
+                   json_string(specific, "permissionDecisionReason"));
+  add_hook_text(firing->context, json_string(specific, "additionalContext"));
+
+  Json *input = json_get(specific, "updatedInput");
+  if (input && firing->job && !firing->job->attempts)
+    firing->job->args = input;
+
+  EACH_MEMBER (member, firing->job && firing->job->attempts ? specific : NULL)
+    if (is_one_of_nocase(member->key, "updatedToolOutput updatedMCPToolOutput") &&
+        member->type != JSON_NULL)
+      replace_output(member, &firing->job->result);
+
+  if (*json_string(decision, "systemMessage"))
+    warning("%s", json_string(decision, "systemMessage"));
+  if (json_is(json_get(decision, "continue"), JSON_FALSE)) {
+    warning("a %s hook ended the task: %s", firing->event,
+            or_else(json_string(decision, "stopReason"), "it gave no reason"));
+    agent->is_halted = true;
+  }
+}
+
+static void run_hook(Agent *agent, const Hook *hook, Firing *firing) {
+  Arena *arena = firing->arena;
+  const List *keys = agent->keys;
+  Output output = {0};
+  Output errors = {0};
+  Error err = {0};
+  Command command = command_of(agent, hook, firing);
+  command.output = &output;
+  command.errors = &errors;
+  bool ok = command_run(&agent->processes, &command, &err);
+
+  bool is_broken;
+  buf_replace(&output.text, "\xEF\xBB\xBF", ""); // This is the byte-order mark.
+  const char *said = trim(arena, buf_str(&output.text));
+  const Json *decision = find_decision(arena, said, &is_broken);
+
+  // Only at these events is plain output meant for the model.
+  bool takes_text = is_one_of_nocase(firing->event, "SessionStart UserPromptSubmit PreCompact");
+  if (command.exit_status == 2)
+    block(firing, buf_str(&errors.text));
+  else if (decision)
+    apply_decision(agent, firing, decision);
+  else if (ok && takes_text)
+    add_hook_text(firing->context, said);
+
+  if (ok && is_broken)
+    warning("a %s hook printed JSON that is not valid, so it is ignored", firing->event);
+  if (!ok && command.exit_status != 2 && !caught_signal)
+    warning("the %s hook `%s` failed (%s): %s", firing->event,
+            summarize(arena, hook->command, keys, 80), error_text(&err),
+            or_else(summarize(arena, buf_str(&errors.text), keys, 300), "it said nothing"));
+  buf_free(&output.text);
+  buf_free(&errors.text);
+  buf_free(&err.message);
+}
+
+// ---- Async hooks ----
+
+// Its input and its output are files, so that neither it nor mote ever waits for the other.
+static void start_async(Hooks *hooks, const Hook *hook, const Firing *firing) {
+  Agent *agent = hooks->agent;
+  Command command = command_of(agent, hook, firing);
+  command.text = arena_printf(firing->arena, "exec 2>/dev/null\n%s", command.text);
+  Launch launch = command_launch(firing->arena, &command);
+  AsyncHook started = {.hook = hook, .output = tmpfile(), .deadline = command.deadline};
+  FILE *input = tmpfile();
+
+  bool ok =
+      input && started.output && write_all(fileno(input), command.input->data, command.input->len);
+  ok = ok && process_prepare(&agent->processes, &launch, &started.child, NULL);
+  if (ok) {
+    lseek(fileno(input), 0, SEEK_SET);
+    dup2(fileno(input), launch.fds[FD_STDIN]);
+    dup2(fileno(started.output), launch.fds[FD_STDOUT]);
+    if (fork() == 0)
+      process_mind(&launch);
+    ok = process_started(&launch, &started.child, NULL);
+  }
+
+  if (input)
+    fclose(input);
+  if (ok)
+    APPEND(agent->arena, hooks->started, hooks->started_count, started);
+  else
+    warning("can't start an async %s hook: %s", hook->event, strerror(errno));
+}
+
+static void finish_async(Agent *agent, AsyncHook *started, Buf *context) {
+  Arena arena = {0};
+  Output ignored = {0};
+  Command command = {.deadline = is_ready(started->child.link, POLLIN) ? NEVER : 0,
+                     .output = &ignored,
+                     .errors = &ignored};
+  bool ok = command_finish(&agent->processes, &command, &started->child, NULL);
+  buf_free(&ignored.text);
+
+  bool is_broken;
+  Buf *said = arena_buf(&arena);
+  lseek(fileno(started->output), 0, SEEK_SET);
+  buf_read(said, fileno(started->output), MB);
+  const Json *decision = find_decision(&arena, said->data, &is_broken);
+  add_hook_text(context, decision ? json_string(decision, "systemMessage") : said->data);
+  add_hook_text(context,
+                json_string(json_get(decision, "hookSpecificOutput"), "additionalContext"));
+
+  if (!ok || (decision && has_words_nocase(said->data, "\"deny\"|\"block\"")))
+    warning("the async %s hook `%s` failed or tried to block, which has no effect",
+            started->hook->event, summarize(&arena, started->hook->command, agent->keys, 80));
+  fclose(started->output);
+  arena_free(&arena);
+}
+
+void collect_async_hooks(Hooks *hooks, Buf *context) {
+  size_t kept = 0;
+  for (size_t i = 0; i < hooks->started_count; i++) {
+    AsyncHook *started = &hooks->started[i];
+    if (is_ready(started->child.link, POLLIN) || now_ms() >= started->deadline)
+      finish_async(hooks->agent, started, context);
+    else
+      hooks->started[kept++] = *started;
+  }
+  hooks->started_count = kept;
+}
+
+// ---- Firing ----
+
+static bool matches(const Hook *hook, const Firing *firing) {
+  const Job *job = firing->job;
+  if (strcasecmp(hook->event, firing->event) != 0)
+    return false;
+  if (job && hook->filter.rule_count && !find_ban(firing->arena, &hook->filter, ASK, &job->action))
+    return false;
+
+  return hook_matches(hook, firing->subject) ||
+         (job && job->tool->alias && hook_matches(hook, job->tool->alias));
+}
+
+// The hooks run one after another, in the order of the settings. The same one runs only once.
+void fire(Hooks *hooks, Firing *firing) {
+  List done = {0};
+  EACH (const Hook, hook, &hooks->list) {
+    if (caught_signal || !matches(hook, firing))
+      continue;
+
+    const Source *source = hook->source;
+    const char *place = strstr(hook->command, "CLAUDE_PROJECT_DIR") ? source->project : NULL;
+    const char *identity = arena_printf(
+        firing->arena, "%s %s", or_else(source->plugin, or_else(place, hooks->agent->places->root)),
+        hook->command);
+    if (list_has(&done, identity))
+      continue;
+    list_add(firing->arena, &done, identity);
+
+    if (json_true(hook->handler, "async"))
+      start_async(hooks, hook, firing);
+    else
+      run_hook(hooks->agent, hook, firing);
+  }
+}

@@ -1,0 +1,208 @@
+// Checks a value against the part of JSON Schema that Pydantic and Zod write.
+//
+// A schema is a set of keywords, each of which is one test, and applies to one type of value.
+#include "typed.h"
+
+#define CHECKED                                                                                    \
+  "type enum const $ref anyOf oneOf allOf properties required additionalProperties items "         \
+  "prefixItems minimum maximum exclusiveMinimum exclusiveMaximum minLength maxLength minItems "    \
+  "maxItems minProperties maxProperties"
+#define REMARKS                                                                                    \
+  "$schema $id $comment $defs definitions title description default examples deprecated readOnly " \
+  "writeOnly discriminator"
+
+// These limits end a loop of references.
+enum { MAX_DEPTH = 1000, MAX_STEPS = 1000000 };
+
+typedef struct {
+  Arena *arena;
+  const Json *root;
+  Error *err;
+  int depth, steps;
+} Validator;
+
+// ---- Values ----
+
+// Unlike json_get(), this finds a member that is null.
+static const Json *find_member(const Json *object, const char *key) {
+  EACH_MEMBER (member, object)
+    if (equals(member->key, key))
+      return member;
+  return NULL;
+}
+
+// Returns a number itself, or else how many characters, items or members a value has.
+static double measure(const Json *value) {
+  if (value->type == JSON_NUMBER)
+    return strtod(value->text, NULL);
+
+  double count = 0;
+  for (size_t i = 0; value->type == JSON_STRING && i < value->len; i++)
+    count += (value->text[i] & 0xC0) != 0x80;
+  for (const Json *part = value->child; part; part = part->next)
+    count++;
+  return count;
+}
+
+static bool are_equal(const Json *a, const Json *b) {
+  if (!b || a->type != b->type || measure(a) != measure(b))
+    return false;
+
+  const Json *next = b->child;
+  for (const Json *part = a->child; part; part = part->next, next = next->next)
+    if (!are_equal(part, part->key ? find_member(b, part->key) : next))
+      return false;
+  return a->type != JSON_STRING || equals(a->text, b->text);
+}
+
+static bool has_type(const Json *value, const Json *type) {
+  static const char *const names[] = {"null",   "boolean", "boolean", "number",
+                                      "string", "array",   "object"};
+  EACH_ITEM (each, type)
+    if (has_type(value, each))
+      return true;
+
+  // Past 2 to the 53rd, every double is whole.
+  double number = measure(value);
+  if (value->type == JSON_NUMBER && equals(json_text(type), "integer"))
+    return number > 0x1p53 || number < -0x1p53 || number == (double)(int64_t)number;
+  return equals(json_text(type), names[value->type]);
+}
+
+static bool is_within_bound(const Json *value, const Json *bound) {
+  JsonType type = ends_with(bound->key, "imum") ? JSON_NUMBER : JSON_OBJECT;
+  if (ends_with(bound->key, "Length"))
+    type = JSON_STRING;
+  if (ends_with(bound->key, "Items"))
+    type = JSON_ARRAY;
+  if (value->type != type || bound->type != JSON_NUMBER)
+    return true;
+
+  if (measure(value) == measure(bound))
+    return !starts_with(bound->key, "exclusive");
+  return (measure(value) > measure(bound)) == has_words_nocase(bound->key, "min|minimum");
+}
+
+// ---- Keywords ----
+
+static bool check(Validator *validator, const Json *schema, const Json *value, const char *path);
+
+// Counts the branches that match. The error says what is wrong with each of the others.
+static size_t count_matches(Validator *validator, const Json *branches, const Json *value,
+                            const char *path) {
+  Buf *reasons = arena_buf(validator->arena);
+  size_t count = 0;
+  EACH_ITEM (branch, branches) {
+    if (check(validator, branch, value, path))
+      count++;
+    else
+      buf_printf(reasons, "; %.300s", error_text(validator->err));
+  }
+  fail(validator->err, ERR_FAILED, "%s matches %zu of the schemas in %s%s", path, count,
+       branches->key, buf_str(reasons));
+  return count;
+}
+
+static bool check_keyword(Validator *validator, const Json *keyword, const Json *value,
+                          const char *path) {
+  const char *key = keyword->key;
+  if (equals(key, "$ref"))
+    return check(validator, json_follow(validator->arena, validator->root, json_text(keyword)),
+                 value, path);
+  if (equals(key, "anyOf"))
+    return count_matches(validator, keyword, value, path) > 0;
+  if (ends_with(key, "Of"))
+    return (double)count_matches(validator, keyword, value, path) ==
+           (equals(key, "oneOf") ? 1 : measure(keyword));
+
+  bool ok = !equals(key, "enum");
+  EACH_ITEM (item, keyword) {
+    if (equals(key, "enum") && are_equal(item, value))
+      ok = true;
+    if (equals(key, "required") && value->type == JSON_OBJECT &&
+        !find_member(value, json_text(item)))
+      return fail(validator->err, ERR_FAILED, "%s.%s is required, but missing", path,
+                  json_text(item));
+  }
+
+  if (equals(key, "type"))
+    ok = has_type(value, keyword);
+  else if (equals(key, "const"))
+    ok = are_equal(keyword, value);
+  else if (has_words_nocase(key, "min|max|minimum|maximum"))
+    ok = is_within_bound(value, keyword);
+  return ok || fail(validator->err, ERR_FAILED, "%s does not meet \"%s\": %.300s", path, key,
+                    json_write(validator->arena, keyword));
+}
+
+// Checks each member or item of a value against the schema for it.
+static bool check_parts(Validator *validator, const Json *schema, const Json *value,
+                        const char *path) {
+  const Json *others =
+      json_get(schema, "patternProperties") ? NULL : json_get(schema, "additionalProperties");
+  EACH_MEMBER (member, value) {
+    const Json *own = json_get(json_get(schema, "properties"), member->key);
+    if (!check(validator, own ? own : others, member,
+               arena_printf(validator->arena, "%s.%s", path, member->key)))
+      return false;
+  }
+
+  // Older drafts write a tuple as a list under "items".
+  const Json *rest = json_get(schema, "items");
+  const Json *own = json_items(json_items(rest) ? rest : json_get(schema, "prefixItems"));
+  size_t index = 0;
+  EACH_ITEM (item, value) {
+    if (!check(validator, own ? own : rest, item,
+               arena_printf(validator->arena, "%s[%zu]", path, index++)))
+      return false;
+    own = own ? own->next : NULL;
+  }
+  return true;
+}
+
+// A schema that is NULL takes any value.
+static bool check(Validator *validator, const Json *schema, const Json *value, const char *path) {
+  if (json_is(schema, JSON_FALSE))
+    return fail(validator->err, ERR_FAILED, "%s is not allowed", path);
+  if (validator->depth == MAX_DEPTH || validator->steps++ > MAX_STEPS)
+    return fail(validator->err, ERR_FAILED,
+                "%s can't be checked: the schema refers to itself without end", path);
+
+  validator->depth++;
+  bool ok = true;
+  EACH_MEMBER (keyword, schema)
+    if (ok && is_one_of_nocase(keyword->key, CHECKED))
+      ok = check_keyword(validator, keyword, value, path);
+  if (ok && json_members(schema))
+    ok = check_parts(validator, schema, value, path);
+  validator->depth--;
+  return ok;
+}
+
+bool schema_validate(Arena *arena, const Json *schema, const Json *value, Error *err) {
+  return check(&(Validator){.arena = arena, .root = schema, .err = err}, schema, value, "$");
+}
+
+// ---- The schema itself ----
+
+bool schema_review(Arena *arena, const Json *root, const Json *schema, Error *err) {
+  EACH_MEMBER (keyword, schema) {
+    const char *key = keyword->key;
+    if (equals(key, "$ref") && !json_follow(arena, root, json_text(keyword)))
+      return fail(err, ERR_USAGE, "the reference \"%s\" is not to a part of the schema",
+                  json_text(keyword));
+    if (!is_one_of_nocase(key, CHECKED " " REMARKS))
+      warning("--json-schema: \"%s\" is not checked", key);
+
+    if (keyword->type == JSON_OBJECT && is_one_of_nocase(key, "items additionalProperties")) {
+      if (!schema_review(arena, root, keyword, err))
+        return false;
+    } else if (is_one_of_nocase(
+                   key, "properties $defs definitions anyOf oneOf allOf prefixItems items")) {
+      for (const Json *part = keyword->child; part; part = part->next)
+        if (!schema_review(arena, root, part, err))
+          return false;
+    }
+  }
+  return true;
+}
