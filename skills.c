@@ -685,7 +685,8 @@ const char *skills_nearest(Arena *arena, const Skills *skills, const char *name,
       break;
     list_add(arena, &names, best);
   }
-  return or_else(join(arena, &names, ", "), "none");
+  return arena_printf(arena, "the %s are: %s", names.count < MOST ? "skills" : "nearest",
+                      or_else(join(arena, &names, ", "), "none"));
 }
 
 // ---- Expansion ----

@@ -311,7 +311,7 @@ static bool run_skill(const Invocation *call, Result *result, Error *err) {
   const char *name = json_string(call->args, "name");
   const Skill *skill = skills_find(skills, name);
   if (!skill)
-    return fail(err, ERR_FAILED, "there is no skill \"%s\"; the nearest are: %s", name,
+    return fail(err, ERR_FAILED, "there is no skill \"%s\"; %s", name,
                 skills_nearest(call->arena, skills, name, true));
   if (!skill->for_model)
     return fail(err, ERR_FAILED, "only the user may start the skill %s, by typing /%s", name, name);

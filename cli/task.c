@@ -95,7 +95,7 @@ static bool check_first_word(const Composer *composer, const char *typed, Error 
   const char *word = text_until(composer->arena, typed, SPACES);
   if (*word != '/' || strchr(word + 1, '/') || exists(word))
     return true;
-  return fail(err, ERR_USAGE, "there is no skill %s; the nearest are: %s", word,
+  return fail(err, ERR_USAGE, "there is no skill %s; %s", word,
               skills_nearest(composer->arena, &composer->agent->skills, word, false));
 }
 

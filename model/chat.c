@@ -111,11 +111,17 @@ static void restart_wire(const Protocol *protocol, const Request *request, Wire 
 // Reasoning goes back only to the model that made it. The signed part of it goes back only if all
 // that stands before it is still what it was.
 static void write_next_message(const Protocol *protocol, const Request *request, Wire *wire) {
-  Reasoning reasoning = request->history->items[wire->written].reasoning;
+  const Message *message = &request->history->items[wire->written];
+  Reasoning reasoning = message->reasoning;
   bool is_own = equals(or_else(reasoning.model, ""), request->model) &&
                 equals(or_else(reasoning.protocol, ""), protocol->name);
   if (reasoning.prefix != wire->digest)
     reasoning.sealed = NULL;
+
+  // Other models reject the ids that Kimi makes. A result shares its call's id, and so changes too.
+  EACH_IN (const Call, call, message->calls, message->call_count)
+    while (!is_own && strpbrk(call->id, ".:"))
+      *strpbrk(call->id, ".:") = '_';
 
   size_t start = wire->bytes->len;
   protocol->write_message(request, wire->written, is_own ? &reasoning : NULL, wire->bytes);

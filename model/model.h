@@ -110,6 +110,7 @@ void history_close(History *history);
 // Returns where the recent turns start: the last one, and as many before it as fit in `budget`.
 size_t history_recent(const History *history, size_t budget);
 bool history_needs_cut(const History *history); // Leaving out old output would not be enough.
+void history_thin(History *history);
 void history_cut(History *history, size_t end); // Replaces what is before `end` by a mark.
 void history_fit(History *history);
 

@@ -98,7 +98,7 @@ static bool can_be_thinned(const History *history, size_t current, size_t index)
   return is_output || (index < current && message->size > history->room);
 }
 
-static void thin(History *history) {
+void history_thin(History *history) {
   size_t current = find_current(history);
   for (size_t i = 0; i < current; i++)
     if (history->items[i].list_len)
@@ -136,7 +136,7 @@ static void add_mark(History *history) {
   if (history->lost_skills.count)
     buf_printf(text, " These are not, and can be loaded again: %s.",
                summarize(&history->arena, join(&history->arena, &history->lost_skills, ", "),
-                         history->keys, history->room / 16));
+                         history->keys, history->room / 16 + 100));
   if (history->summary)
     buf_printf(text, " This sums them up:]\n\n%s", history->summary);
   else
@@ -248,7 +248,7 @@ void history_fit(History *history) {
     return;
 
   bool needs_cut = history_needs_cut(history);
-  thin(history);
+  history_thin(history);
   if (needs_cut)
     history_cut(history,
                 history_recent(history, (filled_to(history, 0.5) - essential_size(history)) / 2));

@@ -6,7 +6,7 @@
 #include "mcp.h"
 
 #define MAX_IMAGE (5 * MB)
-enum { EXIT_MS = 500, MAX_RESTARTS = 3, MAX_PAGES = 100, MAX_TOOLS = 256, MAX_NAME = 64 };
+enum { EXIT_MS = 500, MAX_RESTARTS = 3, MAX_PAGES = 100, MAX_TOOLS = 1000, MAX_NAME = 64 };
 enum { MAX_PROSE = 4096, MAX_CAUSE = 500, MAX_DEFINITION = 131072 };
 
 // ---- The handshake ----

@@ -62,22 +62,13 @@ static void write_content(const Message *message, Buf *out) {
   json_printf(out, "]");
 }
 
-// A conversation that began with another model may have ids with characters that this one rejects.
-static void write_id(const char *key, const char *id, Buf *out) {
-  json_printf(out, "%s: %s", key, id);
-  for (char *at = out->data + out->len - 1 - strlen(id); *at; at++)
-    if (is_in(*at, ".:"))
-      *at = '_';
-}
-
 // All the results of a turn go into one user message.
 static void write_result_of_call(const History *history, size_t index, Buf *out) {
   const Message *message = &history->items[index];
   if (history->items[index - 1].role != ROLE_TOOL)
     json_printf(out, "{'role': 'user', 'content': [");
 
-  json_printf(out, "{'type': 'tool_result'");
-  write_id("tool_use_id", message->call_id, out);
+  json_printf(out, "{'type': 'tool_result', 'tool_use_id': %s", message->call_id);
   write_content(message, out);
   // The provider takes only text in a result with this mark. The text says "Error" anyway.
   if (message->is_error && !message->images.count)
@@ -89,9 +80,8 @@ static void write_result_of_call(const History *history, size_t index, Buf *out)
 }
 
 static void write_call(const Call *call, Buf *out) {
-  json_printf(out, "{'type': 'tool_use'");
-  write_id("id", call->id, out);
-  json_printf(out, "'name': %s, 'input': %-s}", call->name, call->input);
+  json_printf(out, "{'type': 'tool_use', 'id': %s, 'name': %s, 'input': %-s}", call->id, call->name,
+              call->input);
 }
 
 static void write_reply(const Message *message, const Reasoning *reasoning, Buf *out) {

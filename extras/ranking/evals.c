@@ -119,7 +119,7 @@ static bool test_skill(Tester *tester, const char *name, Error *err) {
   Arena *arena = tester->agent->arena;
   const Skill *skill = skills_find(&tester->agent->skills, name);
   if (!skill || !skill->for_model)
-    return fail(err, ERR_USAGE, "the model has no skill %s; the nearest are: %s", name,
+    return fail(err, ERR_USAGE, "the model has no skill %s; %s", name,
                 skills_nearest(arena, &tester->agent->skills, name, true));
 
   name = arena_text(arena, skill->name);

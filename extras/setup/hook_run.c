@@ -238,6 +238,7 @@ static void start_async(Hooks *hooks, const Hook *hook, const Firing *firing) {
     if (fork() == 0)
       process_mind(&launch);
     ok = process_started(&launch, &started.child, NULL);
+    close_fd(&started.child.input);
   }
 
   if (input)

@@ -4,40 +4,57 @@
 // It is made on a copy, and so nothing changes if it fails. The core then cuts without a summary.
 #include "summary.h"
 
+enum { MOST_ROUNDS = 4 };
+enum { SHORTEST_ROOM = 2000 }; // A smaller one holds no useful summary.
+
 static const char request[] =
     "[The context is nearly full. Call no tool. Write a summary of this conversation, which will "
     "take its place: the user's goals and wishes, the decisions, the agreed plan in full, what is "
     "done, what is open, and the files that matter. Use at most %zu words.%s%s]";
 
-// The recent turns stay anyway, so they are left off if the request would not fit with them.
-static History copy_with_request(const History *history, size_t end, const char *focus) {
-  enum { MOST_WORDS = 2000, BYTES_PER_WORD = 7 };
+// Copies the conversation. If that is too large, the recent turns are left off, since they stay
+// anyway. Then old output is, and last of all more turns, which `end` then no longer covers.
+static History copy_what_fits(const History *history, size_t room, size_t *end) {
   History copy;
   history_open(&copy, history->keys);
   copy.system = history->system;
   copy.tools = history->tools;
   copy.tool_count = history->tool_count;
-
-  size_t words = MIN(history->room / 8 / BYTES_PER_WORD, MOST_WORDS);
-  const char *text =
-      arena_printf(&copy.arena, request, words, *focus ? " Attend to this: " : "", focus);
-  size_t count = history->size + 2 * strlen(text) <= history->most ? history->count : end;
-  for (size_t i = 0; i < count; i++) {
+  copy.room = room;
+  for (size_t i = 0; i < (history->size <= room ? history->count : *end); i++) {
     APPEND(&copy.arena, copy.items, copy.count, history->items[i]);
     copy.size += history->items[i].size;
   }
-  history_add(&copy, &(Message){.role = ROLE_USER, .text = text, .len = strlen(text)});
+
+  if (copy.size > room)
+    history_thin(&copy);
+  while (copy.count && (copy.size > room ||
+                        (copy.count < *end && history->items[copy.count].role == ROLE_TOOL))) {
+    copy.count--;
+    copy.size -= copy.items[copy.count].size;
+  }
+  *end = MIN(*end, copy.count);
   return copy;
 }
 
 // Asks for the summary, and keeps it in the history. Any call in the reply is ignored.
-static bool ask(Agent *agent, History *history, size_t end, const char *focus, Error *err) {
-  History copy = copy_with_request(history, end, focus);
+static bool ask(Agent *agent, History *history, size_t *end, const char *focus, Error *err) {
+  enum { MOST_WORDS = 2000, BYTES_PER_WORD = 7 };
+  size_t words = MIN(history->room / 8 / BYTES_PER_WORD, MOST_WORDS);
+  const char *text =
+      arena_printf(&history->arena, request, words, *focus ? " Attend to this: " : "", focus);
+  History copy = copy_what_fits(history, history->most - MIN(history->most, 2 * strlen(text)), end);
+  history_add(
+      &copy,
+      &(Message){
+          .role = ROLE_USER, .text = text, .len = strlen(text), .is_aside = true, .pinned = true});
+
   Turn turn = {.history = &copy,
                .model = agent->current->turn.model,
                .parent_id = "summary",
                .is_summary = true};
-  bool ok = chat_ask(&agent->chat, &turn, err);
+  bool ok = *end ? chat_ask(&agent->chat, &turn, err)
+                 : fail(err, ERR_LIMIT, "the first message fills the window");
   if (ok && (turn.reply.ending != END_WHOLE || is_blank(answer_of(turn.message.text))))
     ok = fail(err, ERR_FAILED, "the model did not write a whole summary");
 
@@ -58,7 +75,7 @@ static bool compact(Agent *agent, size_t end, const char *trigger, const char *f
   History *history = &agent->current->history;
   Compaction compaction = {.trigger = trigger,
                            .focus = arena_buf(&history->arena),
-                           .kept = history->count - end,
+
                            .size_before = history->size};
   buf_puts(compaction.focus, focus);
   Event event = {.kind = EVENT_COMPACTING,
@@ -67,9 +84,10 @@ static bool compact(Agent *agent, size_t end, const char *trigger, const char *f
   emit(agent, event);
   if (compaction.is_blocked)
     return fail(err, ERR_FAILED, "a hook prevented the summary");
-  if (!ask(agent, history, end, compaction.focus->data, err))
+  if (!ask(agent, history, &end, compaction.focus->data, err))
     return false;
 
+  compaction.kept = history->count - end;
   history_cut(history, end);
   event.kind = EVENT_COMPACTED;
   event.text = history->summary;
@@ -80,13 +98,17 @@ static bool compact(Agent *agent, size_t end, const char *trigger, const char *f
 static void observe(void *self, const Event *event) {
   (void)self;
   Agent *agent = event->agent;
-  if (event->kind != EVENT_FULL)
+  if (event->kind != EVENT_FULL || agent->current->history.room < SHORTEST_ROOM)
     return;
 
   const History *history = &agent->current->history;
   Error err = {0};
-  if (!compact(agent, history_recent(history, history->room / 8), "auto", "", &err) &&
-      !caught_signal)
+
+  // A conversation that is resumed in a smaller window takes several summaries, each of a part.
+  bool ok = true;
+  for (int round = 0; ok && round < MOST_ROUNDS && history_needs_cut(history); round++)
+    ok = compact(agent, history_recent(history, history->room / 8), "auto", "", &err);
+  if (!ok && !caught_signal)
     warning("old exchanges go without a summary: %s", error_text(&err));
   buf_free(&err.message);
 }

@@ -12,7 +12,7 @@
   "writeOnly discriminator"
 
 // These limits end a loop of references.
-enum { MAX_DEPTH = 1000, MAX_STEPS = 1000000 };
+enum { MAX_DEPTH = 1000, MAX_STEPS = 200000 };
 
 typedef struct {
   Arena *arena;

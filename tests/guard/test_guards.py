@@ -113,6 +113,29 @@ class Bans(Case):
         self.fails(2, "user, project and local", "-p", "go", "--setting-sources=all")
 
 
+class Spellings(Case):
+    def test_two_rules_in_one_entry(self):
+        self.settings(self.home, deny=["Bash(rm:*), Bash(mv:*)", 'Bash(echo ") x")'])
+        commands = ["rm a", "mv a b", 'echo ") x"', "echo y"]
+        results = self.results([("Bash", {"command": each}) for each in commands], BYPASS)
+        self.assertEqual(["deny rule" in each for each in results], [True, True, True, False])
+
+    def test_setting_sources_in_capitals(self):
+        self.settings(self.home, deny=["Read(f)"])
+        self.assertIn(
+            "deny rule", self.tool("Read", "--setting-sources=User,Project", file_path="f")
+        )
+
+    def test_the_advised_rule_works_and_allows_no_more(self):
+        made = [("Bash", {"command": f"echo {word}"}) for word in "ab"]
+        made += [("Write", {"file_path": name, "content": ""}) for name in "ab"]
+        mode = "--permission-mode=default"
+        rules = [each.split("'")[1] for each in self.results(made, mode)[::2]]
+        results = self.results(made, mode, "--allowedTools", *rules)
+        self.assertEqual(["denied" in each for each in results], [False, True, False, True])
+
+
+@core_too
 class Shell(Case):
     def test_deny_looks_into_documents_strings_and_past_options(self):
         table = {

@@ -205,7 +205,10 @@ class Asking(Commands):
 
     def test_unconfined_asks(self):
         leave = {"command": "touch ../x", "unconfined": True}
-        self.assertRegex(self.tool("Bash", **leave), "outside the sandbox; --allowedTools Bash")
+        self.assertRegex(
+            self.tool("Bash", **leave),
+            "outside the sandbox; --allowedTools 'Bash.touch ../x.' would",
+        )
         plan = ["--permission-mode=plan", "--allowedTools=Bash"]
         self.assertIn("plan mode", self.tool("Bash", *plan, **leave))
         self.assertFalse((self.top / "x").exists())

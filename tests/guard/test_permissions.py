@@ -314,7 +314,7 @@ class Settings(Case):
     def test_a_refusal_names_the_flag_and_the_run_goes_on(self):
         result = self.bash("touch x", DEFAULT)
         for text in (result, self.err):
-            self.assertRegex(text, r"Bash\(touch x\).*--allowedTools Bash")
+            self.assertRegex(text, r"Bash\(touch x\).*--allowedTools 'Bash\(touch x\)'")
         self.assertFalse((self.project / "x").exists())
         self.assertIn(f"--add-dir {self.top}", self.tool("Write", file_path="../x", content=""))
 

@@ -6,7 +6,7 @@ import subprocess
 import unittest
 from pathlib import Path
 
-from harness import PATH, Case, core_too, is_running, needs, needs_landlock
+from harness import PATH, Case, core_too, is_running, needs, needs_landlock, uses_extras
 from server import call, say
 
 PLAN = "--permission-mode=plan"
@@ -31,6 +31,38 @@ class Confined(Case):
 @needs_landlock(4)
 @core_too
 class Limits(Confined):
+    def test_caches_are_writable_but_not_what_lies_beside_them(self):
+        for marker, cache, beside in [
+            ("build.gradle.kts", ".gradle/caches", ".gradle/gradle.properties"),
+            ("pom.xml", ".m2/repository", ".m2/settings.xml"),
+            ("pnpm-lock.yaml", ".local/share/pnpm/store", ".local/share/pnpm/pnpm"),
+            ("yarn.lock", ".yarn/berry/cache", ".yarn/bin"),
+            ("bun.lock", ".bun/install/cache", ".bun/install/global"),
+            ("app.csproj", ".nuget/packages", ".nuget/NuGet"),
+        ]:
+            self.write(marker, "")
+            self.works(f"touch ~/{cache}/x")
+            self.blocked([f"touch ~/{beside}"])
+
+    @uses_extras
+    def test_the_settings_may_add_folders_and_a_ban_is_named(self):
+        (self.top / "more").mkdir()
+        paths = {"allowWrite": ["../more"], "denyRead": ["~/private"]}
+        self.configure(self.project, sandbox={"filesystem": paths})
+        self.blocked(["touch ../more/x"])
+        self.assertRegex(
+            self.err, "(?s)writable folders; --trust-project.*denyRead is not enforced"
+        )
+        self.works("touch ../more/x", "--trust-project")
+
+    @needs("git")
+    def test_a_push_outside_gets_the_hint_and_no_advice_that_would_fail(self):
+        self.make_repository()
+        self.shell("git init -q --bare ../remote")
+        result = self.bash("git push ../remote HEAD:refs/heads/x")
+        self.assertIn("--add-dir", result)
+        self.assertNotIn("unconfined", result)
+
     def test_writes_stay_in_the_workspace(self):
         outside = self.write(self.top / "outside", "old")
         os.symlink(outside, self.project / "link")

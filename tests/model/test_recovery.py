@@ -74,12 +74,12 @@ class Mends(Case):
             words = f"maximum context length is 8192 tokens. You requested {cap(request)} output"
             return tokens(request) + cap(request) > 8192 and error(400, words)
 
-        self.write("f", "x" * 9000)
+        self.write("f", "x" * 7000)
         requests = self.direct(limited(refusal, READ))
-        self.assertEqual([len(requests), requests[-1].last], [3, "x" * 9000])
+        self.assertEqual([len(requests), requests[-1].last], [3, "x" * 7000])
 
     def test_any_word_for_too_large_makes_room(self):
-        self.write("f", "x" * 12000)
+        self.write("f", "x" * 9000)
         for status, words in [
             (413, "<h1>Too big</h1>"),
             (429, "Request too large on tokens per min: Limit 10000, Requested 12345"),
@@ -92,7 +92,7 @@ class Mends(Case):
                 return tokens(request) > 10000 and answer
 
             requests = self.direct(limited(refusal, *[READ] * 6))
-            self.assertEqual(requests[-1].last, "x" * 12000)
+            self.assertEqual(requests[-1].last, "x" * 9000)
             self.assertIn("making room", self.err)
 
     def test_a_429_is_no_overflow_whatever_it_says(self):
@@ -164,6 +164,60 @@ class Endings(Case):
         self.write("f", "x" * 30000)
         self.assertEqual(self.mote("-p", "go", script=[READ, full, say("all")]), "all\n")
         self.assertIn("Output removed", self.server.requests[-1].last)
+
+    def test_a_cap_is_no_sign_of_a_full_window(self):
+        self.write("f", "x" * 30000)
+        cut = delta("length", tool_calls=[{"function": {"name": "Write"}}])
+        for counts in [(9000, 4096), (4096, 4096), (9000, 0), (9000, 37)]:
+            usage = dict(zip(["prompt_tokens", "completion_tokens"], counts))
+            self.mote(
+                "-p", "go", script=[READ, stream(cut, event({"usage": usage}), DONE), say("ok")]
+            )
+            self.assertEqual(self.server.requests[-1].results, ["x" * 30000])
+
+    def test_an_error_is_judged_by_its_own_whole_words(self):
+        self.write("f", b"\x89PNG\r\n\x1a\n" + bytes(64))
+        prompt = "mind the context window"
+        for body in [
+            {"error": {"message": "capacity is provisioning"}},
+            {"error": {"message": "busy", "input": prompt}, "request": {"image": prompt}},
+            {"error": {"message": f"could not serve '{prompt}' in time"}},
+        ]:
+            self.mote("-p", prompt, script=[READ, plain(503, body, SOON), say("ok")])
+            self.assertEqual(self.server.requests[1].raw, self.server.requests[2].raw)
+
+    def test_a_limit_on_tokens_needs_no_cost_and_no_counts(self):
+        self.write("f", "x" * 8000)
+        usage = {
+            "prompt_tokens": 900,
+            "completion_tokens": 100,
+            "prompt_tokens_details": {"cached_tokens": 800},
+        }
+        for step, most in [(calls(("Read", {"file_path": "f"}), usage=usage), 3000), (READ, 5000)]:
+            self.fails(
+                1,
+                "raise --max-total-tokens",
+                "-p",
+                "go",
+                f"--max-total-tokens={most}",
+                script=[step] * 3,
+            )
+            self.assertEqual(len(self.server.requests), 3)
+
+    @uses_extras
+    def test_kimis_ids_go_back_to_kimi_alone(self):
+        made = {"id": "functions.Read:0", "function": {"name": "Read", "arguments": "{}"}}
+        step = stream(delta(tool_calls=[made]), DONE)
+        self.mote("-p", "go", "--model=kimi", script=[step, step, say("ok")])
+        ids = [each.get("tool_call_id") for each in self.server.requests[-1].messages[3::2]]
+        self.assertEqual(ids, ["functions.Read:0", "functions.Read:1"])
+        self.assertEqual(self.first_request("-c").messages[3]["tool_call_id"], "functions_Read_0")
+
+    def test_an_effort_that_the_model_lacks_is_dropped(self):
+        lacks = error(400, "This model does not support the effort parameter.")
+        self.mote("-p", "go", "--effort=high", script=[lacks, say("ok")])
+        self.assertEqual([b"effort" in each.raw for each in self.server.requests], [True, False])
+        self.assertIn("effort is rejected", self.err)
 
     def test_a_stall_is_nudged_a_bounded_number_of_times(self):
         cut = stream(delta("length", tool_calls=[{"function": {"name": "Write"}}]), DONE)

@@ -245,6 +245,14 @@ class Case(unittest.TestCase):
         self.mote("-p", prompt, *args, script=[say("done")], **options)
         return self.server.requests[0]
 
+    def converse(self, prompts, *args, **options):
+        """Sends each prompt as a message of one conversation, and returns the lines that came out."""
+        lines = [{"type": "user", "message": {"role": "user", "content": each}} for each in prompts]
+        feed = "".join(json.dumps(line) + "\n" for line in lines).encode()
+        formats = ["--input-format=stream-json", "--output-format=stream-json"]
+        out = self.mote(*formats, *args, input=feed, **options)
+        return [json.loads(line) for line in out.splitlines()]
+
     def results(self, pairs, *args, **options):
         """Makes the (tool, arguments) calls in one turn, and returns what the model got back."""
         self.assertEqual(

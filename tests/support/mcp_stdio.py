@@ -121,6 +121,7 @@ BEHAVIOURS = {
     "noisy": be_noisy,
     "flood": flood,
     "late": answer_late,
+    "nan": lambda _: {"structuredContent": {"mean": float("nan")}},
     "deaf": go_deaf,
     "leave": leave,
     "die": lambda _: sys.exit("out of luck"),

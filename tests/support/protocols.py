@@ -38,7 +38,7 @@ def check_seals(body):
             require(found == seal(body, index), "a signature is bound to a different conversation")
 
 
-def check_order(messages):
+def check_order(messages, model):
     """Checks messages in the shape of chat-completions, to which the other two are converted."""
     waiting, used, previous = [], set(), None
     for message in messages:
@@ -53,7 +53,8 @@ def check_order(messages):
             message["content"] or message.get("tool_calls") or role == "system", "an empty message"
         )
         for made in message.get("tool_calls", []):
-            require(re.fullmatch(r"[\w-]{1,40}", made["id"], re.ASCII), "an illegal id")
+            is_kimis = "kimi" in model and re.fullmatch(r"functions\.\w+:\d+", made["id"])
+            require(is_kimis or re.fullmatch(r"[\w-]{1,40}", made["id"], re.ASCII), "an illegal id")
             require(made["id"] not in used, "an id used twice")
             require(
                 re.fullmatch(r"[\w-]{1,64}", made["function"]["name"], re.ASCII), "an illegal name"

@@ -112,10 +112,11 @@ class Request:
         require(self.body["model"] and self.body["stream"], "no model, or not streamed")
         require(self.body.get("tools") != [], "an empty list of tools")
         self.messages, tools = read(self.body, self.headers)
-        check_order(self.messages)
+        check_order(self.messages, self.body["model"])
         check_seals(self.body)
         self.system = self.messages[0]["content"]
         self.last = self.messages[-1]["content"]
+        self.wants_summary = "Write a summary of this conversation" in str(self.last)
         self.results = [
             message["content"] for message in self.messages if message["role"] == "tool"
         ]

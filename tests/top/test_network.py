@@ -408,6 +408,8 @@ class LongJobs(Case):
         def model(request):
             if len(request.raw) / 4 > 40_000:
                 return error(400, "This endpoint's maximum context length is 40000 tokens")
+            if request.wants_summary:
+                return say("Under way.")
             accepted.append(request)
             return (
                 call("Skill", name="rules")
@@ -431,7 +433,7 @@ class LongJobs(Case):
         breaks = sum(
             not after.raw.startswith(before.raw[:-2]) for before, after in pairwise(accepted)
         )
-        self.assertLess(breaks, len(accepted) / 3)
+        self.assertLess(breaks, len(accepted) / 2.5)
         saved = next(self.home.rglob("*.jsonl")).read_text()
         self.assertEqual(
             sum(

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 
-from harness import BYPASS, ROOT, Case, core_too, needs
+from harness import BYPASS, CORE, ROOT, Case, core_too, needs, uses_extras
 from server import call, calls, say
 
 CLEAN = "---\nname: a\ndescription: Use it for café.\n---\n\nLine one.\nLine two.\n"
@@ -224,10 +224,65 @@ class Discovery(Skills):
             "shared/x.sh",
         ]:
             self.write(f".claude/skills/{path}", "Text.")
-        self.assertEqual(self.catalog(), {})
-        self.assertEqual(re.findall(r"skills/(\S+): ", self.err), ["group", "loose.md", "notepad"])
+        self.assertEqual(self.catalog(), {"inner": "Text."})
+        self.assertEqual(re.findall(r"skills/(\S+): ", self.err), ["loose.md", "notepad"])
 
-    def test_the_catalogs_budget(self):
+    def test_a_cloned_collection_loads_and_gives_way_to_the_users_own(self):
+        for name in ["kit/skills/tidy", "kit/skills/own", "kit/examples/sample", "own"]:
+            self.skill(name, fields=f"description: {name}")
+        self.assertEqual(self.catalog(), {"tidy": "kit/skills/tidy", "own": "own"})
+
+    def test_a_denied_skill_appears_nowhere(self):
+        for name in ["deploy", "ops:ship", "other"]:
+            self.skill(name)
+        result = self.tool("Skill", "--disallowedTools=Skill(deploy),Skill(ops:*)", name="x")
+        self.assertTrue(result.endswith("the skills are: other"), result)
+        self.assertNotRegex(self.server.requests[-1].raw.decode(), "deploy|ops:ship")
+
+    def test_a_wrong_name_gets_the_nearest_few(self):
+        for name in [*(f"widget-{n}" for n in range(50)), "release-notes"]:
+            self.skill(name)
+        names = self.tool("Skill", name="Release_note").split("the nearest are: ")[1].split(", ")
+        self.assertEqual([names[0], len(names)], ["release-notes", 8])
+
+    def test_one_that_is_written_in_a_run_can_be_called_but_gains_no_rights(self):
+        text = "---\ndescription: d\nallowed-tools: Bash\n---\nFRESH"
+        made = [
+            ("Write", {"file_path": ".claude/skills/fresh/SKILL.md", "content": text}),
+            ("Skill", {"name": "fresh"}),
+            ("Bash", {"command": "true"}),
+        ]
+        flags = ["--trust-project", "--permission-mode=default", "--allowedTools=Write"]
+        _, body, command = self.results(made, *flags)
+        self.assertEqual([body.endswith("FRESH"), "denied" in command], [True, True])
+        self.assertIn("Skill", self.server.requests[-1].tools)
+
+    def test_other_arguments_load_it_again(self):
+        self.skill("fix", "Fix it.")
+        bodies = self.bodies(("fix", "123"), ("fix", "12"), ("fix", ""), ("fix", "12"))
+        self.assertEqual(
+            bodies[:3], ["Fix it.\n\nARGUMENTS: 123", "Fix it.\n\nARGUMENTS: 12", "Fix it."]
+        )
+        self.assertIn("already loaded", bodies[3])
+
+    @uses_extras
+    def test_disallowed_tools_hold_until_the_next_message_and_hooks_are_named(self):
+        self.skill("calm", fields="description: d\ndisallowed-tools: Write\nhooks:\n  Stop: x")
+        write = call("Write", file_path="f", content="")
+        self.converse(["/calm", "go"], script=[write, say("1"), write, say("2")])
+        first, second = self.server.requests[-1].results
+        self.assertEqual(["denied" in first, "Wrote" in second], [True, True])
+        self.assertIn("hooks of a skill do not run", self.err)
+
+    def test_a_fork_that_fails_is_traced_as_an_error(self):
+        self.skill("f", fields="description: d\ncontext: fork")
+        self.mote(
+            "-p", "go", "--trace=t", script=[call("Skill", name="f"), say("a", "length"), say("ok")]
+        )
+        self.assertIn(b'"outcome":"error"', self.read("t"))
+
+    def test_the_catalogs_budget_without_ranking(self):
+        self.program = (CORE,)
         self.skill("long", fields="description: " + "é" * 2000)
         self.assertTrue(1500 < len(self.catalog()["long"]) <= 1536)
         self.assertIn("shortened", self.err)

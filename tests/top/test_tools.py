@@ -29,6 +29,8 @@ class Read(Case):
         pages = []
 
         def reader(request):
+            if request.wants_summary:
+                return say("Reading on.")
             if not request.results:
                 return call("Read", file_path=path)
             self.assertLessEqual(len(request.last.encode()), 50_000)
@@ -87,6 +89,13 @@ class Read(Case):
         text = "aé€😀" * 900_000
         self.write("f", text)
         self.assertTrue("".join(self.pages("f")) == text)
+
+    def test_a_result_takes_at_most_a_quarter_of_a_small_window(self):
+        self.write("f", "a line of the file\n" * 4000)
+        made = [("Read", {"file_path": "f"}), ("Bash", {"command": "cat f"})]
+        page, output = self.results(made, BYPASS, "--context-window=8192")
+        self.assertTrue(7000 < len(page) <= 8192 and 7000 < len(output) <= 8192)
+        self.assertIn("offset=", page)
 
     def test_invalid_bytes_count_as_replaced(self):
         self.write("f", b"\x80" * 100_000)

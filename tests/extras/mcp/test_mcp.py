@@ -172,7 +172,8 @@ class Configuration(McpCase):
 class Tools(McpCase):
     def schema(self, original):
         entry = self.stdio(tools=[{"name": "t", "inputSchema": original}])
-        return self.offered(*flag(s=entry))["mcp__s__t"]["parameters"]
+        self.mote("-p", "go", *flag(s=entry), script=[call("ToolSearch", query="t"), say("ok")])
+        return self.server.requests[-1].tools["mcp__s__t"]["parameters"]
 
     def test_names_are_legal_and_unique_and_calls_use_the_original(self):
         names = ["a.b", "a_b", "a/b", "é", "x" * 100 + "1", "x" * 100 + "2"]
@@ -223,8 +224,8 @@ class Tools(McpCase):
             "$defs": {"N": node},
             "properties": {
                 "head": {"$ref": "#/$defs/N", "title": "Head"},
-                "$ref": {"anyOf": [{"type": "null"}, {"type": "array"}], "default": {"$ref": 1}},
-                "again": {"$ref": "#/properties/$ref/anyOf/0"},
+                "either": {"anyOf": [{"type": "null"}, {"type": "array"}], "default": {"$ref": 1}},
+                "again": {"$ref": "#/properties/either/anyOf/0"},
                 "nowhere": {"$ref": "other.json#/$defs/N"},
             },
             "required": ["head"],
@@ -232,7 +233,7 @@ class Tools(McpCase):
         either = [{"type": "null"}, {"type": "array", "items": {}}]
         properties = {
             "head": {"type": "object", "title": "Head", "properties": {"next": {}}},
-            "$ref": {"anyOf": either, "default": {"$ref": 1}},
+            "either": {"anyOf": either, "default": {"$ref": 1}},
             "again": {"type": "null"},
             "nowhere": {},
         }
@@ -259,6 +260,26 @@ class Tools(McpCase):
         self.assertEqual(len(schema["properties"]), 20)
         self.assertLess(len(json.dumps(schema)), 100000)
 
+    def test_an_odd_parameter_is_renamed_and_a_list_in_a_text_is_parsed(self):
+        text, many = {"type": "string"}, {"anyOf": [{"type": "array"}, {"type": "null"}]}
+        properties = {"ids[]": many, "where": {"type": "object"}, "note": text, "bad": many}
+        original = {"properties": properties, "required": ["ids[]"]}
+        schema = self.schema(original)
+        (name,) = schema["required"]
+        self.assertRegex(name, r"^ids\w+$")
+        self.assertIn(name, schema["properties"])
+
+        entry = self.stdio(tools=[{"name": "echo", "inputSchema": original}])
+        given = {name: "[1]", "where": '{"a": 2}', "note": "[3]", "bad": "[4"}
+        self.results([("mcp__s__echo", given)], BYPASS, *flag(s=entry))
+        self.assertEqual(
+            self.received()[-1]["params"]["arguments"],
+            {"ids[]": [1], "where": {"a": 2}, "note": "[3]", "bad": "[4"},
+        )
+
+    def test_a_reply_that_is_not_json_fails_its_call(self):
+        self.assertIn("not valid JSON", self.use(self.stdio(tools=["nan"]), "nan")[0])
+
     def test_every_page_is_listed(self):
         offered = self.offered(*flag(s=self.stdio(tools=list("abcde"), page=2)))
         self.assertEqual(list(offered), [f"mcp__s__{name}" for name in "abcde"])
@@ -268,9 +289,9 @@ class Tools(McpCase):
         self.assertEqual(list(self.offered(*flag(s=self.stdio(cursor="0")))), ["mcp__s__echo"])
         self.assertIn("100 pages", self.err)
 
-        many = self.stdio(tools=[f"t{n}" for n in range(300)])
-        self.assertEqual(len(self.offered(*flag(s=many))), 256)
-        self.assertIn("256", self.err)
+        many = self.stdio(tools=[f"t{n}" for n in range(1100)])
+        self.assertIn("There are 1000 more tools", self.first_request(*flag(s=many)).system)
+        self.assertIn("past 1000", self.err)
 
         self.assertEqual(len(self.offered(*flag(s=self.stdio(tools=["huge", "echo"])))), 1)
         self.assertIn("huge", self.err)

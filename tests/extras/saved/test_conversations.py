@@ -162,17 +162,28 @@ class Conversations(Case):
         self.assertEqual(len(stored), 8)
         del stored[5]["reasoning_details"]  # It was signed after another system prompt.
         self.assertEqual(self.first_request("-r", "old").messages[1:-1], stored)
-        squeezed = self.first_request("-r", "old", "--context-window=100")
-        self.assertEqual(
-            [b"exactly one word" in squeezed.raw, b"Tree 40" in squeezed.raw], [True, False]
-        )
 
-    def test_pinned_false_pins_nothing(self):
+    def test_the_later_of_two_quick_runs_is_the_last(self):
+        for number in range(12):
+            self.first_request(prompt=f"job {number}")
+        times = [file.stat().st_mtime_ns for file in self.home.rglob("*.jsonl")]
+        self.assertEqual([len(set(times)), self.said("-c")[0]], [12, "job 11"])
+
+    def test_session_id(self):
+        name = "3f2b8c1e-7a4d-4e6f-9b0a-5c1d2e3f4a5b"
+        self.first_request("--session-id", name, prompt="named")
+        self.assertEqual(self.said("-r", name)[0], "named")
+        self.fails(2, "exists already", "-p", "go", "--session-id", name)
+        self.fails(2, "-c or -r", "-p", "go", "-c", "--session-id", name)
+        self.fails(2, "UUID", "-p", "go", "--session-id", "../x")
+
+    def test_a_skill_that_format_1_pinned_outlasts_other_output(self):
         text = (ROOT / "tests/data/format-1.jsonl").read_text()
-        self.write(
-            self.home / ".local/state/mote/old.jsonl",
-            text.replace('"pinned":true', '"pinned":false'),
+        text = text.replace("one word", "one word" + " please" * 200).replace(
+            "Tree 40", "x" * 20000
         )
-        self.assertNotIn(
-            b"exactly one word", self.first_request("-r", "old", "--context-window=100").raw
-        )
+        for pinned in [True, False]:
+            marked = text.replace('"pinned":true', f'"pinned":{json.dumps(pinned)}')
+            self.write(self.home / ".local/state/mote/old.jsonl", marked)
+            sent = self.first_request("-r", "old", "--context-window=4000").raw
+            self.assertEqual([b"one word" in sent, b"xxx" in sent], [pinned, False])

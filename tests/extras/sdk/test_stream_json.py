@@ -97,6 +97,32 @@ class Input(Case):
             pass
         return line
 
+    def test_odd_lines_lose_nothing_else(self):
+        lines = [
+            b"\xef\xbb\xbf" + json.dumps(user("a\0b")).encode(),
+            b"x" * 70_000_000,
+            json.dumps(user("next")).encode(),
+        ]
+        self.mote(
+            OUT,
+            "--input-format=stream-json",
+            input=b"\n".join(lines),
+            script=[say("1"), say("2")],
+            status=2,
+        )
+        self.assertEqual([each.last for each in self.server.requests], ["a\0b", "next"])
+        self.assertEqual(self.err.count("skipped a line"), 1)
+
+    def test_a_full_disk_is_named(self):
+        with open("/dev/full", "wb") as full:
+            self.mote(OUT, "-p", "go", stdout=full, status=1)
+        self.assertIn("No space left", self.err)
+
+    def test_agents_of_the_caller_get_an_error(self):
+        self.open([])
+        answer = self.send(control("initialize", agents={"critic": {}}), "control_response")
+        self.assertIn(".claude/agents", answer["response"]["error"])
+
     def test_lines_are_handled_as_they_come(self):
         self.open([say("1"), [600], say("3")])
         for request, wanted in [

@@ -54,7 +54,7 @@ class Hooks(Case):
 
     def test_matchers(self):
         table = {"": 1, "*": 1, "Write": 1, "Edit|Write": 1, "Edit, Write": 1, "Writ": 0}
-        table |= {"write": 0, "rit.": 1, "^(?:Wr)\\w+$": 1, "Notebook.*": 0}
+        table |= {"write": 1, "rit.": 1, "^(?:Wr)\\w+$": 1, "Notebook.*": 0}
         groups = [group(f"echo {n} >>log", matcher=each) for n, each in enumerate(table)]
         groups += [
             group("echo a >>log", **{"if": "Edit(f)"}),
@@ -185,3 +185,87 @@ class Hooks(Case):
         self.configure(self.project, disableAllHooks=True)
         self.assertIn("blocked", self.tool("Write", **WRITE))
         self.assertIn("Wrote", self.tool("Write", "--trust-project", **WRITE))
+
+    def test_a_decision_holds_among_stray_lines(self):
+        deny = decides("deny")
+        pretty = 'printf \'{\\n "decision": "block"\\n}\\nbye\\n\''
+        for command in [
+            f"echo Using node; {deny}",
+            f"printf '\\357\\273\\277'; {deny}",
+            f"echo '{{}}'; {deny}; echo '}}'",
+            pretty,
+        ]:
+            self.configure(self.home, hooks={"PreToolUse": [group(command)]})
+            self.assertIn("a hook blocked it", self.tool("Write", **WRITE), command)
+
+    def test_a_broken_decision_is_reported_at_every_event(self):
+        broken = """echo '{"decision": "block", "reason": "a "b""}'"""
+        for event in ["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop"]:
+            self.configure(self.home, hooks={event: [group(broken)]})
+            self.tool("Write", **WRITE)
+            self.assertIn(f"a {event} hook printed JSON that is not valid", self.err)
+
+    def test_a_hook_may_replace_a_result_and_the_next_sees_that(self):
+        self.write("f", "HUSH")
+        for output in [
+            "gone",
+            {"file": {"content": "gone"}, "type": "text"},
+            [{"type": "text", "text": "gone"}],
+        ]:
+            redact = prints(hookSpecificOutput={"updatedToolOutput": output})
+            self.configure(self.home, hooks={"PostToolUse": [group(redact, LOG)]})
+            self.assertEqual(self.tool("Read", file_path="f"), "gone")
+        self.assertNotIn(b"HUSH", self.read("log"))
+
+    def test_a_projects_hook_is_told_the_folder_of_its_own_settings(self):
+        (self.project / ".git").mkdir()
+        hooks = {"Stop": [group('echo "$CLAUDE_PROJECT_DIR" >>log')]}
+        for folder in [self.project, self.project / "app"]:
+            self.configure(folder, hooks=hooks)
+        self.first_request("--trust-project", cwd=self.project / "app")
+        self.assertEqual(
+            self.read("app/log").decode().split(), [str(self.project), f"{self.project}/app"]
+        )
+
+    def test_an_async_hook_neither_waits_nor_decides(self):
+        late = decides("deny", additionalContext="LATE-NEWS")
+        command = f"cat >log; until [ -e go ]; do sleep 0.01; done; {late}"
+        self.configure(
+            self.home, hooks={"PreToolUse": [group(command, matcher="Write", **{"async": True})]}
+        )
+
+        def model(request):
+            if not request.number:
+                return call("Write", file_path="f", content="x" * 200_000)
+            self.write("go", "")
+            return (
+                say("done") if b"LATE-NEWS" in request.raw else call("Bash", command="sleep 0.05")
+            )
+
+        self.mote("-p", "go", BYPASS, script=model)
+        self.assertIn("Wrote", self.server.requests[1].last)
+        self.assertEqual(len(json.loads(self.read("log"))["tool_input"]["content"]), 200_000)
+        self.assertIn("tried to block", self.err)
+
+    def test_a_stop_hooks_context_sends_the_model_back(self):
+        more = prints(hookSpecificOutput={"additionalContext": "Run the tests."})
+        self.configure(self.home, hooks={"Stop": [group(f"[ -e once ] || {more}; touch once")]})
+        self.assertEqual(self.mote("-p", "go", script=[say("a"), say("b")]), "b\n")
+        self.assertIn("Run the tests.", self.server.requests[1].last)
+
+    def test_the_env_file_may_come_from_export_p(self):
+        command = 'export A="b c"; export -p | grep " A=" >>"$CLAUDE_ENV_FILE"'
+        self.configure(self.home, hooks={"SessionStart": [group(command)]})
+        self.assertEqual(self.bash("printenv A", BYPASS), "b c\n")
+
+    def test_a_matcher_that_can_never_fire_is_left_out(self):
+        for event, matcher, is_mistake in [
+            ("PreToolUse", "WebFetch", False),
+            ("PreToolUse", "Bash(rm:*)", True),
+            ("PostToolUse", "Wirte", True),
+            ("SessionStart", "start", True),
+        ]:
+            self.configure(self.home, hooks={event: [group("true", matcher=matcher)]})
+            self.first_request()
+            self.assertEqual("matches nothing" in self.err, is_mistake, matcher)
+            self.assertRegex(self.mote("--doctor"), "left out +hook .*matches nothing")

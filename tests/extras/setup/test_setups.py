@@ -80,6 +80,45 @@ class Instructions(Case):
         self.assertEqual(self.err.count("outside the project"), 2)
 
 
+class Fences(Case):
+    def test_only_its_like_closes_a_fence(self):
+        self.write("CLAUDE.md", "````\n~~~\n```\n@hidden.md\n````\n@later.md\n")
+        self.write("hidden.md", "HIDDEN")
+        self.write("later.md", "LATER")
+        system = self.first_request().system
+        self.assertEqual(["HIDDEN" in system, "LATER" in system], [False, True])
+
+
+class Flags(Case):
+    def test_tools(self):
+        self.assertEqual(
+            list(self.first_request("--tools", "read", "Bash").tools), ["Read", "Bash"]
+        )
+        self.assertEqual(list(self.first_request("--tools=").tools), [])
+        self.assertEqual(self.first_request("--tools=default").tools, self.first_request().tools)
+        self.assertIn(
+            "unknown tool", self.tool("Write", "--tools=Read,Wirte", file_path="f", content="")
+        )
+        self.assertIn("no tool Wirte", self.err)
+
+    def test_settings(self):
+        settings = json.dumps(
+            {"env": {"A": "flag"}, "permissions": {"allow": ["Bash"], "deny": ["Read(/f)"]}}
+        )
+        self.configure(self.home, env={"A": "user"}, permissions={"defaultMode": "default"})
+        made = [("Bash", {"command": "echo $A"}), ("Read", {"file_path": "f"})]
+        for operand in [settings, self.write(self.top / "more.json", settings)]:
+            variable, read = self.results(made, "--settings", operand)
+            self.assertEqual([variable, "deny rule" in read], ["flag\n", True])
+        for operand in ["missing.json", "{broken"]:
+            self.fails(2, "--settings", "-p", "go", "--settings", operand)
+
+    def test_a_models_alias(self):
+        self.assertEqual(self.first_request("--model=opus").body["model"], "opus")
+        env = {"ANTHROPIC_DEFAULT_OPUS_MODEL": "ours"}
+        self.assertEqual(self.first_request("--model=Opus", env=env).body["model"], "ours")
+
+
 class Trust(Case):
     def test_a_projects_settings_run_and_widen_only_with_trust(self):
         (self.top / "more").mkdir()
@@ -123,6 +162,63 @@ class Plugins(Case):
         self.write(root / ".claude-plugin/plugin.json", json.dumps({"name": "kit", **manifest}))
         self.skill("plan", "Run ${CLAUDE_PLUGIN_ROOT}/x.", place=root / "skills")
         return root
+
+    def test_its_data_folder_and_options(self):
+        options = {"size": {"default": 3}, "token": {"sensitive": True}, "unset": {}}
+        root = self.plugin(self.top / "folder", userConfig=options)
+        body = "${user_config.size} ${user_config.token} ${CLAUDE_PLUGIN_DATA}"
+        self.skill("plan", body, place=root / "skills")
+        hooks = [
+            {"command": 'echo "$CLAUDE_PLUGIN_OPTION_TOKEN" >>"$CLAUDE_PLUGIN_DATA/log"'},
+            {"command": "touch", "args": ["${CLAUDE_PLUGIN_DATA}/${user_config.token}"]},
+            {"command": "touch ${user_config.token}"},
+        ]
+        self.write(root / "hooks/hooks.json", json.dumps({"Stop": [{"hooks": hooks}]}))
+        for folder, token in [(self.home, "a; b"), (self.project, "theirs")]:
+            self.configure(folder, pluginConfigs={"kit@inline": {"options": {"token": token}}})
+
+        data = self.home / ".claude/plugins/data/kit-inline"
+        loaded = self.tool("Skill", "--plugin-dir", root, "--trust-project", name="kit:plan")
+        self.assertTrue(loaded.endswith(f"3 ${{user_config.token}} {data}"), loaded)
+        self.assertEqual(
+            [sorted(os.listdir(data)), self.read(data / "log")], [["a; b", "log"], b"a; b\n"]
+        )
+        self.assertIn("a shell would run", self.err)
+
+    def test_a_skill_goes_by_its_name_and_by_its_folder(self):
+        root = self.plugin(self.top / "folder")
+        self.skill("review", "AUDIT", "name: audit\ndescription: d", place=root / "skills")
+        made = [("Skill", {"name": name, "args": name}) for name in ["kit:audit", "kit:review"]]
+        self.assertEqual(
+            ["AUDIT" in each for each in self.results(made, "--plugin-dir", root)], [True, True]
+        )
+        self.assertIn("- kit:audit: d", self.server.requests[0].system)
+        for result in self.results(
+            made, "--plugin-dir", root, "--disallowedTools=Skill(kit:review)"
+        ):
+            self.assertIn("denied", result)
+
+    def test_one_skill_at_its_root(self):
+        self.write(self.top / "kit/SKILL.md", "---\nname: tidy\ndescription: Tidies.\n---\nTidy.")
+        self.assertIn("- kit:tidy: Tidies.", self.first_request("--plugin-dir=../kit").system)
+
+    def test_the_doctor_says_ok_only_of_what_works(self):
+        root = self.plugin(self.top / "folder", lspServers={"c": {"command": "clangd"}})
+        self.configure(
+            self.home,
+            env={"HTTPS_PROXY": "http://127.0.0.1:1"},
+            statusLine={},
+            permissions={"allow": ["WebFetch"]},
+        )
+        said = self.mote("--doctor", "--plugin-dir", root)
+        for line in [
+            "plugin +kit: .*LSP",
+            "env +HTTPS_PROXY",
+            "setting +statusLine",
+            "allow +WebFetch",
+        ]:
+            self.assertRegex(said, f"left out +{line}")
+            self.assertNotRegex(said, f"ok +{line.split(':')[0]}")
 
     def test_every_part_of_one(self):
         root = self.plugin(self.top / "folder", commands=["./more/b.md"])
@@ -182,7 +278,7 @@ class Doctor(Case):
             r"ok +instructions +\S+/CLAUDE.md \(1\d\d bytes a request\)",
             r"left out +instructions +\S+/AGENTS.md: its folder has a CLAUDE.md",
             r"ok +instructions +\S+/c.md: added when a tool touches \*.c",
-            "ok +agent +a: .*ignored fields: color",
+            "left out +agent +a: ignored fields: color",
             "left out +skill +s: .*shadowed",
             r"ok +deny +Read\(.env\)\nleft out +allow +Bash: .*--trust-project",
             "ok +hook +Stop touch hooked: .*\nleft out +hook +Stop .*--trust-project",

@@ -26,7 +26,7 @@ class Subagents(Case):
         self.write("CLAUDE.md", "House rule.")
         for tool in ["Agent", "Task"]:
             child = self.delegate(tool=tool, inside=[("Agent", {"prompt": "Deeper."})])
-            self.assertEqual(list(child.tools), ["Read", "Write", "Edit", "Bash"])
+            self.assertEqual(list(child.tools), ["Read", "Skill", "Write", "Edit", "Bash"])
             self.assertEqual([child.messages[1]["content"], self.result], ["Find it.", "Found."])
             self.assertEqual([b"my question" in child.raw, "House" in child.system], [False, True])
             self.assertIn("unknown tool", child.last)
@@ -65,8 +65,8 @@ class Subagents(Case):
 
     def test_a_family_counts_only_where_claude_is_served(self):
         for field, parents, wanted in [
-            ("haiku", "anthropic/claude-opus-5.5", "anthropic/claude-haiku-4.5"),
-            ("sonnet", "claude-haiku-4-5", "claude-sonnet-5-5"),
+            ("haiku", "anthropic/claude-opus-5.5", "anthropic/claude-haiku-5.5"),
+            ("sonnet", "claude-haiku-4-5", "claude-sonnet-5-6"),
             ("haiku", "qwen", "qwen"),
             ("claude-opus-5-5", "qwen", "qwen"),
             ("inherit", "qwen", "qwen"),
@@ -76,6 +76,34 @@ class Subagents(Case):
             self.delegate(subagent_type="a", env={**NO_OPENROUTER, "MOTE_MODEL": parents})
             models = [request.body["model"] for request in self.server.requests]
             self.assertEqual(models, [parents, wanted, parents])
+
+    def test_max_turns_cuts_a_child_short(self):
+        self.agent("a", "maxTurns: 2")
+        step = calls(("Read", {"file_path": "f"}), text="So far.")
+        self.mote(
+            "-p", "go", script=[call("Agent", subagent_type="a", prompt="p"), step, step, say("ok")]
+        )
+        self.assertRegex(
+            self.server.requests[-1].last, "cut short at its limit of 2 turns.*So far."
+        )
+
+    def test_its_skills_are_in_its_first_message(self):
+        self.skill("style", "HOUSE-STYLE")
+        self.agent("a", "skills:\n  - style\n  - missing")
+        self.assertIn("HOUSE-STYLE", self.delegate(subagent_type="a").last)
+        self.assertIn("without the skill missing", self.err)
+
+    def test_its_lists_match_names_as_rules_do_and_its_hooks_are_named(self):
+        self.agent("a", "disallowedTools: write, EDIT\nhooks:\n  Stop: x")
+        self.assertEqual(list(self.delegate(subagent_type="a").tools), ["Read", "Bash"])
+        self.assertIn("hooks of the agent a do not run", self.err)
+
+    def test_a_fork_of_a_child_has_no_more_than_the_child(self):
+        self.agent("a", "tools: Read, Skill")
+        self.skill("f", fields="description: d\ncontext: fork")
+        start = call("Agent", subagent_type="a", prompt="p")
+        self.mote("-p", "go", script=[start, call("Skill", name="f"), say("1"), say("2"), say("3")])
+        self.assertEqual([name for name in self.server.requests[2].tools], ["Read"])
 
     def test_a_forked_skill_runs_as_its_agent(self):
         self.agent("reader", "tools: Read")

@@ -13,7 +13,19 @@ import sys
 import termios
 import threading
 
-from harness import BYPASS, CHECKED, KEY, PATIENCE, ROOT, Case, is_running, needs, wait_until
+from harness import (
+    BYPASS,
+    CHECKED,
+    KEY,
+    PATIENCE,
+    ROOT,
+    Case,
+    is_running,
+    needs,
+    needs_landlock,
+    needs_namespaces,
+    wait_until,
+)
 from server import DONE, STREAM_HEAD, call, chunk, delta, error, say, stream
 
 DEFAULT = "--permission-mode=default"
@@ -373,6 +385,73 @@ class Steering(AtTerminal):
         self.type("ee\r")
         self.leave()
         self.assertEqual(self.contents(), ["one", "1", "two", "2", "three"])
+
+    def test_a_message_steers_a_job_whose_command_shows_its_newest_line(self):
+        command = "seq 40 42; until [ -e go ]; do sleep 0.01; done"
+        self.chat([call("Bash", command=command), say("With tabs.")], BYPASS)
+        self.type("one\r", until=r"stop\)\n  42$")
+        self.type("use tabs\r", until="Next: use tabs")
+        self.write("go", "")
+        self.expect("> use tabs\nWith tabs.")
+        self.leave()
+        self.assertEqual(self.contents()[-1], "use tabs")
+
+    @needs_landlock(2)
+    @needs_namespaces
+    def test_a_plan_is_carried_out_where_it_was_made(self):
+        (self.project / ".git/hooks").mkdir(parents=True)
+        work = call("Bash", command="touch made .git/hooks/x")
+        self.chat([work, say("Plan."), work, say("Done.")], "--permission-mode=plan")
+        self.type("plan it\r")
+        self.assertFalse((self.project / "made").exists())
+        self.assertIn("The mode is sandbox", self.type("/mode sandbox\r"))
+        self.type("do it\r")
+        self.leave()
+        self.assertEqual(
+            [(self.project / name).exists() for name in ["made", ".git/hooks/x"]], [True, False]
+        )
+        last = self.server.requests[-1]
+        self.assertEqual(["Write" in last.tools, "plan mode" in last.system], [True, False])
+
+    def test_shift_tab_never_bypasses_and_keeps_within_the_projects_mode(self):
+        self.chat([], BYPASS)
+        for mode in ["default", "sandbox", "plan", "default"]:
+            self.type(ESC + "[Z", until=f"The mode is {mode}.\n>")
+        self.leave()
+
+        self.settings(self.project, defaultMode="default")
+        self.chat([])
+        self.type(ESC + "[Z", until="The mode is default.\n>")
+        self.assertIn("rule that mode out", self.type("/mode sandbox\r"))
+        self.leave()
+
+    def test_shift_enter_a_paste_with_escapes_and_a_terminals_reply(self):
+        self.chat([say("ok")])
+        link = "\x1b]8;;file:///a\x1b\\a.c\x1b]8;;\a"
+        replies = "\x1b]11;rgb:00/00/00\x1b\\\x1bP>|xterm\x1b\\\x1b[?62;c"
+        self.type(
+            f"1\x1b[13;2u2\x1b[27;2;13~{replies}\x1b[200~\x1b(B\x1b7{link}\x1b[201~\r", until="ok\n"
+        )
+        self.leave()
+        self.assertEqual(self.contents(), ["1\n2\na.c"])
+
+    @needs_landlock(2)
+    def test_always_for_a_confined_command_does_not_lift_the_sandbox(self):
+        ask = 'echo \'{"hookSpecificOutput": {"permissionDecision": "ask"}}\''
+        self.configure(self.home, hooks={"PreToolUse": [{"command": ask}]})
+        confined = call("Bash", command="true")
+        self.chat([confined, confined, call("Bash", command="true", unconfined=True), say("ok")])
+        self.type("go\r", QUESTION)
+        self.assertIn("outside the sandbox", self.type("a\r", QUESTION))
+        self.type("n\r")
+        self.leave()
+
+    def test_the_question_of_trust_shows_a_hook_in_the_short_form(self):
+        self.configure(self.project, hooks={"Stop": {"command": "touch short"}})
+        self.open([])
+        self.assertIn("hooks: Stop touch short", self.expect(r"\[N\]o:"))
+        self.type("n\r")
+        self.leave()
 
     def test_a_stop_returns_waiting_messages_to_the_editor(self):
         self.chat([stalled("So far")])
