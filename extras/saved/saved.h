@@ -1,12 +1,18 @@
 // What mote keeps in its state folder.
 //
-//   undo.c           putting a checkpoint back
-//   checkpoint.c     snapshots of the working directory, and their store
+//   undo.c           a checkpoint for each message; --undo and /undo
+//   rollback.c       taking one message's changes back
+//   checkpoint.c     the lists in a store: taking, loading and pruning them
+//   scan.c           what is in the workspace, and what has changed there
+//   store.c          the folder that holds copies of the files
 //   conversations.c  saving, listing and resuming conversations
 #ifndef SAVED_H
 #define SAVED_H
 
 #include "cli/cli.h"
+#include "extras/ignore/ignore.h"
+
+#include <sys/file.h>
 
 // ---- conversations.c ----
 
@@ -26,7 +32,7 @@ SavedConversations conversations_list(Arena *arena, const Config *config); // Li
 // Puts a saved conversation in the place of the main one. After a failure, that is a new one.
 bool conversation_resume(Agent *agent, const char *id, Error *err);
 
-// ---- checkpoint.c ----
+// ---- store.c ----
 
 #define OPEN_FOLDER (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 #define OPEN_FILE (O_RDONLY | O_NONBLOCK | O_NOCTTY | O_NOFOLLOW | O_CLOEXEC)
@@ -36,56 +42,100 @@ enum { DIGEST_SIZE = 35 }; // Holds 32 hex digits, and leaves an Entry without p
 // An Entry is one file, link or folder. The content of a link is its target.
 typedef struct {
   uint64_t stamp; // While this stays the same, so does the content. It is 0 if that is not sure.
-  uint64_t size;
-  uint32_t mode, owner, group;
-  char digest[DIGEST_SIZE]; // Names the content. It is "" if there is none, or it was not read.
-  bool is_left_alone;       // Undo does not cover it, or anything in it.
-  const char *path;         // "." or starts with "./"
+  uint64_t size;  // For a folder that is left alone, 1 unless it is empty
+  uint32_t mode, owner, group; // The mode is 0 if nothing is there.
+  // Names the content, or is "" if that was not read. A folder or a large file has its identity
+  // here instead, by which it is known under another name.
+  char digest[DIGEST_SIZE];
+  bool is_left_alone; // Undo does not cover it, or anything in it that has no entry.
+  const char *path;   // Starts with "." in the working directory, and is absolute elsewhere
 } Entry;
-
-typedef struct {
-  Entry *entries; // A folder comes before what it holds.
-  size_t count;
-  Buf *memory;         // The entries
-  Map by_path;         // The present state has no need of this, and leaves it empty.
-  bool added_contents; // Taking it has made the store grow.
-} Snapshot;
-
-// Changes says how to get from the present state back to a checkpoint.
-typedef struct {
-  Snapshot present;
-  List to_remove;  // These paths were made since. A folder comes after what it holds.
-  List to_restore; // Were changed or deleted. A folder comes before what it holds.
-} Changes;
 
 // A Store holds the checkpoints of one working directory. It is locked while it is open.
 typedef struct {
   Arena *arena; // All that the functions below return lasts as long as this.
   const Places *places;
   const char *state, *folder; // mote's state folder, and the store's own
-  int root, lock;             // `root` is the working directory.
+  const char *spare;
+  Buf *content; // Of the file that was read last
+  int lock;
 } Store;
 
-// store_close() must follow, even after a failure.
+// The lock must be closed afterwards, even after a failure.
 bool store_open(Store *store, Arena *arena, const Config *config, Error *err);
-void store_close(Store *store);
-// Opens the folder that holds an entry, through no link. Returns -1 and sets errno if it can't.
-int store_open_parent(const Store *store, const char *path);
-// Puts the content of an entry in `out`. Fails if the stored copy is missing or damaged.
-bool store_read(const Store *store, const Entry *entry, Buf *out, Error *err);
-const char *store_make_refuge(const Store *store); // Makes a folder for what an undo replaces.
-void store_prune(const Store *store);
 
-const Entry *snapshot_find(const Snapshot *snapshot, const char *path); // May return NULL.
-// Reads a file of up to 10 MB or, if `mode` says so, the target of a link.
+bool store_accepts(const Store *store, const char *folder, Error *err); // It may be copied whole.
+// Returns a descriptor that holds an flock() on this file of the store, or -1. It does not wait.
+int store_lock(const Store *store, const char *name, int kind);
+const char *store_path(const Store *store, const char *part, const char *name);
+bool store_write(const Store *store, const char *path, const Buf *bytes, Error *err);
+// Reads the stored content of an entry. Fails if the stored copy is missing or damaged.
+bool store_read(const Store *store, const Entry *entry, Error *err);
+
+void write_digest(const char *bytes, size_t len, char digest[static DIGEST_SIZE]);
+// Opens the folder that holds an entry, through no link. Returns -1 and sets errno if it can't.
+int open_parent(const char *path, bool makes_folders);
+// Reads a file or, if `mode` says so, the target of a link.
 bool read_content(int folder, const char *name, mode_t mode, Buf *out);
 
-// A checkpoint is a snapshot in the store. It is known by the path of its file.
-List checkpoints_list(const Store *store); // The oldest comes first.
-const char *checkpoint_take(const Store *store, Snapshot *snapshot, Error *err);
-bool checkpoint_load(const Store *store, const char *file, Snapshot *snapshot, Error *err);
-bool checkpoint_compare(const Store *store, const Snapshot *snapshot, Changes *changes, Error *err);
-void checkpoint_drop(const Store *store, const char *file);
+// ---- scan.c ----
+
+typedef struct {
+  Entry *entries; // A folder comes before what it holds.
+  size_t count;
+
+  Map by_path;         // Only a checkpoint needs this.
+  bool added_contents; // Taking it has made the store grow.
+} Snapshot;
+
+const Entry *snapshot_find(const Snapshot *snapshot, const char *path); // May return NULL.
+
+int64_t born_ns(int folder, const char *name);                    // Returns 0 if that is unknown.
+const char *entry_path(const Store *store, const char *absolute); // As an Entry has it
+Entry entry_at(const char *path); // As it is now. A folder is left alone.
+bool entry_lacks_digest(const Entry *entry);
+void entry_read(const Store *store, Entry *entry); // Sets the digest, or leaves the entry alone.
+bool entry_matches(const Store *store, const Entry *known, Entry *now);
+// Tells whether a folder or a large file that is left alone has gone, been emptied or shrunk.
+bool entry_is_lost(const Entry *then, const Entry *now);
+
+// Lists the workspace, and reads no content. An added folder that must be left out fills `err`.
+bool scan_workspace(const Store *store, const Snapshot *earlier, Snapshot *snapshot, Error *err);
+// Makes a record: the present state of each path that differs from the checkpoint.
+bool scan_changes(const Store *store, const Snapshot *checkpoint, Snapshot *record, Error *err);
+
+// ---- checkpoint.c ----
+
+// A Checkpoint is the state of the workspace before one message.
+typedef struct {
+  const char *name; // A number, a dash and the conversation's id
+  Snapshot before;
+  Snapshot record; // How the message left the paths that it changed
+} Checkpoint;
+
+bool snapshot_load(Arena *arena, const char *file, Snapshot *snapshot, Error *err);
+
+List checkpoints_list(const Store *store); // Lists their names. The oldest comes first.
+// Sets the name if it succeeds. It may then still fill `err`, as scan_workspace() does.
+void checkpoint_take(const Store *store, Checkpoint *checkpoint, const char *conversation,
+                     Error *err);
+// Makes sure that the checkpoint covers a file that is about to be written, wherever that lies.
+void checkpoint_cover(const Store *store, Checkpoint *checkpoint, const char *file, Error *err);
+// Saves the record. If nothing has changed, it drops the checkpoint, and leaves the record empty.
+bool checkpoint_close(const Store *store, Checkpoint *checkpoint, Error *err);
+void checkpoint_drop(const Store *store, const char *name);
+void store_prune(const Store *store);
+
+// ---- rollback.c ----
+
+// Lists the paths that were undone since a conversation last went on. The state folder and the
+// conversation's id fill it in.
+#define NOTE_PATH "%s/undone/%s"
+
+// Drops the checkpoint once nothing is left to do. It may still fail, for what it can't restore.
+bool roll_back(const Store *store, const Checkpoint *checkpoint, Error *err);
+// Adds to `err` how to get past a checkpoint that can't be used.
+bool fail_unusable(const Store *store, const char *name, Error *err);
 
 // ---- undo.c ----
 

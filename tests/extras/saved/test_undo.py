@@ -125,7 +125,8 @@ class Restoring(UndoCase):
         self.write("src/edited", "the user's")
 
         listing = self.undo().splitlines()[1:]
-        self.assertEqual(listing, ["removed  ./new\\nfile", "restored ./src/edited"])
+        remark = f"(changed again since; the newer version is in {self.refuge()}/src/edited)"
+        self.assertEqual(listing, ["removed  ./new\\nfile", f"restored ./src/edited {remark}"])
         self.assertEqual(self.read("src/edited"), b"old")
         self.assertEqual((self.refuge() / "src/edited").read_text(), "the user's")
         self.assertEqual((self.refuge() / "new\nfile").read_text(), "made\n")
@@ -260,6 +261,15 @@ class LeftAlone(UndoCase):
         self.change("printf new >build/file; echo >made", cwd=self.project / "part")
         self.assertEqual(self.undo(cwd=self.project / "part").splitlines()[1:], ["removed  ./made"])
 
+    def test_spaces_at_the_end_of_a_rule(self):
+        self.write(".gitignore", "one\\ \ntwo \n")
+        for folder in ("one", "one ", "two", "two "):
+            self.write(f"{folder}/file", "old")
+        self.change('for folder in */; do echo new >"$folder/file"; done')
+        self.assertCountEqual(
+            self.undo().splitlines()[1:], ["restored ./one/file", "restored ./two /file"]
+        )
+
     def test_changed_rules_lose_nothing(self):
         self.write(".gitignore", "build\ncache\n")
         self.write("build/file", "built")
@@ -279,7 +289,8 @@ class LeftAlone(UndoCase):
         self.change_by(
             lambda: [self.write("shrinks", "x"), self.sparse("grows", BIG), self.sparse("new", BIG)]
         )
-        self.assertEqual(self.undo().splitlines()[1:], ["restored ./grows"])
+        self.assertEqual(self.undo(status=1).splitlines()[1:], ["restored ./grows"])
+        self.assertIn("can't restore ./shrinks", self.err)
         self.assertEqual((self.refuge() / "grows").stat().st_size, BIG)
 
     def test_git_folders_and_special_files(self):
@@ -316,7 +327,7 @@ class Storing(UndoCase):
         self.change("touch a")
         self.write("later", "the user's")
         self.undo()
-        self.assertEqual(os.listdir(self.project), [])
+        self.assertEqual(os.listdir(self.project), ["later"])
 
     def test_a_dropped_checkpoint_serves_again(self):
         self.write("a", "old")
@@ -456,6 +467,7 @@ class Mishaps(UndoCase):
             self.finish(process, -signal.SIGKILL)
         self.assertEqual(len(self.stored("checkpoints/*")), 2)
         self.undo()
+        self.assertRegex(self.err, "no record.*passed over.*\n.*no record.*every change since")
         self.assertEqual(tree(self.project), self.before)
         self.nothing_to_undo()
 

@@ -1,0 +1,139 @@
+// Each working directory has a store, in undo/ in the state folder:
+//
+//   contents/     each file's bytes, once, named by their digest
+//   checkpoints/  the entries before each message, named so that they sort by age
+//   prompts/      under the same name, how that message starts; its time is when the work began
+//   records/      likewise, the entries that it changed, as it left them
+//   spare         the last checkpoint that was dropped, whose stamps still save reading
+//
+// A file appears there by a rename, and contents appear before the list that names them. So the
+// store is sound wherever mote is killed.
+#include "saved.h"
+
+#include <inttypes.h>
+
+// Where there is such a flag, it opens a folder that may be passed through but not listed.
+#ifndef O_PATH
+#define O_PATH 0
+#endif
+
+// ---- Files of the workspace ----
+
+void write_digest(const char *bytes, size_t len, char digest[static DIGEST_SIZE]) {
+  uint64_t first = hash_bytes(0, bytes, len);
+  snprintf(digest, DIGEST_SIZE, "%016" PRIx64 "%016" PRIx64, first, hash_bytes(first, bytes, len));
+}
+
+int open_parent(const char *path, bool makes_folders) {
+  Arena arena = {0};
+  List names = split(&arena, path, "/");
+  int folder = open(*path == '/' ? "/" : ".", OPEN_FOLDER | O_PATH);
+
+  for (size_t i = 0; i + 1 < names.count && folder >= 0; i++) {
+    if (makes_folders)
+      mkdirat(folder, names.items[i], 0777);
+    int inner = openat(folder, names.items[i], OPEN_FOLDER | O_PATH);
+    close(folder);
+    folder = inner;
+  }
+  arena_free(&arena);
+  return folder;
+}
+
+bool read_content(int folder, const char *name, mode_t mode, Buf *out) {
+  buf_cut(out, 0);
+  if (S_ISLNK(mode)) {
+    ssize_t len = readlinkat(folder, name, buf_room(out, PATH_MAX), PATH_MAX);
+    buf_cut(out, (size_t)MAX(len, 0));
+    return len > 0;
+  }
+
+  int fd = openat(folder, name, OPEN_FILE);
+  struct stat info;
+  ssize_t got = fstat(fd, &info) == 0 && S_ISREG(info.st_mode) ? 1 : -1;
+  while (got > 0)
+    got = buf_read(out, fd, 65536);
+  close_fd(&fd);
+  return got == 0;
+}
+
+// ---- Opening the store ----
+
+const char *store_path(const Store *store, const char *part, const char *name) {
+  return arena_printf(store->arena, "%s/%s/%s", store->folder, part, name);
+}
+
+int store_lock(const Store *store, const char *name, int kind) {
+  const char *path = store_path(store, ".", name);
+  int fd =
+      make_parents(path, 0700) ? open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600) : -1;
+  if (fd >= 0 && flock(fd, kind | LOCK_NB) != 0)
+    close_fd(&fd);
+  return fd;
+}
+
+bool store_accepts(const Store *store, const char *folder, Error *err) {
+  const Places *places = store->places;
+  if (equals(folder, or_else(places->home, "")))
+    return fail(err, ERR_FAILED, "this is the home folder");
+  if (equals(folder, "/") || path_within(folder, store->state) ||
+      path_within_any(folder, &places->stores))
+    return fail(err, ERR_FAILED, "mote takes no checkpoints of %s", folder);
+  return true;
+}
+
+bool store_open(Store *store, Arena *arena, const Config *config, Error *err) {
+  *store = (Store){
+      .arena = arena, .places = &config->policy.places, .content = arena_buf(arena), .lock = -1};
+  if (!config->state_folder)
+    return fail(err, ERR_FAILED, "neither HOME nor XDG_STATE_HOME is set");
+  store->state = path_resolve(arena, "/", config->state_folder);
+
+  const char *cwd = store->places->cwd;
+  if (!store_accepts(store, cwd, err))
+    return false;
+
+  char name[DIGEST_SIZE];
+  write_digest(cwd, strlen(cwd), name);
+  store->folder = arena_printf(arena, "%s/undo/%s", config->state_folder, name);
+  store->spare = store_path(store, ".", "spare");
+
+  // This marks the store as in use, so that it is not removed for its age.
+  utimensat(AT_FDCWD, store->folder, NULL, 0);
+
+  for (;; pause_for(10)) {
+    store->lock = store_lock(store, "lock", LOCK_EX);
+    if (store->lock >= 0)
+      return true;
+    if (errno != EWOULDBLOCK || caught_signal)
+      return fail_errno(err, "make", store->folder);
+  }
+}
+
+// ---- Writing and reading ----
+
+bool store_write(const Store *store, const char *path, const Buf *bytes, Error *err) {
+  const char *draft = store_path(store, ".", "draft");
+  int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+  bool is_written = fd >= 0 && write_all(fd, bytes->data, bytes->len);
+  bool is_closed = fd >= 0 && close(fd) == 0;
+  if (is_written && is_closed && make_parents(path, 0700) && rename(draft, path) == 0)
+    return true;
+
+  fail_errno(err, "write in", store->folder);
+  unlink(draft);
+  return false;
+}
+
+bool store_read(const Store *store, const Entry *entry, Error *err) {
+  const char *path = store_path(store, "contents", entry->digest);
+  char digest[DIGEST_SIZE] = "none";
+  if (read_content(AT_FDCWD, path, S_IFREG, store->content))
+    write_digest(store->content->data, store->content->len, digest);
+  if (equals(digest, entry->digest))
+    return true;
+
+  // An empty spare vouches for no content, so the next checkpoint stores this one afresh.
+  store_write(store, store->spare, &(Buf){0}, NULL);
+  return fail(err, ERR_FAILED, "the copy of %s is missing or damaged", entry->path);
+}
