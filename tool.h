@@ -11,7 +11,7 @@ typedef struct Tool Tool;
 
 // A STRING may not hold a NUL, and CONTENT may. An INTEGER is not negative.
 typedef enum { PARAM_STRING, PARAM_CONTENT, PARAM_INTEGER, PARAM_BOOLEAN } ParamType;
-enum { MAX_PARAMS = 8 };
+enum { MAX_PARAMS = 12 };
 
 typedef struct {
   const char *name, *description;
