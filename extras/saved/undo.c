@@ -7,11 +7,11 @@
 
 typedef struct {
   bool wants_undo;
-  const Agent *agent;
   bool has_warned;
 
   // The rest belongs to the present message.
   Arena arena;
+  const Agent *agent; // Set by its first call
   const char *prompt; // Its start, or NULL
 
   bool has_tried; // It has tried to take its checkpoint.
@@ -39,6 +39,7 @@ static void take_checkpoint(Undo *undo, const Store *store, Error *err) {
 }
 
 static void before_run(Undo *undo, const Job *job) {
+  undo->agent = job->scope->state.agent;
   const Config *config = undo->agent->config;
   if (!job->tool->side_effect || job->decision.confinement == CONFINED_READ_ONLY)
     return;
@@ -77,7 +78,7 @@ static void end_message(Undo *undo) {
   }
 
   arena_free(&undo->arena);
-  *undo = (Undo){.agent = undo->agent, .has_warned = undo->has_warned};
+  *undo = (Undo){.has_warned = undo->has_warned};
 }
 
 // A message that is typed in the middle of a job ends the one before it.
@@ -172,9 +173,7 @@ static bool undo_command(Agent *agent, const char *args, Error *err) {
 
 // This reads no settings, since the change to be undone may have broken them.
 static int run(void *self, Agent *agent, Error *err) {
-  Undo *undo = self;
-  undo->agent = agent;
-  if (!undo->wants_undo)
+  if (!((Undo *)self)->wants_undo)
     return PASS;
   if (!undo_command(agent, or_else(agent->config->prompt, ""), err))
     return report_failure(agent->config, err);

@@ -85,7 +85,7 @@ class Loop(Case):
 
     def test_a_bad_call_is_a_result_that_names_the_fault(self):
         table = [
-            ("Grep", {}, 'unknown tool "Grep"; the tools are: Read Write Edit Bash'),
+            ("Find", {}, 'unknown tool "Find"; the tools are: Read Write Edit Bash'),
             ("a.b c" * 20, {}, "unknown tool"),
             ("Read", '{"file_path": ', "not valid JSON"),
             ("Read", "[1]", "must be a JSON object"),

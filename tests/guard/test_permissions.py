@@ -323,7 +323,7 @@ class Settings(Case):
         request = self.first_request(
             "--disallowedTools", "Bash,Skill", "--disallowedTools", "Write,Read(x)"
         )
-        self.assertEqual(list(request.tools), ["Read", "Edit", *self.extra_tools()])
+        self.assertEqual(list(request.tools), ["Read", "Edit", *self.extra_tools("Grep", "Glob")])
         self.assertNotIn("skills", request.system)
         self.assertEqual(self.first_request("--disallowedTools", "*").tools, {})
 

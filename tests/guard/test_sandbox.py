@@ -133,7 +133,8 @@ class WithoutConfinement(Confined):
             self.ends_the_run("lacks Landlock", env=self.faults(FAULT_ABI=abi))
         old = self.faults(FAULT_ABI=1)
         self.assertEqual(
-            list(self.first_request(PLAN, env=old).tools), ["Read", *self.extra_tools()]
+            list(self.first_request(PLAN, env=old).tools),
+            ["Read", *self.extra_tools("Grep", "Glob")],
         )
         self.assertIn("plan mode", self.bash("touch x", PLAN, env=old))
         self.works("true", "--allowedTools=Bash", env=old)

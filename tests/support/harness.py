@@ -235,8 +235,8 @@ class Case(unittest.TestCase):
         self.assertEqual(self.err.count("\n"), 1, self.err)
         self.assertRegex(self.err, words)
 
-    def extra_tools(self):
-        return [] if self.program == (CORE,) else ["Agent"]
+    def extra_tools(self, *more):
+        return [] if self.program == (CORE,) else ["Agent", *more]
 
     def configure(self, folder, name="settings.json", **settings):
         return self.write(folder / ".claude" / name, json.dumps(settings))
