@@ -87,10 +87,8 @@ static bool set_aside(Rollback *rollback, int parent, const char *name, const En
     return true;
 
   // The refuge may lie on another file system.
-  if (errno != EXDEV)
-    return false;
   Buf *content = rollback->store->content;
-  if (!read_content(parent, name, now.mode, content) ||
+  if (errno != EXDEV || !read_content(parent, name, now.mode, content) ||
       !create_file(AT_FDCWD, saved, &now, content))
     return false;
   return unlinkat(parent, name, 0) == 0;

@@ -169,9 +169,8 @@ typedef struct {
 
 static bool covers_folder(const Scan *scan, const char *folder, bool is_known, Ignores ignores) {
   const Store *store = scan->store;
-  if (equals(folder, store->state) || list_has(&store->places->stores, folder))
-    return false;
-  if (strlen(folder) >= PATH_MAX)
+  if (equals(folder, store->state) || list_has(&store->places->stores, folder) ||
+      strlen(folder) >= PATH_MAX)
     return false;
 
   // What a checkpoint covers stays covered, whatever has become of the rules.

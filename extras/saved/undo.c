@@ -90,7 +90,7 @@ static void begin_message(void *self, Agent *agent, Prompt *prompt) {
     return;
 
   end_message(undo);
-  undo->prompt = summarize(&undo->arena, prompt->typed, &config->keys, 60);
+  undo->prompt = summarize(&undo->arena, prompt->typed, agent->keys, 60);
 
   const char *note = arena_printf(&undo->arena, NOTE_PATH, config->state_folder, agent->id);
   const Buf *paths = read_file(&undo->arena, note, MB, NULL);

@@ -212,6 +212,7 @@ class Offers(SearchCase):
             ("--permission-mode=default", "--allowedTools=Bash(grep:*)"): False,
             ("--permission-mode=default",): True,
             ("--disallowedTools=Bash",): True,
+            ("--tools=Bash,Grep,Glob",): True,
             ("--disallowedTools=Bash,Read",): False,
             (f"--add-dir={self.home}",): True,
         }
