@@ -37,7 +37,7 @@ class Subagents(Case):
         made = [("Bash", {"command": "grep -r needle .; touch x"}), ("Write", {"file_path": "x"})]
         for flags in [[], [BYPASS], ["--allowedTools=Bash"]]:
             child = self.delegate(*flags, inside=made, subagent_type="Explore")
-            self.assertEqual(list(child.tools), ["Read", "Bash"])
+            self.assertEqual(list(child.tools), ["Read", "Bash", "Grep", "Glob"])
             self.assertRegex(child.results[0], "(?s)f:needle.*Permission denied")
             self.assertFalse((self.project / "x").exists())
         child = self.delegate("--permission-mode=default", inside=made, subagent_type="Explore")
