@@ -37,7 +37,7 @@ class Subagents(Case):
         made = [("Bash", {"command": "grep -r needle .; touch x"}), ("Write", {"file_path": "x"})]
         for flags in [[], [BYPASS], ["--allowedTools=Bash"]]:
             child = self.delegate(*flags, inside=made, subagent_type="Explore")
-            self.assertEqual(list(child.tools), ["Read", "Bash"])
+            self.assertEqual(list(child.tools), ["Read", "Bash", "Grep", "Glob"])
             self.assertRegex(child.results[0], "(?s)f:needle.*Permission denied")
             self.assertFalse((self.project / "x").exists())
         child = self.delegate("--permission-mode=default", inside=made, subagent_type="Explore")
@@ -50,7 +50,7 @@ class Subagents(Case):
         self.agent("reviewer", "tools: Write", folder=self.home)
         self.write(".claude/agents/README.md", "About these agents.")
         child = self.delegate(subagent_type="reviewer")
-        self.assertEqual([list(child.tools), self.err], [["Read", "Bash"], ""])
+        self.assertEqual([list(child.tools), self.err], [["Read", "Bash", "Grep"], ""])
         self.assertTrue(child.system.startswith("You are reviewer."))
         self.assertIn(
             "- reviewer: About reviewer.", self.server.requests[0].tools["Agent"]["description"]
