@@ -318,7 +318,8 @@ typedef struct {
   const List *tools, *no_tools; // See Scope.
   List skills;                  // Those that it starts with
   long max_turns;               // 0 for no limit of its own
-  bool must_not_write, is_fork, has_hooks;
+  const char *idle_guard;       // A guard in its file that mote can't enforce, or NULL
+  bool must_not_write, is_fork;
 } Profile;
 
 struct Conversation {

@@ -32,7 +32,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define MOTE_VERSION "0.2.0"
+#define MOTE_VERSION "0.3.0"
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #undef MIN // Some systems' headers have their own.
 #undef MAX

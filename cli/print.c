@@ -272,7 +272,6 @@ static const Flag flags[] = {
 const Extension print_extension = {
     .size = sizeof(Printer),
     .flags = flags,
-
     .run = run,
     .start = start,
     .observe = observe,

@@ -14,7 +14,6 @@ extern const Extension conversations_extension, undo_extension, setup_extension,
 static const Extension *const extensions[] = {
 #ifdef WITH_saved
     &conversations_extension,
-    &undo_extension,
 #endif
 #ifdef WITH_setup
     &setup_extension,
@@ -27,6 +26,9 @@ static const Extension *const extensions[] = {
 #endif
 #ifdef WITH_search
     &search_extension,
+#endif
+#ifdef WITH_saved
+    &undo_extension, // It must not hear of a message that a hook blocks.
 #endif
 #ifdef WITH_mcp
     &mcp_extension,

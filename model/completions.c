@@ -68,7 +68,6 @@ static void write_filler(Buf *out) {
 }
 
 static void write_user(const char *text, size_t len, const List *images, Buf *out) {
-
   if (!images->count) {
     json_printf(out, "{'role': 'user', 'content': %.*s}", (int)len, text);
     return;

@@ -305,7 +305,6 @@ static const Provider anthropic = {
     .token_variable = "ANTHROPIC_AUTH_TOKEN",
     .url_variable = "ANTHROPIC_BASE_URL",
     .model_variable = "ANTHROPIC_MODEL",
-
     .key_header = "x-api-key",
     .url = "https://api.anthropic.com",
     .complete = complete_endpoint,

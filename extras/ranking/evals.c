@@ -36,7 +36,9 @@ static bool ask(Agent *agent, const char *request, List *chosen, Error *err) {
 
   const Message *reply = &conversation->turn.message;
   do {
-    if (!agent_answer_open_calls(agent, err) || !agent_take_turn(agent, conversation, err))
+    // An answer that the cap cuts off has still chosen no skill.
+    bool ok = agent_answer_open_calls(agent, err) && agent_take_turn(agent, conversation, err);
+    if (!ok && conversation->turn.reply.ending == END_WHOLE)
       return false;
   } while (only_searches(agent, reply));
 
@@ -105,7 +107,7 @@ static bool run_file(Tester *tester, const char *name, const char *file, Error *
   if (json_is(cases, JSON_OBJECT))
     cases = json_get(cases, json_get(cases, "evals") ? "evals" : "cases");
 
-  if (!json_is(cases, JSON_ARRAY))
+  if (!json_is(cases, JSON_ARRAY) && ends_with_nocase(file, ".json"))
     report_unreadable(tester, file,
                       err->message.len ? error_text(err) : "it holds no list of cases");
 
@@ -127,8 +129,7 @@ static bool test_skill(Tester *tester, const char *name, Error *err) {
   List files = {0};
   list_folder(arena, folder, &files);
   EACH_TEXT (file, &files)
-    if (ends_with_nocase(file, ".json") &&
-        !run_file(tester, name, path_clean(arena, folder, file), err))
+    if (!run_file(tester, name, path_clean(arena, folder, file), err))
       return false;
   return true;
 }

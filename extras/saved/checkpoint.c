@@ -217,8 +217,8 @@ static void remove_old_folders(const Store *store, const char *part) {
   List names = {0};
   list_folder(arena, parent, &names);
   time_t oldest = time(NULL) - (time_t)KEPT_DAYS * 24 * 60 * 60;
-  for (size_t i = 0; i < names.count; i++) {
-    const char *path = path_clean(arena, parent, names.items[i]);
+  EACH_TEXT (name, &names) {
+    const char *path = path_clean(arena, parent, name);
     struct stat info;
     if (lstat(path, &info) == 0 && info.st_mtime < oldest)
       remove_tree(path);
@@ -244,15 +244,15 @@ static void remove_unused_contents(const Store *store) {
     list_add(arena, &names, "../spare");
 
   Map used = {0};
-  for (size_t i = 0; i < names.count; i++)
-    if (!add_digests(arena, store_path(store, "checkpoints", names.items[i]), &used))
+  EACH_TEXT (name, &names)
+    if (!add_digests(arena, store_path(store, "checkpoints", name), &used))
       return;
 
   List digests = {0};
   list_folder(arena, store_path(store, "contents", ""), &digests);
-  for (size_t i = 0; i < digests.count; i++)
-    if (!map_get(&used, digests.items[i]))
-      unlink(store_path(store, "contents", digests.items[i]));
+  EACH_TEXT (digest, &digests)
+    if (!map_get(&used, digest))
+      unlink(store_path(store, "contents", digest));
 }
 
 void store_prune(const Store *store) {

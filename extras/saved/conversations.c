@@ -489,11 +489,9 @@ static const Flag flags[] = {
 const Extension conversations_extension = {
     .size = sizeof(Conversations),
     .flags = flags,
-
     .run = print_list,
     .begin = begin,
     .before_call = before_call,
-
     .observe = observe,
     .close = close_file,
 };

@@ -193,7 +193,6 @@ static const Entry *recognize(const Rollback *rollback, const char *path) {
 
 // None takes the place of another, so a chain of renames may need several rounds.
 static void move_back_renamed(Rollback *rollback) {
-
   bool has_moved = false;
   for (size_t i = 0; i < rollback->record->count; i++) {
     rollback->source = rollback->record->entries[i].path;

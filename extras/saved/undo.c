@@ -83,7 +83,6 @@ static void end_message(Undo *undo) {
 
 // A message that is typed in the middle of a job ends the one before it.
 static void begin_message(void *self, Agent *agent, Prompt *prompt) {
-
   Undo *undo = self;
   const Config *config = agent->config;
   if (prompt->to->profile || !config->state_folder)
@@ -196,9 +195,7 @@ const Extension undo_extension = {
     .size = sizeof(Undo),
     .flags = flags,
     .commands = commands,
-
     .run = run,
-
     .prompt = begin_message,
     .observe = observe,
 };

@@ -399,7 +399,6 @@ static const Flag flags[] = {
 const Extension stream_json_extension = {
     .size = sizeof(Streamer),
     .flags = flags,
-
     .run = run,
     .observe = observe,
 };

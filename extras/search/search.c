@@ -66,8 +66,8 @@ static bool finish_page(const Search *search, const char *if_empty, Buf *out, Er
 static bool run_glob(const Invocation *call, Result *result, Error *err) {
   Search search = {.call = call, .page = arena_buf(call->arena), .limit = 100};
   Variables files = find_files(call, json_string(call->args, "pattern"));
-  for (size_t i = 0; i < files.count; i++)
-    add_line(&search, "%s", files.items[i].name);
+  EACH (const Variable, file, &files)
+    add_line(&search, "%s", file->name);
   return finish_page(&search, "No files found", &result->output.text, err);
 }
 
@@ -113,6 +113,25 @@ static size_t grep_lines(Search *search, const char *name, List lines) {
   return count;
 }
 
+// A type is one of ripgrep's common ones, or else an extension.
+static const char *glob_of_type(Arena *arena, const char *type) {
+  static const Variable types[] = {{"c", "*.{c,h}"},
+                                   {"cpp", "*.{cpp,cc,cxx,hpp,hh,h}"},
+                                   {"csharp", "*.cs"},
+                                   {"js javascript", "*.{js,jsx,mjs,cjs}"},
+                                   {"ts typescript", "*.{ts,tsx}"},
+                                   {"kotlin", "*.{kt,kts}"},
+                                   {"markdown", "*.md"},
+                                   {"python", "*.py"},
+                                   {"ruby", "*.rb"},
+                                   {"rust", "*.rs"},
+                                   {"yaml", "*.{yaml,yml}"}};
+  EACH_IN (const Variable, each, types, COUNT(types))
+    if (is_one_of_nocase(type, each->name))
+      return each->value;
+  return *type ? arena_printf(arena, "*.%s", type) : "*";
+}
+
 static bool run_grep(const Invocation *call, Result *result, Error *err) {
   const Json *args = call->args;
   const char *pattern = json_string(args, "pattern");
@@ -121,15 +140,19 @@ static bool run_grep(const Invocation *call, Result *result, Error *err) {
                    .limit = number_or(call, "head_limit", 250),
                    .shows_lines = json_has(args, "output_mode", "content")};
 
-  int case_flag = json_true(args, "-i") ? REG_ICASE : 0;
+  if (json_true(args, "multiline"))
+    return fail(err, ERR_FAILED, "a match can't span lines; search for one line, with -A or -B");
+
+  int case_flag = json_true(args, "-i") || starts_with(pattern, "(?i)") ? REG_ICASE : 0;
+  if (starts_with(pattern, "(?i)"))
+    pattern += strlen("(?i)");
   search.word = case_flag || strpbrk(pattern, REGEX_SIGNS) ? "" : pattern;
   if (regcomp(&search.regex, translate_pattern(call->arena, pattern),
               REG_EXTENDED | REG_ENHANCED | REG_NOSUB | case_flag) != 0)
     return fail(err, ERR_FAILED,
-                "the pattern is not valid; escape a literal ( [ or {, and use no (?= or (?i)");
+                "the pattern is not valid; escape a literal ( [ or {, and use no look-around");
 
-  const char *type = json_string(args, "type");
-  const char *glob = *type ? arena_printf(call->arena, "*.%s", type) : "*";
+  const char *glob = glob_of_type(call->arena, json_string(args, "type"));
   Variables files = find_files(call, or_else(json_string(args, "glob"), glob));
   bool shows_counts = json_has(args, "output_mode", "count");
   size_t total = 0;
@@ -159,8 +182,8 @@ static bool run_grep(const Invocation *call, Result *result, Error *err) {
 // Finding out for sure would mean preparing the sandbox, which most runs never need.
 static const char *guess_why_unconfinable(const Sandbox *sandbox) {
   const Places *places = sandbox->places;
-  for (size_t i = 0; i < places->stores.count; i++)
-    if (path_within_any(places->stores.items[i], &places->workspace))
+  EACH_TEXT (store, &places->stores)
+    if (path_within_any(store, &places->workspace))
       return "the workspace holds credentials";
   return landlock_abi() < 2 ? "there is no Landlock" : sandbox->why_unconfinable;
 }
@@ -193,7 +216,7 @@ static const Tool grep_tool = {
                 .required = true},
                NUMBER("offset", "Lines of output to skip"),
                {.name = "glob", .description = "Only such files, as in *.{c,h}"},
-               {.name = "type", .description = "Without a glob, only this extension, as in py"},
+               {.name = "type", .description = "Without a glob, only this type, as in py or rust"},
                {.name = "output_mode",
                 .description = "files_with_matches (the default), content or count"},
                {.name = "-i", .description = "Ignore case", .type = PARAM_BOOLEAN},

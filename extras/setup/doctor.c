@@ -195,6 +195,5 @@ const Extension doctor_extension = {
     .size = sizeof(Doctor),
     .flags = flags,
     .commands = commands,
-
     .run = run,
 };

@@ -57,7 +57,6 @@ static void add_quoted(Agent *agent, const Source *source, const char *word, Buf
 
 // A handler with `args` names a program and its arguments, which no shell may read into.
 static const char *read_command(Agent *agent, const Source *source, const Json *handler) {
-
   const char *command = json_string(handler, "command");
   if (!json_get(handler, "args"))
     return command;

@@ -113,7 +113,7 @@ static Command command_of(const Agent *agent, const Hook *hook, const Firing *fi
 static const Json *find_decision(Arena *arena, const char *said, bool *is_broken) {
   enum { MOST_TRIES = 100 };
   static const char members[] =
-      "\"decision\"|\"hookSpecificOutput\"|\"continue\"|\"systemMessage\"";
+      "\"decision\"|\"hookSpecificOutput\"|\"permissionDecision\"|\"continue\"|\"systemMessage\"";
   const char *last = strrchr(said, '}');
   bool names_a_member = mentions_nocase(said, members);
   const Json *decision = *said == '{' ? json_parse_text(arena, said) : NULL;
@@ -154,10 +154,16 @@ static void apply_permission(Firing *firing, const char *decision, const char *r
     firing->was_allowed = true;
   if (is_one_of_nocase(decision, "ask"))
     firing->ask_reason = arena_printf(firing->arena, "a hook asks about it: %s", reason);
+  if (*decision && !is_one_of_nocase(decision, "deny block allow approve ask continue"))
+    warning("a %s hook decided \"%s\", which means nothing; use deny, ask or allow", firing->event,
+            decision);
 }
 
 static void apply_decision(Agent *agent, Firing *firing, const Json *decision) {
+  // People leave the wrapper out, and a guard must not be lost to that.
   const Json *specific = json_get(decision, "hookSpecificOutput");
+  if (!specific)
+    specific = decision;
   apply_permission(firing, json_string(decision, "decision"), json_string(decision, "reason"));
   apply_permission(firing, json_string(specific, "permissionDecision"),
                    json_string(specific, "permissionDecisionReason"));

@@ -45,9 +45,18 @@ static Profile read_profile(const Agent *agent, Frontmatter *front, const Source
   profile.model = choose_child_model(agent, frontmatter_take(front, "model"));
   profile.skills = split_rules(arena, frontmatter_take(front, "skills"));
   profile.max_turns = strtol(frontmatter_take(front, "maxTurns"), NULL, 10);
-  profile.tools = read_tool_names(arena, frontmatter_take(front, "tools"), "ToolSearch");
+  const char *tools = frontmatter_take(front, "tools");
+  profile.tools = read_tool_names(arena, tools, "ToolSearch");
   profile.no_tools = read_tool_names(arena, frontmatter_take(front, "disallowedTools"), "");
-  profile.must_not_write = is_one_of_nocase(frontmatter_take(front, "permissionMode"), "plan");
+  const char *mode = frontmatter_take(front, "permissionMode");
+  profile.must_not_write = is_one_of_nocase(mode, "plan");
+  if (*mode && !profile.must_not_write)
+    list_add(arena, &front->keys, "permissionMode");
+  if (is_one_of_nocase(mode, "default dontAsk"))
+    profile.idle_guard = "permissionMode is ignored unless it is plan";
+  if (strchr(tools, '('))
+    profile.idle_guard = "a pattern in `tools` limits nothing; write a deny rule";
+
   if (source->plugin && *profile.name)
     profile.name = arena_printf(arena, "%s:%s", source->plugin, profile.name);
   return profile;
@@ -62,7 +71,8 @@ static void note_ignored(Agent *agent, Frontmatter *front, Profile *profile) {
     note_left_out(
         agent, "agent", profile->name,
         arena_printf(agent->arena, "ignored fields: %s", join(agent->arena, &ignored, ", ")));
-  profile->has_hooks = *frontmatter_take(front, "hooks");
+  if (*frontmatter_take(front, "hooks"))
+    profile->idle_guard = "its hooks do not run; put them in a settings file";
 }
 
 // Returns what became of the file. The first agent of a name wins.
@@ -207,8 +217,8 @@ static void hear(void *self, Agent *agent, Prompt *prompt) {
   const Profile *profile = prompt->to->profile;
   if (!profile)
     return;
-  if (profile->has_hooks)
-    warning("the hooks of the agent %s do not run; put them in a settings file", profile->name);
+  if (profile->idle_guard)
+    warning("in the agent %s, %s", profile->name, profile->idle_guard);
 
   EACH_TEXT (name, &profile->skills) {
     const Skill *skill = skills_find(&agent->skills, name);

@@ -204,7 +204,6 @@ static void observe(void *self, const Event *event) {
 const Extension watch_extension = {
     .size = sizeof(Watch),
     .configure = configure,
-
     .after_call = after_call,
     .observe = observe,
     .close = forget_survey,

@@ -374,7 +374,6 @@ static bool begin(void *self, Agent *agent, Error *err) {
 const Extension terminal_extension = {
     .size = sizeof(Terminal),
     .commands = commands,
-
     .run = run,
     .begin = begin,
     .observe = observe,

@@ -70,6 +70,14 @@ class Output(SearchCase):
         self.assertEqual([" ".join(each.split()) for each in found], list(wanted.values()))
         self.assertEqual(self.tool("Glob", pattern="deep/*", path="src"), "src/deep/c.h\n")
 
+    def test_a_languages_name_a_flag_in_the_pattern_and_the_tools_flag(self):
+        self.write("x.rs", "Kumquat\n")
+        found = self.tool("Grep", "--tools=Grep", pattern="(?i)KUMQ", type="rust")
+        self.assertEqual(
+            [found, list(self.server.requests[0].tools)], ["Found 1 file\nx.rs\n", ["Grep"]]
+        )
+        self.assertIn("can't span lines", self.tool("Grep", pattern="a", multiline=True))
+
     def test_mistakes(self):
         mistakes = [{"pattern": "f(g"}, {"pattern": "[a"}, {"pattern": "f", "path": "none"}]
         self.assertRegex(

@@ -198,6 +198,14 @@ class Hooks(Case):
             self.configure(self.home, hooks={"PreToolUse": [group(command)]})
             self.assertIn("a hook blocked it", self.tool("Write", **WRITE), command)
 
+    def test_a_decision_that_is_misplaced_holds_and_one_that_is_misspelled_is_named(self):
+        self.configure(
+            self.home,
+            hooks={"PreToolUse": [group(prints(permissionDecision="deny"), decides("denied"))]},
+        )
+        self.assertIn("a hook blocked it", self.tool("Write", **WRITE))
+        self.assertIn('decided "denied"', self.err)
+
     def test_a_broken_decision_is_reported_at_every_event(self):
         broken = """echo '{"decision": "block", "reason": "a "b""}'"""
         for event in ["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop"]:

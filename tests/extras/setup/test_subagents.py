@@ -96,7 +96,11 @@ class Subagents(Case):
     def test_its_lists_match_names_as_rules_do_and_its_hooks_are_named(self):
         self.agent("a", "disallowedTools: write, EDIT\nhooks:\n  Stop: x")
         self.assertEqual(list(self.delegate(subagent_type="a").tools), ["Read", "Bash"])
-        self.assertIn("hooks of the agent a do not run", self.err)
+        self.assertIn("its hooks do not run", self.err)
+        for field in ["tools: Bash(git:*)", "permissionMode: default"]:
+            self.agent("a", field)
+            self.delegate(subagent_type="a")
+            self.assertRegex(self.err, "in the agent a, .*" + field.split(":")[0])
 
     def test_a_fork_of_a_child_has_no_more_than_the_child(self):
         self.agent("a", "tools: Read, Skill")

@@ -413,6 +413,26 @@ class Steering(AtTerminal):
         last = self.server.requests[-1]
         self.assertEqual(["Write" in last.tools, "plan mode" in last.system], [True, False])
 
+    def test_compact(self):
+        self.chat([say("1"), say("SUMMED-UP"), say("2")])
+        self.type("one\r")
+        seen = self.type("/compact\r")
+        self.assertEqual(["summed the conversation up" in seen, "SUMMED-UP" in seen], [True, False])
+        self.type("two\r")
+        self.leave()
+        self.assertRegex("|".join(self.contents()), r"(?s)^\[Earlier.*SUMMED-UP\|two$")
+
+    def test_a_message_that_steers_is_one_for_undo(self):
+        first, second = (call("Write", file_path=name, content="") for name in "ab")
+        self.chat([self.held(first), second, say("ok")])
+        self.type("one\r", until="Thinking")
+        self.type("two\r", until="Next: two")
+        self.release()
+        self.expect("\nok\n.*\n\n>")
+        self.type("/undo\r")
+        self.leave()
+        self.assertEqual(os.listdir(self.project), ["a"])
+
     def test_shift_tab_never_bypasses_and_keeps_within_the_projects_mode(self):
         self.chat([], BYPASS)
         for mode in ["default", "sandbox", "plan", "default"]:
