@@ -44,6 +44,7 @@
 #define SPACES " \t\r\n"
 #define DIGITS "0123456789"
 #define ALNUM DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 #define NO_BREAK_SPACE "\xC2\xA0" // Text that was copied from a web page often has these.
 
 // ---- util.c ----

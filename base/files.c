@@ -62,10 +62,9 @@ Buf *read_text(Arena *arena, const char *path, size_t limit, Error *err) {
     return NULL;
   }
 
-  if (ascii_span(text->data, text->len) < text->len) {
-    windows_to_utf8(text);
-    buf_replace(text, "\xEF\xBB\xBF", ""); // This is the byte-order mark.
-  }
+  windows_to_utf8(text);
+  if (strstr(text->data, BYTE_ORDER_MARK))
+    buf_replace(text, BYTE_ORDER_MARK, "");
   if (strchr(text->data, '\r')) {
     buf_replace(text, "\r\r\n", "\n"); // This is a CRLF that was converted twice.
     buf_replace(text, "\r\n", "\n");

@@ -114,7 +114,7 @@ bool stream_feed(Stream *stream, const char *bytes, size_t len, Error *err) {
   // The first byte that is not a space, or part of a byte-order mark, tells the kind of body.
   const char *end = bytes + len;
   if (!stream->first_byte) {
-    while (bytes < end && (!*bytes || is_in(*bytes, SPACES "\xEF\xBB\xBF")))
+    while (bytes < end && (!*bytes || is_in(*bytes, SPACES BYTE_ORDER_MARK)))
       bytes++;
     if (bytes < end)
       stream->first_byte = *bytes;

@@ -50,79 +50,89 @@ static uint32_t fold_case(uint32_t code) {
 
 // ---- Words ----
 
-static void add_letter(Words *words, uint32_t code) {
-  Buf letter = {0};
-  utf8_encode(&letter, code);
-  memcpy(words->stem + words->len, letter.data, letter.len);
-  words->len += letter.len;
-  buf_free(&letter);
+// Returns an ASCII letter in lower case or a digit, and 0 for any other byte.
+static inline char fold_ascii(char c) {
+  return is_between(c | 0x20, 'a', 'z') || is_between(c, '0', '9') ? (char)(c | 0x20) : '\0';
 }
 
-static void strip_ending(Words *words, const char *ending) {
-  size_t len = strlen(ending);
-  if (words->len > len + 2 && memcmp(words->stem + words->len - len, ending, len) == 0)
-    words->len -= len;
+// Returns the size of the letter at `at` if it is one beyond ASCII, and else 0.
+static inline size_t decode_letter(const char *at, uint32_t *code) {
+  size_t size = (uint8_t)*at < 0x80 ? 1 : utf8_decode(at, 4, code);
+  return size > 1 && is_letter(*code) ? size : 0;
+}
+
+static size_t add_letter(char *stem, size_t len, uint32_t code) {
+  Buf letter = {0};
+  utf8_encode(&letter, code);
+  memcpy(stem + len, letter.data, letter.len);
+  len += letter.len;
+  buf_free(&letter);
+  return len;
+}
+
+// Returns the length of a word without one English ending or two, as in "settings".
+static size_t without_ending(const char *stem, size_t len) {
+  len -= len > 3 && stem[len - 1] == 's';
+  if (len > 5 && memcmp(stem + len - 3, "ing", 3) == 0)
+    return len - 3;
+  if (len > 4 && memcmp(stem + len - 2, "ed", 2) == 0)
+    return len - 2;
+  return len - (len > 3 && stem[len - 1] == 'e');
+}
+
+// Reads letters and digits. A word keeps only its first few letters, which does for endings in any
+// language. One with a digit is a name, and stays whole. Ranking spends most of its time here.
+static void read_word(Words *words) {
+  const char *at = words->at;
+  size_t len = 0;
+  size_t most = STEM_LETTERS; // In bytes
+  bool has_digit = false;
+  for (;;) {
+    for (char c = fold_ascii(*at); c; c = fold_ascii(*++at)) {
+      has_digit |= c <= '9';
+      words->stem[len] = c;
+      len += len < LONGEST_WORD;
+    }
+
+    uint32_t code = 0;
+    size_t size = decode_letter(at, &code);
+    if (!size || needs_no_spaces(code))
+      break;
+    at += size;
+    size_t longer = add_letter(words->stem, len, fold_case(code));
+    most += len < most ? longer - len - 1 : 0;
+    len = MIN(longer, LONGEST_WORD);
+  }
+
+  words->at = at;
+  words->len = has_digit ? len : MIN(without_ending(words->stem, len), most);
 }
 
 // Where no spaces tell the words, every two neighbouring characters count as one.
 static void read_pair(Words *words, size_t first_size) {
-  uint32_t second;
-  size_t size = utf8_decode(words->at + first_size, 4, &second);
+  uint32_t second = 0;
+  size_t size = decode_letter(words->at + first_size, &second);
   words->len = first_size + (needs_no_spaces(second) ? size : 0);
   memcpy(words->stem, words->at, words->len);
   words->at += first_size;
 }
 
-// Reads letters and digits. A word keeps only its first few letters, which does for endings in any
-// language. One with a digit is a name, and stays whole.
-static void read_word(Words *words) {
-  size_t letters = 0;
-  size_t most = LONGEST_WORD;
-  bool has_digit = false;
-  for (;;) {
-    uint32_t code = (uint8_t)*words->at;
-    size_t size = code < 0x80 ? 1 : utf8_decode(words->at, 4, &code);
-    bool is_digit = is_between(code, '0', '9');
-    bool is_ascii = is_digit || is_between(code | 0x20, 'a', 'z');
-    if (!is_ascii && (!is_letter(code) || size == 1 || needs_no_spaces(code)))
-      break;
-
-    words->at += size;
-    has_digit |= is_digit;
-    if (words->len >= LONGEST_WORD)
-      continue;
-    if (is_ascii)
-      words->stem[words->len++] = (char)(code | 0x20);
-    else
-      add_letter(words, fold_case(code));
-    if (++letters == STEM_LETTERS)
-      most = words->len;
-  }
-
-  if (has_digit)
-    return;
-  strip_ending(words, "s");
-  strip_ending(words, "ing");
-  strip_ending(words, "ed");
-  strip_ending(words, "e");
-  words->len = MIN(words->len, most);
-}
-
 bool words_next(Words *words) {
-  words->len = 0;
-  while (*words->at && !words->len) {
-    uint32_t code = (uint8_t)*words->at;
-    size_t size = code < 0x80 ? 1 : utf8_decode(words->at, 4, &code);
-    words->start = words->at;
-    if (size > 1 && is_letter(code) && needs_no_spaces(code))
-      read_pair(words, size);
-    else if (size > 1 ? is_letter(code)
-                      : is_between(code | 0x20, 'a', 'z') || is_between(code, '0', '9'))
-      read_word(words);
-    else
-      words->at += size;
+  const char *at = words->at;
+  uint32_t code = 0;
+  size_t size = 0;
+  for (; *at && !fold_ascii(*at); at++) {
+    size = decode_letter(at, &code);
+    if (size)
+      break;
   }
 
+  words->start = at;
+  words->at = at;
+  if (size && needs_no_spaces(code))
+    read_pair(words, size);
+  else
+    read_word(words);
   words->stem[words->len] = '\0';
   return words->len > 0;
 }

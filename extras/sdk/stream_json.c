@@ -215,7 +215,7 @@ static void skip_input(Streamer *streamer, const char *why) {
 }
 
 static void take_line(Streamer *streamer, const char *line, size_t len) {
-  if (starts_with(line, "\xEF\xBB\xBF")) { // This is the byte-order mark.
+  if (starts_with(line, BYTE_ORDER_MARK)) {
     line += 3;
     len -= 3;
   }

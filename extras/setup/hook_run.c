@@ -199,7 +199,7 @@ static void run_hook(Agent *agent, const Hook *hook, Firing *firing) {
   bool ok = command_run(&agent->processes, &command, &err);
 
   bool is_broken;
-  buf_replace(&output.text, "\xEF\xBB\xBF", ""); // This is the byte-order mark.
+  buf_replace(&output.text, BYTE_ORDER_MARK, "");
   const char *said = trim(arena, buf_str(&output.text));
   const Json *decision = find_decision(arena, said, &is_broken);
 
