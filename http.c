@@ -308,8 +308,9 @@ static int verify_chain(X509_STORE_CTX *check, void *unused) {
 
 static bool tls_prepare(Http *http, Error *err) {
 #ifdef MOTE_STATIC
-  // OpenSSL's configuration could name shared objects, which a static program can't load.
-  OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG, NULL);
+  // OpenSSL's configuration could name shared objects, which a static program can't load. Its
+  // clean-up at exit would only take time.
+  OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, NULL);
 #endif
   SSL_CTX *context = SSL_CTX_new(TLS_client_method());
   http->tls_context = context;

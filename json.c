@@ -455,7 +455,7 @@ void json_printf(Buf *out, const char *template, ...) {
       write_argument(out, at + 1, &args);
       at += strcspn(at, "sgdp");
     } else if (*at != ' ') {
-      buf_add(out, *at == '\'' ? "\"" : at, 1);
+      buf_putc(out, *at == '\'' ? '"' : *at);
     }
   }
   va_end(args);

@@ -83,6 +83,15 @@ void buf_paragraph(Buf *buf, const char *text, size_t len) {
 }
 
 ssize_t buf_read(Buf *buf, int fd, size_t most) {
+  // A short read goes through the stack, so that the Buf grows only by what came. For room that a
+  // small file never fills, musl would map and unmap memory each time.
+  char bytes[16384];
+  if (most <= sizeof bytes) {
+    ssize_t got = read(fd, bytes, most);
+    buf_add(buf, bytes, (size_t)MAX(got, 0));
+    return got;
+  }
+
   ssize_t got = read(fd, buf_room(buf, most), most);
   buf_cut(buf, buf->len + (size_t)MAX(got, 0));
   return got;
