@@ -74,7 +74,8 @@ CA_BUNDLE ?= $(firstword $(wildcard /etc/ssl/certs/ca-certificates.crt \
 
 ARM_CC ?= aarch64-linux-gnu-gcc
 # Merged with OpenSSL's, mote's strings would be strewn over many more pages, each a fault at start.
-STATIC_FLAGS = $(USER_FLAGS) -DMOTE_STATIC -fno-merge-constants
+STATIC_CODE = -DMOTE_STATIC -fno-merge-constants
+STATIC_FLAGS = $(USER_FLAGS) $(STATIC_CODE)
 STATIC_LINK = $(CFLAGS) $(LDFLAGS) -static -s -Wl,--gc-sections
 
 # For the same reason, the parts of the C library that mote calls are linked first, and together.
@@ -88,7 +89,7 @@ QUIETLY = 2>build/$(@F).log || { cat build/$(@F).log >&2; exit 1; }
 
 $(eval $(call compile_rules,static,$$(CC) $$(STATIC_FLAGS)))
 $(eval $(call compile_rules,arm64,$$(ARM_CC) $$(STATIC_FLAGS)))
-build/static/http.o build/arm64/http.o build/musl/http.o: build/roots.inc
+build/static/http.o build/arm64/http.o build/small/http.o: build/roots.inc
 
 mote-static: $(call objects,static,$(SOURCES))
 	$(CC) $(STATIC_LINK) -o $@ $^ $(STATIC_LIBS) $(QUIETLY)
@@ -102,6 +103,34 @@ build/roots.inc: $(CA_BUNDLE) | build
 
 build:
 	mkdir -p build
+
+# ---- A smaller one: musl, and an OpenSSL with only what mote uses ----
+
+MUSL_CC ?= musl-gcc
+TRIMMED = build/openssl-musl
+MUSL = $(MUSL_CC) -I$(TRIMMED)/include -L$(TRIMMED)/lib
+SMALL_FLAGS = -Os -fno-pie -ffunction-sections -fdata-sections -fno-asynchronous-unwind-tables
+SMALL_LINK = $(SMALL_FLAGS) -static -no-pie -s -Wl,--gc-sections
+
+small: mote-small
+
+# OpenSSL is built again if its script changes, or if OPENSSL_SOURCE names another version.
+checksum = $(firstword $(shell cksum "$1" 2>/dev/null))
+ANY_OPENSSL := $(TRIMMED)/made-$(call checksum,.ci/musl-openssl.sh)
+THIS_OPENSSL := $(ANY_OPENSSL)$(if $(OPENSSL_SOURCE),-$(call checksum,$(OPENSSL_SOURCE)/VERSION.dat))
+
+$(THIS_OPENSSL):
+	MUSL_CC="$(MUSL_CC)" .ci/musl-openssl.sh "$(OPENSSL_SOURCE)"
+	@touch $(ANY_OPENSSL) $@
+
+$(eval $(call compile_rules,small,$$(MUSL) $$(CPPFLAGS) $$(SMALL_FLAGS) $$(STATIC_CODE)))
+build/small/http.o: $(THIS_OPENSSL)
+
+# Most of mote's own time is spent in these.
+$(call objects,small,json.c base/text.c base/util.c): SMALL_FLAGS += -O2
+
+mote-small: $(call objects,small,$(SOURCES))
+	$(MUSL) $(SMALL_LINK) -o $@ $^ -lc $(LIBS)
 
 # ---- Shipping ----
 
@@ -142,20 +171,13 @@ test-programs: mote build/mote-checked build/mote-core-checked
 test-programs: build/probe build/editor-probe build/faults.so
 
 # These let the tests run on another C library and on another processor; see docs/development.md.
-MUSL = musl-gcc -Ibuild/openssl-musl/include -Lbuild/openssl-musl/lib
-
-$(eval $(call compile_rules,musl,$$(MUSL) $$(STATIC_FLAGS) -Werror))
-
-build/mote-musl: $(call objects,musl,$(SOURCES))
-	$(MUSL) $(STATIC_LINK) -o $@ $^ $(LIBS)
-
-build/probe-musl: $(PROBE) $(call objects,musl,$(LIBRARY))
-	$(MUSL) $(BASE_FLAGS) $(STATIC_LINK) -o $@ $(filter-out %.h,$^) $(LIBS)
+build/probe-musl: $(PROBE) $(call objects,small,$(LIBRARY))
+	$(MUSL) $(BASE_FLAGS) $(SMALL_LINK) -o $@ $(filter-out %.h,$^) $(LIBS)
 
 build/probe-arm64: $(PROBE) $(call objects,arm64,$(LIBRARY))
 	$(ARM_CC) $(BASE_FLAGS) $(STATIC_LINK) -o $@ $(filter-out %.h,$^) $(LIBS) $(QUIETLY)
 
-test-musl: test-programs build/mote-musl build/probe-musl
+test-musl: test-programs mote-small build/probe-musl
 	MOTE_TARGET=musl $(PYTHON) tests/run.py
 
 test-arm64: mote mote-static-arm64 build/probe-arm64
@@ -185,14 +207,17 @@ $(FUZZERS): fuzz-%: build/fuzz
 build/measure build/floor: build/%: bench/%.c | build
 	$(CC) $(BASE_FLAGS) $(USER_FLAGS) $(LDFLAGS) -static -o $@ $<
 
+build/tls-floor: bench/floor.c | build
+	$(CC) $(BASE_FLAGS) $(CPPFLAGS) -DWITH_TLS $(STATIC_LINK) -o $@ $< $(STATIC_LIBS) $(QUIETLY)
+
 # A file that the linker has just written starts more slowly than the copy that a user would run.
-bench: mote-static build/measure build/floor
-	cp mote-static build/mote-copy
-	cp build/floor build/floor-copy
+bench: mote-static mote-small build/floor build/tls-floor | build/measure
+	mkdir -p build/copies
+	cp $^ build/copies
 	$(PYTHON) bench/run.py
 
 clean:
-	rm -rf build mote mote-core mote-static mote-static-arm64 mote-*.tar.gz SHA256SUMS
+	rm -rf build mote mote-core mote-small mote-static mote-static-arm64 mote-*.tar.gz SHA256SUMS
 
-.PHONY: core lessons static static-arm64 install dist release clean
+.PHONY: core lessons static static-arm64 small install dist release clean
 .PHONY: test-programs test test-musl test-arm64 demo fuzz $(FUZZERS) bench

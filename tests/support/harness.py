@@ -24,7 +24,7 @@ TARGET = os.environ.get("MOTE_TARGET", "")
 QEMU = shutil.which("qemu-aarch64-static")
 MOTE, PROBE = {
     "": ([ROOT / "build/mote-checked"], [ROOT / "build/probe"]),
-    "musl": ([ROOT / "build/mote-musl"], [ROOT / "build/probe-musl"]),
+    "musl": ([ROOT / "mote-small"], [ROOT / "build/probe-musl"]),
     "arm64": ([QEMU, ROOT / "mote-static-arm64"], [QEMU, ROOT / "build/probe-arm64"]),
 }[TARGET]
 CHECKED = MOTE[-1]
