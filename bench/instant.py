@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 Event = dict[str, Any]
+NEEDLE = "needle"  # the word that Grep looks for
 
 
 @dataclass
@@ -22,10 +23,10 @@ class Call:
 
 @dataclass
 class Job:
-    """What to ask of the agent, and what it did. Each file is read, or else printed by a command."""
+    """What to ask of the agent, and what it did. The tool must return the end of each file."""
 
     files: list[Path]
-    by_command: bool = False
+    tool: str = "Read"
     connections: int = 0
     files_returned: int = 0
     keeps_bodies: bool = False  # Otherwise only the first is kept, and the sizes of all.
@@ -50,8 +51,10 @@ class Job:
         name, arguments = "Read", {"file_path": str(file)}
         if b'"exec_command"' in self.bodies[0]:  # Codex has no tool for reading.
             name, arguments = "exec_command", {"cmd": f"cat {file}"}
-        elif self.by_command:
+        elif self.tool == "Bash":
             name, arguments = "Bash", {"command": f"echo end of {file.name}"}
+        elif self.tool == "Grep":
+            name, arguments = "Grep", {"pattern": NEEDLE, "path": ".", "output_mode": "content"}
         return Call(f"call_{file.stem}", name, json.dumps(arguments))
 
 

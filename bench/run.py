@@ -4,6 +4,8 @@ It runs in network and mount namespaces of its own, so no program can reach anyt
 instant server. `make bench` starts it.
 """
 
+import itertools
+import json
 import os
 import platform
 import random
@@ -19,13 +21,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from instant import Job, Server
+from instant import NEEDLE, Job, Server
 
 ROOT = Path(__file__).resolve().parent.parent
-MOTE, FLOOR, PEERS = ROOT / "build/mote-copy", ROOT / "build/floor-copy", ROOT / "build/peers"
+COPIES, PEERS = ROOT / "build/copies", ROOT / "build/peers"
+MOTE, SMALL = COPIES / "mote-static", COPIES / "mote-small"
+FLOOR, TLS_FLOOR = COPIES / "floor", COPIES / "tls-floor"
 CLAUDE, CODEX = PEERS / "claude_agent_sdk/_bundled/claude", PEERS / "codex_cli_bin/bin/codex"
 PATH = "/usr/bin:/bin:/usr/sbin:/sbin"
 RUNS = 21
+TOPICS = """databases invoices releases tests logs charts emails slides backups fonts maps queues
+contracts recipes tickets videos certificates translations budgets surveys"""
 CODEX_CONFIG = """
 model = "gpt-5.5"
 model_provider = "mock"
@@ -49,19 +55,19 @@ Launch = tuple[list[str | Path], dict[str, str]]  # a command, and its environme
 Program = Callable[[str, Path], Launch]  # takes the server's URL and a fresh home folder
 
 
-def mote(*flags: str, **variables: str) -> Program:
+def mote(*flags: str, program: Path = MOTE, prompt: str = "go", **variables: str) -> Program:
     """The limits are raised so that 300 turns are all sent, with nothing left out."""
     limits = ["--max-turns=400", "--context-window=1000000"]
     key = {"OPENROUTER_API_KEY": "dummy" * 8}
     return lambda url, _: (
-        [MOTE, "-p", "go", *limits, *flags],
+        [program, "-p", prompt, *limits, *flags],
         {"OPENROUTER_BASE_URL": f"{url}/v1", **key, **variables},
     )
 
 
-def floor(file: Path, job: Job) -> Program:
+def floor(program: Path, file: Path, job: Job) -> Program:
     file.write_bytes(b"".join(struct.pack("N", len(body)) + body for body in job.bodies))
-    return lambda url, _: ([FLOOR, url.rsplit(":", 1)[1], file], {})
+    return lambda url, _: ([program, url.rsplit(":", 1)[1], file], {})
 
 
 def shell_program(script: str, *arguments: str | Path) -> Program:
@@ -74,16 +80,23 @@ def curl(url: str, home: Path) -> Launch:
     return ["curl", "-sSf", "-H", header, "--data-binary", body, f"{url}/v1/chat/completions"], {}
 
 
-def claude(url: str, _: Path) -> Launch:
+def claude(*flags: str, prompt: str = "go", **variables: str) -> Program:
     quiet = dict.fromkeys(CLAUDE_OFF.split(), "1")
-    return [CLAUDE, "-p", "go"], {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "dummy", **quiet}
+    return lambda url, _: (
+        [CLAUDE, "-p", prompt, *flags],
+        {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "dummy", **quiet, **variables},
+    )
 
 
-def codex(url: str, home: Path) -> Launch:
-    features = "".join(f"{name} = false\n" for name in CODEX_OFF.split())
-    (home / ".codex").mkdir()
-    (home / ".codex/config.toml").write_text(CODEX_CONFIG.format(url=url) + features)
-    return [CODEX, "exec", "--skip-git-repo-check", "go"], {"MOCK_KEY": "dummy"}
+def codex(more_config: str = "", prompt: str = "go") -> Program:
+    def launch(url: str, home: Path) -> Launch:
+        features = "".join(f"{name} = false\n" for name in CODEX_OFF.split())
+        config = CODEX_CONFIG.format(url=url) + features + more_config
+        (home / ".codex").mkdir()
+        (home / ".codex/config.toml").write_text(config)
+        return [CODEX, "exec", "--skip-git-repo-check", prompt], {"MOCK_KEY": "dummy"}
+
+    return launch
 
 
 @dataclass
@@ -177,50 +190,97 @@ def make_files(folder: Path) -> list[Path]:
 
 def make_skills(folder: Path, count: int) -> list[Path]:
     files = [folder / f".claude/skills/skill-{number}/SKILL.md" for number in range(count)]
-    for file in files:
+    for file, topic in zip(files, itertools.cycle(TOPICS.split())):
         file.parent.mkdir(parents=True)
-        description = "Use this skill when the user asks for a certain thing. " * 4
+        description = f"Use this skill when the user asks for help with {topic}. " * 4
         body = "Do this step with care, and then do the next.\n" * 90
         file.write_text(f"---\nname: {file.parent.name}\ndescription: {description}\n---\n{body}")
     return files
 
 
-def make_repository(folder: Path) -> None:
+def make_repository(folder: Path) -> Path:
+    """Returns the one file that holds the word to search for."""
     for number in range(5000):
         file = folder / f"part{number // 50}/file{number}.c"
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(f"int value{number};\n" * 50)
+    file.write_text(f"// {NEEDLE} at the end of {file.name}\n")
     identity = "-c user.name=bench -c user.email=bench@example.invalid"
     shell(f"sleep 1; git init -q; git add .; git {identity} commit -qm all", folder)
+    return file
+
+
+def first_requests(top: Path, server: Server) -> dict[str, Figures]:
+    """Runs each agent with 1,000 skills, and with 250 MCP tools. Sizes need only one run."""
+    prompt = "Help me with the invoices."
+    command, args = sys.executable, [str(ROOT / "bench/mcp_tools.py"), "250"]
+    servers = {"mcpServers": {"records": {"command": command, "args": args}}}
+    flag = f"--mcp-config={json.dumps(servers)}"
+    config = f'[mcp_servers.records]\ncommand = "{command}"\nargs = {args}\nrequired = true\n'
+
+    # Codex looks for skills in another folder.
+    shutil.copytree(top / "1000/.claude", top / "1000 for codex/.agents")
+
+    with_skills = {
+        "mote skills": mote(prompt=prompt),
+        "messages skills": mote("--protocol=messages", prompt=prompt),
+        "responses skills": mote("--protocol=responses", prompt=prompt),
+        "claude skills": claude(prompt=prompt),
+    }
+    with_tools = {
+        "mote tools": mote(flag),
+        "messages tools": mote("--protocol=messages", flag),
+        "responses tools": mote("--protocol=responses", flag),
+        # With Anthropic's own URL, Claude Code defers tools without being asked to.
+        "claude tools": claude(flag, ENABLE_TOOL_SEARCH="true"),
+        "codex tools": codex(config),
+    }
+
+    got = {}
+    for programs, folder, sign in [
+        (with_skills, "1000", rb"skill-\d"),
+        ({"codex skills": codex(prompt=prompt)}, "1000 for codex", rb"skill-\d"),
+        (with_tools, "empty", rb"mcp__records|- records"),
+    ]:
+        for name, program in programs.items():
+            got[name] = measure(program, server, top / folder, Job([]))
+            if not re.search(sign, got[name].job.bodies[0]):
+                sys.exit(f"{name}: the first request shows no sign of them")
+    return got
 
 
 def run_cases(top: Path) -> dict[str, Figures]:
     plain, secure = Server(), tls_server(top)
     files = make_files(top / "work")
     skills = {count: make_skills(top / str(count), count) for count in (200, 1000, 10_000)}
-    make_repository(top / "repository")
+    haystack = make_repository(top / "repository")
     (top / "empty").mkdir()
 
     def case(
         program: Program, turns: int = 0, folder: str = "work", server: Server = plain
     ) -> Callable[[], Figures]:
-        by_command = folder in ("empty", "repository")
-        return lambda: measure(program, server, top / folder, Job(files[:turns], by_command))
+        tool = "Bash" if folder in ("empty", "repository") else "Read"
+        return lambda: measure(program, server, top / folder, Job(files[:turns], tool))
+
+    def search() -> Figures:
+        return measure(mote(), plain, top / "repository", Job([haystack], "Grep"))
 
     cases = {}
     for turns in (0, 50):
         recorded = measure(mote(), plain, top / "work", Job(files[:turns], keeps_bodies=True)).job
-        cases[f"claude {turns}"] = case(claude, turns)
-        cases[f"codex {turns}"] = case(codex, turns)
+        cases[f"claude {turns}"] = case(claude(), turns)
+        cases[f"codex {turns}"] = case(codex(), turns)
         cases[f"messages {turns}"] = case(mote("--protocol=messages"), turns)
         cases[f"responses {turns}"] = case(mote("--protocol=responses"), turns)
-        cases[f"floor {turns}"] = case(floor(top / f"bodies {turns}", recorded), turns)
+        cases[f"floor {turns}"] = case(floor(FLOOR, top / f"bodies {turns}", recorded), turns)
         cases[f"mote {turns}"] = case(mote(), turns)
+        cases[f"small {turns}"] = case(mote(program=SMALL), turns)
     (top / "request").write_bytes(recorded.bodies[0])
+    tls_floor = floor(TLS_FLOOR, top / "first body", Job([], bodies=recorded.bodies[:1]))
 
     names = [file.relative_to(top / "1000") for file in skills[1000]]
     keeps_store = mote(XDG_STATE_HOME=str(top / "state"))
-    return medians(
+    return first_requests(top, plain) | medians(
         cases
         | {f"mote {count}": case(mote(), folder=str(count)) for count in skills}
         | {
@@ -228,11 +288,18 @@ def run_cases(top: Path) -> dict[str, Figures]:
             "mote 30": case(mote(), 30),
             "mote 300": case(mote(), 300),
             "mote tls": case(mote(), server=secure),
+            "small tls": case(mote(program=SMALL), server=secure),
+            "floor tls": case(tls_floor, server=secure),
+            "small 200": case(mote(program=SMALL), folder="200"),
             "curl tls": case(curl, server=secure),
             "cat": case(shell_program('cat "$@" >/dev/null', *names), folder="1000"),
             "confined": case(mote(), 60, "empty"),
             "unconfined": case(mote("--allowedTools=Bash"), 60, "empty"),
             "git": case(shell_program("git status"), folder="repository"),
+            "grep": case(
+                shell_program(f"grep -r --exclude-dir=.git {NEEDLE} ."), folder="repository"
+            ),
+            "search": search,
             "checkpoint": case(keeps_store, 1, "repository"),
             "no checkpoint": case(mote("--no-session-persistence"), 1, "repository"),
         }
@@ -248,6 +315,7 @@ def comparison(got: dict[str, Figures]) -> str:
     columns = {
         "floor": "Floor",
         "mote": "mote, chat",
+        "small": "mote-small, chat",
         "curl": "curl",
         "messages": "mote, Messages",
         "claude": "Claude Code",
@@ -259,7 +327,7 @@ def comparison(got: dict[str, Figures]) -> str:
         keys = [f"{name} {kind}" for name in columns]
         return [title, *(show(got[key]) if key in got else "" for key in keys)]
 
-    programs = {"mote": MOTE, "claude": CLAUDE, "codex": CODEX}
+    programs = {"mote": MOTE, "small": SMALL, "claude": CLAUDE, "codex": CODEX}
     sizes = {name: f"{file.stat().st_size / 1e6:.1f}" for name, file in programs.items()}
     return table(
         [
@@ -272,6 +340,8 @@ def comparison(got: dict[str, Figures]) -> str:
             row("50 reads: peak RSS, MB", "50", lambda f: f"{f.rss_mb:,.1f}"),
             row("50 reads: connections", "50", lambda f: str(f.job.connections)),
             row("First request, bytes", "0", lambda f: f"{len(f.job.bodies[0]):,}"),
+            row("That with 1,000 skills", "skills", lambda f: f"{f.job.sizes[0]:,}"),
+            row("That with 250 MCP tools", "tools", lambda f: f"{f.job.sizes[0]:,}"),
             ["Main executable, MB", *(sizes.get(name, "") for name in columns)],
         ]
     )
@@ -291,6 +361,12 @@ def list_targets(got: dict[str, Figures]) -> list[tuple[str, float, float]]:
     return [
         ("CPU for one turn, over the floor", cpu["mote 0"] / cpu["floor 0"], 1.75),
         ("CPU for 50 reads, over the floor", cpu["mote 50"] / cpu["floor 50"], 2),
+        ("CPU for 50 reads with mote-small, likewise", cpu["small 50"] / cpu["floor 50"], 2.2),
+        (
+            "CPU for one turn over TLS with mote-small, over the TLS floor",
+            cpu["small tls"] / cpu["floor tls"],
+            1.15,
+        ),
         (
             "Wall time of 60 confined commands, over unconfined",
             wall["confined"] / wall["unconfined"],
@@ -317,6 +393,7 @@ def list_targets(got: dict[str, Figures]) -> list[tuple[str, float, float]]:
         ("Connections for 300 reads", got["mote 300"].job.connections, 1),
         ("CPU with 1,000 skills, over `cat`", cpu["mote 1000"] / cpu["cat"], 2),
         ("CPU with 10,000 skills, over 1,000", cpu["mote 10000"] / cpu["mote 1000"], 12),
+        ("CPU to Grep 5,000 files for a word, over `grep -r`", cpu["search"] / cpu["grep"], 2),
     ]
 
 
