@@ -389,8 +389,18 @@ static void write_string(Buf *out, const char *bytes, size_t len) {
 }
 
 size_t json_size(const char *bytes, size_t len) {
+  // Compilers turn a loop of a fixed length into vector instructions.
+  enum { BLOCK = 64 };
   size_t size = len;
-  for (size_t at = 0; at < len; at++)
+  size_t at = 0;
+  for (; at + BLOCK <= len; at += BLOCK) {
+    uint8_t escapes = 0;
+    for (size_t i = 0; i < BLOCK; i++)
+      escapes += needs_escape(bytes[at + i]);
+    size += escapes;
+  }
+
+  for (; at < len; at++)
     size += needs_escape(bytes[at]);
   return size;
 }
