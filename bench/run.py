@@ -231,7 +231,7 @@ def first_requests(top: Path, server: Server) -> dict[str, Figures]:
         "mote tools": mote(flag),
         "messages tools": mote("--protocol=messages", flag),
         "responses tools": mote("--protocol=responses", flag),
-        # With Anthropic's own URL, Claude Code defers tools without being asked to.
+        # At a URL that is not Anthropic's, Claude Code may not defer tools unless asked to.
         "claude tools": claude(flag, ENABLE_TOOL_SEARCH="true"),
         "codex tools": codex(config),
     }
