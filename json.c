@@ -465,7 +465,7 @@ void json_printf(Buf *out, const char *template, ...) {
       write_argument(out, at + 1, &args);
       at += strcspn(at, "sgdp");
     } else if (*at != ' ') {
-      buf_putc(out, *at == '\'' ? '"' : *at);
+      buf_putc(out, (char)(*at == '\'' ? '"' : *at));
     }
   }
   va_end(args);
