@@ -109,7 +109,8 @@ build:
 MUSL_CC ?= musl-gcc
 TRIMMED = build/openssl-musl
 MUSL = $(MUSL_CC) -I$(TRIMMED)/include -L$(TRIMMED)/lib
-SMALL_FLAGS = -Os -fno-pie -ffunction-sections -fdata-sections -fno-asynchronous-unwind-tables
+# Only OpenSSL is built with -Os. In mote it would save 50 KB, and slow the ranking of skills.
+SMALL_FLAGS = -O2 -fno-pie -ffunction-sections -fdata-sections -fno-asynchronous-unwind-tables
 SMALL_LINK = $(SMALL_FLAGS) -static -no-pie -s -Wl,--gc-sections
 
 small: mote-small
@@ -125,9 +126,6 @@ $(THIS_OPENSSL):
 
 $(eval $(call compile_rules,small,$$(MUSL) $$(CPPFLAGS) $$(SMALL_FLAGS) $$(STATIC_CODE)))
 build/small/http.o: $(THIS_OPENSSL)
-
-# Most of mote's own time is spent in these.
-$(call objects,small,json.c base/text.c base/util.c): SMALL_FLAGS += -O2
 
 mote-small: $(call objects,small,$(SOURCES))
 	$(MUSL) $(SMALL_LINK) -o $@ $^ -lc $(LIBS)
