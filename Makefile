@@ -59,6 +59,14 @@ endef
 
 $(eval $(call compile_rules,plain,$$(CC) $$(USER_FLAGS)))
 
+# ---- Lessons ----
+
+lessons: $(foreach n,1 2 3 4,build/lesson-$n)
+
+.SECONDEXPANSION:
+build/lesson-%: $$(wildcard lessons/$$*-*.c) $(call objects,plain,json.c http.c $(wildcard base/*.c))
+	$(CC) $(BASE_FLAGS) $(USER_FLAGS) $(LDFLAGS) $^ $(LIBS) $(LDLIBS) $(INTO_PLACE)
+
 # ---- One static file ----
 
 CA_BUNDLE ?= $(firstword $(wildcard /etc/ssl/certs/ca-certificates.crt \
@@ -186,5 +194,5 @@ bench: mote-static build/measure build/floor
 clean:
 	rm -rf build mote mote-core mote-static mote-static-arm64 mote-*.tar.gz SHA256SUMS
 
-.PHONY: core static static-arm64 install dist release clean
+.PHONY: core lessons static static-arm64 install dist release clean
 .PHONY: test-programs test test-musl test-arm64 demo fuzz $(FUZZERS) bench
