@@ -5,6 +5,8 @@ import os
 import secrets
 import shutil
 
+from lessons.lesson_builder import build
+
 import harness
 from harness import NO_OPENROUTER, ROOT, Case, free_port
 from server import calls, say
@@ -29,16 +31,23 @@ class Live(Case):
             (line["tool"], line["subject"]) for line in lines if line["outcome"] == "ok"
         ]
 
+    def ask_in_a_new_orchard(self, prompt):
+        """The folder's name is in the prompt, and sways a small model, so each run has its own.
+
+        Such a model also sometimes rambles for minutes, so a reply gets few tokens.
+        """
+        self.setUp()
+        shutil.copytree(ROOT / "examples/orchard", self.project, dirs_exist_ok=True)
+        return self.ask(prompt, "--max-tokens=120")
+
     def score(self, prompt, skill, word):
-        """A small model sometimes rambles for minutes, so a reply gets few tokens."""
-        runs = [self.ask(prompt, "--max-tokens=120") for _ in range(10)]
+        runs = [self.ask_in_a_new_orchard(prompt) for _ in range(10)]
         chosen = sum(made == [("Skill", skill)] for _, made in runs)
         printed = sum(result.get("result") == word for result, _ in runs)
         print(f"Of 10 runs, {chosen} chose {skill} alone and {printed} printed {word}", flush=True)
         return min(chosen, printed)
 
     def test_a_skill_is_chosen_and_followed(self):
-        shutil.copytree(ROOT / "examples/orchard", self.project, dirs_exist_ok=True)
         self.score("Please format the source code.", "grape", "tangerine")  # for comparison
         self.assertGreater(self.score(QUESTION, "apple", "blueberry"), 5)
 
@@ -53,6 +62,23 @@ class Live(Case):
                 self.assertTrue(good, runs)
                 self.assertEqual(good[0][1], [("Skill", "apple")])
                 self.assertGreater(good[0][0]["usage"]["output_tokens"], 0)
+
+    def test_the_fourth_lesson_does_the_job(self):
+        shutil.copytree(ROOT / "examples/orchard", self.project, dirs_exist_ok=True)
+        program = build(4, self.top)
+        env = {
+            "OPENROUTER_BASE_URL": os.environ["OPENAI_BASE_URL"],
+            "MOTE_MODEL": os.environ["MOTE_MODEL"],
+        }
+        runs = [
+            self.start("-p", QUESTION, env=env, program=program).communicate(
+                timeout=harness.PATIENCE
+            )
+            for _ in range(5)
+        ]
+        printed = sum(out == b"blueberry\n" for out, _ in runs)
+        print(f"Lesson 4: {printed} of 5 printed blueberry", flush=True)
+        self.assertGreater(printed, 2, runs)
 
     def test_a_file_is_read(self):
         self.write("note.txt", "The password is walnut.\n")
