@@ -45,7 +45,7 @@ class WholeServer(Server):
         request.body = strict_json(request.raw.decode())
         require("stream" not in request.body, "streamed")
         request.messages, tools = read_chat(request.body, request.headers)
-        check_order(request.messages)
+        check_order(request.messages, request.body["model"])
         request.tools = {tool["name"]: tool for tool in tools}
         request.results = [each["content"] for each in request.messages if each["role"] == "tool"]
 
