@@ -7,7 +7,6 @@
 
 typedef struct {
   bool is_wanted;
-
   Agent *agent;
   size_t passed, failed;
 } Tester;

@@ -52,7 +52,10 @@ static uint32_t fold_case(uint32_t code) {
 
 // Returns an ASCII letter in lower case or a digit, and 0 for any other byte.
 static inline char fold_ascii(char c) {
-  return is_between(c | 0x20, 'a', 'z') || is_between(c, '0', '9') ? (char)(c | 0x20) : '\0';
+  char lower = (char)(c | 0x20);
+  if (is_between(lower, 'a', 'z') || is_between(c, '0', '9'))
+    return lower;
+  return '\0';
 }
 
 // Returns the size of the letter at `at` if it is one beyond ASCII, and else 0.

@@ -188,19 +188,48 @@ static const char *guess_why_unconfinable(const Sandbox *sandbox) {
   return landlock_abi() < 2 ? "there is no Landlock" : sandbox->why_unconfinable;
 }
 
-static bool is_shown(const Tool *tool, const Scope *scope) {
-  Executor *executor = &scope->state.agent->executor;
-  const Tool *shell = executor_find(executor, "Bash");
-  if (tool_is_listed(scope->tools, tool) || !executor_offers(executor, scope, shell))
-    return true;
+// The question comes before every turn, so its answer is kept with what it rests on. During one
+// message rules are only added, and so their count tells whether they have changed.
+typedef struct {
+  bool is_known, can_grep;
+  Mode mode;
+  size_t rule_count;
+  const char *why_unconfinable;
+} ShellCheck;
 
+static ShellCheck check_shell(Agent *agent, const Tool *shell) {
+  const Sandbox *sandbox = &agent->executor.sandbox;
   Action action = {.tool = shell,
                    .subject = "grep -r word .",
-                   .why_unconfinable = guess_why_unconfinable(&executor->sandbox)};
+                   .why_unconfinable = guess_why_unconfinable(sandbox)};
   Arena arena = {0};
-  Verdict verdict = permit(&arena, scope->state.agent->policy, &action).verdict;
+  Verdict verdict = permit(&arena, agent->policy, &action).verdict;
   arena_free(&arena);
-  return verdict != ALLOW;
+  return (ShellCheck){.is_known = true,
+                      .can_grep = verdict == ALLOW,
+                      .mode = agent->policy->mode,
+                      .rule_count = agent->policy->rule_count,
+                      .why_unconfinable = sandbox->why_unconfinable};
+}
+
+static bool is_shown(const Tool *tool, const Scope *scope) {
+  Agent *agent = scope->state.agent;
+  const Tool *shell = executor_find(&agent->executor, "Bash");
+  if (tool_is_listed(scope->tools, tool) || !executor_offers(&agent->executor, scope, shell))
+    return true;
+
+  ShellCheck *check = tool->context;
+  if (!check->is_known || check->mode != agent->policy->mode ||
+      check->rule_count != agent->policy->rule_count ||
+      check->why_unconfinable != agent->executor.sandbox.why_unconfinable)
+    *check = check_shell(agent, shell);
+  return !check->can_grep;
+}
+
+static void forget_check(void *self, Agent *agent, Prompt *prompt) {
+  (void)agent;
+  (void)prompt;
+  *(ShellCheck *)self = (ShellCheck){0};
 }
 
 #define NUMBER(key, help)                                                                          \
@@ -234,19 +263,19 @@ static const Tool grep_tool = {
 };
 
 static bool start(void *self, Agent *agent, Error *err) {
-  (void)self;
   (void)err;
+  Tool tool = grep_tool;
+  tool.context = self;
+  registry_add(agent->arena, &agent->executor.registry, tool);
 
   // Glob has the same metadata, and the first three parameters.
-  Tool glob_tool = grep_tool;
-  glob_tool.name = "Glob";
-  glob_tool.description = "Find files by name. It skips what git ignores.";
-  glob_tool.params[3].name = NULL;
-  glob_tool.run = run_glob;
-
-  registry_add(agent->arena, &agent->executor.registry, grep_tool);
-  registry_add(agent->arena, &agent->executor.registry, glob_tool);
+  tool.name = "Glob";
+  tool.description = "Find files by name. It skips what git ignores.";
+  tool.params[3].name = NULL;
+  tool.run = run_glob;
+  registry_add(agent->arena, &agent->executor.registry, tool);
   return true;
 }
 
-const Extension search_extension = {.start = start};
+const Extension search_extension = {
+    .size = sizeof(ShellCheck), .start = start, .prompt = forget_check};

@@ -73,10 +73,8 @@ static bool ask(Agent *agent, History *history, size_t *end, const char *focus, 
 // Replaces the messages before `end` by a summary.
 static bool compact(Agent *agent, size_t end, const char *trigger, const char *focus, Error *err) {
   History *history = &agent->current->history;
-  Compaction compaction = {.trigger = trigger,
-                           .focus = arena_buf(&history->arena),
-
-                           .size_before = history->size};
+  Compaction compaction = {
+      .trigger = trigger, .focus = arena_buf(&history->arena), .size_before = history->size};
   buf_puts(compaction.focus, focus);
   Event event = {.kind = EVENT_COMPACTING,
                  .parent_id = agent->current->scope.parent_id,
