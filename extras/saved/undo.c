@@ -64,7 +64,8 @@ static void before_run(Undo *undo, const Job *job) {
   buf_free(&err.message);
 }
 
-static void end_message(Undo *undo) {
+static void end_message(void *self) {
+  Undo *undo = self;
   Checkpoint *checkpoint = &undo->checkpoint;
   if (checkpoint->name) {
     Store store;
@@ -198,4 +199,5 @@ const Extension undo_extension = {
     .run = run,
     .prompt = begin_message,
     .observe = observe,
+    .close = end_message,
 };

@@ -15,6 +15,7 @@ from harness import (
     core_too,
     free_port,
     needs,
+    needs_landlock,
     uses_extras,
 )
 from server import call, calls, error, plain, say, skill_follower
@@ -51,6 +52,7 @@ class MainJob(Case):
         out = self.mote("-p", "What is the database migration status?", env=trust)
         self.assertEqual(out, "blueberry\n")
 
+    @needs_landlock(2)
     def test_the_first_request_is_small(self):
         request = self.first_request()
         self.assertLessEqual(len(request.raw), 3500)

@@ -32,7 +32,8 @@ RELEASE, STATIC = ROOT / "mote", ROOT / "mote-static"
 KEY = "dummy-key-0123456789abcdef"
 PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 BYPASS = "--dangerously-skip-permissions"
-LANDLOCK = ctypes.CDLL(None).syscall(444, 0, 0, 1) if sys.platform == "linux" else 0
+ON_LINUX = sys.platform == "linux" and TARGET != "arm64"  # QEMU does not pass Landlock on.
+LANDLOCK = ctypes.CDLL(None).syscall(444, 0, 0, 1) if ON_LINUX else 0
 PEERS = ROOT / "build/python/bin"  # .ci/run installs the real peers here.
 NO_OPENROUTER = {"OPENROUTER_API_KEY": None, "OPENROUTER_BASE_URL": None}
 PATIENCE = int(os.environ.get("MOTE_PATIENCE", "90"))  # seconds until a test counts as hung

@@ -50,7 +50,8 @@ class Subagents(Case):
         self.agent("reviewer", "tools: Write", folder=self.home)
         self.write(".claude/agents/README.md", "About these agents.")
         child = self.delegate(subagent_type="reviewer")
-        self.assertEqual([list(child.tools), self.err], [["Read", "Bash", "Grep"], ""])
+        self.assertEqual(list(child.tools), ["Read", "Bash", "Grep"])
+        self.assertRegex(self.err, r"\A.*a pattern in `tools` limits nothing.*\n\Z")
         self.assertTrue(child.system.startswith("You are reviewer."))
         self.assertIn(
             "- reviewer: About reviewer.", self.server.requests[0].tools["Agent"]["description"]
