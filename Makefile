@@ -127,6 +127,11 @@ $(THIS_OPENSSL):
 $(eval $(call compile_rules,small,$$(MUSL) $$(CPPFLAGS) $$(SMALL_FLAGS) $$(STATIC_CODE)))
 build/small/http.o: $(THIS_OPENSSL)
 
+# All of mote's memory comes from base/util.c.
+OWN_HEAP = -Dmalloc=heap_malloc -Drealloc=heap_realloc -Dfree=heap_free
+build/small/base/util.o: STATIC_CODE += $(if $(filter heap,$(CHOSEN)),$(OWN_HEAP))
+build/small/base/util.o: $(CHOICE)
+
 mote-small: $(call objects,small,$(SOURCES))
 	$(MUSL) $(SMALL_LINK) -o $@ $^ -lc $(LIBS)
 

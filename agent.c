@@ -49,6 +49,7 @@ static bool offer_tools(Agent *agent, Conversation *conversation) {
       Offer offer = {.name = tool->name,
                      .description = tool->description,
                      .schema = tool_schema(&history->arena, tool)};
+      offer.size = strlen(offer.description) + strlen(offer.schema) + 64;
       history_keep_tools(history, count);
       APPEND(&history->arena, history->tools, history->tool_count, offer);
     }
@@ -386,7 +387,8 @@ bool agent_run_fork(Agent *agent, const Skill *skill, const char *id, Buf *text,
 
 // ---- The start and the end of a run ----
 
-void agent_init(Agent *agent, Config *config) {
+Agent *agent_new(Config *config) {
+  Agent *agent = arena_alloc(config->arena, sizeof *agent);
   *agent = (Agent){.config = config,
                    .arena = config->arena,
                    .policy = &config->policy,
@@ -404,6 +406,7 @@ void agent_init(Agent *agent, Config *config) {
                        .emit = emit,
                        .agent = agent,
                        .http = {.fd = -1}};
+  return agent;
 }
 
 bool agent_configure(Agent *agent, Error *err) {
@@ -460,6 +463,4 @@ void agent_close(Agent *agent) {
     processes_report_jobs(&agent->processes);
   sandbox_close(&agent->executor.sandbox);
   http_close(&agent->chat.http);
-  close_conversation(&agent->main);
-  arena_free(&agent->skills.arena);
 }

@@ -359,7 +359,7 @@ struct Agent {
   bool is_halted;           // An extension may set this to end the task without an answer.
 };
 
-void agent_init(Agent *agent, Config *config); // agent_close() must follow.
+Agent *agent_new(Config *config); // agent_close() must follow.
 // Each of these three includes the one before it. Only agent_open() needs an endpoint.
 bool agent_configure(Agent *agent, Error *err); // Reads the settings, and finds the skills.
 bool agent_start(Agent *agent, Error *err);     // Has the extensions start what they need.
@@ -380,6 +380,6 @@ bool agent_converse(Agent *agent, Conversation *conversation, Buf *answer, Error
 // These run `text` in a child conversation, and replace it by the answer.
 bool agent_run_child(Agent *agent, const Profile *profile, const char *id, Buf *text, Error *err);
 bool agent_run_fork(Agent *agent, const Skill *skill, const char *id, Buf *text, Error *err);
-void agent_close(Agent *agent);
+void agent_close(Agent *agent); // Ends processes and connections. Its memory lasts until the exit.
 
 #endif

@@ -115,10 +115,9 @@ static int run(Config *config, Error *err) {
     return 0;
   }
 
-  Agent agent;
-  agent_init(&agent, config);
-  int status = config->list_skills ? list_skills(&agent, err) : run_front_end(&agent, err);
-  agent_close(&agent);
+  Agent *agent = agent_new(config);
+  int status = config->list_skills ? list_skills(agent, err) : run_front_end(agent, err);
+  agent_close(agent);
   return status;
 }
 
@@ -126,14 +125,14 @@ int main(int argc, char **argv) {
   open_standard_streams();
   catch_signals();
 
-  Arena arena = {0};
+  // What lasts as long as the run is left for the system to free, which is much faster.
+  static Arena arena;
   Config config;
   Error err = {0};
   char **args = argc > 0 ? argv + 1 : argv;
   bool ok = config_load(&config, &arena, &print_extension, args, &err);
   int status = ok ? run(&config, &err) : report_failure(&config, &err);
 
-  arena_free(&arena);
   buf_free(&err.message);
   if (fflush(stdout) != 0 && status == 0)
     return 1;

@@ -50,7 +50,7 @@ static Limits *limits_of(Chat *chat, const Turn *turn) {
 static size_t head_size(const History *history) {
   size_t size = strlen(history->system);
   EACH_IN (const Offer, tool, history->tools, history->tool_count)
-    size += strlen(tool->description) + strlen(tool->schema) + 64;
+    size += tool->size;
   return size;
 }
 

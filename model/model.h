@@ -59,6 +59,7 @@ typedef struct {
 // An Offer is the model's view of one tool.
 typedef struct {
   const char *name, *description, *schema;
+  size_t size; // About the bytes that it adds to a request
 } Offer;
 
 // A Wire is the last request. The next one is the same bytes with more messages after them.

@@ -114,25 +114,23 @@ int main(int argc, char **argv) {
     return parse_all(argv[1]);
 
   bool is_call = equals(argv[1], "call");
-  Arena arena = {0};
+  static Arena arena;
   Config config;
-  Agent agent;
   Error err = {0};
   if (!config_load(&config, &arena, &print_extension, argv + (is_call ? 5 : 3), &err))
     abort();
-  agent_init(&agent, &config);
-  if (!agent_start(&agent, &err))
+  Agent *agent = agent_new(&config);
+  if (!agent_start(agent, &err))
     abort();
 
-  Tool tool = *executor_find(&agent.executor, argv[2]);
+  Tool tool = *executor_find(&agent->executor, argv[2]);
   if (is_call) {
     change_tool(&tool, argv[4], argv[4] + strcspn(argv[4], "=") + 1);
-    call_tool(&agent, &tool, argv[2], argv[3]);
+    call_tool(agent, &tool, argv[2], argv[3]);
   } else {
     decide_all(&config.policy, &tool);
   }
-  agent_close(&agent);
+  agent_close(agent);
   buf_free(&err.message);
-  arena_free(&arena);
   return 0;
 }
