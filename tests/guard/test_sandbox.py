@@ -31,6 +31,17 @@ class Confined(Case):
 @needs_landlock(4)
 @core_too
 class Limits(Confined):
+    def test_the_model_is_told_the_limits(self):
+        for flags, folders, network in [
+            ([], "the workspace and /tmp", "a private loopback only"),
+            ([PLAN], "$TMPDIR", "a private loopback only"),
+            (["--allow-net"], "the workspace and /tmp", "open"),
+        ]:
+            self.assertIn(
+                f"Commands run in a sandbox: they can write only in {folders}, and the network is {network}.",
+                self.first_request(*flags).system,
+            )
+
     def test_caches_are_writable_but_not_what_lies_beside_them(self):
         for marker, cache, beside in [
             ("build.gradle.kts", ".gradle/caches", ".gradle/gradle.properties"),
