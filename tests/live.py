@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import shutil
 
@@ -16,15 +17,18 @@ QUESTION = "What is the database migration status?"
 harness.PATIENCE = 1800
 
 
+def local_model():
+    env = {name: os.environ[name] for name in ("OPENAI_BASE_URL", "MOTE_MODEL")}
+    return {**env, **NO_OPENROUTER, "OPENAI_API_KEY": "dummy"}
+
+
 class Live(Case):
     def ask(self, prompt, *flags, program=None):
         """Returns the JSON result, and the (tool, subject) of each call that worked."""
-        env = {name: os.environ[name] for name in ("OPENAI_BASE_URL", "MOTE_MODEL")}
-        env |= {**NO_OPENROUTER, "OPENAI_API_KEY": "dummy"}
         trace = self.top / "trace"
         trace.write_text("")
         limits = ["--max-turns=5", "--max-tokens=1000", "--output-format=json", f"--trace={trace}"]
-        process = self.start("-p", prompt, *limits, *flags, env=env, program=program)
+        process = self.start("-p", prompt, *limits, *flags, env=local_model(), program=program)
         out, self.err = process.communicate(timeout=harness.PATIENCE)
         lines = map(json.loads, trace.read_text().splitlines())
         return json.loads(out), [
@@ -79,6 +83,23 @@ class Live(Case):
         printed = sum(out == b"blueberry\n" for out, _ in runs)
         print(f"Lesson 4: {printed} of 5 printed blueberry", flush=True)
         self.assertGreater(printed, 2, runs)
+
+    def test_the_orchards_evals_are_run(self):
+        shutil.copytree(ROOT / "examples/orchard", self.project, dirs_exist_ok=True)
+        process = self.start("--test-skills", "--max-tokens=120", env=local_model())
+        out, err = process.communicate(timeout=harness.PATIENCE)
+        print(f"The orchard's evals:\n{out.decode()}", end="", flush=True)
+        passed, failed = map(int, re.search(rb"(\d+) passed, (\d+) failed", out).groups())
+        self.assertEqual([passed + failed, process.returncode], [5, bool(failed)], err)
+        self.assertGreater(passed, failed)
+
+    def test_a_summary_takes_the_place_of_the_conversation(self):
+        self.ask("We decided to name the new library Walnut. Reply with: OK", "--max-tokens=120")
+        result, _ = self.ask("/compact the name", "-c")
+        self.assertFalse(result["is_error"], result)
+        summary, _ = self.first_request("-c").messages[1:]
+        print(f"The summary: {summary['content']}", flush=True)
+        self.assertIn("Walnut", summary["content"])
 
     def test_a_file_is_read(self):
         self.write("note.txt", "The password is walnut.\n")
