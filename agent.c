@@ -16,11 +16,13 @@ static const char base_prompt[] =
     "work, then answer briefly. If an answer format is requested, follow it exactly.";
 
 void emit(Event event) {
+  Error callers = last_error;
   if (!event.parent_id)
     event.parent_id = conversation->parent_id;
   EACH (const Extension, each, &extensions)
     if (each->observe)
       each->observe(&event);
+  last_error = callers;
 }
 
 // ---- Opening a conversation ----
@@ -164,7 +166,7 @@ static uint64_t hash_failure(Job *job) {
   return hash_bytes(hash, text->data, text->len);
 }
 
-static bool check_repeats(Stalls *stalls, Job *job, Error *err) {
+static bool check_repeats(Stalls *stalls, Job *job) {
   enum { REPEATS_BEFORE_WARNING = 3, MAX_REPEATS = 10 };
 
   // A call that succeeds may be repeated without end, as when the model waits for something.
@@ -178,7 +180,7 @@ static bool check_repeats(Stalls *stalls, Job *job, Error *err) {
   stalls->last_failure = failure;
 
   if (stalls->repeats >= MAX_REPEATS)
-    return fail(err, "the model repeated the same failing call %d times: %s(%s)", stalls->repeats,
+    return fail("the model repeated the same failing call %d times: %s(%s)", stalls->repeats,
                 job->call->name, job->summary);
   if (stalls->repeats >= REPEATS_BEFORE_WARNING) {
     buf_separate(&job->context, "\n\n");
@@ -205,16 +207,16 @@ static void add_result(Job *job) {
 }
 
 // Runs the next call, and adds its result. This fails only if the whole run must end.
-bool agent_run_call(Error *err) {
+bool agent_run_call(void) {
   if (caught_signal)
-    return fail_interrupted(err);
+    return fail_interrupted();
 
   Job job = {.call = history_next_call(&conversation->history)};
   executor_run(&job);
 
-  bool goes_on = check_repeats(&conversation->stalls, &job, err);
+  bool goes_on = check_repeats(&conversation->stalls, &job);
   if (job.outcome != OUTCOME_OK && ends_the_run(job.error.kind))
-    goes_on = fail_as(err, job.error.kind, "%s", error_text(&job.error));
+    goes_on = fail_as(job.error.kind, "%s", job.error.text);
 
   add_result(&job);
   job_free(&job);
@@ -223,7 +225,7 @@ bool agent_run_call(Error *err) {
 
 // Every call needs a result, also one that a signal or a crash left open. Such a call may already
 // have taken effect, so it is run again only if that can do no harm.
-bool agent_answer_open_calls(Error *err) {
+bool agent_answer_open_calls(void) {
   static const Message interrupted = {
       .role = ROLE_TOOL,
       .text = "Error: this call was interrupted, and may or may not have run.",
@@ -234,7 +236,7 @@ bool agent_answer_open_calls(Error *err) {
     const Tool *tool = registry_find(history_next_call(history)->name);
     if (!tool || !tool->idempotent)
       agent_add(interrupted);
-    else if (!agent_run_call(err))
+    else if (!agent_run_call())
       return false;
   }
   return true;
@@ -253,12 +255,11 @@ void agent_conclude(const char *answer, size_t len) {
 }
 
 // Gets one turn from the model, and adds it to the conversation.
-bool agent_take_turn(Error *err) {
+bool agent_take_turn(void) {
   Turn *turn = &conversation->turn;
   long max_turns = conversation->profile.max_turns;
   if (max_turns > 0 && conversation->turns >= max_turns)
-    return fail(err,
-                "the agent was cut short at its limit of %ld turns, so its work may be unfinished. "
+    return fail("the agent was cut short at its limit of %ld turns, so its work may be unfinished. "
                 "It last said: %s",
                 max_turns, turn->message.text);
   conversation->turns++;
@@ -267,7 +268,7 @@ bool agent_take_turn(Error *err) {
   emit((Event){.kind = EVENT_TURN});
   offer_tools();
   turn->model = choose_model();
-  if (!chat_ask(turn, err))
+  if (!chat_ask(turn))
     return false;
 
   // No provider takes an empty message back.
@@ -275,7 +276,7 @@ bool agent_take_turn(Error *err) {
     agent_add(turn->message);
 
   const char *nudge;
-  if (!stalls_check_turn(&conversation->stalls, turn, &nudge, err))
+  if (!stalls_check_turn(&conversation->stalls, turn, &nudge))
     return false;
   if (nudge)
     agent_interject(nudge);
@@ -291,14 +292,14 @@ bool agent_take_turn(Error *err) {
 
 // ---- The loop ----
 
-bool agent_converse(Error *err) {
+bool agent_converse(void) {
   conversation->answer = NULL;
   while (!conversation->answer && !agent.is_halted) {
-    if (!agent_take_turn(err))
+    if (!agent_take_turn())
       return false;
 
     while (history_next_call(&conversation->history) && !agent.is_halted)
-      if (!agent_run_call(err))
+      if (!agent_run_call())
         return false;
   }
 
@@ -310,7 +311,7 @@ bool agent_converse(Error *err) {
 // ---- Child conversations ----
 
 // A child shares the run's rules, sandbox and limits. It sees nothing of its parent's history.
-bool agent_run_child(const Profile *profile, const char *id, Buf *text, Error *err) {
+bool agent_run_child(const Profile *profile, const char *id, Buf *text) {
   Conversation child = {.parent = conversation, .parent_id = id, .profile = *profile};
   if (conversation->profile.must_not_write)
     child.profile.must_not_write = true;
@@ -319,7 +320,7 @@ bool agent_run_child(const Profile *profile, const char *id, Buf *text, Error *e
 
   Prompt prompt = agent_hear(&child.history.arena, buf_str(text));
   agent_add_prompt(&prompt, (Message){.role = ROLE_USER, .text = buf_str(text), .len = text->len});
-  bool ok = agent_converse(err);
+  bool ok = agent_converse();
   buf_cut(text, 0);
   if (ok)
     buf_add(text, child.answer->data, child.answer->len);
@@ -329,7 +330,7 @@ bool agent_run_child(const Profile *profile, const char *id, Buf *text, Error *e
   return ok;
 }
 
-bool agent_run_fork(const Skill *skill, const char *id, Buf *text, Error *err) {
+bool agent_run_fork(const Skill *skill, const char *id, Buf *text) {
   const Profile *named = agent.find_profile ? agent.find_profile(skill->profile) : NULL;
   if (!named && *skill->profile)
     warning("%s: there is no agent %s, so the skill runs with every tool", skill->file,
@@ -337,54 +338,54 @@ bool agent_run_fork(const Skill *skill, const char *id, Buf *text, Error *err) {
 
   Profile profile = named ? *named : (Profile){.name = "fork"};
   profile.is_fork = true;
-  return agent_run_child(&profile, id, text, err);
+  return agent_run_child(&profile, id, text);
 }
 
 // ---- The start and the end of a run ----
 
-bool agent_configure(Error *err) {
+bool agent_configure(void) {
   if (policy.isolates)
     isolation_open();
-  if (!settings_load(err))
+  if (!settings_load())
     return false;
   registry_open();
   skills_open();
 
   EACH (const Extension, each, &extensions)
-    if (each->configure && !each->configure(err))
+    if (each->configure && !each->configure())
       return false;
   skills_scan();
   return true;
 }
 
-bool agent_start(Error *err) {
-  if (!agent_configure(err) || (policy.isolates && !isolation_start(err)))
+bool agent_start(void) {
+  if (!agent_configure() || (policy.isolates && !isolation_start()))
     return false;
   EACH (const Extension, each, &extensions)
-    if (each->start && !each->start(err))
+    if (each->start && !each->start())
       return false;
   return true;
 }
 
-bool agent_begin(Error *err) {
+bool agent_begin(void) {
   close_conversation();
   agent.id = random_uuid(lasting);
   agent.main = (Conversation){.profile = agent.profile};
   open_conversation();
 
   EACH (const Extension, each, &extensions)
-    if (each->begin && !each->begin(err))
+    if (each->begin && !each->begin())
       return false;
   return true;
 }
 
-bool agent_open(Error *err) {
+bool agent_open(void) {
   if (endpoint.problem)
-    return fail_as(err, ERR_USAGE, "%s", endpoint.problem);
+    return fail_as(ERR_USAGE, "%s", endpoint.problem);
   chat.emit = emit;
-  if (!chat_open(err) || !agent_start(err))
+  if (!chat_open() || !agent_start())
     return false;
-  return agent_begin(err);
+  return agent_begin();
 }
 
 void agent_close(void) {

@@ -67,20 +67,20 @@ static bool look_up(Job *job) {
     return true;
   }
 
-  fail(&job->error, "unknown tool \"%s\"; the tools are:", job->call->name);
+  Buf *names = buf_of(&job->arena, "");
   EACH (const Tool, each, &registry)
     if (executor_offers(each))
-      buf_printf(&job->error.message, " %s", each->name);
-  return false;
+      buf_printf(names, " %s", each->name);
+  return fail("unknown tool \"%s\"; the tools are:%s", job->call->name, names->data);
 }
 
 // ---- What a call would do ----
 
 static bool parse_arguments(Job *job) {
   const char *arguments = job->call->arguments;
-  job->args = json_parse(&job->arena, arguments, strlen(arguments), &job->error);
+  job->args = json_parse(&job->arena, arguments, strlen(arguments));
   if (!job->args)
-    return fail(&job->error, "the arguments are not valid JSON: %s", error_text(&job->error));
+    return fail("the arguments are not valid JSON: %s", last_error.text);
   return true;
 }
 
@@ -122,7 +122,7 @@ static bool describe_path(Job *job) {
   action->link = path_clean(&job->arena, places.cwd, path);
   action->target = path_resolve(&job->arena, places.cwd, path);
   if (!*action->target)
-    return fail(&job->error, "%s is a loop of symbolic links", action->subject);
+    return fail("%s is a loop of symbolic links", action->subject);
 
   action->is_in_sight = is_in_sight && is_in_sight(action->target);
   action->in_skill_folder = in_skill_folder(action->target);
@@ -143,7 +143,7 @@ static void describe_command(Job *job) {
 
 // Gathers the facts that the permission rests on, so that the decision itself needs no I/O.
 static bool describe(Job *job) {
-  if (!tool_validate(job->tool, job->args, &job->error))
+  if (!tool_validate(job->tool, job->args))
     return false;
 
   job->action = general_action(job->tool);
@@ -213,23 +213,22 @@ static bool deny(Job *job) {
 
 static bool deny_by_policy(Job *job) {
   const Decision *decision = &job->decision;
-  Error *err = &job->error;
-  fail(err, "permission denied for %s(%s): %s", job->tool->name, job->summary, decision->reason);
+  fail("permission denied for %s(%s): %s", job->tool->name, job->summary, decision->reason);
   if (decision->remedy)
-    buf_printf(&err->message, "; %s would allow it", decision->remedy);
+    fail("%s; %s would allow it", last_error.text, decision->remedy);
 
   // If commands can't be confined and nobody is there to approve them, every later command would be
   // denied too. A usage error ends the run instead.
   if (decision->lacks_sandbox && !frontend.approve)
-    err->kind = ERR_USAGE;
+    last_error.kind = ERR_USAGE;
   else
-    warning("%s", error_text(err));
+    warning("%s", last_error.text);
   return deny(job);
 }
 
 static bool ask_user(Job *job) {
   // The user is shown the change itself, and is not asked about one that can't be made.
-  if (job->tool->preview && !job->tool->preview(job, &job->error)) {
+  if (job->tool->preview && !job->tool->preview(job)) {
     job->outcome = OUTCOME_ERROR;
     return false;
   }
@@ -238,9 +237,7 @@ static bool ask_user(Job *job) {
   if (frontend.approve(job, reason))
     return true;
 
-  fail(&job->error, "permission denied: the user said no");
-  if (reason->len)
-    buf_printf(&job->error.message, ": %s", reason->data);
+  fail("permission denied: the user said no%s%s", reason->len ? ": " : "", buf_str(reason));
   return deny(job);
 }
 
@@ -280,10 +277,10 @@ static bool attempt(Job *job) {
   job->deadline = job->tool->timeout_ms ? now_ms() + job->tool->timeout_ms : NEVER;
   for (;;) {
     job->attempts++;
-    if (job->tool->run(job, &job->error))
+    if (job->tool->run(job))
       return true;
 
-    bool may_help = job->error.kind == ERR_TRANSIENT && job->attempts < MAX_ATTEMPTS;
+    bool may_help = last_error.kind == ERR_TRANSIENT && job->attempts < MAX_ATTEMPTS;
     if (!may_help || !job->tool->idempotent)
       return false;
     buf_cut(&job->output.text, 0);
@@ -295,8 +292,9 @@ static void run(Job *job) {
   sandbox.can_ask = can_ask();
   emit((Event){.kind = EVENT_RUN, .job = job});
 
-  bool ok = caught_signal ? fail_interrupted(&job->error) : attempt(job);
+  bool ok = caught_signal ? fail_interrupted() : attempt(job);
   job->outcome = ok ? OUTCOME_OK : OUTCOME_ERROR;
+  job->error = last_error;
 
   EACH (const Extension, each, &extensions)
     if (each->after_call)
@@ -335,7 +333,7 @@ void trim_output(Output *output) {
 static void complete_result(Job *job) {
   Buf *text = &job->output.text;
   if (job->outcome != OUTCOME_OK)
-    add_line(text, "Error: ", error_text(&job->error));
+    add_line(text, "Error: ", job->error.text);
   add_line(text, "", buf_str(&job->remark));
 
   // A skill's body is never cut, because its instructions must be followed whole.
@@ -368,6 +366,8 @@ void executor_run(Job *job) {
 
   if (is_valid && authorize(job))
     run(job);
+  else
+    job->error = last_error;
   complete_result(job);
   mention_trust(job);
 
@@ -380,6 +380,5 @@ void job_free(Job *job) {
   buf_free(&job->output.text);
   buf_free(&job->remark);
   buf_free(&job->context);
-  buf_free(&job->error.message);
   arena_free(&job->arena);
 }

@@ -60,13 +60,13 @@ static bool parse_authority(Arena *arena, Url *url) {
   return port > 0 && port < 65536;
 }
 
-bool url_parse(Arena *arena, const char *text, Url *url, Error *err) {
+bool url_parse(Arena *arena, const char *text, Url *url) {
   if (!is_visible_ascii(text))
-    return fail_as(err, ERR_USAGE, "it holds a space or a character that must be %%-encoded");
+    return fail_as(ERR_USAGE, "it holds a space or a character that must be %%-encoded");
 
   *url = (Url){.tls = starts_with_nocase(text, "https://")};
   if (!url->tls && !starts_with_nocase(text, "http://"))
-    return fail_as(err, ERR_USAGE, "it must start with http:// or https://");
+    return fail_as(ERR_USAGE, "it must start with http:// or https://");
 
   const char *start = strstr(text, "://") + 3;
   const char *path = start + strcspn(start, "/?#");
@@ -82,7 +82,7 @@ bool url_parse(Arena *arena, const char *text, Url *url, Error *err) {
   }
 
   if (!parse_authority(arena, url))
-    return fail_as(err, ERR_USAGE, "its host or port is not valid");
+    return fail_as(ERR_USAGE, "its host or port is not valid");
   return true;
 }
 
@@ -102,27 +102,27 @@ const char *http_header(const Response *response, const char *name) {
   return "";
 }
 
-static bool fail_too_large(Error *err) {
-  return fail_as(err, ERR_LIMIT, "the response is over the limit of 64 MB");
+static bool fail_too_large(void) {
+  return fail_as(ERR_LIMIT, "the response is over the limit of 64 MB");
 }
 
 // Reads the size of a body, in base 10, or of a chunk, in base 16 and perhaps with extensions.
-static bool parse_size(Response *response, const char *text, int base, Error *err) {
+static bool parse_size(Response *response, const char *text, int base) {
   size_t digits = strspn(text, base == 16 ? HEX_DIGITS : DIGITS);
   bool ends_well = text[digits] == '\0' || (base == 16 && is_in(text[digits], "; \t"));
   if (!digits || !ends_well)
-    return fail_as(err, ERR_TRANSIENT, "the response gives a malformed length");
+    return fail_as(ERR_TRANSIENT, "the response gives a malformed length");
 
   unsigned long long size = strtoull(text, NULL, base);
   if (size > MAX_RESPONSE)
-    return fail_too_large(err);
+    return fail_too_large();
   response->remaining = (size_t)size;
   return true;
 }
 
-static bool parse_status_line(Response *response, const char *line, Error *err) {
+static bool parse_status_line(Response *response, const char *line) {
   if (fnmatch("HTTP/1.[! ] [1-9][0-9][0-9]*", line, 0) != 0 || isdigit((uint8_t)line[12]))
-    return fail(err, "the server does not speak HTTP/1.1; check the base URL");
+    return fail("the server does not speak HTTP/1.1; check the base URL");
 
   response->status = (int)strtol(line + strlen("HTTP/1.1 "), NULL, 10);
   response->keep_alive = starts_with(line, "HTTP/1.1");
@@ -130,7 +130,7 @@ static bool parse_status_line(Response *response, const char *line, Error *err) 
 }
 
 // Decides, once the head is whole, how the end of the body will be known.
-static bool begin_body(Response *response, Error *err) {
+static bool begin_body(Response *response) {
   const char *length = http_header(response, "Content-Length");
   if (strcasestr(http_header(response, "Connection"), "close"))
     response->keep_alive = false;
@@ -147,39 +147,39 @@ static bool begin_body(Response *response, Error *err) {
     response->state = HTTP_BODY_TO_CLOSE;
     response->keep_alive = false;
   } else {
-    if (!parse_size(response, length, 10, err))
+    if (!parse_size(response, length, 10))
       return false;
     response->state = response->remaining ? HTTP_BODY : HTTP_DONE;
   }
   return true;
 }
 
-static bool parse_head_line(Response *response, const char *line, Error *err) {
+static bool parse_head_line(Response *response, const char *line) {
   if (!response->status && *line)
-    return parse_status_line(response, line, err);
+    return parse_status_line(response, line);
   if (!response->status)
     return true;
 
   if (!*line)
-    return begin_body(response, err);
+    return begin_body(response);
   buf_add(&response->head, line, strlen(line) + 1);
   return true;
 }
 
-static bool parse_line(Response *response, const char *line, Error *err) {
+static bool parse_line(Response *response, const char *line) {
   switch (response->state) {
   case HTTP_HEAD:
-    return parse_head_line(response, line, err);
+    return parse_head_line(response, line);
 
   case HTTP_CHUNK_SIZE:
-    if (!parse_size(response, line, 16, err))
+    if (!parse_size(response, line, 16))
       return false;
     response->state = response->remaining ? HTTP_CHUNK : HTTP_TRAILER;
     return true;
 
   case HTTP_CHUNK_END:
     if (*line)
-      return fail_as(err, ERR_TRANSIENT, "a chunk of the response is longer than it says");
+      return fail_as(ERR_TRANSIENT, "a chunk of the response is longer than it says");
     response->state = HTTP_CHUNK_SIZE;
     return true;
 
@@ -191,7 +191,7 @@ static bool parse_line(Response *response, const char *line, Error *err) {
 }
 
 // Takes bytes up to the end of a line, and sets `len` to how many those were.
-static bool take_line(Response *response, const char *bytes, size_t *len, Error *err) {
+static bool take_line(Response *response, const char *bytes, size_t *len) {
   Buf *line = &response->line;
   const char *newline = memchr(bytes, '\n', *len);
   if (newline)
@@ -199,14 +199,14 @@ static bool take_line(Response *response, const char *bytes, size_t *len, Error 
 
   size_t before = response->state == HTTP_HEAD ? response->received : line->len;
   if (before + *len > MAX_HEAD)
-    return fail_as(err, ERR_LIMIT, "the response's headers are over the limit of 64 KB");
+    return fail_as(ERR_LIMIT, "the response's headers are over the limit of 64 KB");
   buf_add(line, bytes, *len);
   if (!newline)
     return true;
 
   while (line->len && is_in(line->data[line->len - 1], SPACES))
     buf_cut(line, line->len - 1);
-  bool ok = parse_line(response, line->data, err);
+  bool ok = parse_line(response, line->data);
   buf_cut(line, 0);
   return ok;
 }
@@ -222,21 +222,21 @@ static size_t take_counted(Response *response, const char *bytes, size_t len) {
   return used;
 }
 
-bool http_parse(Response *response, const char *bytes, size_t len, Error *err) {
+bool http_parse(Response *response, const char *bytes, size_t len) {
   while (len && response->state != HTTP_DONE) {
     size_t used = len;
     if (response->state == HTTP_BODY_TO_CLOSE)
       buf_add(&response->body, bytes, len);
     else if (response->state == HTTP_BODY || response->state == HTTP_CHUNK)
       used = take_counted(response, bytes, len);
-    else if (!take_line(response, bytes, &used, err))
+    else if (!take_line(response, bytes, &used))
       return false;
 
     bytes += used;
     len -= used;
     response->received += used;
     if (response->received > MAX_RESPONSE)
-      return fail_too_large(err);
+      return fail_too_large();
   }
 
   // Bytes past the end would be taken for the start of the next response.
@@ -306,7 +306,7 @@ static int verify_chain(X509_STORE_CTX *check, void *unused) {
   return X509_verify_cert(check) > 0;
 }
 
-static bool tls_prepare(Http *http, Error *err) {
+static bool tls_prepare(Http *http) {
 #ifdef MOTE_STATIC
   // OpenSSL's configuration could name shared objects, which a static program can't load. Its
   // clean-up at exit would only take time.
@@ -315,7 +315,7 @@ static bool tls_prepare(Http *http, Error *err) {
   SSL_CTX *context = SSL_CTX_new(TLS_client_method());
   http->tls_context = context;
   if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION))
-    return fail(err, "can't start OpenSSL; check its configuration");
+    return fail("can't start OpenSSL; check its configuration");
   SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
 
   // Many servers just hang up. The layers above can tell a whole reply from a part of one.
@@ -328,7 +328,7 @@ static bool tls_prepare(Http *http, Error *err) {
     SSL_CTX_set_cert_verify_callback(context, verify_chain, NULL);
   }
   if (!SSL_CTX_load_verify_locations(context, file, folder))
-    return fail_as(err, ERR_USAGE, "can't read a certificate from %s; check SSL_CERT_FILE", file);
+    return fail_as(ERR_USAGE, "can't read a certificate from %s; check SSL_CERT_FILE", file);
   return true;
 }
 
@@ -341,10 +341,10 @@ static const Url *peer(const Http *http) {
   return http->proxy.host ? &http->proxy : &http->url;
 }
 
-static bool fail_silent(const Http *http, Error *err) {
+static bool fail_silent(const Http *http) {
   if (caught_signal)
-    return fail_interrupted(err);
-  return fail_as(err, ERR_TRANSIENT, "timed out after %g s of silence from %s%s",
+    return fail_interrupted();
+  return fail_as(ERR_TRANSIENT, "timed out after %g s of silence from %s%s",
                  (double)http->timeout_ms / 1000, peer(http)->authority,
                  or_else(http->timeout_advice, ""));
 }
@@ -375,22 +375,21 @@ static ssize_t tls_step(Http *http, Transfer step, const struct iovec *part, sho
   return -1;
 }
 
-static bool fail_handshake(const Http *http, Error *err) {
+static bool fail_handshake(const Http *http) {
   const char *host = http->url.authority;
   long verdict = SSL_get_verify_result(http->tls);
   if (verdict != X509_V_OK)
-    return fail(err,
-                "the certificate of %s was refused: %s; check the URL and the clock, or name "
+    return fail("the certificate of %s was refused: %s; check the URL and the clock, or name "
                 "its authority in SSL_CERT_FILE",
                 host, X509_verify_cert_error_string(verdict));
 
   const char *reason = or_else(ERR_reason_error_string(ERR_peek_error()), "protocol error");
-  return fail(err, "TLS with %s failed: %s; it must speak TLS 1.2 or later", host, reason);
+  return fail("TLS with %s failed: %s; it must speak TLS 1.2 or later", host, reason);
 }
 
 // Takes one step, and waits if need be. Returns the bytes moved, 0 at the end of input, or -1.
 static ssize_t transfer(Http *http, Transfer step, const struct iovec *parts, int count,
-                        int64_t timeout_ms, Error *err) {
+                        int64_t timeout_ms) {
   short events = step == SEND ? POLLOUT : POLLIN;
   int64_t deadline = now_ms() + timeout_ms;
   do {
@@ -406,17 +405,16 @@ static ssize_t transfer(Http *http, Transfer step, const struct iovec *parts, in
   } while (errno == EAGAIN && wait_for(http->fd, events, deadline));
 
   if (caught_signal || now_ms() >= deadline)
-    fail_silent(http, err);
+    fail_silent(http);
   else if (step == HANDSHAKE && errno == EPROTO)
-    fail_handshake(http, err);
+    fail_handshake(http);
   else
-    fail_as(err, ERR_TRANSIENT, "lost the connection to %s: %s", peer(http)->authority,
-            strerror(errno));
+    fail_as(ERR_TRANSIENT, "lost the connection to %s: %s", peer(http)->authority, strerror(errno));
   return -1;
 }
 
 // Sends the head and the body together, so that they don't cost a packet each.
-static bool send_all(Http *http, const Buf *head, const Buf *body, Error *err) {
+static bool send_all(Http *http, const Buf *head, const Buf *body) {
   size_t done = 0;
   while (done < head->len + body->len) {
     struct iovec parts[2];
@@ -428,7 +426,7 @@ static bool send_all(Http *http, const Buf *head, const Buf *body, Error *err) {
       parts[count++] =
           (struct iovec){.iov_base = body->data + body_done, .iov_len = body->len - body_done};
 
-    ssize_t sent = transfer(http, SEND, parts, count, http->timeout_ms, err);
+    ssize_t sent = transfer(http, SEND, parts, count, http->timeout_ms);
     if (sent < 0)
       return false;
     done += (size_t)sent;
@@ -436,24 +434,24 @@ static bool send_all(Http *http, const Buf *head, const Buf *body, Error *err) {
   return true;
 }
 
-bool http_receive(Http *http, Response *response, int64_t timeout_ms, Error *err) {
+bool http_receive(Http *http, Response *response, int64_t timeout_ms) {
   char bytes[16384];
   struct iovec part = {.iov_base = bytes, .iov_len = sizeof bytes};
-  ssize_t got = transfer(http, RECEIVE, &part, 1, timeout_ms, err);
+  ssize_t got = transfer(http, RECEIVE, &part, 1, timeout_ms);
   if (got < 0)
     return false;
   if (got > 0)
-    return http_parse(response, bytes, (size_t)got, err);
+    return http_parse(response, bytes, (size_t)got);
 
   if (response->state != HTTP_BODY_TO_CLOSE)
-    return fail_as(err, ERR_TRANSIENT, "%s closed the connection early", peer(http)->authority);
+    return fail_as(ERR_TRANSIENT, "%s closed the connection early", peer(http)->authority);
   response->state = HTTP_DONE;
   return true;
 }
 
-static bool receive_head(Http *http, Response *response, Error *err) {
+static bool receive_head(Http *http, Response *response) {
   while (response->state == HTTP_HEAD)
-    if (!http_receive(http, response, http->timeout_ms, err))
+    if (!http_receive(http, response, http->timeout_ms))
       return false;
   return true;
 }
@@ -476,7 +474,7 @@ static bool skips_proxy(Arena *arena, const Url *url) {
   return list_has(&entries, "*");
 }
 
-bool http_open(Http *http, const Url *url, int64_t timeout_ms, Error *err) {
+bool http_open(Http *http, const Url *url, int64_t timeout_ms) {
   *http = (Http){.url = *url, .timeout_ms = timeout_ms, .fd = -1};
 
   const char *variable = url->tls ? "https_proxy" : "http_proxy";
@@ -488,8 +486,8 @@ bool http_open(Http *http, const Url *url, int64_t timeout_ms, Error *err) {
   const char *proxy = trim(lasting, env(variable));
   if (!strstr(proxy, "://"))
     proxy = arena_printf(lasting, "http://%s", proxy);
-  if (!url_parse(lasting, proxy, &http->proxy, err) || http->proxy.tls)
-    return fail_as(err, ERR_USAGE, "%s must look like http://[user:password@]host:port", variable);
+  if (!url_parse(lasting, proxy, &http->proxy) || http->proxy.tls)
+    return fail_as(ERR_USAGE, "%s must look like http://[user:password@]host:port", variable);
   return true;
 }
 
@@ -521,7 +519,7 @@ static void add_proxy_credentials(Buf *head, const Url *proxy) {
   buf_free(&plain);
 }
 
-static bool open_tunnel(Http *http, Error *err) {
+static bool open_tunnel(Http *http) {
   const char *endpoint = http->url.endpoint;
   Buf head = {0};
   buf_printf(&head, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", endpoint, endpoint);
@@ -529,9 +527,9 @@ static bool open_tunnel(Http *http, Error *err) {
   buf_puts(&head, "\r\n");
 
   Response response = {0};
-  bool ok = send_all(http, &head, &(Buf){0}, err);
+  bool ok = send_all(http, &head, &(Buf){0});
   if (ok)
-    ok = receive_head(http, &response, err);
+    ok = receive_head(http, &response);
   int status = response.status;
   buf_move(&http->early, &response.body);
   response_free(&response);
@@ -539,7 +537,7 @@ static bool open_tunnel(Http *http, Error *err) {
 
   if (ok && status / 100 != 2)
     return fail_as(
-        err, status >= 500 ? ERR_TRANSIENT : ERR_FAILED,
+        status >= 500 ? ERR_TRANSIENT : ERR_FAILED,
         "the proxy %s refused a tunnel to %s (HTTP %d); check HTTPS_PROXY and its password",
         http->proxy.authority, endpoint, status);
   return ok;
@@ -587,7 +585,7 @@ static int try_address(Http *http, const struct addrinfo *address) {
   return problem;
 }
 
-static bool open_socket(Http *http, Error *err) {
+static bool open_socket(Http *http) {
   // An address that has never answered is probably mistyped. One that has may be restarting.
   ErrorKind kind = http->was_reached ? ERR_TRANSIENT : ERR_FAILED;
   const char *advice = http->proxy.host ? "check the proxy variables" : "check the base URL";
@@ -601,16 +599,16 @@ static bool open_socket(Http *http, Error *err) {
   if (problem == EAI_AGAIN)
     kind = ERR_TRANSIENT;
   if (problem)
-    return fail_as(err, kind, "can't look up %s: %s; %s", url->host, gai_strerror(problem), advice);
+    return fail_as(kind, "can't look up %s: %s; %s", url->host, gai_strerror(problem), advice);
 
   for (const struct addrinfo *next = addresses; next && http->fd < 0; next = next->ai_next)
     problem = try_address(http, next);
   freeaddrinfo(addresses);
 
   if (problem == ETIMEDOUT)
-    return fail_silent(http, err);
+    return fail_silent(http);
   if (problem)
-    return fail_as(err, kind, "can't connect to %s: %s; %s, and that the server is running",
+    return fail_as(kind, "can't connect to %s: %s; %s, and that the server is running",
                    url->authority, strerror(problem), advice);
   http->was_reached = true;
   return true;
@@ -623,27 +621,27 @@ static bool expect_host(SSL *tls, const char *host) {
   return SSL_set1_host(tls, host) && SSL_set_tlsext_host_name(tls, host);
 }
 
-static bool start_tls(Http *http, Error *err) {
-  if (!http->tls_context && !tls_prepare(http, err)) {
+static bool start_tls(Http *http) {
+  if (!http->tls_context && !tls_prepare(http)) {
     http_close(http);
     return false;
   }
 
   http->tls = SSL_new(http->tls_context);
   if (!http->tls || !SSL_set_fd(http->tls, http->fd) || !expect_host(http->tls, http->url.host))
-    return fail(err, "can't set up TLS for %s; check the base URL", http->url.host);
-  return transfer(http, HANDSHAKE, &(struct iovec){0}, 1, http->timeout_ms, err) > 0;
+    return fail("can't set up TLS for %s; check the base URL", http->url.host);
+  return transfer(http, HANDSHAKE, &(struct iovec){0}, 1, http->timeout_ms) > 0;
 }
 
-bool http_connect(Http *http, Error *err) {
+bool http_connect(Http *http) {
   disconnect(http);
-  if (!open_socket(http, err))
+  if (!open_socket(http))
     return false;
-  return !http->url.tls || !http->proxy.host || open_tunnel(http, err);
+  return !http->url.tls || !http->proxy.host || open_tunnel(http);
 }
 
-static bool reconnect(Http *http, Error *err) {
-  return http_connect(http, err) && (!http->url.tls || start_tls(http, err));
+static bool reconnect(Http *http) {
+  return http_connect(http) && (!http->url.tls || start_tls(http));
 }
 
 // ---- One request ----
@@ -658,7 +656,7 @@ void http_start_head(const Http *http, const char *method, const char *path, Buf
     add_proxy_credentials(head, &http->proxy);
 }
 
-static bool send_request(Http *http, const HttpRequest *request, Error *err) {
+static bool send_request(Http *http, const HttpRequest *request) {
   Buf head = {0};
   http_start_head(http, request->method, request->path, &head);
   buf_puts(&head, request->headers);
@@ -666,36 +664,36 @@ static bool send_request(Http *http, const HttpRequest *request, Error *err) {
   buf_printf(&head, "Content-Type: application/json\r\nContent-Length: %zu\r\n\r\n",
              request->body->len);
 
-  bool ok = send_all(http, &head, request->body, err);
+  bool ok = send_all(http, &head, request->body);
   buf_free(&head);
   return ok;
 }
 
-bool http_send(Http *http, const HttpRequest *request, Error *err) {
-  if (!reconnect(http, err))
+bool http_send(Http *http, const HttpRequest *request) {
+  if (!reconnect(http))
     return false;
-  return send_request(http, request, err);
+  return send_request(http, request);
 }
 
-static bool exchange(Http *http, const HttpRequest *request, Response *response, Error *err) {
+static bool exchange(Http *http, const HttpRequest *request, Response *response) {
   // A server may refuse a request and hang up before it has read all of it. Its answer still
   // counts.
-  bool was_sent = send_request(http, request, err);
+  bool was_sent = send_request(http, request);
   if (!was_sent && !is_ready(http->fd, POLLIN))
     return false;
 
-  bool ok = receive_head(http, response, err);
+  bool ok = receive_head(http, response);
   if (!was_sent)
     response->keep_alive = false;
   return ok;
 }
 
-bool http_request(Http *http, const HttpRequest *request, Response *response, Error *err) {
+bool http_request(Http *http, const HttpRequest *request, Response *response) {
   // An idle connection has nothing to say, unless the server has closed it.
   bool is_alive = http->fd >= 0 && !is_ready(http->fd, POLLIN);
   if (is_alive) {
     int64_t deadline = now_ms() + http->timeout_ms;
-    if (exchange(http, request, response, err))
+    if (exchange(http, request, response))
       return true;
 
     // The server may also close it just as the request goes out. That is no failure either.
@@ -703,9 +701,9 @@ bool http_request(Http *http, const HttpRequest *request, Response *response, Er
       return false;
   }
 
-  if (!reconnect(http, err))
+  if (!reconnect(http))
     return false;
-  return exchange(http, request, response, err);
+  return exchange(http, request, response);
 }
 
 void http_finish(Http *http, Response *response) {

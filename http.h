@@ -53,19 +53,19 @@ typedef struct {
   const Buf *body;     // JSON
 } HttpRequest;
 
-bool url_parse(Arena *arena, const char *text, Url *url, Error *err);
-bool http_parse(Response *response, const char *bytes, size_t len, Error *err); // Does no I/O.
+bool url_parse(Arena *arena, const char *text, Url *url);
+bool http_parse(Response *response, const char *bytes, size_t len);  // Does no I/O.
 const char *http_header(const Response *response, const char *name); // Returns "" if it is absent.
 // Chooses a proxy from the environment. The connection is not made until the first request.
-bool http_open(Http *http, const Url *url, int64_t timeout_ms, Error *err);
-bool http_connect(Http *http, Error *err); // Connects now, through any tunnel, but starts no TLS.
+bool http_open(Http *http, const Url *url, int64_t timeout_ms);
+bool http_connect(Http *http); // Connects now, through any tunnel, but starts no TLS.
 void http_start_head(const Http *http, const char *method, const char *path, Buf *head);
 // http_request() sends a request and reads the head of the response; http_send() only sends.
 // http_receive() reads on, a piece at a time. http_finish() frees the response, and keeps the
 // connection if it can serve again.
-bool http_request(Http *http, const HttpRequest *request, Response *response, Error *err);
-bool http_send(Http *http, const HttpRequest *request, Error *err);
-bool http_receive(Http *http, Response *response, int64_t timeout_ms, Error *err);
+bool http_request(Http *http, const HttpRequest *request, Response *response);
+bool http_send(Http *http, const HttpRequest *request);
+bool http_receive(Http *http, Response *response, int64_t timeout_ms);
 void http_finish(Http *http, Response *response);
 void http_close(Http *http);
 

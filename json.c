@@ -28,13 +28,9 @@ static size_t plain_span(const char *bytes, size_t len) {
 typedef struct {
   Arena *arena;
   const char *start, *at, *end;
-  Error *err;
 } Parser;
 
 static bool fail_here(const Parser *p, ErrorKind kind, const char *problem) {
-  if (!p->err)
-    return false;
-
   size_t line = 1;
   size_t column = 1;
   for (const char *c = p->start; c < p->at; c++) {
@@ -44,7 +40,7 @@ static bool fail_here(const Parser *p, ErrorKind kind, const char *problem) {
       column = 1;
     }
   }
-  return fail_as(p->err, kind, "line %zu, column %zu: %s", line, column, problem);
+  return fail_as(kind, "line %zu, column %zu: %s", line, column, problem);
 }
 
 static bool syntax_error(const Parser *p, const char *problem) {
@@ -214,8 +210,8 @@ static bool parse_value(Parser *p, Json *value, int depth) {
   return parse_literal(p, value);
 }
 
-Json *json_parse(Arena *arena, const char *bytes, size_t len, Error *err) {
-  Parser p = {.arena = arena, .start = bytes, .at = bytes, .end = bytes + len, .err = err};
+Json *json_parse(Arena *arena, const char *bytes, size_t len) {
+  Parser p = {.arena = arena, .start = bytes, .at = bytes, .end = bytes + len};
   Json *value = arena_alloc(arena, sizeof *value);
   if (!parse_value(&p, value, 0))
     return NULL;
@@ -231,27 +227,27 @@ Json *json_parse(Arena *arena, const char *bytes, size_t len, Error *err) {
 Json *json_parse_text(Arena *arena, const char *text) {
   if (!text)
     return NULL;
-  return json_parse(arena, text, strlen(text), NULL);
+  return json_parse(arena, text, strlen(text));
 }
 
-Json *json_read_file(Arena *arena, const char *path, Error *err) {
-  Buf *text = read_text(arena, path, 64 * MB, err);
+Json *json_read_file(Arena *arena, const char *path) {
+  Buf *text = read_text(arena, path, 64 * MB);
   if (!text)
     return NULL;
   if (is_blank(text->data))
     buf_puts(text, "{}");
 
-  Json *value = json_parse(arena, text->data, text->len, err);
+  Json *value = json_parse(arena, text->data, text->len);
   if (!value)
-    fail(err, "%s: %s", path, error_text(err));
+    fail("%s: %s", path, last_error.text);
   buf_free(text);
   return value;
 }
 
-Json *json_read_operand(Arena *arena, const char *operand, Error *err) {
+Json *json_read_operand(Arena *arena, const char *operand) {
   if (operand[strspn(operand, SPACES)] == '{')
-    return json_parse(arena, operand, strlen(operand), err);
-  return json_read_file(arena, operand, err);
+    return json_parse(arena, operand, strlen(operand));
+  return json_read_file(arena, operand);
 }
 
 // ---- Accessors ----

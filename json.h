@@ -22,11 +22,11 @@ typedef struct Json {
   struct Json *child, *next;
 } Json;
 
-Json *json_parse(Arena *arena, const char *bytes, size_t len, Error *err);
+Json *json_parse(Arena *arena, const char *bytes, size_t len);
 Json *json_parse_text(Arena *arena, const char *text); // Returns NULL for NULL too.
 // Reads a file that a person saved. An empty one counts as {}. The error names the file.
-Json *json_read_file(Arena *arena, const char *path, Error *err);
-Json *json_read_operand(Arena *arena, const char *operand, Error *err); // An object, or its file
+Json *json_read_file(Arena *arena, const char *path);
+Json *json_read_operand(Arena *arena, const char *operand); // An object, or its file
 
 // The accessors take NULL, or a value of the wrong type, and then give NULL, "", 0 or false. So
 // they can be chained. A member that is null counts as absent.

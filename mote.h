@@ -24,7 +24,7 @@
 // Reads a skill or an agent. Fails if the file is a link that could send secrets to the model.
 // `folder` holds the file, and has its links resolved.
 bool frontmatter_read_checked(Arena *arena, const char *file, const char *folder, bool is_trusted,
-                              Frontmatter *out, Error *err);
+                              Frontmatter *out);
 
 // An Origin is what the skills of one folder have in common.
 typedef struct {
@@ -78,7 +78,7 @@ void skill_list(const Skill *skill, Buf *out); // Adds its line of the catalog.
 void skills_catalog(Buf *out);
 List skills_named(Arena *arena, bool for_model); // Lists those for the model, or else the user.
 const char *skills_nearest(Arena *arena, const char *name, bool for_model); // For a wrong name
-bool skill_expand(const Skill *skill, const char *args, Buf *out, Error *err);
+bool skill_expand(const Skill *skill, const char *args, Buf *out);
 Rules skill_grants(const Skill *skill); // Reads its allowed-tools, if it is trusted.
 // Applies its grants and bans until the user's next message. What the model must know goes to
 // `told`.
@@ -86,8 +86,8 @@ void skill_apply_rules(const Skill *skill, Buf *told);
 
 // ---- schema.c ----
 
-const char *tool_schema(Arena *arena, const Tool *tool);      // Describes the parameters, in JSON.
-bool tool_validate(const Tool *tool, Json *args, Error *err); // Also converts "7" and "true".
+const char *tool_schema(Arena *arena, const Tool *tool); // Describes the parameters, in JSON.
+bool tool_validate(const Tool *tool, Json *args);        // Also converts "7" and "true".
 
 // ---- tools.c ----
 
@@ -136,7 +136,7 @@ struct Job {
   int attempts;
   int64_t duration_ms;
   Outcome outcome;
-  Error error;
+  Error error; // Holds the cause, unless the outcome is OUTCOME_OK
   Buf context; // Extensions add text for the model here. It follows the result, and is not cut.
 };
 
@@ -186,13 +186,13 @@ typedef struct {
   long *size;     // A whole number above 0
   double *amount; // A number above 0
   // If it is set, the flag runs this in place of a task. It returns the exit status.
-  int (*run)(Error *err);
+  int (*run)(void);
 } Flag;
 
 // A SlashCommand is typed as /name at the terminal.
 typedef struct {
   const char *name, *operand, *help;
-  bool (*run)(const char *args, Error *err);
+  bool (*run)(const char *args);
   bool is_task; // It may be given in place of a task, and so with -p too.
 } SlashCommand;
 
@@ -212,17 +212,17 @@ typedef struct {
   const Flag *flags;            // One without a name ends them.
   const SlashCommand *commands; // Likewise.
   // The first extension that does not return PASS is the front end, and gives the exit status.
-  int (*run)(Error *err);
+  int (*run)(void);
   // The settings have been read. This may add skills, and must start no process.
-  bool (*configure)(Error *err);
-  bool (*start)(Error *err);  // May add tools
+  bool (*configure)(void);
+  bool (*start)(void);        // May add tools
   void (*brief)(Buf *system); // Adds to a system prompt.
-  bool (*begin)(Error *err);  // The main conversation has been opened.
+  bool (*begin)(void);        // The main conversation has been opened.
   void (*prompt)(Prompt *prompt);
   void (*before_call)(Job *job); // The call is valid, and has not been judged yet.
   void (*after_call)(Job *job);  // The call has run.
   // The model has answered, or was halted. Any text in `follow_up` sends it back to work.
-  bool (*stop)(Buf *follow_up, Error *err);
+  bool (*stop)(Buf *follow_up);
   void (*observe)(const Event *event);
   void (*close)(void);
 } Extension;
@@ -275,12 +275,12 @@ extern Agent agent;                // Flags and extensions set the fields before
 extern Conversation *conversation; // The one whose turn it is. All below works on that one.
 
 // Each of these three includes the one before it. Only agent_open() needs an endpoint.
-bool agent_configure(Error *err); // Reads the settings, and finds the skills.
-bool agent_start(Error *err);     // Has the extensions start what they need.
-bool agent_open(Error *err);      // Opens the main conversation.
-bool agent_begin(Error *err);     // Opens a new one in its place.
-void agent_brief(void);           // Writes the system prompt.
-void agent_close(void);           // Ends processes and connections.
+bool agent_configure(void); // Reads the settings, and finds the skills.
+bool agent_start(void);     // Has the extensions start what they need.
+bool agent_open(void);      // Opens the main conversation.
+bool agent_begin(void);     // Opens a new one in its place.
+void agent_brief(void);     // Writes the system prompt.
+void agent_close(void);     // Ends processes and connections.
 
 void emit(Event event);
 void agent_add(Message message);
@@ -290,12 +290,12 @@ Prompt agent_hear(Arena *arena, const char *typed);
 void agent_add_prompt(const Prompt *prompt, Message message);
 bool agent_add_late_input(void); // Returns whether there was any.
 void agent_conclude(const char *answer, size_t len);
-bool agent_run_call(Error *err);
-bool agent_answer_open_calls(Error *err);
-bool agent_take_turn(Error *err);
-bool agent_converse(Error *err);
+bool agent_run_call(void);
+bool agent_answer_open_calls(void);
+bool agent_take_turn(void);
+bool agent_converse(void);
 // These run `text` in a child conversation, and replace it by the answer.
-bool agent_run_child(const Profile *profile, const char *id, Buf *text, Error *err);
-bool agent_run_fork(const Skill *skill, const char *id, Buf *text, Error *err);
+bool agent_run_child(const Profile *profile, const char *id, Buf *text);
+bool agent_run_fork(const Skill *skill, const char *id, Buf *text);
 
 #endif

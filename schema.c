@@ -47,24 +47,24 @@ static void convert_text(const Param *param, Json *value) {
   arena_free(&arena);
 }
 
-static bool check_value(const Param *param, const Json *args, const Json *value, Error *err) {
+static bool check_value(const Param *param, const Json *args, const Json *value) {
   double number = json_number(args, param->name);
   switch (param->type) {
   case PARAM_INTEGER:
     if (value->type != JSON_NUMBER || number < 0 || number != (double)(int64_t)number)
-      return fail(err, "the parameter %s must be a non-negative integer", param->name);
+      return fail("the parameter %s must be a non-negative integer", param->name);
     return true;
 
   case PARAM_BOOLEAN:
     if (value->type != JSON_TRUE && value->type != JSON_FALSE)
-      return fail(err, "the parameter %s must be a boolean", param->name);
+      return fail("the parameter %s must be a boolean", param->name);
     return true;
 
   default:
     if (value->type != JSON_STRING)
-      return fail(err, "the parameter %s must be a string", param->name);
+      return fail("the parameter %s must be a string", param->name);
     if (param->type == PARAM_STRING && strlen(value->text) != value->len)
-      return fail(err, "the parameter %s holds a NUL byte", param->name);
+      return fail("the parameter %s holds a NUL byte", param->name);
     return true;
   }
 }
@@ -83,19 +83,19 @@ static Json *find_argument(Json *args, const Param *param) {
   return value;
 }
 
-bool tool_validate(const Tool *tool, Json *args, Error *err) {
+bool tool_validate(const Tool *tool, Json *args) {
   if (!json_is(args, JSON_OBJECT))
-    return fail(err, "the arguments must be a JSON object");
+    return fail("the arguments must be a JSON object");
 
   for (const Param *param = tool->params; param->name; param++) {
     Json *value = find_argument(args, param);
     if (!value && param->required)
-      return fail(err, "the required parameter %s is missing", param->name);
+      return fail("the required parameter %s is missing", param->name);
     if (!value)
       continue;
 
     convert_text(param, value);
-    if (!check_value(param, args, value, err))
+    if (!check_value(param, args, value))
       return false;
   }
   return true;

@@ -54,7 +54,7 @@ static bool read_switch(const Frontmatter *front, const Skill *skill, const char
 // Codex keeps its switch for skills that only the user may start in a file of its own.
 static bool is_users_alone_in_codex(Arena *scratch, const Skill *skill) {
   const char *file = path_clean(scratch, skill->folder, "agents/openai.yaml");
-  const Buf *text = read_text(scratch, file, MB, NULL);
+  const Buf *text = read_text(scratch, file, MB);
   const char *key = text ? strstr(text->data, "allow_implicit_invocation:") : NULL;
   return key && is_no(strchr(key, ':') + 1);
 }
@@ -89,17 +89,17 @@ static void read_fields(Arena *scratch, const Frontmatter *front, Skill *skill) 
 // No skill may come from among the credentials. A project's must also be a Markdown file that the
 // model may read, because anyone can put a link into a repository.
 bool frontmatter_read_checked(Arena *arena, const char *file, const char *folder, bool is_trusted,
-                              Frontmatter *out, Error *err) {
+                              Frontmatter *out) {
   const char *target = path_resolve(arena, folder, path_name(file));
   bool is_safe = !path_within_any(target, &places.credentials);
   if (!is_trusted)
     is_safe = ends_with_nocase(target, ".md") && !policy_guards(target);
   if (!is_safe)
-    return fail(err, "%s leads to %s, which may not be read as instructions%s", file,
+    return fail("%s leads to %s, which may not be read as instructions%s", file,
                 or_else(target, "a loop of links"), is_trusted ? "" : "; see --trust-project");
   if (is_in_sight && !is_in_sight(target))
-    return fail(err, "--isolate keeps %s out of sight; see sandbox.filesystem.allowRead", target);
-  return frontmatter_read(arena, is_in_sight ? target : file, out, err);
+    return fail("--isolate keeps %s out of sight; see sandbox.filesystem.allowRead", target);
+  return frontmatter_read(arena, is_in_sight ? target : file, out);
 }
 
 // The model can write or edit a skill, and must not gain rights by that. So a skill allows no more
@@ -125,11 +125,11 @@ static void keep_first_guards(Skill *skill) {
 }
 
 // Reads the file into the skill. A failure changes nothing.
-static bool load_skill(Skill *skill, Error *err) {
+static bool load_skill(Skill *skill) {
   Arena scratch = {0};
   Frontmatter front = {.body = ""};
   bool ok = frontmatter_read_checked(&scratch, skill->file, skill->folder,
-                                     skill->origin->is_trusted, &front, err);
+                                     skill->origin->is_trusted, &front);
   if (ok) {
     read_fields(&scratch, &front, skill);
     keep_first_guards(skill);
@@ -208,10 +208,10 @@ static void name_skill(Skill *skill, const List *groups) {
 
 // ---- Discovery ----
 
-static void report_skipped(const Error *err) {
+static void report_skipped(void) {
   if (!was_scanned)
-    warning("skipped a skill: %s", error_text(err));
-  list_add(&scanned, &skills.failures, arena_text(&scanned, error_text(err)));
+    warning("skipped a skill: %s", last_error.text);
+  list_add(&scanned, &skills.failures, last_error.text);
 }
 
 static void add_skill(Skill skill, const List *groups) {
@@ -219,15 +219,13 @@ static void add_skill(Skill skill, const List *groups) {
   EACH_TEXT (group, groups)
     skill.placing = *group == '.' ? HIDDEN_SKILL : MAX(skill.placing, GROUPED_SKILL);
 
-  Error err = {0};
-  if (load_skill(&skill, &err)) {
+  if (load_skill(&skill)) {
     name_skill(&skill, groups);
     apply_settings(&skill);
     APPEND(&scanned, skills.items, skills.count, skill);
   } else {
-    report_skipped(&err);
+    report_skipped();
   }
-  buf_free(&err.message);
 }
 
 // Lists a folder. One that is not there is no failure, unless it is a broken link.
@@ -236,12 +234,10 @@ static List list_or_report(const char *folder) {
   if (list_folder(&scanned, folder, &names) || errno == ENOTDIR)
     return names;
 
-  Error err = {0};
-  fail_errno(&err, "open", folder);
+  fail_errno("open", folder);
   struct stat link;
-  if (err.kind != ERR_MISSING || lstat(folder, &link) == 0)
-    report_skipped(&err);
-  buf_free(&err.message);
+  if (last_error.kind != ERR_MISSING || lstat(folder, &link) == 0)
+    report_skipped();
   return names;
 }
 
@@ -484,7 +480,7 @@ const Skill *skills_find(const char *name) {
 
 const Skill *skills_reload(const char *name) {
   Skill *skill = (Skill *)skills_find(name);
-  if (skill && load_skill(skill, NULL)) {
+  if (skill && load_skill(skill)) {
     apply_settings(skill);
     return skill;
   }
@@ -690,14 +686,14 @@ static void expand_body(Arena *arena, const Skill *skill, const char *body, cons
     buf_printf(out, "\n\nARGUMENTS: %s", given);
 }
 
-bool skill_expand(const Skill *skill, const char *args, Buf *out, Error *err) {
+bool skill_expand(const Skill *skill, const char *args, Buf *out) {
   // The links are followed afresh, because a command may have changed them since discovery.
   Arena arena = {0};
   const char *folder = path_resolve(&arena, "/", path_parent(&arena, skill->file));
   Frontmatter front = {.body = ""};
 
   bool ok =
-      frontmatter_read_checked(&arena, skill->file, folder, skill->origin->is_trusted, &front, err);
+      frontmatter_read_checked(&arena, skill->file, folder, skill->origin->is_trusted, &front);
   if (ok)
     expand_body(&arena, skill, front.body, args, out);
   arena_free(&arena);

@@ -43,9 +43,9 @@ struct Tool {
   bool side_effect;             // The mode `plan` reads this.
   bool idempotent;              // It may be run again after a transient failure or a crash.
   int timeout_ms;               // 0 if its work is short and must not stop halfway
-  bool (*run)(Job *job, Error *err);
+  bool (*run)(Job *job);
   // If it is set, this works out the change without making it, before the user is asked.
-  bool (*preview)(Job *job, Error *err);
+  bool (*preview)(Job *job);
   // If it is set, the model is shown the tool only while this is true. A call runs either way.
   bool (*is_shown)(const Tool *tool);
   void *context; // For the tool's own use

@@ -46,7 +46,7 @@ typedef struct {
 } Lines;
 
 // Makes sure that the window holds a whole piece, or else all the rest of the file.
-static bool refill(Job *job, Lines *lines, Error *err) {
+static bool refill(Job *job, Lines *lines) {
   enum { STEP = 16384 };
   while (lines->fd >= 0 && lines->window->len - lines->at <= MAX_PIECE + 3) {
     buf_drop(lines->window, lines->at);
@@ -54,7 +54,7 @@ static bool refill(Job *job, Lines *lines, Error *err) {
 
     ssize_t got = buf_read(lines->window, lines->fd, STEP);
     if (got < 0)
-      return fail_errno(err, "read", job->action.target);
+      return fail_errno("read", job->action.target);
     if (got == 0)
       close_fd(&lines->fd);
   }
@@ -91,7 +91,7 @@ static bool add_line(Buf *page, const char *line, size_t len, size_t room) {
   return fits;
 }
 
-static bool read_page(Job *job, Lines *lines, Buf *page, Error *err) {
+static bool read_page(Job *job, Lines *lines, Buf *page) {
   long first = (long)MAX(json_number(job->args, "offset"), 1);
   long limit = (long)json_number(job->args, "limit");
   size_t room = conversation->history.result_room;
@@ -106,7 +106,7 @@ static bool read_page(Job *job, Lines *lines, Buf *page, Error *err) {
   long number = 1;
   for (; lines->at < lines->window->len; number++) {
     if (number % 1024 == 0 && (now_ms() >= job->deadline || caught_signal))
-      return fail(err, "timed out or interrupted at line %ld", number);
+      return fail("timed out or interrupted at line %ld", number);
 
     const char *line = lines->window->data + lines->at;
     size_t len = measure_line(line, lines->window->len - lines->at, room);
@@ -118,12 +118,12 @@ static bool read_page(Job *job, Lines *lines, Buf *page, Error *err) {
     }
 
     lines->at += len;
-    if (!refill(job, lines, err))
+    if (!refill(job, lines))
       return false;
   }
 
   if (!page->len && first > 1)
-    return fail(err, "that offset is past the end: there are %ld lines", number - 1);
+    return fail("that offset is past the end: there are %ld lines", number - 1);
   if (!page->len)
     buf_puts(page, "[The file is empty.]");
   return true;
@@ -148,8 +148,8 @@ const char *image_url(Arena *arena, const Buf *bytes) {
   return url->data;
 }
 
-static bool read_image(Job *job, const char *type, Error *err) {
-  const Buf *bytes = read_file(&job->arena, job->action.target, 5 * MB, err);
+static bool read_image(Job *job, const char *type) {
+  const Buf *bytes = read_file(&job->arena, job->action.target, 5 * MB);
   if (!bytes)
     return false;
 
@@ -159,33 +159,33 @@ static bool read_image(Job *job, const char *type, Error *err) {
   return true;
 }
 
-static bool read_open_file(Job *job, Lines *lines, Error *err) {
-  if (!refill(job, lines, err))
+static bool read_open_file(Job *job, Lines *lines) {
+  if (!refill(job, lines))
     return false;
   const char *type = image_type(lines->window);
   if (type)
-    return read_image(job, type, err);
+    return read_image(job, type);
 
   // Only UTF-16 has to be read whole.
   if (is_utf16(lines->window->data, lines->window->len)) {
     close_fd(&lines->fd);
-    lines->window = read_file(&job->arena, job->action.target, MAX_FILE, err);
+    lines->window = read_file(&job->arena, job->action.target, MAX_FILE);
     if (!lines->window)
       return false;
     utf16_to_utf8(lines->window);
   }
 
   if (memchr(lines->window->data, '\0', MIN(lines->window->len, 8192)))
-    return fail(err, "%s is a binary file; look into it with Bash", job->action.target);
-  return read_page(job, lines, &job->output.text, err);
+    return fail("%s is a binary file; look into it with Bash", job->action.target);
+  return read_page(job, lines, &job->output.text);
 }
 
-static bool run_read(Job *job, Error *err) {
-  Lines lines = {.fd = open_file(job->action.target, err), .window = arena_buf(&job->arena)};
+static bool run_read(Job *job) {
+  Lines lines = {.fd = open_file(job->action.target), .window = arena_buf(&job->arena)};
   if (lines.fd < 0)
     return false;
 
-  bool ok = read_open_file(job, &lines, err);
+  bool ok = read_open_file(job, &lines);
   close_fd(&lines.fd);
   if (ok)
     remember(job);
@@ -202,24 +202,23 @@ static const Buf *text_argument(Job *job, const char *name) {
 
 // The model sees a file in another encoding with U+FFFD for what could not be decoded, and writes
 // UTF-8 only. So only ASCII can go back into such a file unharmed, and nothing into UTF-16.
-static bool check_encoding(const char *path, const Buf *file, const Buf *new, Error *err) {
+static bool check_encoding(const char *path, const Buf *file, const Buf *new) {
   if (is_utf16(file->data, file->len))
-    return fail(err, "%s is UTF-16, which this would damage; use iconv", path);
+    return fail("%s is UTF-16, which this would damage; use iconv", path);
 
   bool is_utf8 = utf8_span(file->data, file->len) == file->len;
   if (!is_utf8 && ascii_span(new->data, new->len) < new->len)
-    return fail(err,
-                "%s is not UTF-8, so this would damage it; Edit only its ASCII parts, or use iconv",
+    return fail("%s is not UTF-8, so this would damage it; Edit only its ASCII parts, or use iconv",
                 path);
   return true;
 }
 
-static bool preview_write(Job *job, Error *err) {
+static bool preview_write(Job *job) {
   if (changed_since_seen(job))
-    return fail(err, "%s changed since you read it; Read it again first", job->action.target);
+    return fail("%s changed since you read it; Read it again first", job->action.target);
 
   const Buf *content = text_argument(job, "content");
-  const Buf *old = read_file(&job->arena, job->action.target, MAX_FILE, NULL);
+  const Buf *old = read_file(&job->arena, job->action.target, MAX_FILE);
   job->before = old ? old : arena_buf(&job->arena);
   job->after = content;
   if (!old)
@@ -227,10 +226,10 @@ static bool preview_write(Job *job, Error *err) {
 
   // The model never sees the API key, so it would write the mask over it.
   if (strstr(content->data, KEY_MASK) && !strstr(old->data, KEY_MASK))
-    return fail(err, "this would replace a key by " KEY_MASK "; Edit around it");
+    return fail("this would replace a key by " KEY_MASK "; Edit around it");
 
   bool stems_from_old = was_seen(job) || strstr(content->data, "\xEF\xBF\xBD");
-  return !stems_from_old || check_encoding(job->action.target, old, content, err);
+  return !stems_from_old || check_encoding(job->action.target, old, content);
 }
 
 static void describe_replaced(Job *job, const Buf *old, Buf *out) {
@@ -243,8 +242,8 @@ static void describe_replaced(Job *job, const Buf *old, Buf *out) {
     buf_printf(out, ", starting with: %s", first);
 }
 
-static bool run_write(Job *job, Error *err) {
-  if (!preview_write(job, err) || !save_file(job->action.target, job->after, err))
+static bool run_write(Job *job) {
+  if (!preview_write(job) || !save_file(job->action.target, job->after))
     return false;
 
   buf_printf(&job->output.text, "Wrote %zu bytes to %s", job->after->len, job->action.target);
@@ -255,27 +254,27 @@ static bool run_write(Job *job, Error *err) {
 }
 
 // Works out the new text, and returns the count of matches, or 0.
-static size_t prepare_edit(Job *job, Error *err) {
-  const Buf *text = read_file(&job->arena, job->action.target, MAX_FILE, err);
+static size_t prepare_edit(Job *job) {
+  const Buf *text = read_file(&job->arena, job->action.target, MAX_FILE);
   const Buf *old = text_argument(job, "old_string");
   const Buf *new = text_argument(job, "new_string");
-  if (!text || !check_encoding(job->action.target, text, new, err))
+  if (!text || !check_encoding(job->action.target, text, new))
     return 0;
 
   Buf *edited = arena_buf(&job->arena);
   job->before = text;
   job->after = edited;
-  return edit_text(text, old, new, json_true(job->args, "replace_all"), edited, err);
+  return edit_text(text, old, new, json_true(job->args, "replace_all"), edited);
 }
 
-static bool preview_edit(Job *job, Error *err) {
-  return prepare_edit(job, err) > 0;
+static bool preview_edit(Job *job) {
+  return prepare_edit(job) > 0;
 }
 
-static bool run_edit(Job *job, Error *err) {
+static bool run_edit(Job *job) {
   bool was_stale = changed_since_seen(job);
-  size_t count = prepare_edit(job, err);
-  if (!count || !save_file(job->action.target, job->after, err))
+  size_t count = prepare_edit(job);
+  if (!count || !save_file(job->action.target, job->after))
     return false;
 
   // If the file had changed behind the model's back, the model has still not seen all of it.
@@ -287,7 +286,7 @@ static bool run_edit(Job *job, Error *err) {
 
 // ---- Bash ----
 
-static bool run_bash(Job *job, Error *err) {
+static bool run_bash(Job *job) {
   // Nobody could close an editor or a pager, or type a password.
   static const char unattended[] =
       "EDITOR=true VISUAL=true GIT_EDITOR=true GIT_SEQUENCE_EDITOR=true PAGER=cat GIT_PAGER=cat "
@@ -301,30 +300,30 @@ static bool run_bash(Job *job, Error *err) {
                      .deadline = MIN(now_ms() + timeout_ms, job->deadline),
                      .env = split(&job->arena, unattended, " "),
                      .output = &job->output};
-  return sandbox_run(job->decision.confinement, &command, &job->remark, err);
+  return sandbox_run(job->decision.confinement, &command, &job->remark);
 }
 
 // ---- Skill ----
 
-static bool run_skill(Job *job, Error *err) {
+static bool run_skill(Job *job) {
   const char *name = json_string(job->args, "name");
   const Skill *skill = skills_find(name);
   if (!skill)
-    return fail(err, "there is no skill \"%s\"; %s", name, skills_nearest(&job->arena, name, true));
+    return fail("there is no skill \"%s\"; %s", name, skills_nearest(&job->arena, name, true));
   if (!skill->for_model && !skill->for_user)
-    return fail(err, "the skill %s is switched off", name);
+    return fail("the skill %s is switched off", name);
   if (!skill->for_model)
-    return fail(err, "only the user may start the skill %s, by typing /%s", name, name);
+    return fail("only the user may start the skill %s, by typing /%s", name, name);
 
   Buf *text = &job->output.text;
-  if (!skill_expand(skill, json_string(job->args, "args"), text, err))
+  if (!skill_expand(skill, json_string(job->args, "args"), text))
     return false;
   skill_apply_rules(skill, &job->context);
 
   // A fork's body runs in a conversation of its own, and only the answer comes back.
   if (skill->forks) {
-    if (!agent_run_fork(skill, job->call->id, text, err))
-      return fail_as(err, err->kind, "the skill did not finish: %s", error_text(err));
+    if (!agent_run_fork(skill, job->call->id, text))
+      return fail_as(last_error.kind, "the skill did not finish: %s", last_error.text);
   } else if (history_holds_skill(&conversation->history, text->data)) {
     buf_cut(text, 0);
     buf_printf(text, "The skill %s is already loaded above, and has not changed. Follow it.",

@@ -9,8 +9,8 @@
 //   util.c         memory, errors, waiting
 //
 // A Buf or an Arena owns memory, and every other pointer borrows. A struct of all zeroes is an
-// empty Buf, Arena, List, Map or Error. A function that can fail returns false or NULL and fills
-// its Error, which may be NULL where the cause is of no interest.
+// empty Buf, Arena, List or Map. A function that can fail returns false or NULL, and leaves the
+// cause in `last_error`.
 //
 // What a process has exactly one of is a global. Each says who sets it, and when.
 #ifndef BASE_H
@@ -154,15 +154,17 @@ typedef enum {
 
 typedef struct {
   ErrorKind kind;
-  Buf message;
+  const char *text; // It is never freed, so an Error can be kept by copying it.
 } Error;
 
-// These all return false. Their arguments may include the message that they replace.
-PRINTF(3) bool fail_as(Error *err, ErrorKind kind, const char *format, ...);
-#define fail(err, ...) fail_as(err, ERR_FAILED, __VA_ARGS__)
-bool fail_errno(Error *err, const char *verb, const char *path);
-bool fail_interrupted(Error *err);
-const char *error_text(const Error *err);
+// As with errno, this says why the last call failed, and any later failure replaces it.
+extern Error last_error;
+
+// These all set `last_error` and return false. Their arguments may include the text they replace.
+PRINTF(2) bool fail_as(ErrorKind kind, const char *format, ...);
+#define fail(...) fail_as(ERR_FAILED, __VA_ARGS__)
+bool fail_errno(const char *verb, const char *path);
+bool fail_interrupted(void);
 
 // A front end that must stay alive during a job, to read keys or to draw, registers itself here.
 typedef struct {
@@ -256,10 +258,10 @@ extern bool (*is_in_sight)(const char *path);
 
 // Opens the folder that holds a path, through no link. Returns -1 and sets errno if it can't.
 int open_parent(const char *path, bool makes_folders);
-int open_file(const char *path, Error *err); // Opens a regular file for reading, or returns -1.
-Buf *read_file(Arena *arena, const char *path, size_t limit, Error *err);
+int open_file(const char *path); // Opens a regular file for reading, or returns -1.
+Buf *read_file(Arena *arena, const char *path, size_t limit);
 // Reads what a person saved, in whatever encoding, as UTF-8 with \n line ends.
-Buf *read_text(Arena *arena, const char *path, size_t limit, Error *err);
+Buf *read_text(Arena *arena, const char *path, size_t limit);
 void close_fd(int *fd); // Closes the descriptor if it is open, and sets it to -1.
 DIR *open_listing(int parent, const char *name); // Follows no link. May return NULL.
 // Returns the next name but for "." and "..". At the end it returns NULL, with errno 0.
@@ -297,8 +299,8 @@ typedef struct {
   const char *body;
 } Frontmatter;
 
-bool frontmatter_parse(Arena *arena, const char *text, Frontmatter *out, Error *err);
-bool frontmatter_read(Arena *arena, const char *file, Frontmatter *out, Error *err);
+bool frontmatter_parse(Arena *arena, const char *text, Frontmatter *out);
+bool frontmatter_read(Arena *arena, const char *file, Frontmatter *out);
 // Returns "" if the field is absent.
 const char *frontmatter_get(const Frontmatter *front, const char *key);
 // Lists the fields that are not among the `known` ones, which spaces part.
@@ -327,7 +329,7 @@ typedef struct {
 // find_places() sets these at start-up. Flags and settings then add to the workspace.
 extern Places places;
 
-bool find_places(Error *err); // Fails if there is no working directory.
+bool find_places(void); // Fails if there is no working directory.
 bool is_home(const char *folder);
 // Lists the user's own settings, skills and instructions, and whatever they link to.
 List find_user_files(void);
@@ -337,7 +339,7 @@ List find_user_files(void);
 #define MAX_FILE (64 * MB) // This is the limit for a file that must be held whole.
 
 // Writes `text`, with `old` replaced by `new`, to `out`. Returns the count of matches, or 0.
-size_t edit_text(const Buf *text, const Buf *old, const Buf *new, bool every, Buf *out, Error *err);
+size_t edit_text(const Buf *text, const Buf *old, const Buf *new, bool every, Buf *out);
 
 typedef struct {
   const char *draft; // The text is written under this name first. It must be free.
@@ -349,7 +351,7 @@ typedef struct {
 // This is the one way to replace a file. The old one stays whole whatever happens. Sets errno.
 bool replace_file(int folder, const char *name, Replacement how, const Buf *text);
 // Saves a file of the user's, with its rights. The path must have its links resolved.
-bool save_file(const char *path, const Buf *text, Error *err);
+bool save_file(const char *path, const Buf *text);
 
 // ---- process.c ----
 
@@ -405,11 +407,11 @@ typedef struct {
 extern List child_env; // The settings and hooks add NAME=value entries for all children.
 
 // Starting a child has three steps, so that the keeper can take the middle one.
-bool process_prepare(Launch *launch, Child *child, Error *err);
+bool process_prepare(Launch *launch, Child *child);
 _Noreturn void process_mind(Launch *launch); // Runs in a new process
-bool process_started(Launch *launch, Child *child, Error *err);
-bool process_start(Launch *launch, Child *child, Error *err); // All three.
-void process_stop(Child *child); // Ends the child and all that it started.
+bool process_started(Launch *launch, Child *child);
+bool process_start(Launch *launch, Child *child); // All three.
+void process_stop(Child *child);                  // Ends the child and all that it started.
 void process_release(Child *child);
 // A fork of mote calls this first. It renumbers these descriptors, closes all others, and blocks
 // every signal, so that a command's `pkill mote` can't end it.
@@ -417,8 +419,8 @@ void become_helper(const char *name, int *fds, size_t count);
 
 Launch command_launch(Arena *arena, const Command *command, const List *common_env);
 // These fail unless the command exits with 0. command_run() runs it unconfined.
-bool command_finish(Command *command, Child *child, Error *err);
-bool command_run(Command *command, Error *err);
+bool command_finish(Command *command, Child *child);
+bool command_run(Command *command);
 bool has_background_jobs(void); // Some command has left one, which may have ended since.
 void report_background_jobs(void);
 

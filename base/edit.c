@@ -42,7 +42,7 @@ static bool has_second_match(const Buf *text, const Buf *part) {
   return find(find(text->data, text, part) + 1, text, part) != NULL;
 }
 
-static bool fail_no_match(Arena *arena, const Buf *text, const Buf *old, Error *err) {
+static bool fail_no_match(Arena *arena, const Buf *text, const Buf *old) {
   Buf *loose_text = copy_of(arena, text);
   Buf *loose_old = copy_of(arena, old);
   buf_replace(loose_text, NO_BREAK_SPACE, " ");
@@ -52,7 +52,7 @@ static bool fail_no_match(Arena *arena, const Buf *text, const Buf *old, Error *
   const char *advice = "copy it exactly from the file";
   if (loose_old->len && find(loose_text->data, loose_text, loose_old))
     advice = "the file has it with other white space, so check tabs, spaces and indentation";
-  return fail(err, "old_string was found 0 times; %s", advice);
+  return fail("old_string was found 0 times; %s", advice);
 }
 
 // ---- Replacing them ----
@@ -101,7 +101,7 @@ static void add_replacement(const Edit *edit, const char *at, const char *end, B
   }
 }
 
-static bool replace_matches(const Edit *edit, Buf *out, Error *err) {
+static bool replace_matches(const Edit *edit, Buf *out) {
   const char *in_file = edit->text->data;
   const char *in_view = edit->view->data;
   for (;;) {
@@ -116,16 +116,16 @@ static bool replace_matches(const Edit *edit, Buf *out, Error *err) {
     in_view = match + edit->old->len;
 
     if (caught_signal)
-      return fail_interrupted(err);
+      return fail_interrupted();
     if (out->len > MAX_FILE)
       break;
   }
 
   buf_add(out, in_file, edit->text->data + edit->text->len - in_file);
   if (out->len > MAX_FILE)
-    return fail_as(err, ERR_LIMIT, "the result would be over the limit of 64 MB");
+    return fail_as(ERR_LIMIT, "the result would be over the limit of 64 MB");
   if (same_bytes(out, edit->text))
-    return fail(err, "that would change nothing; new_string must differ");
+    return fail("that would change nothing; new_string must differ");
   return true;
 }
 
@@ -145,27 +145,26 @@ static Edit plan_edit(Arena *arena, const Buf *text, const Buf *old, const Buf *
                 .new = copied_crs ? plain_new : new};
 }
 
-static bool check_count(Arena *arena, const Edit *edit, size_t count, bool every, Error *err) {
+static bool check_count(Arena *arena, const Edit *edit, size_t count, bool every) {
   if (count == 0)
-    return fail_no_match(arena, edit->view, edit->old, err);
+    return fail_no_match(arena, edit->view, edit->old);
   if (!every && has_second_match(edit->view, edit->old))
-    return fail(err, "old_string was found %zu times; widen it or set replace_all", MAX(count, 2));
+    return fail("old_string was found %zu times; widen it or set replace_all", MAX(count, 2));
   return true;
 }
 
-size_t edit_text(const Buf *text, const Buf *old, const Buf *new, bool every, Buf *out,
-                 Error *err) {
+size_t edit_text(const Buf *text, const Buf *old, const Buf *new, bool every, Buf *out) {
   if (!old->len) {
-    fail(err, "old_string is empty, so it has 0 matches; Write makes a file");
+    fail("old_string is empty, so it has 0 matches; Write makes a file");
     return 0;
   }
 
   Arena arena = {0};
   Edit edit = plan_edit(&arena, text, old, new);
   size_t count = count_matches(edit.view, edit.old);
-  bool ok = check_count(&arena, &edit, count, every, err);
+  bool ok = check_count(&arena, &edit, count, every);
   if (ok)
-    ok = replace_matches(&edit, out, err);
+    ok = replace_matches(&edit, out);
   arena_free(&arena);
   return ok ? count : 0;
 }
@@ -260,21 +259,21 @@ static bool save_in(int folder, const char *name, const struct stat *old, const 
   return ok;
 }
 
-bool save_file(const char *path, const Buf *text, Error *err) {
+bool save_file(const char *path, const Buf *text) {
   int folder = open_parent(path, true);
   if (folder < 0)
-    return fail_errno(err, "write", path);
+    return fail_errno("write", path);
 
   struct stat old;
   bool ok = false;
   bool is_there = fstatat(folder, path_name(path), &old, AT_SYMLINK_NOFOLLOW) == 0;
   if (is_there && !S_ISREG(old.st_mode))
-    fail(err, "%s is not a regular file", path);
+    fail("%s is not a regular file", path);
   else if ((is_there || errno == ENOENT) &&
            save_in(folder, path_name(path), is_there ? &old : NULL, text))
     ok = true;
   else
-    fail_errno(err, "write", path);
+    fail_errno("write", path);
   close(folder);
   return ok;
 }

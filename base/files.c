@@ -49,56 +49,56 @@ static int open_in_sight(const char *path, int flags) {
 
 // ---- Reading ----
 
-int open_file(const char *path, Error *err) {
+int open_file(const char *path) {
   // Merely opening a FIFO or a device can block or have an effect, so this looks first.
   struct stat info;
   if (stat(path, &info) != 0) {
-    fail_errno(err, "read", path);
+    fail_errno("read", path);
     return -1;
   }
   if (!S_ISREG(info.st_mode)) {
     const char *kind = S_ISDIR(info.st_mode) ? "a folder" : "a device, FIFO or socket";
-    fail(err, "%s is %s, not a regular file", path, kind);
+    fail("%s is %s, not a regular file", path, kind);
     return -1;
   }
 
   int fd = open_in_sight(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
   if (fd < 0)
-    fail_errno(err, "read", path);
+    fail_errno("read", path);
   return fd;
 }
 
-static bool read_to_end(int fd, const char *path, size_t limit, Buf *out, Error *err) {
+static bool read_to_end(int fd, const char *path, size_t limit, Buf *out) {
   enum { STEP = 8192 };
   while (out->len <= limit) {
     ssize_t got = buf_read(out, fd, MAX(out->len, STEP));
     if (got < 0)
-      return fail_errno(err, "read", path);
+      return fail_errno("read", path);
     if (got == 0)
       return true;
   }
-  return fail_as(err, ERR_LIMIT, "%s is over the limit of %zu MB", path, limit / MB);
+  return fail_as(ERR_LIMIT, "%s is over the limit of %zu MB", path, limit / MB);
 }
 
-Buf *read_file(Arena *arena, const char *path, size_t limit, Error *err) {
-  int fd = open_file(path, err);
+Buf *read_file(Arena *arena, const char *path, size_t limit) {
+  int fd = open_file(path);
   if (fd < 0)
     return NULL;
 
   Buf *out = arena_buf(arena);
-  bool ok = read_to_end(fd, path, limit, out, err);
+  bool ok = read_to_end(fd, path, limit, out);
   close(fd);
   return ok ? out : NULL;
 }
 
-Buf *read_text(Arena *arena, const char *path, size_t limit, Error *err) {
-  Buf *text = read_file(arena, path, limit, err);
+Buf *read_text(Arena *arena, const char *path, size_t limit) {
+  Buf *text = read_file(arena, path, limit);
   if (!text)
     return NULL;
 
   utf16_to_utf8(text);
   if (strlen(text->data) != text->len) {
-    fail(err, "%s holds NUL bytes, so it is not text; save it as UTF-8", path);
+    fail("%s holds NUL bytes, so it is not text; save it as UTF-8", path);
     return NULL;
   }
 

@@ -161,7 +161,7 @@ static const char *skip_preamble(const char *text) {
   }
 }
 
-bool frontmatter_parse(Arena *arena, const char *text, Frontmatter *out, Error *err) {
+bool frontmatter_parse(Arena *arena, const char *text, Frontmatter *out) {
   *out = (Frontmatter){.body = text};
 
   const char *fence = skip_preamble(text);
@@ -171,7 +171,7 @@ bool frontmatter_parse(Arena *arena, const char *text, Frontmatter *out, Error *
     while (*end && !is_fence(end))
       end = next_line(end);
     if (!*end)
-      return fail(err, "its frontmatter is never closed; add a line of ---");
+      return fail("its frontmatter is never closed; add a line of ---");
 
     Buf *head = arena_buf(arena);
     buf_add(head, start, end - start);
@@ -186,12 +186,12 @@ bool frontmatter_parse(Arena *arena, const char *text, Frontmatter *out, Error *
   return true;
 }
 
-bool frontmatter_read(Arena *arena, const char *file, Frontmatter *out, Error *err) {
-  const Buf *text = read_text(arena, file, MB, err);
+bool frontmatter_read(Arena *arena, const char *file, Frontmatter *out) {
+  const Buf *text = read_text(arena, file, MB);
   if (!text)
     return false;
-  if (!frontmatter_parse(arena, text->data, out, err))
-    return fail(err, "%s: %s", file, error_text(err));
+  if (!frontmatter_parse(arena, text->data, out))
+    return fail("%s: %s", file, last_error.text);
   return true;
 }
 

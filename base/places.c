@@ -90,10 +90,10 @@ bool is_home(const char *folder) {
   return places.home && equals(folder, places.home);
 }
 
-bool find_places(Error *err) {
+bool find_places(void) {
   char cwd[PATH_MAX];
   if (!getcwd(cwd, sizeof cwd))
-    return fail_as(err, ERR_USAGE, "no working directory (%s); cd to one", strerror(errno));
+    return fail_as(ERR_USAGE, "no working directory (%s); cd to one", strerror(errno));
 
   places.cwd = arena_text(lasting, cwd);
   find_home();

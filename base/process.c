@@ -48,7 +48,7 @@ static ProcessTable read_process_table(Arena *arena) {
   EACH_TEXT (name, &names) {
     if (!is_made_of(name, DIGITS))
       continue;
-    Buf *line = read_file(arena, arena_printf(arena, "/proc/%s/stat", name), MB, NULL);
+    Buf *line = read_file(arena, arena_printf(arena, "/proc/%s/stat", name), MB);
     const char *open = line ? strchr(line->data, '(') : NULL;
     const char *close = open ? strrchr(open, ')') : NULL;
     if (!close || starts_with(close, ") Z"))
@@ -360,14 +360,14 @@ static void close_motes_ends(Child *child) {
   close_fd(&child->link);
 }
 
-bool process_prepare(Launch *launch, Child *child, Error *err) {
+bool process_prepare(Launch *launch, Child *child) {
   *child = (Child){.link = -1, .input = -1, .output = -1, .errors = -1};
   for (int i = 0; i < FD_COUNT; i++)
     launch->fds[i] = -1;
 
   if (open_channels(launch, child))
     return true;
-  fail_errno(err, "make", "a pipe");
+  fail_errno("make", "a pipe");
   close_minders_ends(launch);
   close_motes_ends(child);
   return false;
@@ -387,20 +387,20 @@ static bool read_report(Child *child) {
   return true;
 }
 
-bool process_started(Launch *launch, Child *child, Error *err) {
+bool process_started(Launch *launch, Child *child) {
   close_minders_ends(launch);
   if (read_report(child))
     return true;
   close_motes_ends(child);
-  return fail(err, "can't start %s: no process could be made", launch->argv.items[0]);
+  return fail("can't start %s: no process could be made", launch->argv.items[0]);
 }
 
-bool process_start(Launch *launch, Child *child, Error *err) {
-  if (!process_prepare(launch, child, err))
+bool process_start(Launch *launch, Child *child) {
+  if (!process_prepare(launch, child))
     return false;
   if (fork() == 0)
     process_mind(launch);
-  return process_started(launch, child, err);
+  return process_started(launch, child);
 }
 
 void process_stop(Child *child) {
@@ -564,7 +564,7 @@ static void await_exit(const Command *command, Child *child, Collector *output, 
   }
 }
 
-bool command_finish(Command *command, Child *child, Error *err) {
+bool command_finish(Command *command, Child *child) {
   int64_t started = now_ms();
   Collector output = {.fd = &child->output, .output = command->output};
   Collector errors = {.fd = &child->errors, .output = command->errors};
@@ -582,30 +582,30 @@ bool command_finish(Command *command, Child *child, Error *err) {
 
   command->exit_status = -1;
   if (!state.exited && caught_signal)
-    return fail(err, "the command was interrupted, and may have taken effect in part");
+    return fail("the command was interrupted, and may have taken effect in part");
   if (!state.exited && now_ms() < command->deadline)
-    return fail(err, "the command was stopped, because its parent process was killed");
+    return fail("the command was stopped, because its parent process was killed");
   if (!state.exited)
-    return fail(err, "timed out after %.1f s; all that it started was stopped",
+    return fail("timed out after %.1f s; all that it started was stopped",
                 (double)(command->deadline - started) / 1000);
   if (WIFSIGNALED(state.status))
-    return fail(err, "killed by signal %d", WTERMSIG(state.status));
+    return fail("killed by signal %d", WTERMSIG(state.status));
 
   command->exit_status = WEXITSTATUS(state.status);
   if (command->exit_status != 0)
-    return fail(err, "exit status %d", command->exit_status);
+    return fail("exit status %d", command->exit_status);
   return true;
 }
 
-bool command_run(Command *command, Error *err) {
+bool command_run(Command *command) {
   Arena arena = {0};
   Launch launch = command_launch(&arena, command, &child_env);
   Child child;
   command->exit_status = -1;
 
-  bool ok = process_start(&launch, &child, err);
+  bool ok = process_start(&launch, &child);
   if (ok)
-    ok = command_finish(command, &child, err);
+    ok = command_finish(command, &child);
   arena_free(&arena);
   return ok;
 }

@@ -13,6 +13,7 @@
 
 static Arena lasting_arena;
 Arena *const lasting = &lasting_arena;
+Error last_error = {.text = ""};
 Foreground foreground;
 volatile sig_atomic_t caught_signal;
 
@@ -313,36 +314,28 @@ const void *map_get(const Map *map, const char *key) {
 
 // ---- Errors ----
 
-bool fail_as(Error *err, ErrorKind kind, const char *format, ...) {
-  if (!err)
-    return false;
-
+bool fail_as(ErrorKind kind, const char *format, ...) {
   Buf message = {0};
   va_list args;
   va_start(args, format);
   buf_vprintf(&message, format, args);
   va_end(args);
 
-  buf_move(&err->message, &message);
-  err->kind = kind;
+  last_error = (Error){.kind = kind, .text = arena_take(lasting, &message)};
   return false;
 }
 
-bool fail_errno(Error *err, const char *verb, const char *path) {
+bool fail_errno(const char *verb, const char *path) {
   ErrorKind kind = ERR_FAILED;
   if (errno == ENOENT || errno == ENOTDIR)
     kind = ERR_MISSING;
   if (errno == EIO || errno == ESTALE || errno == EAGAIN)
     kind = ERR_TRANSIENT;
-  return fail_as(err, kind, "can't %s %s: %s", verb, path, strerror(errno));
+  return fail_as(kind, "can't %s %s: %s", verb, path, strerror(errno));
 }
 
-bool fail_interrupted(Error *err) {
-  return fail(err, "interrupted");
-}
-
-const char *error_text(const Error *err) {
-  return err ? buf_str(&err->message) : "";
+bool fail_interrupted(void) {
+  return fail("interrupted");
 }
 
 // ---- Waiting ----
@@ -361,8 +354,13 @@ static bool poll_once(const struct pollfd *watched, size_t count, int timeout_ms
   all[count] = (struct pollfd){.fd = foreground.tend ? foreground.fd : -1, .events = POLLIN};
 
   int ready = poll(all, count + 1, timeout_ms);
+
+  // The caller may be waiting to retry, and then still needs its own error.
+  Error callers = last_error;
   if (foreground.tend)
     foreground.tend();
+  last_error = callers;
+
   if (ready > 0 && all[count].revents)
     ready--;
   return ready > 0;

@@ -17,7 +17,7 @@ typedef struct {
   const char *prompt, *output_format;
   const char *transcript; // The file in which an extension saves the conversation, or ""
   List operands;          // The prompt, unless a flag takes names
-  int (*run)(Error *err); // A flag has asked for this in place of a task. It may be NULL.
+  int (*run)(void);       // A flag has asked for this in place of a task. It may be NULL.
   bool print, verbose, saves_nothing, runs_no_hooks;
 } Config;
 
@@ -30,7 +30,7 @@ typedef struct {
 } Extras;
 
 Extras list_extras(void);
-bool config_load(char **args, Error *err);
+bool config_load(char **args);
 bool may_save(void); // There is a state folder, and the user lets mote use it.
 
 // ---- task.c ----
@@ -52,26 +52,26 @@ extern SlashCommands slash_commands; // config_load() gathers those of all the e
 
 const SlashCommand *find_command(const char *name); // May return NULL.
 // Adds the task's message to the main conversation, unless an extension blocks it.
-bool task_add_message(Arena *arena, const Task *task, Error *err);
+bool task_add_message(Arena *arena, const Task *task);
 // Runs one task, and leaves its answer in the conversation. An empty task goes on with unfinished
 // work.
-bool task_run(const Task *task, Error *err);
+bool task_run(const Task *task);
 
 // ---- print.c ----
 
 extern const Extension print_extension;
-int report_failure(Error *err); // Prints it, and returns the exit status.
+int report_failure(void); // Prints it, and returns the exit status.
 // Opens the agent, and runs what the operand and stdin give.
-bool run_command_line_task(Error *err);
+bool run_command_line_task(void);
 extern Buf result_members; // Extensions add members to the JSON result of the present task here.
 const char *outcome_name(Outcome outcome);
 void write_usage(const Usage *usage, Buf *out);
-void write_result(bool ok, const Error *err, int64_t duration_ms, Buf *out); // Writes the members.
+void write_result(bool ok, int64_t duration_ms, Buf *out); // Writes the members.
 
 // ---- lists.c ----
 
-int list_tools(Error *err);
-int list_skills(Error *err);
+int list_tools(void);
+int list_skills(void);
 List skill_cautions(const Skill *skill); // Lists what a user should know before they trust it.
 
 #endif

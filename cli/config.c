@@ -21,8 +21,7 @@ static void print_flag(const Flag *flag) {
   printf("%*s%s\n", 38 - width, "", flag->help);
 }
 
-static int print_help(Error *err) {
-  (void)err;
+static int print_help(void) {
   puts("Usage: mote [FLAGS] [PROMPT]\n\nA coding agent. With -p it does one job and exits.\n\n"
        "  mote -p \"Fix the failing test\"\n"
        "  git diff | mote -p --permission-mode plan \"Review this\"\n"
@@ -47,8 +46,7 @@ static int print_help(Error *err) {
   return 0;
 }
 
-static int print_version(Error *err) {
-  (void)err;
+static int print_version(void) {
   puts("mote " MOTE_VERSION);
   return 0;
 }
@@ -97,31 +95,31 @@ static const Flag *find_flag(const char *name) {
   return NULL;
 }
 
-static bool set_number(const Flag *flag, const char *name, const char *value, Error *err) {
+static bool set_number(const Flag *flag, const char *name, const char *value) {
   double number = MIN(strtod(value, NULL), 1e9);
   if (flag->amount) {
     bool is_decimal = is_made_of(value, DIGITS ".") && strchr(value, '.') == strrchr(value, '.');
     if (!is_decimal || number <= 0)
-      return fail_as(err, ERR_USAGE, "%s takes a number above 0", name);
+      return fail_as(ERR_USAGE, "%s takes a number above 0", name);
     *flag->amount = number;
     return true;
   }
 
   if (!*value || !is_made_of(value, DIGITS) || (flag->size && number == 0))
-    return fail_as(err, ERR_USAGE, "%s takes a whole number%s", name, flag->size ? " above 0" : "");
+    return fail_as(ERR_USAGE, "%s takes a whole number%s", name, flag->size ? " above 0" : "");
   *(flag->size ? flag->size : flag->count) = (long)number;
   return true;
 }
 
 // Reads one flag with its value, which follows an "=" or is the next argument. Returns the
 // arguments after those, or NULL.
-static char **read_flag(char **args, Error *err) {
+static char **read_flag(char **args) {
   const char *arg = *args++;
   const char *name = text_until(lasting, arg, "=");
   const char *value = strchr(arg, '=') ? strchr(arg, '=') + 1 : NULL;
   const Flag *flag = find_flag(name);
   if (!flag) {
-    fail_as(err, ERR_USAGE, "unknown flag %s; see --help", name);
+    fail_as(ERR_USAGE, "unknown flag %s; see --help", name);
     return NULL;
   }
 
@@ -132,7 +130,7 @@ static char **read_flag(char **args, Error *err) {
   if (needs_value && !value && *args)
     value = *args++;
   if (needs_value != (value != NULL)) {
-    fail_as(err, ERR_USAGE, "%s takes %s value; see --help", name, needs_value ? "a" : "no");
+    fail_as(ERR_USAGE, "%s takes %s value; see --help", name, needs_value ? "a" : "no");
     return NULL;
   }
 
@@ -147,7 +145,7 @@ static char **read_flag(char **args, Error *err) {
     *flag->text = value;
   else if (flag->list)
     list_add(lasting, flag->list, value);
-  else if (value && !set_number(flag, name, value, err))
+  else if (value && !set_number(flag, name, value))
     return NULL;
 
   // Claude Code takes several rules after one flag. Taken for the prompt, a ban would be lost.
@@ -162,14 +160,14 @@ static bool is_flag(const char *arg) {
   return arg[0] == '-' && arg[1] != '\0' && !is_in(arg[1], SPACES);
 }
 
-static bool read_arguments(char **args, Error *err) {
+static bool read_arguments(char **args) {
   bool is_past_flags = false;
   while (args && *args) {
     if (!is_past_flags && equals(*args, "--")) {
       is_past_flags = true;
       args++;
     } else if (!is_past_flags && is_flag(*args)) {
-      args = read_flag(args, err);
+      args = read_flag(args);
     } else {
       config.prompt = *args++;
       list_add(lasting, &config.operands, config.prompt);
@@ -177,29 +175,29 @@ static bool read_arguments(char **args, Error *err) {
   }
 
   if (args && config.operands.count > 1 && !takes_names)
-    return fail_as(err, ERR_USAGE, "there is more than one prompt; put it all in quotes");
+    return fail_as(ERR_USAGE, "there is more than one prompt; put it all in quotes");
   return args != NULL;
 }
 
 // ---- Places ----
 
 // The flag takes a list with commas, but a folder may also have a comma in its name.
-static bool add_folders(const char *list, Error *err) {
+static bool add_folders(const char *list) {
   size_t len = is_folder(list) ? strlen(list) : strcspn(list, ",");
   const char *name = arena_copy(lasting, list, len);
   const char *folder = path_resolve(lasting, places.cwd, path_from_home(lasting, name));
   if (!len || !is_folder(folder))
-    return fail_as(err, ERR_USAGE, "--add-dir \"%s\" is not a folder; make it first", name);
+    return fail_as(ERR_USAGE, "--add-dir \"%s\" is not a folder; make it first", name);
 
   list_add(lasting, &places.workspace, folder);
-  return !list[len] || add_folders(list + len + 1, err);
+  return !list[len] || add_folders(list + len + 1);
 }
 
-static bool find_workspace(Error *err) {
-  if (!find_places(err))
+static bool find_workspace(void) {
+  if (!find_places())
     return false;
   EACH_TEXT (list, &added_folders)
-    if (!add_folders(list, err))
+    if (!add_folders(list))
       return false;
   return true;
 }
@@ -230,19 +228,19 @@ static void add_extension(const Extension *extension) {
 }
 
 // Print mode comes last among the extensions, and takes any run that no other wants.
-bool config_load(char **args, Error *err) {
+bool config_load(char **args) {
   Extras extras = list_extras();
   add_flags(flags);
   for (const Extension *const *extension = extras.extensions; *extension; extension++)
     add_extension(*extension);
   add_extension(&print_extension);
 
-  bool ok = read_arguments(args, err);
+  bool ok = read_arguments(args);
   provider_choose(extras.protocols);
   if (!ok || config.run == print_help || config.run == print_version)
     return ok;
   if (clashing_flag)
-    return fail_as(err, ERR_USAGE, "%s can't go with a flag before it; run mote once for each",
+    return fail_as(ERR_USAGE, "%s can't go with a flag before it; run mote once for each",
                    clashing_flag);
-  return find_workspace(err);
+  return find_workspace();
 }

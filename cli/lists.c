@@ -5,8 +5,7 @@ static const char *yes_or_no(bool value) {
   return value ? "yes" : "no";
 }
 
-int list_tools(Error *err) {
-  (void)err;
+int list_tools(void) {
   static const char row[] = "%-6s %-8s %-9s %-7s %-12s %-18s %-11s %s\n";
   static const char *const categories[] = {"read", "edit", "shell", "skill", "agent", "external"};
   printf(row, "name", "version", "category", "risk", "side_effect", "requires_approval",
@@ -38,7 +37,7 @@ List skill_cautions(const Skill *skill) {
                           leaving));
 
   Arena arena = {0};
-  const Buf *text = read_text(&arena, skill->file, MB, NULL);
+  const Buf *text = read_text(&arena, skill->file, MB);
   size_t count = 0;
   for (size_t at = 0; text && at < text->len;) {
     uint32_t code;
@@ -83,9 +82,9 @@ static void describe_skill(const Skill *skill, Buf *out) {
     warning("%s has no description, and the model chooses by it; add one", skill->file);
 }
 
-int list_skills(Error *err) {
-  if (!agent_configure(err))
-    return report_failure(err);
+int list_skills(void) {
+  if (!agent_configure())
+    return report_failure();
 
   Buf *out = arena_buf(lasting);
   EACH (const Skill, skill, &skills)

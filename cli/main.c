@@ -27,11 +27,11 @@ static void open_standard_streams(void) {
       open("/dev/null", O_RDONLY);
 }
 
-static int run(Error *err) {
-  int status = config.run ? config.run(err) : PASS;
+static int run(void) {
+  int status = config.run ? config.run() : PASS;
   EACH (const Extension, each, &extensions)
     if (status == PASS && each->run)
-      status = each->run(err);
+      status = each->run();
   agent_close();
   return status;
 }
@@ -40,9 +40,7 @@ int main(int argc, char **argv) {
   open_standard_streams();
   catch_signals();
 
-  Error err = {0};
-  int status = config_load(argc > 0 ? argv + 1 : argv, &err) ? run(&err) : report_failure(&err);
-  buf_free(&err.message);
+  int status = config_load(argc > 0 ? argv + 1 : argv) ? run() : report_failure();
   if (fflush(stdout) != 0 && status == 0)
     return 1;
   return status;

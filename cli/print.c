@@ -15,14 +15,14 @@ static int trace_fd;
 static bool is_front_end, shows_progress;
 static bool awaits_input; // Stdin was silent at the start, and has not ended since.
 
-int report_failure(Error *err) {
+int report_failure(void) {
   if (caught_signal)
-    fail_interrupted(err);
-  warning("%s", error_text(err));
+    fail_interrupted();
+  warning("%s", last_error.text);
 
   if (caught_signal)
     return 128 + caught_signal;
-  return err->kind == ERR_USAGE ? 2 : 1;
+  return last_error.kind == ERR_USAGE ? 2 : 1;
 }
 
 // ---- Progress and the trace ----
@@ -85,20 +85,20 @@ static void observe(const Event *event) {
     write_trace(event->job);
 }
 
-static bool start(Error *err) {
+static bool start(void) {
   if (!trace_path)
     return true;
 
   trace_fd = open(trace_path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
   if (trace_fd < 0)
-    return fail_as(err, ERR_USAGE, "can't open %s: %s; check --trace", trace_path, strerror(errno));
+    return fail_as(ERR_USAGE, "can't open %s: %s; check --trace", trace_path, strerror(errno));
   return true;
 }
 
 // ---- Standard input ----
 
 // Reads to the end of stdin, or until it has been silent for `timeout_ms`.
-static bool read_input(int64_t timeout_ms, Buf *input, Error *err) {
+static bool read_input(int64_t timeout_ms, Buf *input) {
   enum { STEP = 16384 };
   while (wait_for(STDIN_FILENO, POLLIN, timeout_ms == NEVER ? NEVER : now_ms() + timeout_ms)) {
     ssize_t got = buf_read(input, STDIN_FILENO, STEP);
@@ -109,33 +109,31 @@ static bool read_input(int64_t timeout_ms, Buf *input, Error *err) {
       break;
     }
     if (got < 0 && errno != EAGAIN && errno != EINTR)
-      return fail_as(err, ERR_USAGE, "can't read stdin: %s; redirect it from a file",
-                     strerror(errno));
+      return fail_as(ERR_USAGE, "can't read stdin: %s; redirect it from a file", strerror(errno));
     if (input->len > MAX_STDIN)
-      return fail_as(err, ERR_USAGE,
-                     "stdin is over the limit of 10 MB; name the file in the prompt");
+      return fail_as(ERR_USAGE, "stdin is over the limit of 10 MB; name the file in the prompt");
   }
 
   utf16_to_utf8(input);
   if (strspn(buf_str(input), SPACES) == input->len)
     buf_cut(input, 0);
   if (caught_signal)
-    return fail_interrupted(err);
+    return fail_interrupted();
   return true;
 }
 
 // Many callers leave a pipe on stdin that never gets a byte, so with a prompt it is not waited for
 // long. But it may also be a slow command, so the model is told, and stdin is watched from then on.
-static bool read_first_input(History *history, Buf *input, Error *err) {
+static bool read_first_input(History *history, Buf *input) {
   static const char silence_note[] =
       "Stdin is a pipe, but no input had arrived on it when the task started. If the task needs "
       "that input and no later message brings it, say that it is missing, and do not guess.";
   if (isatty(STDIN_FILENO))
     return true;
   if (!config.prompt || wait_for(STDIN_FILENO, POLLIN, now_ms() + STDIN_TIMEOUT_MS))
-    return read_input(NEVER, input, err);
+    return read_input(NEVER, input);
   if (caught_signal)
-    return fail_interrupted(err);
+    return fail_interrupted();
 
   warning("stdin stayed silent for 3 s, so the task starts without it; add </dev/null not to wait");
   history->system = arena_printf(&history->arena, "%s\n\n%s", history->system, silence_note);
@@ -148,13 +146,11 @@ static bool add_late_input(void) {
     return false;
 
   Buf *input = arena_buf(lasting);
-  Error err = {0};
-  if (!read_input(STDIN_TIMEOUT_MS, input, &err)) {
-    warning("%s", error_text(&err));
+  if (!read_input(STDIN_TIMEOUT_MS, input)) {
+    warning("%s", last_error.text);
     awaits_input = false;
     buf_cut(input, 0);
   }
-  buf_free(&err.message);
   if (!input->len)
     return false;
 
@@ -188,14 +184,14 @@ static const char *failure_name(ErrorKind kind) {
   return "error_during_execution";
 }
 
-void write_result(bool ok, const Error *err, int64_t duration_ms, Buf *out) {
+void write_result(bool ok, int64_t duration_ms, Buf *out) {
   const Buf *answer = conversation->answer;
   json_printf(out, "'type': 'result', 'subtype': %s, 'is_error': %d",
-              ok ? "success" : failure_name(err->kind), !ok);
+              ok ? "success" : failure_name(last_error.kind), !ok);
   if (ok)
     json_printf(out, "'result': %.*s", (int)answer->len, answer->data);
   else
-    json_printf(out, "'errors': [%s]", error_text(err));
+    json_printf(out, "'errors': [%s]", last_error.text);
   if (ok && result_members.len)
     json_printf(out, "%-s", result_members.data);
 
@@ -205,23 +201,23 @@ void write_result(bool ok, const Error *err, int64_t duration_ms, Buf *out) {
   json_printf(out, "'permission_denials': [%-s]", buf_str(&denials));
 }
 
-static bool print_output(Buf *out, Error *err) {
+static bool print_output(Buf *out) {
   if (isatty(STDOUT_FILENO))
     make_printable(out);
   buf_separate(out, "\n");
 
   if (!write_masked(STDOUT_FILENO, out))
-    return fail_errno(err, "write", "stdout");
+    return fail_errno("write", "stdout");
   return true;
 }
 
 // ---- The run ----
 
-bool run_command_line_task(Error *err) {
+bool run_command_line_task(void) {
   frontend.add_late_input = add_late_input;
 
   Task task = task_open(lasting, or_else(config.prompt, ""));
-  if (!agent_open(err) || !read_first_input(&conversation->history, task.input, err))
+  if (!agent_open() || !read_first_input(&conversation->history, task.input))
     return false;
 
   if (task.input->len && image_type(task.input)) {
@@ -234,35 +230,35 @@ bool run_command_line_task(Error *err) {
   bool is_text = strlen(buf_str(task.input)) == task.input->len;
   if (!config.prompt && is_text)
     task.prompt = arena_take(lasting, task.input);
-  return task_run(&task, err);
+  return task_run(&task);
 }
 
-static int run(Error *err) {
+static int run(void) {
   bool wants_json = equals(config.output_format, "json");
   if (!wants_json && !equals(config.output_format, "text")) {
-    fail_as(err, ERR_USAGE, "unknown --output-format \"%s\"; use text or json, or see --help",
+    fail_as(ERR_USAGE, "unknown --output-format \"%s\"; use text or json, or see --help",
             config.output_format);
-    return report_failure(err);
+    return report_failure();
   }
 
   int64_t started = now_ms();
   is_front_end = true;
   shows_progress = config.verbose || isatty(STDERR_FILENO);
-  bool ok = run_command_line_task(err);
-  int status = ok ? 0 : report_failure(err);
+  bool ok = run_command_line_task();
+  int status = ok ? 0 : report_failure();
 
   // Wrong usage that is found before the model's first reply gets no result.
   Buf *out = arena_buf(lasting);
   if (wants_json && (status != 2 || chat.turns)) {
     json_printf(out, "{");
-    write_result(ok, err, now_ms() - started, out);
+    write_result(ok, now_ms() - started, out);
     json_printf(out, "}");
   } else if (ok) {
     buf_add(out, conversation->answer->data, conversation->answer->len);
   }
 
-  if (!print_output(out, err))
-    return report_failure(err);
+  if (!print_output(out))
+    return report_failure();
   return status;
 }
 

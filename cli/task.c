@@ -29,9 +29,9 @@ static const Skill *skill_at(const char *text) {
   return skills_find(text_until(memory, text + 1, SPACES));
 }
 
-static Buf *load_skill(const Skill *skill, const char *args, Error *err) {
+static Buf *load_skill(const Skill *skill, const char *args) {
   if (!skill->for_user) {
-    fail_as(err, ERR_USAGE,
+    fail_as(ERR_USAGE,
             skill->for_model ? "only the model may start %s; describe the task"
                              : "the skill %s is switched off; see skillOverrides",
             skill->name);
@@ -39,14 +39,14 @@ static Buf *load_skill(const Skill *skill, const char *args, Error *err) {
   }
 
   Buf *body = arena_buf(memory);
-  if (!skill_expand(skill, args, body, err))
+  if (!skill_expand(skill, args, body))
     return NULL;
   skill_apply_rules(skill, body);
   return body;
 }
 
-static bool add_skill(const Skill *skill, const char *args, Error *err) {
-  const Buf *body = load_skill(skill, args, err);
+static bool add_skill(const Skill *skill, const char *args) {
+  const Buf *body = load_skill(skill, args);
   if (!body)
     return false;
 
@@ -64,12 +64,12 @@ static bool add_skill(const Skill *skill, const char *args, Error *err) {
 }
 
 // A skill that forks runs at once, and gets the input too.
-static bool add_fork(const Task *task, const Skill *skill, const char *args, Error *err) {
-  Buf *text = load_skill(skill, args, err);
+static bool add_fork(const Task *task, const Skill *skill, const char *args) {
+  Buf *text = load_skill(skill, args);
   if (!text)
     return false;
   buf_paragraph(text, task->input->data, task->input->len);
-  if (!agent_run_fork(skill, skill->name, text, err))
+  if (!agent_run_fork(skill, skill->name, text))
     return false;
 
   buf_printf(message,
@@ -79,35 +79,34 @@ static bool add_fork(const Task *task, const Skill *skill, const char *args, Err
 }
 
 // In "/a /b words", both skills get the words.
-static bool add_skills(const char *typed, Error *err) {
+static bool add_skills(const char *typed) {
   const char *args = typed;
   while (skill_at(args) && !skill_at(args)->forks)
     args = next_word(args);
 
   for (const char *word = typed; word < args; word = next_word(word))
-    if (!add_skill(skill_at(word), args, err))
+    if (!add_skill(skill_at(word), args))
       return false;
   return true;
 }
 
 // A first word that is no skill must plainly be a path, or a mistyped name would go unnoticed.
-static bool check_first_word(const char *typed, Error *err) {
+static bool check_first_word(const char *typed) {
   const char *word = text_until(memory, typed, SPACES);
   if (*word != '/' || strchr(word + 1, '/') || exists(word))
     return true;
-  return fail_as(err, ERR_USAGE, "there is no skill %s; %s", word,
-                 skills_nearest(memory, word, false));
+  return fail_as(ERR_USAGE, "there is no skill %s; %s", word, skills_nearest(memory, word, false));
 }
 
-static bool compose(const Task *task, Error *err) {
+static bool compose(const Task *task) {
   const char *typed = trim(memory, task->prompt);
   const Skill *skill = skill_at(typed);
   if (skill && skill->forks)
-    return add_fork(task, skill, next_word(typed), err);
+    return add_fork(task, skill, next_word(typed));
 
-  if (skill && !add_skills(typed, err))
+  if (skill && !add_skills(typed))
     return false;
-  if (!skill && !check_first_word(typed, err))
+  if (!skill && !check_first_word(typed))
     return false;
   if (!skill && *typed)
     buf_puts(message, task->prompt);
@@ -131,7 +130,7 @@ const SlashCommand *find_command(const char *name) {
 }
 
 // The extensions see the prompt before anything is done about it. They may add to it, or halt it.
-bool task_add_message(Arena *arena, const Task *task, Error *err) {
+bool task_add_message(Arena *arena, const Task *task) {
   Prompt prompt = agent_hear(arena, or_else(task->prompt, buf_str(task->input)));
   if (prompt.is_blocked && !task->is_late)
     agent.is_halted = true;
@@ -141,7 +140,7 @@ bool task_add_message(Arena *arena, const Task *task, Error *err) {
   memory = arena;
   message = arena_buf(arena);
   skill_names = arena_buf(arena);
-  if (!compose(task, err))
+  if (!compose(task))
     return false;
   if (message->len)
     agent_add_prompt(&prompt, (Message){.role = ROLE_USER,
@@ -154,25 +153,25 @@ bool task_add_message(Arena *arena, const Task *task, Error *err) {
 
   const Message *last = history_last(&conversation->history);
   if (!last || last->role == ROLE_ASSISTANT)
-    return fail_as(err, ERR_USAGE, "the prompt is empty; give one, as in: mote -p \"task\"");
+    return fail_as(ERR_USAGE, "the prompt is empty; give one, as in: mote -p \"task\"");
   return true;
 }
 
-static bool work(Arena *arena, const Task *task, Error *err) {
-  if (!agent_answer_open_calls(err))
+static bool work(Arena *arena, const Task *task) {
+  if (!agent_answer_open_calls())
     return false;
 
   const char *typed = trim(arena, task->prompt);
   const SlashCommand *command =
       *typed == '/' ? find_command(text_until(arena, typed + 1, SPACES)) : NULL;
   if (command && command->is_task)
-    return command->run(next_word(typed), err);
-  if (!task_add_message(arena, task, err))
+    return command->run(next_word(typed));
+  if (!task_add_message(arena, task))
     return false;
 
   Buf *follow_up = arena_buf(arena);
   do {
-    if (!agent_converse(err))
+    if (!agent_converse())
       return false;
     if (!agent.is_halted && agent_add_late_input())
       continue;
@@ -180,7 +179,7 @@ static bool work(Arena *arena, const Task *task, Error *err) {
     // An extension may send the model back to work although it has answered.
     buf_cut(follow_up, 0);
     EACH (const Extension, each, &extensions)
-      if (each->stop && !each->stop(follow_up, err))
+      if (each->stop && !each->stop(follow_up))
         return false;
     if (!follow_up->len || agent.is_halted)
       break;
@@ -188,11 +187,11 @@ static bool work(Arena *arena, const Task *task, Error *err) {
   } while (!caught_signal);
 
   if (caught_signal)
-    return fail_interrupted(err);
+    return fail_interrupted();
   return true;
 }
 
-bool task_run(const Task *task, Error *err) {
+bool task_run(const Task *task) {
   // The limit on turns, and whatever skills have allowed, last for one task.
   chat.turns = 0;
   agent.is_halted = false;
@@ -206,7 +205,7 @@ bool task_run(const Task *task, Error *err) {
     skills_scan();
 
   Arena arena = {0};
-  bool ok = work(&arena, task, err);
+  bool ok = work(&arena, task);
   arena_free(&arena);
 
   emit((Event){.kind = EVENT_DONE});

@@ -9,15 +9,13 @@ static List add_entries(Rules *rules, Verdict verdict, const char *list, const c
   List bad = {0};
   List entries = split_rules(lasting, list);
   EACH_TEXT (entry, &entries) {
-    Error err = {0};
-    bool ok = rules_add_list(rules, verdict, entry, &err);
+    bool ok = rules_add_list(rules, verdict, entry);
     if (!ok)
-      warning("%s: in %sallowed-tools, %s", file, verdict == DENY ? "dis" : "", error_text(&err));
+      warning("%s: in %sallowed-tools, %s", file, verdict == DENY ? "dis" : "", last_error.text);
 
     // Several rules in one pair of parentheses, as in Bash(mv:*, rm:*), would match nothing.
     if (!ok || mentions_nocase(entry, "*,|);") || !names_a_tool(text_until(lasting, entry, " (")))
       list_add(lasting, &bad, entry);
-    buf_free(&err.message);
   }
   return bad;
 }
@@ -39,7 +37,7 @@ void bans_apply(const char *list, const char *file) {
   List words = split(lasting, legal_name(lasting, join(lasting, &bad, " "), ALNUM "_-*", ' '), " ");
   EACH_TEXT (word, &words)
     if (names_a_tool(word))
-      rules_add_list(&policy.rules, DENY, word, NULL);
+      rules_add_list(&policy.rules, DENY, word);
 }
 
 const char *grants_leaving(const Rules *rules, bool with_edits) {

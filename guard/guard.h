@@ -36,9 +36,9 @@ typedef struct {
 
 extern Keeper keeper;
 
-bool keeper_start(Error *err); // Does nothing if it is running.
+bool keeper_start(void); // Does nothing if it is running.
 // Has the keeper start a child that can write only in `writable`.
-bool keeper_launch(Launch *launch, const List *writable, Error *err);
+bool keeper_launch(Launch *launch, const List *writable);
 void keeper_close(void); // After a signal, its background jobs end too.
 
 // ---- sandbox.c ----
@@ -71,7 +71,7 @@ const char *sandbox_scratch(void);
 const char *sandbox_promise(void); // Describes it for the system prompt.
 const char *sandbox_gaps(void);    // Describes it where namespaces are refused.
 // Runs a command. Whatever the model should know about the sandbox is added to `advice`.
-bool sandbox_run(Confinement confinement, Command *command, Buf *advice, Error *err);
+bool sandbox_run(Confinement confinement, Command *command, Buf *advice);
 void sandbox_close(void);
 
 // ---- isolation.c ----
@@ -79,7 +79,7 @@ void sandbox_close(void);
 void isolation_open(void); // From now on, only what is in sight can be read.
 // Brings a path of the user's choice into sight. Refuses one that holds the home or credentials.
 bool isolation_show(const char *path);
-bool isolation_start(Error *err); // Starts the keeper, and says what this machine can't enforce.
+bool isolation_start(void);       // Starts the keeper, and says what this machine can't enforce.
 List isolation_env(Arena *arena); // Lists all the variables of a command.
 
 // ---- shell.c ----
@@ -128,9 +128,9 @@ typedef struct {
 
 // In a path pattern, "/x" starts from `root` and "./x" from `cwd`.
 bool rules_add_entry(Rules *rules, Verdict verdict, const char *entry, const char *root,
-                     const char *cwd, Error *err);
+                     const char *cwd);
 List split_rules(Arena *arena, const char *list);
-bool rules_add_list(Rules *rules, Verdict verdict, const char *list, Error *err);
+bool rules_add_list(Rules *rules, Verdict verdict, const char *list);
 bool names_a_tool(const char *name); // It is one of mote's or of Claude Code's.
 bool looks_like_rule(const char *text);
 // Every name of a tool that a user writes is matched here. Case makes no difference.
@@ -202,9 +202,9 @@ typedef struct {
 extern Settings settings; // The flags set the fields before `items`.
 
 #define MODE_NAMES "plan, default, sandbox or bypassPermissions"
-bool settings_load(Error *err);
+bool settings_load(void);
 bool mode_is_no_wider(Mode mode, Mode than);
-bool policy_set_mode(const char *name, bool may_widen, Error *err);
+bool policy_set_mode(const char *name, bool may_widen);
 const char *mode_name(void); // Returns the name that Claude Code has for it.
 
 #endif

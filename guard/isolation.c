@@ -137,7 +137,7 @@ List isolation_env(Arena *arena) {
 
 // Of git's configuration, only the user's name and address are copied. The rest may hold tokens.
 static void copy_identity(const char *file, Buf *out) {
-  const Buf *text = read_text(lasting, path_clean(lasting, places.home, file), MB, NULL);
+  const Buf *text = read_text(lasting, path_clean(lasting, places.home, file), MB);
   bool is_users = false;
   for (const char *line = text ? text->data : ""; *line; line = next_line(line)) {
     line += strspn(line, " \t");
@@ -160,7 +160,7 @@ static void furnish_home(const char *home) {
   Buf *identity = buf_of(lasting, "[safe]\ndirectory = *\n[user]\n");
   copy_identity(".config/git/config", identity);
   copy_identity(".gitconfig", identity);
-  save_file(path_clean(lasting, home, ".gitconfig"), identity, NULL);
+  save_file(path_clean(lasting, home, ".gitconfig"), identity);
 
   List names = split(lasting, USERS_FOLDERS, " ");
   EACH_TEXT (path, &sandbox.readable)
@@ -191,13 +191,13 @@ static void tell_what_is_weaker(void) {
     warning("git needs a folder that is out of sight; give --add-dir %s", needed);
 }
 
-bool isolation_start(Error *err) {
+bool isolation_start(void) {
   if (policy.mode == MODE_BYPASS)
-    return fail_as(err, ERR_USAGE,
+    return fail_as(ERR_USAGE,
                    "--isolate can't go with bypassPermissions; choose another --permission-mode");
   const char *home = sandbox_scratch();
   if (!home)
-    return fail_as(err, ERR_USAGE, "--isolate needs a folder in %s: %s; set TMPDIR", places.temp,
+    return fail_as(ERR_USAGE, "--isolate needs a folder in %s: %s; set TMPDIR", places.temp,
                    strerror(errno));
 
   keeper.private_temp = path_clean(lasting, home, "tmp");
@@ -209,8 +209,8 @@ bool isolation_start(Error *err) {
 
   sandbox_prepare(CONFINED);
   const char *why_not = sandbox_why_unconfinable(CONFINED);
-  if (why_not || !keeper_start(NULL))
-    return fail_as(err, ERR_USAGE, "--isolate is not possible here: %s",
+  if (why_not || !keeper_start())
+    return fail_as(ERR_USAGE, "--isolate is not possible here: %s",
                    or_else(why_not, "the kernel refuses to confine a process"));
 
   // Java heeds neither HOME nor TMPDIR.

@@ -152,7 +152,7 @@ static bool try_start(bool with_namespaces) {
   return keeper.is_running;
 }
 
-bool keeper_start(Error *err) {
+bool keeper_start(void) {
   // A live keeper sends nothing more.
   if (keeper.is_running && !is_ready(keeper.socket, POLLIN))
     return true;
@@ -162,22 +162,22 @@ bool keeper_start(Error *err) {
   // If a command has killed it, a new one takes its place, and must be no weaker. An isolated one
   // is not replaced, because the command may have changed the folders that it would be built from.
   if (keeper.pid && policy.isolates)
-    return fail_as(err, ERR_USAGE, "the sandbox was killed, so no further command can run");
+    return fail_as(ERR_USAGE, "the sandbox was killed, so no further command can run");
   bool must_have_namespaces = keeper.has_namespaces;
   if (try_start(true))
     return true;
   if (!must_have_namespaces && !caught_signal && try_start(false))
     return true;
-  return fail(err, "the command was not run, because confining it failed");
+  return fail("the command was not run, because confining it failed");
 }
 
-bool keeper_launch(Launch *launch, const List *writable, Error *err) {
+bool keeper_launch(Launch *launch, const List *writable) {
   launch->fds[FD_RULESET] = kernel_ruleset(writable);
   if (send_order(keeper.socket, launch))
     return true;
 
   // The keeper may have got half an order, so it can't be given another.
-  fail_errno(err, "start", "a confined command");
+  fail_errno("start", "a confined command");
   forget_keeper();
   return false;
 }
@@ -200,15 +200,15 @@ int landlock_abi(void) {
   return 0;
 }
 
-bool keeper_start(Error *err) {
-  return fail(err, "only Linux can confine a command");
+bool keeper_start(void) {
+  return fail("only Linux can confine a command");
 }
 
-bool keeper_launch(Launch *launch, const List *writable, Error *err) {
+bool keeper_launch(Launch *launch, const List *writable) {
   (void)launch;
   (void)writable;
 
-  return keeper_start(err);
+  return keeper_start();
 }
 
 void keeper_close(void) {

@@ -128,12 +128,12 @@ static void warn_if_idle(const Rule *rule) {
 }
 
 static bool add_rule(Rules *rules, Verdict verdict, const char *text, const char *root,
-                     const char *cwd, Error *err) {
+                     const char *cwd) {
   size_t name_len = strspn(text, ALNUM "_-*.:");
   const char *rest = text + name_len + strspn(text + name_len, " ");
   bool has_pattern = *rest == '(' && ends_with(rest, ")") && strlen(rest) > 2;
   if (!name_len || (*rest && !has_pattern))
-    return fail_as(err, ERR_USAGE, "\"%s\" is not a rule; write Tool or Tool(pattern)", text);
+    return fail_as(ERR_USAGE, "\"%s\" is not a rule; write Tool or Tool(pattern)", text);
 
   Rule rule = {.verdict = verdict,
                .text = arena_text(lasting, text),
@@ -192,7 +192,7 @@ List split_rules(Arena *arena, const char *list) {
 }
 
 bool rules_add_entry(Rules *rules, Verdict verdict, const char *entry, const char *root,
-                     const char *cwd, Error *err) {
+                     const char *cwd) {
   // People put several rules into one entry. If the pieces are no rules, the entry is taken whole,
   // as this one must be:  Bash(echo ") x")
   List pieces = split_rules(lasting, entry);
@@ -200,18 +200,18 @@ bool rules_add_entry(Rules *rules, Verdict verdict, const char *entry, const cha
   EACH_TEXT (piece, &pieces)
     is_several = is_several && (strchr(piece, '(') ? ends_with(piece, ")") : names_a_tool(piece));
   if (!is_several)
-    return add_rule(rules, verdict, trim(lasting, entry), root, cwd, err);
+    return add_rule(rules, verdict, trim(lasting, entry), root, cwd);
 
   EACH_TEXT (piece, &pieces)
-    if (!add_rule(rules, verdict, piece, root, cwd, err))
+    if (!add_rule(rules, verdict, piece, root, cwd))
       return false;
   return true;
 }
 
-bool rules_add_list(Rules *rules, Verdict verdict, const char *list, Error *err) {
+bool rules_add_list(Rules *rules, Verdict verdict, const char *list) {
   List pieces = split_rules(lasting, list);
   EACH_TEXT (piece, &pieces)
-    if (!add_rule(rules, verdict, piece, places.cwd, places.cwd, err))
+    if (!add_rule(rules, verdict, piece, places.cwd, places.cwd))
       return false;
   return true;
 }

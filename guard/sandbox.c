@@ -87,7 +87,7 @@ static void make_caches(const char *command) {
 
 // Returns the text of one of git's small files, or "".
 static const char *read_git_file(Arena *arena, const char *folder, const char *name) {
-  const Buf *text = read_text(arena, path_clean(arena, folder, name), MB, NULL);
+  const Buf *text = read_text(arena, path_clean(arena, folder, name), MB);
   return text ? trim(arena, text->data) : "";
 }
 
@@ -202,7 +202,7 @@ static const char *freeze_user_files(void) {
   if (!reachable)
     return NULL;
 
-  bool is_frozen = keeper_start(NULL) && keeper.has_namespaces;
+  bool is_frozen = keeper_start() && keeper.has_namespaces;
   return is_frozen ? NULL : reachable;
 }
 
@@ -375,24 +375,24 @@ static void explain_gaps_once(Buf *advice) {
 
 // ---- Running ----
 
-static bool start_confined(const List *writable, Launch *launch, Child *child, Error *err) {
-  if (!keeper_start(err))
+static bool start_confined(const List *writable, Launch *launch, Child *child) {
+  if (!keeper_start())
     return false;
-  if (!process_prepare(launch, child, err))
+  if (!process_prepare(launch, child))
     return false;
 
   // If the launch fails, process_started() finds no minder, and closes what was opened.
-  bool was_sent = keeper_launch(launch, writable, err);
-  return process_started(launch, child, was_sent ? err : NULL);
+  keeper_launch(launch, writable);
+  return process_started(launch, child);
 }
 
-bool sandbox_run(Confinement confinement, Command *command, Buf *advice, Error *err) {
+bool sandbox_run(Confinement confinement, Command *command, Buf *advice) {
   if (confinement == UNCONFINED)
-    return command_run(command, err);
+    return command_run(command);
 
   sandbox_prepare(confinement);
   if (confinement == CONFINED_READ_ONLY && !sandbox_scratch())
-    return fail_errno(err, "make a folder in", places.temp);
+    return fail_errno("make a folder in", places.temp);
 
   Arena arena = {0};
   List common = policy.isolates ? isolation_env(&arena) : child_env;
@@ -407,9 +407,9 @@ bool sandbox_run(Confinement confinement, Command *command, Buf *advice, Error *
   }
 
   Child child;
-  bool ok = start_confined(writable, &launch, &child, err);
+  bool ok = start_confined(writable, &launch, &child);
   if (ok) {
-    ok = command_finish(command, &child, err);
+    ok = command_finish(command, &child);
     explain_gaps_once(advice);
     explain_confinement(confinement, command, advice);
   }

@@ -27,13 +27,13 @@ bool mode_is_no_wider(Mode mode, Mode than) {
   return mode == than || than == MODE_BYPASS || (than == MODE_SANDBOX && mode != MODE_BYPASS);
 }
 
-bool policy_set_mode(const char *name, bool may_widen, Error *err) {
+bool policy_set_mode(const char *name, bool may_widen) {
   name = trim(lasting, name);
   size_t mode = 0;
   while (mode < COUNT(mode_names) && !is_one_of_nocase(name, mode_names[mode]))
     mode++;
   if (mode == COUNT(mode_names))
-    return fail_as(err, ERR_USAGE, "unknown permission mode \"%s\"; use " MODE_NAMES, name);
+    return fail_as(ERR_USAGE, "unknown permission mode \"%s\"; use " MODE_NAMES, name);
 
   if (!may_widen && !mode_is_no_wider(mode, policy.mode)) {
     warning("ignored the project's permission mode %s; --trust-project accepts it", name);
@@ -60,41 +60,41 @@ static void report_problem(SettingsFile *file, const char *problem) {
 }
 
 // A project's "./x" starts from its own folder, and a ban holds in the working directory too.
-static bool add_rule(SettingsFile *file, Verdict verdict, const Json *rule, Error *err) {
+static bool add_rule(SettingsFile *file, Verdict verdict, const Json *rule) {
   const char *cwd = places.cwd;
   const char *project = file->project;
   const char *root = or_else(project, path_parent(lasting, file->path));
   if (rule->type != JSON_STRING)
-    return fail_as(err, ERR_USAGE, "a list of rules must hold strings only");
+    return fail_as(ERR_USAGE, "a list of rules must hold strings only");
 
   Rules *rules = verdict == ALLOW && !is_trusted(file) ? &policy.untrusted : &policy.rules;
-  if (!rules_add_entry(rules, verdict, rule->text, root, or_else(project, cwd), err))
+  if (!rules_add_entry(rules, verdict, rule->text, root, or_else(project, cwd)))
     return false;
   if (project && !equals(project, cwd) && verdict != ALLOW)
-    return rules_add_entry(rules, verdict, rule->text, root, cwd, err);
+    return rules_add_entry(rules, verdict, rule->text, root, cwd);
   return true;
 }
 
-static bool add_ban_list(SettingsFile *file, Verdict verdict, const Json *rules, Error *err) {
+static bool add_ban_list(SettingsFile *file, Verdict verdict, const Json *rules) {
   if (rules->type != JSON_ARRAY && rules->type != JSON_NULL)
-    return fail_as(err, ERR_USAGE, "permissions.%s must be a list", rules->key);
+    return fail_as(ERR_USAGE, "permissions.%s must be a list", rules->key);
   EACH_ITEM (rule, rules)
-    if (!add_rule(file, verdict, rule, err))
+    if (!add_rule(file, verdict, rule))
       return false;
   return true;
 }
 
 // Takes every list of bans in an object and in the objects directly under it. So a list holds also
 // if its name occurs twice, has a capital letter, or stands outside "permissions".
-static bool add_bans(SettingsFile *file, const Json *object, int depth, Error *err) {
+static bool add_bans(SettingsFile *file, const Json *object, int depth) {
   EACH_MEMBER (member, object) {
     bool ok = true;
     if (is_one_of_nocase(member->key, "deny disallowedTools") && (depth < 2 || json_items(member)))
-      ok = add_ban_list(file, DENY, member, err);
+      ok = add_ban_list(file, DENY, member);
     else if (is_one_of_nocase(member->key, "ask") && json_items(member))
-      ok = add_ban_list(file, ASK, member, err);
+      ok = add_ban_list(file, ASK, member);
     else if (depth < 2 && !is_one_of_nocase(member->key, "env hooks mcpServers"))
-      ok = add_bans(file, member, depth + 1, err);
+      ok = add_bans(file, member, depth + 1);
     if (!ok)
       return false;
   }
@@ -102,11 +102,11 @@ static bool add_bans(SettingsFile *file, const Json *object, int depth, Error *e
 }
 
 // A list under any other name was probably meant as one of these.
-static bool check_names(SettingsFile *file, const Json *permissions, Error *err) {
+static bool check_names(SettingsFile *file, const Json *permissions) {
   static const char known[] = "allow ask deny disallowedTools additionalDirectories";
   const Json *ask = json_get(permissions, "ask");
   if (ask && ask->type != JSON_ARRAY)
-    return fail_as(err, ERR_USAGE, "permissions.ask must be a list");
+    return fail_as(ERR_USAGE, "permissions.ask must be a list");
 
   EACH_MEMBER (member, permissions)
     if (json_items(member) && !is_one_of_nocase(member->key, known))
@@ -118,35 +118,33 @@ static bool check_names(SettingsFile *file, const Json *permissions, Error *err)
 
 // Skipping a broken allow rule only allows less, so the run goes on.
 static void add_allow_rules(SettingsFile *file, const Json *rules) {
-  Error err = {0};
-  if (rules && rules->type != JSON_ARRAY)
-    fail_as(&err, ERR_USAGE, "permissions.allow must be a list");
+  const char *problem =
+      rules && rules->type != JSON_ARRAY ? "permissions.allow must be a list" : NULL;
   EACH_ITEM (rule, rules)
-    add_rule(file, ALLOW, rule, &err);
+    if (!add_rule(file, ALLOW, rule))
+      problem = last_error.text;
+  if (!problem)
+    return;
 
-  if (err.message.len) {
-    const char *problem = arena_printf(lasting, "skipped: %s", error_text(&err));
-    file->problem = problem;
-    if (is_trusted(file))
-      report_problem(file, problem);
-  }
-  buf_free(&err.message);
+  file->problem = arena_printf(lasting, "skipped: %s", problem);
+  if (is_trusted(file))
+    report_problem(file, file->problem);
 }
 
-static bool apply_file(SettingsFile *file, Error *err) {
+static bool apply_file(SettingsFile *file) {
   const Json *root = file->json;
   const Json *permissions = json_get(root, "permissions");
   if (root->type != JSON_OBJECT || (permissions && permissions->type != JSON_OBJECT))
-    return fail_as(err, ERR_USAGE, "the settings, and their permissions, must be JSON objects");
+    return fail_as(ERR_USAGE, "the settings, and their permissions, must be JSON objects");
 
-  if (!add_bans(file, root, 0, err) || !check_names(file, permissions, err))
+  if (!add_bans(file, root, 0) || !check_names(file, permissions))
     return false;
   add_allow_rules(file, json_get(permissions, "allow"));
 
   if (!json_get(permissions, "defaultMode"))
     return true;
   Mode before = policy.mode;
-  bool ok = policy_set_mode(json_string(permissions, "defaultMode"), is_trusted(file), err);
+  bool ok = policy_set_mode(json_string(permissions, "defaultMode"), is_trusted(file));
   bool is_narrowed =
       !mode_is_no_wider(before, policy.mode) || !mode_is_no_wider(MODE_SANDBOX, policy.mode);
   if (file->project && is_narrowed)
@@ -156,26 +154,26 @@ static bool apply_file(SettingsFile *file, Error *err) {
 
 // ---- Files ----
 
-static bool read_and_apply(SettingsFile *file, Error *err) {
-  file->json = json_read_file(lasting, file->path, err);
+static bool read_and_apply(SettingsFile *file) {
+  file->json = json_read_file(lasting, file->path);
   if (!file->json)
     return false;
 
-  if (!apply_file(file, err))
-    return fail_as(err, ERR_USAGE, "%s: %s", file->path, error_text(err));
+  if (!apply_file(file))
+    return fail_as(ERR_USAGE, "%s: %s", file->path, last_error.text);
   return true;
 }
 
 // `project` is NULL for the user's own file.
-static bool load_file(const char *project, const char *name, Error *err) {
+static bool load_file(const char *project, const char *name) {
   SettingsFile file = {.path = path_clean(lasting, or_else(project, places.home), name),
                        .project = project};
-  if (!read_and_apply(&file, err)) {
-    if (err->kind == ERR_MISSING)
+  if (!read_and_apply(&file)) {
+    if (last_error.kind == ERR_MISSING)
       return true;
     if (!settings.tolerates_damage)
-      return fail_as(err, ERR_USAGE, "%s; mend that file", error_text(err));
-    file.problem = arena_text(lasting, error_text(err));
+      return fail_as(ERR_USAGE, "%s; mend that file", last_error.text);
+    file.problem = last_error.text;
   }
 
   APPEND(lasting, settings.items, settings.count, file);
@@ -187,21 +185,18 @@ static bool load_file(const char *project, const char *name, Error *err) {
 static void load_enclosing_bans(const char *folder, const char *name) {
   SettingsFile file = {.path = path_clean(lasting, folder, name), .project = folder};
 
-  Error err = {0};
-
-  file.json = json_read_file(lasting, file.path, &err);
-  bool ok = file.json ? add_bans(&file, file.json, 0, &err) : err.kind == ERR_MISSING;
+  file.json = json_read_file(lasting, file.path);
+  bool ok = file.json ? add_bans(&file, file.json, 0) : last_error.kind == ERR_MISSING;
   if (!ok)
-    warning("skipped the rules of the enclosing repository in %s: %s", folder, error_text(&err));
-  buf_free(&err.message);
+    warning("skipped the rules of the enclosing repository in %s: %s", folder, last_error.text);
 }
 
-static bool load_files(const char *sources, Error *err) {
+static bool load_files(const char *sources) {
   static const char shared[] = ".claude/settings.json";
   static const char local[] = ".claude/settings.local.json";
 
   bool reads_user = places.home && has_words_nocase(sources, "user");
-  if (reads_user && !load_file(NULL, shared, err))
+  if (reads_user && !load_file(NULL, shared))
     return false;
 
   EACH_TEXT (folder, &places.enclosing) {
@@ -215,47 +210,47 @@ static bool load_files(const char *sources, Error *err) {
   for (size_t i = places.project.count; i-- > 0;) {
     const char *folder = places.project.items[i];
     bool reads_shared = !is_home(folder) && has_words_nocase(sources, "project");
-    if (reads_shared && !load_file(folder, shared, err))
+    if (reads_shared && !load_file(folder, shared))
       return false;
-    if (has_words_nocase(sources, "local") && !load_file(folder, local, err))
+    if (has_words_nocase(sources, "local") && !load_file(folder, local))
       return false;
   }
   return true;
 }
 
 // The operand of --settings is as trusted as the user's own file. Its paths start from here.
-static bool load_operand(const char *operand, Error *err) {
+static bool load_operand(const char *operand) {
   SettingsFile file = {.path = path_clean(lasting, places.cwd, "--settings"),
-                       .json = json_read_operand(lasting, operand, err)};
-  if (!file.json || !apply_file(&file, err))
-    return fail_as(err, ERR_USAGE, "--settings: %s", error_text(err));
+                       .json = json_read_operand(lasting, operand)};
+  if (!file.json || !apply_file(&file))
+    return fail_as(ERR_USAGE, "--settings: %s", last_error.text);
   APPEND(lasting, settings.items, settings.count, file);
   return true;
 }
 
-static bool add_flag_rules(Verdict verdict, const List *lists, Error *err) {
+static bool add_flag_rules(Verdict verdict, const List *lists) {
   EACH_TEXT (list, lists)
-    if (!rules_add_list(&policy.rules, verdict, list, err))
+    if (!rules_add_list(&policy.rules, verdict, list))
       return false;
   return true;
 }
 
 // The sources go from the weakest to the strongest: the user, the project from its root down, and
 // then the flags.
-bool settings_load(Error *err) {
+bool settings_load(void) {
   const char *sources = settings.sources ? settings.sources : "user,project,local";
   List named = split(lasting, sources, ", ");
   EACH_TEXT (name, &named)
     if (!is_one_of_nocase(name, "user project local"))
-      return fail_as(err, ERR_USAGE, "--setting-sources takes user, project and local");
+      return fail_as(ERR_USAGE, "--setting-sources takes user, project and local");
 
-  if (!load_files(sources, err))
+  if (!load_files(sources))
     return false;
-  if (settings.operand && !load_operand(settings.operand, err))
+  if (settings.operand && !load_operand(settings.operand))
     return false;
-  if (!add_flag_rules(ALLOW, &settings.allowed, err))
+  if (!add_flag_rules(ALLOW, &settings.allowed))
     return false;
-  if (!add_flag_rules(DENY, &settings.denied, err))
+  if (!add_flag_rules(DENY, &settings.denied))
     return false;
 
   policy.own_rule_count = policy.rules.count;
@@ -263,5 +258,5 @@ bool settings_load(Error *err) {
   const char *mode = settings.bypass ? mode_names[MODE_BYPASS] : settings.mode;
   if (mode)
     policy.widest = MODE_BYPASS;
-  return !mode || policy_set_mode(mode, true, err);
+  return !mode || policy_set_mode(mode, true);
 }

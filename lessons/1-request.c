@@ -16,32 +16,32 @@ typedef struct {
 
 // ---- Asking the model ----
 
-static bool choose_endpoint(Agent *agent, Error *err) {
+static bool choose_endpoint(Agent *agent) {
   const char *key = env("OPENROUTER_API_KEY");
   if (!key || !is_visible_ascii(key))
-    return fail_as(err, ERR_USAGE, "set OPENROUTER_API_KEY to your key, or try lessons/play.py");
+    return fail_as(ERR_USAGE, "set OPENROUTER_API_KEY to your key, or try lessons/play.py");
 
   Url url;
   const char *base = or_else(env("OPENROUTER_BASE_URL"), "https://openrouter.ai/api/v1");
-  if (!url_parse(&agent->arena, base, &url, err))
-    return fail_as(err, ERR_USAGE, "OPENROUTER_BASE_URL: %s", error_text(err));
+  if (!url_parse(&agent->arena, base, &url))
+    return fail_as(ERR_USAGE, "OPENROUTER_BASE_URL: %s", last_error.text);
 
   const char *slash = ends_with(url.path, "/") ? "" : "/";
   agent->path = arena_printf(&agent->arena, "%s%schat/completions", url.path, slash);
   agent->headers = arena_printf(&agent->arena, "Authorization: Bearer %s\r\n", key);
   agent->model = or_else(env("MOTE_MODEL"), "anthropic/claude-haiku-4.5");
-  return http_open(&agent->http, &url, TIMEOUT_MS, err);
+  return http_open(&agent->http, &url, TIMEOUT_MS);
 }
 
 // Sends the body, and returns the JSON that comes back, or NULL.
-static const Json *post(Agent *agent, const Buf *body, Error *err) {
+static const Json *post(Agent *agent, const Buf *body) {
   print_safely(STDERR_FILENO, ">>> POST %s\n%s\n\n", agent->path, body->data);
   HttpRequest request = {
       .method = "POST", .path = agent->path, .headers = agent->headers, .body = body};
   Response response = {0};
-  bool ok = http_request(&agent->http, &request, &response, err);
+  bool ok = http_request(&agent->http, &request, &response);
   while (ok && response.state != HTTP_DONE)
-    ok = http_receive(&agent->http, &response, TIMEOUT_MS, err);
+    ok = http_receive(&agent->http, &response, TIMEOUT_MS);
 
   int status = response.status;
   const char *text = arena_take(&agent->arena, &response.body);
@@ -55,29 +55,29 @@ static const Json *post(Agent *agent, const Buf *body, Error *err) {
   const Json *error = json_get(reply, "error");
   if (status == 200 && reply && !error)
     return reply;
-  fail(err, "HTTP %d: %s", status, or_else(json_string(error, "message"), text));
+  fail("HTTP %d: %s", status, or_else(json_string(error, "message"), text));
   return NULL;
 }
 
 // Returns the model's next message, or NULL. In a template, ' stands for ".
-static const Json *ask(Agent *agent, Error *err) {
+static const Json *ask(Agent *agent) {
   Buf *body = arena_buf(&agent->arena);
   json_printf(body, "{'model': %s, 'max_tokens': %g", agent->model, (double)MAX_TOKENS);
   json_printf(body, "\n'messages': [%-s]}", agent->messages->data);
 
-  const Json *reply = post(agent, body, err);
+  const Json *reply = post(agent, body);
   const Json *choice = json_items(json_get(reply, "choices"));
   const Json *message = json_get(choice, "message");
   if (json_has(choice, "finish_reason", "length"))
     warning("the reply was cut off at %d tokens", MAX_TOKENS);
   if (reply && !message)
-    fail(err, "the reply holds no message");
+    fail("the reply holds no message");
   return message;
 }
 
 // ---- The program ----
 
-static bool answer(Agent *agent, const char *prompt, Error *err) {
+static bool answer(Agent *agent, const char *prompt) {
   Buf *system = arena_buf(&agent->arena);
   buf_puts(system, "You are a coding agent. Do the user's task, then answer briefly.");
 
@@ -85,7 +85,7 @@ static bool answer(Agent *agent, const char *prompt, Error *err) {
   json_printf(agent->messages, "\n{'role': 'system', 'content': %s}", system->data);
   json_printf(agent->messages, "\n{'role': 'user', 'content': %s}", prompt);
 
-  const Json *message = ask(agent, err);
+  const Json *message = ask(agent);
   if (message)
     print_safely(STDOUT_FILENO, "%s\n", json_string(message, "content"));
   return message != NULL;
@@ -99,15 +99,13 @@ int main(int argc, char **argv) {
   signal(SIGPIPE, SIG_IGN); // A broken connection is then an error like any other.
 
   Agent agent = {.http = {.fd = -1}};
-  Error err = {0};
-  bool ok = choose_endpoint(&agent, &err);
+  bool ok = choose_endpoint(&agent);
   if (ok)
-    ok = answer(&agent, argv[2], &err);
+    ok = answer(&agent, argv[2]);
   if (!ok)
-    warning("%s", error_text(&err));
+    warning("%s", last_error.text);
 
   http_close(&agent.http);
   arena_free(&agent.arena);
-  buf_free(&err.message);
   return ok ? 0 : 1;
 }

@@ -16,32 +16,32 @@ typedef struct {
 
 // ---- Asking the model ----
 
-static bool choose_endpoint(Agent *agent, Error *err) {
+static bool choose_endpoint(Agent *agent) {
   const char *key = env("OPENROUTER_API_KEY");
   if (!key || !is_visible_ascii(key))
-    return fail_as(err, ERR_USAGE, "set OPENROUTER_API_KEY to your key, or try lessons/play.py");
+    return fail_as(ERR_USAGE, "set OPENROUTER_API_KEY to your key, or try lessons/play.py");
 
   Url url;
   const char *base = or_else(env("OPENROUTER_BASE_URL"), "https://openrouter.ai/api/v1");
-  if (!url_parse(&agent->arena, base, &url, err))
-    return fail_as(err, ERR_USAGE, "OPENROUTER_BASE_URL: %s", error_text(err));
+  if (!url_parse(&agent->arena, base, &url))
+    return fail_as(ERR_USAGE, "OPENROUTER_BASE_URL: %s", last_error.text);
 
   const char *slash = ends_with(url.path, "/") ? "" : "/";
   agent->path = arena_printf(&agent->arena, "%s%schat/completions", url.path, slash);
   agent->headers = arena_printf(&agent->arena, "Authorization: Bearer %s\r\n", key);
   agent->model = or_else(env("MOTE_MODEL"), "anthropic/claude-haiku-4.5");
-  return http_open(&agent->http, &url, TIMEOUT_MS, err);
+  return http_open(&agent->http, &url, TIMEOUT_MS);
 }
 
 // Sends the body, and returns the JSON that comes back, or NULL.
-static const Json *post(Agent *agent, const Buf *body, Error *err) {
+static const Json *post(Agent *agent, const Buf *body) {
   print_safely(STDERR_FILENO, ">>> POST %s\n%s\n\n", agent->path, body->data);
   HttpRequest request = {
       .method = "POST", .path = agent->path, .headers = agent->headers, .body = body};
   Response response = {0};
-  bool ok = http_request(&agent->http, &request, &response, err);
+  bool ok = http_request(&agent->http, &request, &response);
   while (ok && response.state != HTTP_DONE)
-    ok = http_receive(&agent->http, &response, TIMEOUT_MS, err);
+    ok = http_receive(&agent->http, &response, TIMEOUT_MS);
 
   int status = response.status;
   const char *text = arena_take(&agent->arena, &response.body);
@@ -55,24 +55,24 @@ static const Json *post(Agent *agent, const Buf *body, Error *err) {
   const Json *error = json_get(reply, "error");
   if (status == 200 && reply && !error)
     return reply;
-  fail(err, "HTTP %d: %s", status, or_else(json_string(error, "message"), text));
+  fail("HTTP %d: %s", status, or_else(json_string(error, "message"), text));
   return NULL;
 }
 
 // Returns the model's next message, or NULL. In a template, ' stands for ".
-static const Json *ask(Agent *agent, Error *err) {
+static const Json *ask(Agent *agent) {
   Buf *body = arena_buf(&agent->arena);
   json_printf(body, "{'model': %s, 'max_tokens': %g", agent->model, (double)MAX_TOKENS);
   json_printf(body, "\n'tools': [%-s]", agent->tools->data);
   json_printf(body, "\n'messages': [%-s]}", agent->messages->data);
 
-  const Json *reply = post(agent, body, err);
+  const Json *reply = post(agent, body);
   const Json *choice = json_items(json_get(reply, "choices"));
   const Json *message = json_get(choice, "message");
   if (json_has(choice, "finish_reason", "length"))
     warning("the reply was cut off at %d tokens", MAX_TOKENS);
   if (reply && !message)
-    fail(err, "the reply holds no message");
+    fail("the reply holds no message");
   return message;
 }
 
@@ -87,16 +87,16 @@ static void offer_read(Buf *out) {
   json_printf(out, "}, 'required': ['file_path']}}}");
 }
 
-static const char *run_read(Agent *agent, const Json *args, Error *err) {
-  const Buf *text = read_text(&agent->arena, json_string(args, "file_path"), MB, err);
+static const char *run_read(Agent *agent, const Json *args) {
+  const Buf *text = read_text(&agent->arena, json_string(args, "file_path"), MB);
   return text ? or_else(text->data, "[The file is empty.]") : NULL;
 }
 
 // Runs one call, and returns the text for the model, or NULL.
-static const char *execute(Agent *agent, const char *name, const Json *args, Error *err) {
+static const char *execute(Agent *agent, const char *name, const Json *args) {
   if (equals(name, "Read"))
-    return run_read(agent, args, err);
-  fail(err, "there is no tool \"%s\"", name);
+    return run_read(agent, args);
+  fail("there is no tool \"%s\"", name);
   return NULL;
 }
 
@@ -121,35 +121,35 @@ static void add_calls(Agent *agent, const char *text, const Json *calls) {
 }
 
 // A failure is a result too, because the model can often mend its own mistake.
-static void run_call(Agent *agent, const Json *call, Error *err) {
+static void run_call(Agent *agent, const Json *call) {
   const Json *function = json_get(call, "function");
   const Json *args = arguments_of(agent, function);
-  const char *result = execute(agent, json_string(function, "name"), args, err);
+  const char *result = execute(agent, json_string(function, "name"), args);
   if (!result)
-    result = arena_printf(&agent->arena, "Error: %s", error_text(err));
+    result = arena_printf(&agent->arena, "Error: %s", last_error.text);
   json_printf(agent->messages, "\n{'role': 'tool', 'tool_call_id': %s, 'content': %s}",
               json_string(call, "id"), result);
 }
 
 // Returns the first message without a call, which holds the answer, or NULL.
-static const Json *converse(Agent *agent, Error *err) {
+static const Json *converse(Agent *agent) {
   for (int turn = 0; turn < MAX_TURNS; turn++) {
-    const Json *message = ask(agent, err);
+    const Json *message = ask(agent);
     const Json *calls = json_items(json_get(message, "tool_calls"));
     if (!calls)
       return message;
 
     add_calls(agent, or_else(json_string(message, "content"), NULL), calls);
     for (const Json *call = calls; call; call = call->next)
-      run_call(agent, call, err);
+      run_call(agent, call);
   }
-  fail_as(err, ERR_MAX_TURNS, "no answer after %d turns", MAX_TURNS);
+  fail_as(ERR_MAX_TURNS, "no answer after %d turns", MAX_TURNS);
   return NULL;
 }
 
 // ---- The program ----
 
-static bool answer(Agent *agent, const char *prompt, Error *err) {
+static bool answer(Agent *agent, const char *prompt) {
   agent->tools = arena_buf(&agent->arena);
   offer_read(agent->tools);
 
@@ -160,7 +160,7 @@ static bool answer(Agent *agent, const char *prompt, Error *err) {
   json_printf(agent->messages, "\n{'role': 'system', 'content': %s}", system->data);
   json_printf(agent->messages, "\n{'role': 'user', 'content': %s}", prompt);
 
-  const Json *message = converse(agent, err);
+  const Json *message = converse(agent);
   if (message)
     print_safely(STDOUT_FILENO, "%s\n", json_string(message, "content"));
   return message != NULL;
@@ -174,15 +174,13 @@ int main(int argc, char **argv) {
   signal(SIGPIPE, SIG_IGN); // A broken connection is then an error like any other.
 
   Agent agent = {.http = {.fd = -1}};
-  Error err = {0};
-  bool ok = choose_endpoint(&agent, &err);
+  bool ok = choose_endpoint(&agent);
   if (ok)
-    ok = answer(&agent, argv[2], &err);
+    ok = answer(&agent, argv[2]);
   if (!ok)
-    warning("%s", error_text(&err));
+    warning("%s", last_error.text);
 
   http_close(&agent.http);
   arena_free(&agent.arena);
-  buf_free(&err.message);
   return ok ? 0 : 1;
 }

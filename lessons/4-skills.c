@@ -24,37 +24,37 @@ typedef struct {
   Param params[3]; // Required strings. One without a name ends them.
   bool requires_approval;
   // Returns the text for the model, or NULL.
-  const char *(*run)(Agent *agent, const Json *args, Error *err);
+  const char *(*run)(Agent *agent, const Json *args);
 } Tool;
 
 // ---- Asking the model ----
 
-static bool choose_endpoint(Agent *agent, Error *err) {
+static bool choose_endpoint(Agent *agent) {
   const char *key = env("OPENROUTER_API_KEY");
   if (!key || !is_visible_ascii(key))
-    return fail_as(err, ERR_USAGE, "set OPENROUTER_API_KEY to your key, or try lessons/play.py");
+    return fail_as(ERR_USAGE, "set OPENROUTER_API_KEY to your key, or try lessons/play.py");
 
   Url url;
   const char *base = or_else(env("OPENROUTER_BASE_URL"), "https://openrouter.ai/api/v1");
-  if (!url_parse(&agent->arena, base, &url, err))
-    return fail_as(err, ERR_USAGE, "OPENROUTER_BASE_URL: %s", error_text(err));
+  if (!url_parse(&agent->arena, base, &url))
+    return fail_as(ERR_USAGE, "OPENROUTER_BASE_URL: %s", last_error.text);
 
   const char *slash = ends_with(url.path, "/") ? "" : "/";
   agent->path = arena_printf(&agent->arena, "%s%schat/completions", url.path, slash);
   agent->headers = arena_printf(&agent->arena, "Authorization: Bearer %s\r\n", key);
   agent->model = or_else(env("MOTE_MODEL"), "anthropic/claude-haiku-4.5");
-  return http_open(&agent->http, &url, TIMEOUT_MS, err);
+  return http_open(&agent->http, &url, TIMEOUT_MS);
 }
 
 // Sends the body, and returns the JSON that comes back, or NULL.
-static const Json *post(Agent *agent, const Buf *body, Error *err) {
+static const Json *post(Agent *agent, const Buf *body) {
   print_safely(STDERR_FILENO, ">>> POST %s\n%s\n\n", agent->path, body->data);
   HttpRequest request = {
       .method = "POST", .path = agent->path, .headers = agent->headers, .body = body};
   Response response = {0};
-  bool ok = http_request(&agent->http, &request, &response, err);
+  bool ok = http_request(&agent->http, &request, &response);
   while (ok && response.state != HTTP_DONE)
-    ok = http_receive(&agent->http, &response, TIMEOUT_MS, err);
+    ok = http_receive(&agent->http, &response, TIMEOUT_MS);
 
   int status = response.status;
   const char *text = arena_take(&agent->arena, &response.body);
@@ -68,51 +68,51 @@ static const Json *post(Agent *agent, const Buf *body, Error *err) {
   const Json *error = json_get(reply, "error");
   if (status == 200 && reply && !error)
     return reply;
-  fail(err, "HTTP %d: %s", status, or_else(json_string(error, "message"), text));
+  fail("HTTP %d: %s", status, or_else(json_string(error, "message"), text));
   return NULL;
 }
 
 // Returns the model's next message, or NULL. In a template, ' stands for ".
-static const Json *ask(Agent *agent, Error *err) {
+static const Json *ask(Agent *agent) {
   Buf *body = arena_buf(&agent->arena);
   json_printf(body, "{'model': %s, 'max_tokens': %g", agent->model, (double)MAX_TOKENS);
   json_printf(body, "\n'tools': [%-s]", agent->tools->data);
   json_printf(body, "\n'messages': [%-s]}", agent->messages->data);
 
-  const Json *reply = post(agent, body, err);
+  const Json *reply = post(agent, body);
   const Json *choice = json_items(json_get(reply, "choices"));
   const Json *message = json_get(choice, "message");
   if (json_has(choice, "finish_reason", "length"))
     warning("the reply was cut off at %d tokens", MAX_TOKENS);
   if (reply && !message)
-    fail(err, "the reply holds no message");
+    fail("the reply holds no message");
   return message;
 }
 
 // ---- The registry ----
 
-static const char *run_read(Agent *agent, const Json *args, Error *err) {
-  const Buf *text = read_text(&agent->arena, json_string(args, "file_path"), MB, err);
+static const char *run_read(Agent *agent, const Json *args) {
+  const Buf *text = read_text(&agent->arena, json_string(args, "file_path"), MB);
   return text ? or_else(text->data, "[The file is empty.]") : NULL;
 }
 
-static const char *run_write(Agent *agent, const Json *args, Error *err) {
+static const char *run_write(Agent *agent, const Json *args) {
   char cwd[PATH_MAX];
   if (!getcwd(cwd, sizeof cwd)) {
-    fail_errno(err, "find", "the working directory");
+    fail_errno("find", "the working directory");
     return NULL;
   }
 
   Buf *content = arena_buf(&agent->arena);
   json_add_text(content, args, "content");
   const char *path = path_resolve(&agent->arena, cwd, json_string(args, "file_path"));
-  return save_file(path, content, err) ? "Saved." : NULL;
+  return save_file(path, content) ? "Saved." : NULL;
 }
 
-static const char *run_skill(Agent *agent, const Json *args, Error *err) {
+static const char *run_skill(Agent *agent, const Json *args) {
   const char *body = map_get(&agent->skills, json_string(args, "name"));
   if (!body)
-    fail(err, "there is no skill \"%s\"", json_string(args, "name"));
+    fail("there is no skill \"%s\"", json_string(args, "name"));
   return body;
 }
 
@@ -155,23 +155,23 @@ static bool ask_user(Agent *agent, const Tool *tool, const Json *args) {
   return fgets(line, sizeof line, stdin) && is_one_of_nocase(trim(&agent->arena, line), "y yes");
 }
 
-static bool check_call(Agent *agent, const Tool *tool, const Json *args, Error *err) {
+static bool check_call(Agent *agent, const Tool *tool, const Json *args) {
   for (const Param *param = tool->params; param->name; param++)
     if (!json_is(json_get(args, param->name), JSON_STRING))
-      return fail(err, "give a JSON object with the string %s", param->name);
+      return fail("give a JSON object with the string %s", param->name);
 
   if (tool->requires_approval && !ask_user(agent, tool, args))
-    return fail(err, "the user said no");
+    return fail("the user said no");
   return true;
 }
 
 // Runs one call, and returns the text for the model, or NULL.
-static const char *execute(Agent *agent, const char *name, const Json *args, Error *err) {
+static const char *execute(Agent *agent, const char *name, const Json *args) {
   for (const Tool *tool = tools; tool < tools + COUNT(tools); tool++)
     if (equals(tool->name, name))
-      return check_call(agent, tool, args, err) ? tool->run(agent, args, err) : NULL;
+      return check_call(agent, tool, args) ? tool->run(agent, args) : NULL;
 
-  fail(err, "there is no tool \"%s\"", name);
+  fail("there is no tool \"%s\"", name);
   return NULL;
 }
 
@@ -196,7 +196,7 @@ static void find_skills(Agent *agent, Buf *system) {
   Buf *catalog = arena_buf(&agent->arena);
   for (size_t i = 0; i < names.count; i++) {
     const char *path = arena_printf(&agent->arena, ".claude/skills/%s/SKILL.md", names.items[i]);
-    const Buf *text = read_text(&agent->arena, path, MB, NULL);
+    const Buf *text = read_text(&agent->arena, path, MB);
     if (text && starts_with(text->data, "---\n"))
       add_skill(agent, names.items[i], text->data, catalog);
   }
@@ -230,35 +230,35 @@ static void add_calls(Agent *agent, const char *text, const Json *calls) {
 }
 
 // A failure is a result too, because the model can often mend its own mistake.
-static void run_call(Agent *agent, const Json *call, Error *err) {
+static void run_call(Agent *agent, const Json *call) {
   const Json *function = json_get(call, "function");
   const Json *args = arguments_of(agent, function);
-  const char *result = execute(agent, json_string(function, "name"), args, err);
+  const char *result = execute(agent, json_string(function, "name"), args);
   if (!result)
-    result = arena_printf(&agent->arena, "Error: %s", error_text(err));
+    result = arena_printf(&agent->arena, "Error: %s", last_error.text);
   json_printf(agent->messages, "\n{'role': 'tool', 'tool_call_id': %s, 'content': %s}",
               json_string(call, "id"), result);
 }
 
 // Returns the first message without a call, which holds the answer, or NULL.
-static const Json *converse(Agent *agent, Error *err) {
+static const Json *converse(Agent *agent) {
   for (int turn = 0; turn < MAX_TURNS; turn++) {
-    const Json *message = ask(agent, err);
+    const Json *message = ask(agent);
     const Json *calls = json_items(json_get(message, "tool_calls"));
     if (!calls)
       return message;
 
     add_calls(agent, or_else(json_string(message, "content"), NULL), calls);
     for (const Json *call = calls; call; call = call->next)
-      run_call(agent, call, err);
+      run_call(agent, call);
   }
-  fail_as(err, ERR_MAX_TURNS, "no answer after %d turns", MAX_TURNS);
+  fail_as(ERR_MAX_TURNS, "no answer after %d turns", MAX_TURNS);
   return NULL;
 }
 
 // ---- The program ----
 
-static bool answer(Agent *agent, const char *prompt, Error *err) {
+static bool answer(Agent *agent, const char *prompt) {
   agent->tools = arena_buf(&agent->arena);
   for (const Tool *tool = tools; tool < tools + COUNT(tools); tool++)
     write_schema(agent->tools, tool);
@@ -271,7 +271,7 @@ static bool answer(Agent *agent, const char *prompt, Error *err) {
   json_printf(agent->messages, "\n{'role': 'system', 'content': %s}", system->data);
   json_printf(agent->messages, "\n{'role': 'user', 'content': %s}", prompt);
 
-  const Json *message = converse(agent, err);
+  const Json *message = converse(agent);
   if (message)
     print_safely(STDOUT_FILENO, "%s\n", json_string(message, "content"));
   return message != NULL;
@@ -285,15 +285,13 @@ int main(int argc, char **argv) {
   signal(SIGPIPE, SIG_IGN); // A broken connection is then an error like any other.
 
   Agent agent = {.http = {.fd = -1}};
-  Error err = {0};
-  bool ok = choose_endpoint(&agent, &err);
+  bool ok = choose_endpoint(&agent);
   if (ok)
-    ok = answer(&agent, argv[2], &err);
+    ok = answer(&agent, argv[2]);
   if (!ok)
-    warning("%s", error_text(&err));
+    warning("%s", last_error.text);
 
   http_close(&agent.http);
   arena_free(&agent.arena);
-  buf_free(&err.message);
   return ok ? 0 : 1;
 }

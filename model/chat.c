@@ -12,9 +12,9 @@ enum { SMALLEST_CACHED = 4096 }; // No provider caches fewer than 1,024 tokens.
 Chat chat = {
     .max_turns = 200, .timeout = 600, .max_retries = 5, .context_window = 128000, .http.fd = -1};
 
-bool chat_open(Error *err) {
+bool chat_open(void) {
   int64_t timeout_ms = (int64_t)(chat.timeout * 1000);
-  bool ok = http_open(&chat.http, &endpoint.url, timeout_ms, err);
+  bool ok = http_open(&chat.http, &endpoint.url, timeout_ms);
   chat.http.timeout_advice = " (see --timeout)";
   return ok;
 }
@@ -218,10 +218,10 @@ static bool is_web_page(const Response *response, const Stream *stream) {
   return !strcasestr(http_header(response, "Content-Type"), "event-stream");
 }
 
-static bool read_stream(Turn *turn, Response *response, Stream *stream, Error *err) {
+static bool read_stream(Turn *turn, Response *response, Stream *stream) {
   size_t shown = 0;
   for (;;) {
-    if (!stream_feed(stream, buf_str(&response->body), response->body.len, err))
+    if (!stream_feed(stream, buf_str(&response->body), response->body.len))
       return false;
     buf_add(turn->received, response->body.data, response->body.len);
     buf_cut(&response->body, 0);
@@ -229,17 +229,17 @@ static bool read_stream(Turn *turn, Response *response, Stream *stream, Error *e
     if (response->state == HTTP_DONE)
       break;
 
-    if (http_receive(&chat.http, response, timeout_for(stream), err))
+    if (http_receive(&chat.http, response, timeout_for(stream)))
       continue;
-    if (!stream->is_whole || err->kind != ERR_TRANSIENT)
+    if (!stream->is_whole || last_error.kind != ERR_TRANSIENT)
       return false;
     break;
   }
 
   if (is_web_page(response, stream))
-    return fail(err, "%s answered with a page, not a chat completion; check %s",
-                endpoint.url.authority, endpoint.provider->url_variable);
-  if (!stream_finish(stream, err))
+    return fail("%s answered with a page, not a chat completion; check %s", endpoint.url.authority,
+                endpoint.provider->url_variable);
+  if (!stream_finish(stream))
     return false;
 
   endpoint.protocol->finish(stream);
@@ -249,7 +249,7 @@ static bool read_stream(Turn *turn, Response *response, Stream *stream, Error *e
 
 static void read_error_body(Response *response, Buf *out) {
   while (response->state != HTTP_DONE && response->body.len < MB)
-    if (!http_receive(&chat.http, response, chat.http.timeout_ms, NULL))
+    if (!http_receive(&chat.http, response, chat.http.timeout_ms))
       break;
 
   const char *body = buf_str(&response->body);
@@ -275,9 +275,9 @@ static const char *advise(Arena *arena, const ApiError *problem) {
   return arena_printf(arena, "; check --model and %s", endpoint.provider->url_variable);
 }
 
-static void fail_with_api_error(Arena *arena, int status, const ApiError *problem, Error *err) {
+static void fail_with_api_error(Arena *arena, int status, const ApiError *problem) {
   bool may_pass = problem->kind == API_TRANSIENT || problem->kind == API_RATE;
-  fail_as(err, may_pass ? ERR_TRANSIENT : ERR_FAILED, "%s answered %sHTTP %d: %s%s",
+  fail_as(may_pass ? ERR_TRANSIENT : ERR_FAILED, "%s answered %sHTTP %d: %s%s",
           endpoint.url.authority, status == problem->status ? "" : "an error inside ", status,
           summarize(arena, problem->words, 500), advise(arena, problem));
 }
@@ -331,7 +331,7 @@ static void learn_from_usage(Turn *turn, const Turn *before) {
 
 // ---- One attempt ----
 
-static bool exchange(Turn *turn, ApiError *problem, Error *err) {
+static bool exchange(Turn *turn, ApiError *problem) {
   Arena *arena = &turn->arena;
   HttpRequest request = {
       .method = "POST",
@@ -342,15 +342,15 @@ static bool exchange(Turn *turn, ApiError *problem, Error *err) {
   Stream stream = stream_open(arena, endpoint.protocol->read_event);
   stream.reply = &turn->reply;
 
-  bool ok = http_request(&chat.http, &request, &response, err);
+  bool ok = http_request(&chat.http, &request, &response);
   if (ok && response.status / 100 == 2)
-    ok = read_stream(turn, &response, &stream, err);
+    ok = read_stream(turn, &response, &stream);
   else if (ok)
     read_error_body(&response, stream.error);
 
   if (stream.error->len) {
     *problem = api_error_read(arena, &response, stream.error->data, request.body->data);
-    fail_with_api_error(arena, response.status, problem, err);
+    fail_with_api_error(arena, response.status, problem);
     ok = false;
   }
   turn->status = response.status;
@@ -360,20 +360,19 @@ static bool exchange(Turn *turn, ApiError *problem, Error *err) {
 }
 
 // Fails if the same request might well get a better reply.
-static bool check_reply(const Turn *turn, Error *err) {
+static bool check_reply(const Turn *turn) {
   const Reply *reply = &turn->reply;
   if (reply->ending == END_BROKEN)
-    return fail_as(err, ERR_TRANSIENT, "the reply broke off, with the reason \"%.100s\"",
-                   reply->reason);
+    return fail_as(ERR_TRANSIENT, "the reply broke off, with the reason \"%.100s\"", reply->reason);
 
   // After a tool's result, silence is the model's choice, and the same request would get it again.
   bool is_empty = !turn->message.call_count && is_blank(answer_of(turn->message.text));
   if (is_empty && reply->ending == END_WHOLE && history_last(turn->history)->role != ROLE_TOOL)
-    return fail_as(err, ERR_TRANSIENT, "the model's reply is empty");
+    return fail_as(ERR_TRANSIENT, "the model's reply is empty");
   return true;
 }
 
-static bool attempt(Turn *turn, ApiError *problem, Error *err) {
+static bool attempt(Turn *turn, ApiError *problem) {
   Turn before = *turn;
   arena_free(&turn->arena);
   turn->message = (Message){0};
@@ -385,7 +384,7 @@ static bool attempt(Turn *turn, ApiError *problem, Error *err) {
   write_request(turn);
   announce(turn, (Event){.kind = EVENT_REQUEST});
   int64_t started = now_ms();
-  bool ok = chat.stand_in ? chat.stand_in(turn, err) : exchange(turn, problem, err);
+  bool ok = chat.stand_in ? chat.stand_in(turn) : exchange(turn, problem);
   if (chat.stand_in)
     show_text(turn, 0);
   chat.waited_ms += now_ms() - started;
@@ -402,7 +401,7 @@ static bool attempt(Turn *turn, ApiError *problem, Error *err) {
   turn->message.reasoning.model = turn->model;
   turn->message.reasoning.protocol = endpoint.protocol->name;
   turn->message.reasoning.prefix = turn->history->wire.digest;
-  return check_reply(turn, err);
+  return check_reply(turn);
 }
 
 // ---- Making room ----
@@ -585,37 +584,33 @@ static int64_t choose_pause_ms(const ApiError *problem, long retries) {
 }
 
 // Waits before another attempt, or fails if there should be none.
-static bool await_retry(Turn *turn, const ApiError *problem, long retries, Error *err) {
+static bool await_retry(Turn *turn, const ApiError *problem, long retries) {
   enum { LONGEST_DELAY_MS = 120000 };
   if (problem->kind == API_TOO_LARGE)
-    return fail(err,
-                "%s; nothing more can be left out, so shorten the prompt or lower --max-tokens",
-                error_text(err));
-  if (err->kind != ERR_TRANSIENT)
+    return fail("%s; nothing more can be left out, so shorten the prompt or lower --max-tokens",
+                last_error.text);
+  if (last_error.kind != ERR_TRANSIENT)
     return false;
   if (retries >= chat.max_retries)
-    return fail(err, "%s; gave up after %ld retries, so try again later", error_text(err), retries);
+    return fail("%s; gave up after %ld retries, so try again later", last_error.text, retries);
   if (problem->delay_ms > LONGEST_DELAY_MS)
-    return fail(err, "%s; try again in %.0f s, as it asks", error_text(err),
-                problem->delay_ms / 1000);
+    return fail("%s; try again in %.0f s, as it asks", last_error.text, problem->delay_ms / 1000);
 
   int64_t pause_ms = choose_pause_ms(problem, retries);
   const char *what = arena_printf(&turn->arena, "Retrying in %.1f s", (double)pause_ms / 1000);
-  note(turn, pause_ms, what, error_text(err));
+  note(turn, pause_ms, what, last_error.text);
   pause_for(pause_ms);
   return true;
 }
 
-static bool check_limits(Error *err) {
+static bool check_limits(void) {
   double cost = chat.usage.cost;
   if (chat.turns >= chat.max_turns)
-    return fail_as(err, ERR_MAX_TURNS, "no answer after %ld turns; raise --max-turns", chat.turns);
+    return fail_as(ERR_MAX_TURNS, "no answer after %ld turns; raise --max-turns", chat.turns);
   if (chat.max_budget > 0 && cost >= chat.max_budget)
-    return fail_as(err, ERR_MAX_BUDGET, "the budget is spent, at $%.4f; raise --max-budget-usd",
-                   cost);
+    return fail_as(ERR_MAX_BUDGET, "the budget is spent, at $%.4f; raise --max-budget-usd", cost);
   if (chat.max_total_tokens && chat.tokens >= (double)chat.max_total_tokens)
-    return fail_as(err, ERR_MAX_BUDGET, "%.0f tokens are used; raise --max-total-tokens",
-                   chat.tokens);
+    return fail_as(ERR_MAX_BUDGET, "%.0f tokens are used; raise --max-total-tokens", chat.tokens);
   return true;
 }
 
@@ -638,9 +633,9 @@ static void count_turn(const Turn *turn) {
   }
 }
 
-bool chat_ask(Turn *turn, Error *err) {
+bool chat_ask(Turn *turn) {
   chat_measure(turn);
-  if (!check_limits(err))
+  if (!check_limits())
     return false;
   if (turn->limits->rejects_images)
     history_drop_images(turn->history);
@@ -650,12 +645,12 @@ bool chat_ask(Turn *turn, Error *err) {
   // The limits are checked each time round, because making room may have taken a turn.
   long retries = 0;
   while (!caught_signal) {
-    if (!check_limits(err))
+    if (!check_limits())
       return false;
 
     ApiError problem = {0};
-    bool ok = attempt(turn, &problem, err);
-    const char *why_again = ok ? find_reason_to_ask_again(turn) : error_text(err);
+    bool ok = attempt(turn, &problem);
+    const char *why_again = ok ? find_reason_to_ask_again(turn) : last_error.text;
     announce(turn, (Event){.kind = EVENT_RESPONSE, .turn = turn, .text = why_again});
     if (!why_again) {
       count_turn(turn);
@@ -667,15 +662,18 @@ bool chat_ask(Turn *turn, Error *err) {
     }
 
     // A request that has been mended is a new one, so it does not count as a retry.
-    if (mend(turn, &problem)) {
+    Error cause = last_error;
+    bool is_mended = mend(turn, &problem);
+    last_error = cause;
+    if (is_mended) {
       const char *what = problem.kind == API_TOO_LARGE ? "Making room" : "Mending the request";
-      note(turn, 0, what, error_text(err));
+      note(turn, 0, what, last_error.text);
       continue;
     }
 
-    if (!await_retry(turn, &problem, retries, err))
+    if (!await_retry(turn, &problem, retries))
       return false;
     retries++;
   }
-  return fail_interrupted(err);
+  return fail_interrupted();
 }

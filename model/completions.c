@@ -228,7 +228,7 @@ static bool starts_another(Draft *draft, const Json *fragment) {
 
 // Finds the call that a fragment belongs to. Among those with its index, that is the one with its
 // id, or else the last. Servers leave out or repeat either of the two.
-static Draft *find_call(Reply *reply, const Json *fragment, Error *err) {
+static Draft *find_call(Reply *reply, const Json *fragment) {
   const char *id = json_string(fragment, "id");
   double index = json_get(fragment, "index") ? json_number(fragment, "index") : -1;
 
@@ -245,7 +245,7 @@ static Draft *find_call(Reply *reply, const Json *fragment, Error *err) {
   }
 
   if (!found || starts_another(found, fragment))
-    return reply_add_call(reply, index, err);
+    return reply_add_call(reply, index);
   return found;
 }
 
@@ -413,7 +413,7 @@ static void finish(Stream *stream) {
 // ---- Reading a chunk ----
 
 // In a reply that is not streamed, every entry of `tool_calls` is a whole call.
-static bool merge_delta(Stream *stream, const Json *delta, bool is_streamed, Error *err) {
+static bool merge_delta(Stream *stream, const Json *delta, bool is_streamed) {
   Reply *reply = stream->reply;
   json_add_text(reply->text, delta, "content");
   EACH_ITEM (part, json_get(delta, "content"))
@@ -422,7 +422,7 @@ static bool merge_delta(Stream *stream, const Json *delta, bool is_streamed, Err
   merge_reasoning(stream, delta);
 
   EACH_ITEM (call, json_get(delta, "tool_calls")) {
-    Draft *draft = is_streamed ? find_call(reply, call, err) : reply_add_call(reply, -1, err);
+    Draft *draft = is_streamed ? find_call(reply, call) : reply_add_call(reply, -1);
     if (!draft)
       return false;
     merge_call(draft, call);
@@ -430,19 +430,19 @@ static bool merge_delta(Stream *stream, const Json *delta, bool is_streamed, Err
   return true;
 }
 
-static bool read_event(Stream *stream, const Json *chunk, Error *err) {
+static bool read_event(Stream *stream, const Json *chunk) {
   if (json_get(chunk, "usage"))
     reply_read_usage(stream->reply, json_get(chunk, "usage"), "prompt_tokens", "completion_tokens");
 
   const Json *choice = json_items(json_get(chunk, "choices"));
   const char *reason = json_string(choice, "finish_reason");
   if (json_get(choice, "error"))
-    return stream_fail(stream, choice, err);
+    return stream_fail(stream, choice);
   if (json_get(chunk, "error") || equals(reason, "error") || (stream->is_document && !choice))
-    return stream_fail(stream, chunk, err);
+    return stream_fail(stream, chunk);
 
   const Json *delta = json_get(choice, "delta");
-  if (!merge_delta(stream, delta ? delta : json_get(choice, "message"), delta != NULL, err))
+  if (!merge_delta(stream, delta ? delta : json_get(choice, "message"), delta != NULL))
     return false;
   if (*reason || stream->is_document)
     stream_end(stream, reason);

@@ -165,7 +165,7 @@ typedef struct {
 // A Stream cuts the body of a response into JSON events.
 typedef struct Stream {
   Arena *arena;
-  bool (*on_event)(struct Stream *stream, const Json *event, Error *err);
+  bool (*on_event)(struct Stream *stream, const Json *event);
   Reply *reply;
   void *state;      // For on_event()
   Buf *line, *data; // The line and the event that are being read
@@ -178,14 +178,14 @@ typedef struct Stream {
 } Stream;
 
 // None of these does I/O.
-Stream stream_open(Arena *arena, bool (*on_event)(Stream *, const Json *, Error *));
-bool stream_feed(Stream *stream, const char *bytes, size_t len, Error *err);
-bool stream_finish(Stream *stream, Error *err); // Fails unless the stream is whole.
-bool stream_fail(Stream *stream, const Json *error, Error *err);
+Stream stream_open(Arena *arena, bool (*on_event)(Stream *, const Json *));
+bool stream_feed(Stream *stream, const char *bytes, size_t len);
+bool stream_finish(Stream *stream); // Fails unless the stream is whole.
+bool stream_fail(Stream *stream, const Json *error);
 void stream_end(Stream *stream, const char *reason); // Notes the provider's finish reason.
 Reply reply_open(Arena *arena);
-Draft *reply_add_call(Reply *reply, double index, Error *err); // Returns NULL past the limit.
-void reply_read_cost(Reply *reply, const Json *usage);         // Some gateways add it to the usage.
+Draft *reply_add_call(Reply *reply, double index);     // Returns NULL past the limit.
+void reply_read_cost(Reply *reply, const Json *usage); // Some gateways add it to the usage.
 // Reads the usage in the form that OpenAI's protocols share, under these two names.
 void reply_read_usage(Reply *reply, const Json *usage, const char *input, const char *output);
 Message reply_message(Reply *reply);     // Has no calls unless the reply is whole.
@@ -200,7 +200,7 @@ typedef struct {
   const char *key_header;  // The key goes in this header, if it is set, and else as a Bearer token.
   const char *url, *model; // Defaults
   // If it is set, this does what else the provider needs to the endpoint.
-  bool (*complete)(Error *err);
+  bool (*complete)(void);
   bool is_openrouter;
 } Provider;
 
@@ -214,7 +214,7 @@ struct Protocol {
   void (*write_head)(const Turn *turn, Buf *out);
   // `reasoning` holds only what may go back. It is NULL for a reply of another model.
   void (*write_message)(const Turn *turn, size_t index, const Reasoning *reasoning, Buf *out);
-  bool (*read_event)(Stream *stream, const Json *event, Error *err);
+  bool (*read_event)(Stream *stream, const Json *event);
   void (*finish)(Stream *stream); // Completes the reply after the last event.
 };
 
@@ -321,7 +321,7 @@ typedef struct {
   double timeout;        // In seconds
   void (*emit)(Event event);
   // If it is set, this fills in each reply, and nothing is sent.
-  bool (*stand_in)(Turn *turn, Error *err);
+  bool (*stand_in)(Turn *turn);
 
   Http http;
   Map limits;        // Maps each model's name to its Limits
@@ -353,9 +353,9 @@ bool is_rejected(const Turn *turn, const char *field); // The server has rejecte
 const char *turn_effort(const Turn *turn);             // May return NULL.
 bool turn_caches_head(const Turn *turn); // What precedes the messages is large enough to be cached.
 
-bool chat_open(Error *err);
+bool chat_open(void);
 void chat_measure(Turn *turn); // Sets the sizes in the turn's history.
-bool chat_ask(Turn *turn, Error *err);
+bool chat_ask(Turn *turn);
 
 // ---- provider.c ----
 
@@ -376,6 +376,6 @@ typedef struct {
 
 bool turn_is_answer(const Turn *turn); // It is a whole text, with no call in any form.
 // Sets `nudge` to what the model must be told about its turn, or to NULL if the turn is sound.
-bool stalls_check_turn(Stalls *stalls, const Turn *turn, const char **nudge, Error *err);
+bool stalls_check_turn(Stalls *stalls, const Turn *turn, const char **nudge);
 
 #endif

@@ -34,7 +34,7 @@ static bool is_set_up(const Provider *provider) {
   return env(provider->key_variable) || env(provider->url_variable);
 }
 
-static bool choose_provider(Error *err) {
+static bool choose_provider(void) {
   if (endpoint.provider)
     return true;
   EACH_IN (const Provider, each, providers, COUNT(providers)) {
@@ -44,7 +44,7 @@ static bool choose_provider(Error *err) {
     }
   }
 
-  fail_as(err, ERR_USAGE, "no API key. Set OPENROUTER_API_KEY");
+  fail_as(ERR_USAGE, "no API key. Set OPENROUTER_API_KEY");
   for (const Protocol *const *other = endpoint.others; *other; other++) {
     const Provider *provider = (*other)->provider;
     if (provider && is_set_up(provider)) {
@@ -53,10 +53,10 @@ static bool choose_provider(Error *err) {
       return true;
     }
     if (provider)
-      buf_printf(&err->message, " or %s", provider->key_variable);
+      fail_as(ERR_USAGE, "%s or %s", last_error.text, provider->key_variable);
   }
-  buf_puts(&err->message, "; or OPENAI_API_KEY or OPENAI_BASE_URL, with --model.");
-  return false;
+  return fail_as(ERR_USAGE, "%s; or OPENAI_API_KEY or OPENAI_BASE_URL, with --model.",
+                 last_error.text);
 }
 
 static void choose_protocol_by_host(void) {
@@ -66,7 +66,7 @@ static void choose_protocol_by_host(void) {
 }
 
 // A protocol that the user has named is kept for the whole run.
-static bool choose_protocol_by_name(const char *name, Error *err) {
+static bool choose_protocol_by_name(const char *name) {
   static const Protocol *const none[] = {NULL};
   const Protocol *const *others = endpoint.others;
   endpoint.others = none;
@@ -74,20 +74,20 @@ static bool choose_protocol_by_name(const char *name, Error *err) {
   if (equals(name, completions_protocol.name))
     return true;
 
-  fail_as(err, ERR_USAGE, "unknown --protocol \"%s\"; use %s", name, completions_protocol.name);
+  fail_as(ERR_USAGE, "unknown --protocol \"%s\"; use %s", name, completions_protocol.name);
   for (; *others; others++) {
     if (equals(name, (*others)->name)) {
       endpoint.protocol = *others;
       return true;
     }
-    buf_printf(&err->message, " or %s", (*others)->name);
+    fail_as(ERR_USAGE, "%s or %s", last_error.text, (*others)->name);
   }
   return false;
 }
 
 // ---- Its variables ----
 
-static bool choose_key(Error *err) {
+static bool choose_key(void) {
   const Provider *provider = endpoint.provider;
   endpoint.key_variable = provider->key_variable;
   if (read_variable(provider->token_variable))
@@ -95,33 +95,33 @@ static bool choose_key(Error *err) {
 
   endpoint.key = read_variable(endpoint.key_variable);
   if (endpoint.key && !is_visible_ascii(endpoint.key))
-    return fail_as(err, ERR_USAGE, "%s holds a stray character; copy the key again",
+    return fail_as(ERR_USAGE, "%s holds a stray character; copy the key again",
                    endpoint.key_variable);
   return true;
 }
 
-static bool parse_base_url(const Provider *provider, Url *url, Error *err) {
+static bool parse_base_url(const Provider *provider, Url *url) {
   const char *base = or_else(read_variable(provider->url_variable), provider->url);
-  if (!url_parse(lasting, base, url, err))
+  if (!url_parse(lasting, base, url))
     return false;
   if (url->userinfo)
-    return fail_as(err, ERR_USAGE, "a key belongs in %s", provider->key_variable);
+    return fail_as(ERR_USAGE, "a key belongs in %s", provider->key_variable);
   return true;
 }
 
-static bool choose_url(Error *err) {
+static bool choose_url(void) {
   const Provider *provider = endpoint.provider;
   Url *url = &endpoint.url;
-  if (!parse_base_url(provider, url, err))
-    return fail_as(err, ERR_USAGE, "%s is not a valid base URL: %s; write it like %s",
-                   provider->url_variable, error_text(err), provider->url);
+  if (!parse_base_url(provider, url))
+    return fail_as(ERR_USAGE, "%s is not a valid base URL: %s; write it like %s",
+                   provider->url_variable, last_error.text, provider->url);
 
   while (ends_with(url->path, "/"))
     url->path = arena_copy(lasting, url->path, strlen(url->path) - 1);
   return true;
 }
 
-static bool choose_model(Error *err) {
+static bool choose_model(void) {
   const Provider *provider = endpoint.provider;
   const char *choices[] = {chat.model, read_variable("MOTE_MODEL"),
                            read_variable(provider->model_variable), provider->model};
@@ -130,19 +130,19 @@ static bool choose_model(Error *err) {
     if (choices[i] && !is_blank(choices[i]))
       return true;
   }
-  return fail_as(err, ERR_USAGE, "no model is chosen; give --model or MOTE_MODEL");
+  return fail_as(ERR_USAGE, "no model is chosen; give --model or MOTE_MODEL");
 }
 
-static bool choose_endpoint(Error *err) {
-  if (!choose_provider(err) || !choose_key(err))
+static bool choose_endpoint(void) {
+  if (!choose_provider() || !choose_key())
     return false;
-  if (!choose_url(err) || !choose_model(err))
+  if (!choose_url() || !choose_model())
     return false;
-  if (endpoint.provider->complete && !endpoint.provider->complete(err))
+  if (endpoint.provider->complete && !endpoint.provider->complete())
     return false;
 
   if (chat.protocol)
-    return choose_protocol_by_name(chat.protocol, err);
+    return choose_protocol_by_name(chat.protocol);
   choose_protocol_by_host();
   return true;
 }
@@ -173,9 +173,7 @@ static void hide_key(const char *variable) {
 }
 
 static void find_endpoint(void) {
-  Error err = {0};
-  endpoint.problem = choose_endpoint(&err) ? NULL : arena_text(lasting, error_text(&err));
-  buf_free(&err.message);
+  endpoint.problem = choose_endpoint() ? NULL : last_error.text;
 }
 
 void provider_assume(void) {

@@ -48,7 +48,7 @@ static bool is_call_in_json(const History *history, const char *text) {
     len--;
 
   Arena arena = {0};
-  const Json *call = json_parse(&arena, text, len, NULL);
+  const Json *call = json_parse(&arena, text, len);
   if (json_items(call))
     call = json_items(call);
   bool has_arguments = json_get(call, "arguments") || json_get(call, "parameters");
@@ -97,32 +97,31 @@ bool turn_is_answer(const Turn *turn) {
 }
 
 // Fails for an ending that no nudge can help.
-static bool check_ending(const Reply *reply, Error *err) {
+static bool check_ending(const Reply *reply) {
   if (reply->refusal->len || strcasestr(reply->reason, "refusal"))
-    return fail(err, "the model refused: %s",
+    return fail("the model refused: %s",
                 or_else(reply->refusal->data, or_else(reply->text->data, "it gave no reason")));
   if (reply->ending == END_REFUSED)
-    return fail(err, "the answer was cut off by the provider's content filter; reword the task");
+    return fail("the answer was cut off by the provider's content filter; reword the task");
 
   if (reply->draft_count)
     return true;
   if (reply->ending == END_CAP)
-    return fail(err, "the answer was cut off by the token cap; raise --max-tokens");
+    return fail("the answer was cut off by the token cap; raise --max-tokens");
   if (reply->ending == END_WINDOW)
-    return fail(err,
-                "the answer was cut off because the model's context window is full; shorten the "
+    return fail("the answer was cut off because the model's context window is full; shorten the "
                 "prompt, or give the server a larger context");
   return true;
 }
 
-bool stalls_check_turn(Stalls *stalls, const Turn *turn, const char **nudge, Error *err) {
-  if (!check_ending(&turn->reply, err))
+bool stalls_check_turn(Stalls *stalls, const Turn *turn, const char **nudge) {
+  if (!check_ending(&turn->reply))
     return false;
 
   Stall stall = find_stall(turn);
   *nudge = stall.nudge;
   stalls->nudges = stall.nudge ? stalls->nudges + 1 : 0;
   if (stalls->nudges > MAX_NUDGES)
-    return fail(err, "%d of the model's %s", stalls->nudges, stall.problem);
+    return fail("%d of the model's %s", stalls->nudges, stall.problem);
   return true;
 }

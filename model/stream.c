@@ -9,7 +9,7 @@ enum { MAX_CALLS = 1000 };
 
 // ---- Events ----
 
-Stream stream_open(Arena *arena, bool (*on_event)(Stream *, const Json *, Error *)) {
+Stream stream_open(Arena *arena, bool (*on_event)(Stream *, const Json *)) {
   return (Stream){.arena = arena,
                   .on_event = on_event,
                   .line = arena_buf(arena),
@@ -17,42 +17,42 @@ Stream stream_open(Arena *arena, bool (*on_event)(Stream *, const Json *, Error 
                   .error = arena_buf(arena)};
 }
 
-static bool fail_with_error(Error *err) {
-  return fail_as(err, ERR_TRANSIENT, "the provider sent an error in place of a turn");
+static bool fail_with_error(void) {
+  return fail_as(ERR_TRANSIENT, "the provider sent an error in place of a turn");
 }
 
-bool stream_fail(Stream *stream, const Json *error, Error *err) {
+bool stream_fail(Stream *stream, const Json *error) {
   json_printf(stream->error, "%p", error);
-  return fail_with_error(err);
+  return fail_with_error();
 }
 
 // Hands the event that has been collected to the protocol.
-static bool dispatch(Stream *stream, Error *err) {
+static bool dispatch(Stream *stream) {
   if (is_blank(buf_str(stream->data)))
     return true;
 
   Arena arena = {0};
-  const Json *event = json_parse(&arena, stream->data->data, stream->data->len, err);
+  const Json *event = json_parse(&arena, stream->data->data, stream->data->len);
   buf_cut(stream->data, 0);
 
   // Damage may not happen again, but a limit would only be hit once more.
   bool ok = false;
   if (event)
-    ok = stream->on_event(stream, event, err);
+    ok = stream->on_event(stream, event);
   else
-    fail_as(err, err->kind == ERR_LIMIT ? ERR_LIMIT : ERR_TRANSIENT,
-            "the reply is not valid JSON: %s", error_text(err));
+    fail_as(last_error.kind == ERR_LIMIT ? ERR_LIMIT : ERR_TRANSIENT,
+            "the reply is not valid JSON: %s", last_error.text);
   arena_free(&arena);
   return ok;
 }
 
-static bool take_data(Stream *stream, const char *value, size_t len, Error *err) {
+static bool take_data(Stream *stream, const char *value, size_t len) {
   Buf *data = stream->data;
   bool is_last = starts_with(value, "[DONE]");
 
   // Some servers leave out the blank line. Within one JSON text, "{" never follows "}".
   bool starts_event = *value == '{' && data->len && data->data[data->len - 1] == '}';
-  if ((is_last || starts_event) && !dispatch(stream, err))
+  if ((is_last || starts_event) && !dispatch(stream))
     return false;
 
   stream->has_events = true;
@@ -66,22 +66,22 @@ static bool take_data(Stream *stream, const char *value, size_t len, Error *err)
   return true;
 }
 
-static bool take_line(Stream *stream, Error *err) {
+static bool take_line(Stream *stream) {
   const char *line = buf_str(stream->line);
   if (!stream->line->len)
-    return dispatch(stream, err);
+    return dispatch(stream);
 
   // Some local servers report a failure on a line of their own making.
   if (starts_with(line, "error:") || *line == '{') {
     buf_puts(stream->error, or_else(strchr(line, '{'), line));
-    return fail_with_error(err);
+    return fail_with_error();
   }
 
   // Other lines are comments that keep the connection alive, or only repeat the event's type.
   if (!starts_with(line, "data:"))
     return true;
   size_t skipped = strlen("data:") + strspn(line + strlen("data:"), " ");
-  return take_data(stream, line + skipped, stream->line->len - skipped, err);
+  return take_data(stream, line + skipped, stream->line->len - skipped);
 }
 
 // Returns the first CR or LF, or `end`.
@@ -93,7 +93,7 @@ static const char *find_line_end(const char *at, const char *end) {
   return cr ? cr : end;
 }
 
-static bool take_lines(Stream *stream, const char *at, const char *end, Error *err) {
+static bool take_lines(Stream *stream, const char *at, const char *end) {
   while (at < end && !stream->is_done) {
     bool ends_crlf = stream->after_cr && *at == '\n';
     const char *stop = find_line_end(at, end);
@@ -103,14 +103,14 @@ static bool take_lines(Stream *stream, const char *at, const char *end, Error *e
       break;
 
     at = stop + 1;
-    if (!ends_crlf && !take_line(stream, err))
+    if (!ends_crlf && !take_line(stream))
       return false;
     buf_cut(stream->line, 0);
   }
   return true;
 }
 
-bool stream_feed(Stream *stream, const char *bytes, size_t len, Error *err) {
+bool stream_feed(Stream *stream, const char *bytes, size_t len) {
   // The first byte that is not a space, or part of a byte-order mark, tells the kind of body.
   const char *end = bytes + len;
   if (!stream->first_byte) {
@@ -122,21 +122,21 @@ bool stream_feed(Stream *stream, const char *bytes, size_t len, Error *err) {
   }
 
   if (!stream->is_document)
-    return take_lines(stream, bytes, end, err);
+    return take_lines(stream, bytes, end);
   buf_add(stream->data, bytes, end - bytes);
   return true;
 }
 
-bool stream_finish(Stream *stream, Error *err) {
-  bool ok = take_line(stream, err);
+bool stream_finish(Stream *stream) {
+  bool ok = take_line(stream);
   if (ok)
-    ok = dispatch(stream, err);
+    ok = dispatch(stream);
 
   // Once the turn is whole, a torn last event costs the usage at most.
   if (!ok && (!stream->is_whole || stream->error->len))
     return false;
   if (!stream->is_whole)
-    return fail_as(err, ERR_TRANSIENT, "the reply ended early");
+    return fail_as(ERR_TRANSIENT, "the reply ended early");
   return true;
 }
 
@@ -180,9 +180,9 @@ Reply reply_open(Arena *arena) {
                  .reason = ""};
 }
 
-Draft *reply_add_call(Reply *reply, double index, Error *err) {
+Draft *reply_add_call(Reply *reply, double index) {
   if (reply->draft_count == MAX_CALLS) {
-    fail(err, "the model's turn is over the limit of %d calls", MAX_CALLS);
+    fail("the model's turn is over the limit of %d calls", MAX_CALLS);
     return NULL;
   }
 

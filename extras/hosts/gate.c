@@ -38,9 +38,9 @@ static _Noreturn void answer(const char *status, const char *why) {
 }
 
 // http.c words its errors for mote's own requests, and adds advice about those.
-static _Noreturn void give_up(const char *status, const Error *err) {
+static _Noreturn void give_up(const char *status) {
   answer(status,
-         replaced(lasting, text_until(lasting, error_text(err), ";"), "response", "request"));
+         replaced(lasting, text_until(lasting, last_error.text, ";"), "response", "request"));
 }
 
 // If the pipe is full, the line is dropped.
@@ -81,7 +81,7 @@ static _Noreturn void send_body(void) {
 
     buf_cut(body, 0);
     size_t got = receive(client, NEVER);
-    if (!got || !http_parse(rest, bytes, got, NULL)) {
+    if (!got || !http_parse(rest, bytes, got)) {
       shutdown(server.fd, SHUT_RDWR);
       break;
     }
@@ -120,31 +120,30 @@ static _Noreturn void pass_tunnel(void) {
 
 // A name is looked up only once it is allowed, because a look-up is a way out too.
 static _Noreturn void serve_client(void) {
-  Error err = {0};
   int64_t deadline = now_ms() + PATIENCE_MS;
   while (petition.rest.state == HTTP_HEAD) {
     size_t got = receive(client, deadline);
-    if (!got || !petition_parse(lasting, &petition, bytes, got, &err))
-      give_up("400 Bad Request", &err);
+    if (!got || !petition_parse(lasting, &petition, bytes, got))
+      give_up("400 Bad Request");
   }
 
   const Url *url = &petition.url;
   if (!is_host_allowed(url->host, url->port))
     refuse();
-  if (!http_open(&server, url, PATIENCE_MS, &err))
-    give_up("502 Bad Gateway", &err);
+  if (!http_open(&server, url, PATIENCE_MS))
+    give_up("502 Bad Gateway");
 
   Buf head = {0};
   http_start_head(&server, petition.method, or_else(url->path, "/"), &head);
-  if (!petition_write_headers(&petition, &head, &err))
-    give_up("400 Bad Request", &err);
+  if (!petition_write_headers(&petition, &head))
+    give_up("400 Bad Request");
 
   server.accepts = accepts;
-  bool is_connected = http_connect(&server, &err);
+  bool is_connected = http_connect(&server);
   if (!is_connected && has_refused_address)
     refuse();
   if (!is_connected)
-    give_up("502 Bad Gateway", &err);
+    give_up("502 Bad Gateway");
 
   fcntl(server.fd, F_SETFL, 0);
   if (url->tls)

@@ -25,17 +25,17 @@ static void warn_if_lookalike(const SettingsFile *file, const Json *member) {
 
 // An entry that is skipped allows less in one list, but would deny less in the other. So this
 // returns whether all were understood.
-static bool read_list(const SettingsFile *file, const Json *list, Variables *patterns, Error *err) {
+static bool read_list(const SettingsFile *file, const Json *list, Variables *patterns) {
   bool is_understood = list->type == JSON_ARRAY;
   EACH_ITEM (entry, list)
-    is_understood = hosts_add(patterns, trim(lasting, json_text(entry)), err) && is_understood;
+    is_understood = hosts_add(patterns, trim(lasting, json_text(entry))) && is_understood;
   if (!is_understood)
     warning("%s: in %s, %s", file->path, list->key,
-            list->child ? error_text(err) : "a list is needed");
+            list->child ? last_error.text : "a list is needed");
   return is_understood;
 }
 
-static bool configure(Error *err) {
+static bool configure(void) {
   bool can_deny = true;
   EACH (const SettingsFile, file, &settings) {
     const Json *outer = json_get(file->json, "sandbox");
@@ -46,18 +46,18 @@ static bool configure(Error *err) {
     // Only the list that the question about trust shows may allow anything.
     EACH_MEMBER (list, network) {
       if (is_one_of_nocase(list->key, "deniedDomains"))
-        can_deny = read_list(file, list, &denied_hosts, err) && can_deny;
+        can_deny = read_list(file, list, &denied_hosts) && can_deny;
       else if (list != json_get(network, "allowedDomains"))
         warn_if_lookalike(file, list);
       else if (settings_are_trusted(file))
-        read_list(file, list, &allowed_hosts, err);
+        read_list(file, list, &allowed_hosts);
     }
   }
 
   List patterns = split(lasting, join(lasting, &given, ","), ", ");
   EACH_TEXT (pattern, &patterns)
-    if (!hosts_add(&allowed_hosts, pattern, err))
-      return fail_as(err, ERR_USAGE, "--allow-host: %s", error_text(err));
+    if (!hosts_add(&allowed_hosts, pattern))
+      return fail_as(ERR_USAGE, "--allow-host: %s", last_error.text);
 
   if (!can_deny && allowed_hosts.count) {
     warning("no host is open until deniedDomains is mended");
@@ -98,7 +98,7 @@ static void point_commands_at(int port) {
 static const char *keep_gate_open(Confinement confinement) {
   sandbox_prepare(confinement);
   const char *why_not = sandbox_why_unconfinable(confinement);
-  if (why_not || !keeper_start(NULL) || !keeper.has_namespaces)
+  if (why_not || !keeper_start() || !keeper.has_namespaces)
     return or_else(why_not, "this machine refuses namespaces");
   if (keeper.pid == gated_keeper)
     return NULL;
@@ -118,7 +118,7 @@ static void warn_of_way_round(const char *way) {
   has_warned = true;
 }
 
-static bool start(Error *err) {
+static bool start(void) {
   const char *leaving = grants_leaving(&policy.rules, false);
   if (policy.allow_net)
     warn_of_way_round("--allow-net opens the whole network");
@@ -129,7 +129,7 @@ static bool start(Error *err) {
 
   const char *why_not = keep_gate_open(policy.mode == MODE_PLAN ? CONFINED_READ_ONLY : CONFINED);
   if (why_not)
-    return fail_as(err, ERR_USAGE, "--allow-host is not possible here: %s", why_not);
+    return fail_as(ERR_USAGE, "--allow-host is not possible here: %s", why_not);
   return true;
 }
 
@@ -158,7 +158,7 @@ static bool user_opens(const char *place) {
           lasting, "A command was refused %s. Open it for the rest of the run?", place)))
     return false;
   gated_keeper = 0;
-  return hosts_add(&allowed_hosts, place, NULL);
+  return hosts_add(&allowed_hosts, place);
 }
 
 // Returns whether any host stays refused. The model is told in `told`, unless that is NULL.
@@ -171,7 +171,7 @@ static bool report_refusals(Buf *told) {
 
   EACH_TEXT (place, &all) {
     Variables one = {0};
-    if (list_has(&reported, place) || reported.count == 20 || !hosts_add(&one, place, NULL))
+    if (list_has(&reported, place) || reported.count == 20 || !hosts_add(&one, place))
       continue;
     list_add(lasting, &reported, place);
 

@@ -18,7 +18,7 @@ extern Variables allowed_hosts, denied_hosts;
 
 // Returns the one spelling of a name or an address by which it is judged, or NULL if it is illegal.
 const char *host_spelling(Arena *arena, const char *host);
-bool hosts_add(Variables *patterns, const char *text, Error *err);
+bool hosts_add(Variables *patterns, const char *text);
 bool hosts_match(const Variables *patterns, const char *host, const char *port);
 bool is_host_allowed(const char *host, const char *port);
 bool is_address_allowed(const char *address, const char *port); // For one that a name has led to
@@ -34,9 +34,9 @@ typedef struct {
 } Petition;
 
 // The first line may have 8 KB, the headers 64 KB, and the body of a plain request 64 MB.
-bool petition_parse(Arena *arena, Petition *petition, const char *bytes, size_t len, Error *err);
+bool petition_parse(Arena *arena, Petition *petition, const char *bytes, size_t len);
 bool petition_is_chunked(const Petition *petition);
-bool petition_write_headers(const Petition *petition, Buf *out, Error *err); // Those to pass on
+bool petition_write_headers(const Petition *petition, Buf *out); // Those to pass on
 
 // ---- gate.c ----
 

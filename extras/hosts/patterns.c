@@ -24,16 +24,16 @@ const char *host_spelling(Arena *arena, const char *host) {
   return is_made_of(name, ALNUM ".-") && !has_empty_label ? name : NULL;
 }
 
-bool hosts_add(Variables *patterns, const char *text, Error *err) {
+bool hosts_add(Variables *patterns, const char *text) {
   const char *star = starts_with(text, "*.") ? "*." : "";
   const char *rest = text + strlen(star);
   Url url;
-  bool is_plain = url_parse(lasting, arena_printf(lasting, "http://%s", rest), &url, NULL) &&
+  bool is_plain = url_parse(lasting, arena_printf(lasting, "http://%s", rest), &url) &&
                   equals(url.authority, rest);
   const char *host = is_plain ? host_spelling(lasting, url.host) : NULL;
   if (!host)
     return fail_as(
-        err, ERR_USAGE,
+        ERR_USAGE,
         "\"%s\" is not a host; write example.com, *.example.com or [2001:db8::1], perhaps "
         "with :PORT, and without https:// or a path",
         text);

@@ -6,37 +6,37 @@
 
 enum { LONGEST_LINE = 8192 };
 
-static bool read_first_line(Arena *arena, Petition *petition, Error *err) {
+static bool read_first_line(Arena *arena, Petition *petition) {
   List words = split(arena, petition->line.data, SPACES);
   if (words.count != 3 || !is_made_of(words.items[0], ALNUM) ||
       strlen(petition->line.data) < petition->line.len)
-    return fail(err, "this is no HTTP request");
+    return fail("this is no HTTP request");
 
   Url *url = &petition->url;
   const char *target = words.items[1];
   bool is_tunnel = equals(words.items[0], "CONNECT");
-  if (!url_parse(arena, is_tunnel ? arena_printf(arena, "https://%s", target) : target, url, err))
+  if (!url_parse(arena, is_tunnel ? arena_printf(arena, "https://%s", target) : target, url))
     return false;
   url->host = host_spelling(arena, url->host);
   if (!url->host || url->userinfo || url->tls != is_tunnel ||
       (is_tunnel && !equals(target, url->endpoint)))
-    return fail(err, "it must name a host and a port, or an http:// URL");
+    return fail("it must name a host and a port, or an http:// URL");
 
   // What follows the first line is the same in a request and in a response.
   static const char status[] = "HTTP/1.1 200\n";
   petition->method = words.items[0];
-  return http_parse(&petition->rest, status, strlen(status), err);
+  return http_parse(&petition->rest, status, strlen(status));
 }
 
-bool petition_parse(Arena *arena, Petition *petition, const char *bytes, size_t len, Error *err) {
+bool petition_parse(Arena *arena, Petition *petition, const char *bytes, size_t len) {
   for (; len && !petition->method; bytes++, len--) {
     buf_putc(&petition->line, *bytes);
     if (petition->line.len > LONGEST_LINE)
-      return fail_as(err, ERR_LIMIT, "its first line is over the limit of 8 KB");
-    if (*bytes == '\n' && !read_first_line(arena, petition, err))
+      return fail_as(ERR_LIMIT, "its first line is over the limit of 8 KB");
+    if (*bytes == '\n' && !read_first_line(arena, petition))
       return false;
   }
-  return http_parse(&petition->rest, bytes, len, err);
+  return http_parse(&petition->rest, bytes, len);
 }
 
 bool petition_is_chunked(const Petition *petition) {
@@ -44,7 +44,7 @@ bool petition_is_chunked(const Petition *petition) {
 }
 
 // A client may send several hosts' requests down one connection, so each gets one of its own.
-bool petition_write_headers(const Petition *petition, Buf *out, Error *err) {
+bool petition_write_headers(const Petition *petition, Buf *out) {
   static const char own[] = "Host Connection Keep-Alive Upgrade Proxy-Connection "
                             "Proxy-Authorization Content-Length Transfer-Encoding";
   const Buf *head = &petition->rest.head;
@@ -54,7 +54,7 @@ bool petition_write_headers(const Petition *petition, Buf *out, Error *err) {
     size_t len = strspn(line, ALNUM "-_.");
     snprintf(name, sizeof name, "%.*s", (int)len, line);
     if (!len || line[len] != ':' || strchr(line, '\r'))
-      return fail(err, "one of its headers is malformed");
+      return fail("one of its headers is malformed");
     if (!is_one_of_nocase(name, own))
       buf_printf(out, "%s\r\n", line);
   }

@@ -63,7 +63,7 @@ static void add_rule(Arena *arena, IgnoreFile *file, const char *text, size_t li
 
 const IgnoreFile *ignore_read(Arena *arena, const char *file, const char *folder,
                               const IgnoreFile *weaker) {
-  const Buf *text = read_text(arena, file, 10 * MB, NULL);
+  const Buf *text = read_text(arena, file, 10 * MB);
   if (!text)
     return weaker;
 

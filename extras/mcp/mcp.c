@@ -140,9 +140,9 @@ static void shake_hands(Server *launched, size_t count) {
 }
 
 static const char *describe_failure(Server *server) {
-  Error *err = &server->rpc.exchange.error;
-  mask_secrets(&err->message, &server->rpc.secrets);
-  return summarize(lasting, error_text(err), MAX_CAUSE);
+  Buf *cause = buf_of(lasting, or_else(server->rpc.exchange.error.text, ""));
+  mask_secrets(cause, &server->rpc.secrets);
+  return summarize(lasting, cause->data, MAX_CAUSE);
 }
 
 // ---- Results ----
@@ -209,7 +209,7 @@ static bool blocks_hold(Arena *arena, const Json *blocks, const Json *value) {
   return json_items(value) && !item;
 }
 
-static bool take_result(Arena *arena, const Json *reply, Job *job, Error *err) {
+static bool take_result(Arena *arena, const Json *reply, Job *job) {
   Buf *text = &job->output.text;
   const Json *blocks = json_items(json_get(reply, "content"));
   for (const Json *block = blocks; block; block = block->next)
@@ -223,7 +223,7 @@ static bool take_result(Arena *arena, const Json *reply, Job *job, Error *err) {
 
   if (!json_true(reply, "isError"))
     return true;
-  fail(err, "%s", or_else(text->data, "the tool failed, and did not say why"));
+  fail("%s", or_else(text->data, "the tool failed, and did not say why"));
   buf_cut(text, 0);
   return false;
 }
@@ -249,13 +249,13 @@ static void attempt_call(Server *server, const char *params, int timeout_ms) {
     rpc_cancel(rpc);
 }
 
-static bool call_tool(Job *job, Error *err) {
+static bool call_tool(Job *job) {
   const Remote *remote = job->tool->context;
   Server *server = remote->server;
   Rpc *rpc = &server->rpc;
   bool is_program = rpc->argv.count > 0;
   if (is_program && server->restarts == MAX_RESTARTS && !rpc_is_alive(rpc))
-    return fail(err, "MCP server %s: it keeps exiting, and is not started again", server->name);
+    return fail("MCP server %s: it keeps exiting, and is not started again", server->name);
 
   Buf *params = arena_buf(&job->arena);
   json_printf(params, "{'name': %p, 'arguments':", json_get(remote->json, "name"));
@@ -270,8 +270,8 @@ static bool call_tool(Job *job, Error *err) {
   }
 
   if (rpc->exchange.state != RPC_DONE)
-    return fail(err, "MCP server %s: %s", server->name, describe_failure(server));
-  return take_result(&job->arena, rpc->exchange.result, job, err);
+    return fail("MCP server %s: %s", server->name, describe_failure(server));
+  return take_result(&job->arena, rpc->exchange.result, job);
 }
 
 // ---- The registry ----
@@ -338,8 +338,8 @@ static void register_tools(Server *server) {
 
 // ---- The extension ----
 
-static bool start(Error *err) {
-  if (!mcp_find_servers(err))
+static bool start(void) {
+  if (!mcp_find_servers())
     return false;
   if (!servers.count)
     return true;
@@ -354,7 +354,7 @@ static bool start(Error *err) {
 
   shake_hands(servers.items, servers.count);
   if (caught_signal)
-    return fail_interrupted(err);
+    return fail_interrupted();
 
   // The order of the tools does not depend on who was quickest, so a cached prompt stays valid.
   EACH (Server, server, &servers) {

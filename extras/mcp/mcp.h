@@ -100,7 +100,7 @@ typedef struct {
 extern List mcp_configs; // The operands of --mcp-config
 extern Servers servers;  // mcp_find_servers() lists those that are to be started.
 
-bool mcp_find_servers(Error *err);
+bool mcp_find_servers(void);
 const char *mcp_read_entry(Server *server); // Returns what is wrong, or NULL.
 void mcp_report(const char *name, const char *problem);
 

@@ -55,17 +55,17 @@ static void add_servers(Source source, const List *disabled) {
   }
 }
 
-static bool add_flagged_servers(const char *operand, Error *err) {
+static bool add_flagged_servers(const char *operand) {
   bool is_text = operand[strspn(operand, SPACES)] == '{';
-  const Json *file = json_read_operand(lasting, operand, err);
+  const Json *file = json_read_operand(lasting, operand);
   if (!file)
-    return fail_as(err, ERR_USAGE, "--mcp-config: %s", error_text(err));
+    return fail_as(ERR_USAGE, "--mcp-config: %s", last_error.text);
 
   Source source = {.path = is_text ? "--mcp-config" : operand,
                    .json = unwrap(file, "mcpServers"),
                    .is_trusted = true};
   if (!json_is(source.json, JSON_OBJECT))
-    return fail_as(err, ERR_USAGE, "--mcp-config: the servers must be a JSON object of names");
+    return fail_as(ERR_USAGE, "--mcp-config: the servers must be a JSON object of names");
   add_servers(source, &(List){0});
   return true;
 }
@@ -109,7 +109,7 @@ static void add_configured_servers(void) {
   add_servers(user, &disabled);
 }
 
-bool mcp_find_servers(Error *err) {
+bool mcp_find_servers(void) {
   if (setup.is_bare && mcp_configs.count)
     warning("--bare starts no servers, so --mcp-config is ignored");
   if (setup.is_bare)
@@ -117,7 +117,7 @@ bool mcp_find_servers(Error *err) {
 
   // A later flag beats an earlier one.
   for (size_t i = mcp_configs.count; i > 0; i--)
-    if (!add_flagged_servers(mcp_configs.items[i - 1], err))
+    if (!add_flagged_servers(mcp_configs.items[i - 1]))
       return false;
   if (!setup.is_strict_mcp)
     add_configured_servers();
@@ -212,7 +212,7 @@ static const char *read_program(Server *server) {
 
 static const char *read_endpoint(Server *server) {
   const char *url = expand(server, json_get(server->entry, "url"));
-  if (!url_parse(lasting, url, &server->rpc.url, NULL))
+  if (!url_parse(lasting, url, &server->rpc.url))
     return "its \"url\" is no valid http:// or https:// URL";
 
   Buf *lines = arena_buf(lasting);

@@ -15,6 +15,12 @@ static bool is_http(const Rpc *rpc) {
   return rpc->url.host != NULL;
 }
 
+// Several exchanges may be under way at once, so each keeps its own cause.
+static void fail_exchange(Rpc *rpc) {
+  rpc->exchange.state = RPC_FAILED;
+  rpc->exchange.error = last_error;
+}
+
 // ---- Sending ----
 
 // Writes as much as the pipe takes. The rest goes when the server has read some.
@@ -45,7 +51,7 @@ static HttpRequest make_request(Rpc *rpc, const char *method, const Buf *body) {
 
 // Makes a request whose response is of no interest. It has a connection of its own, because the
 // usual one may be in the middle of a stream.
-static bool request_apart(Rpc *rpc, const char *method, const Buf *body, Error *err) {
+static bool request_apart(Rpc *rpc, const char *method, const Buf *body) {
   Http http = {.url = rpc->http.url, .proxy = rpc->http.proxy, .timeout_ms = APART_MS, .fd = -1};
   HttpRequest request = make_request(rpc, method, body);
   Response response = {0};
@@ -53,7 +59,7 @@ static bool request_apart(Rpc *rpc, const char *method, const Buf *body, Error *
   // A signal may be the very reason for the request, so only a further one cuts it short.
   int earlier_signal = caught_signal;
   caught_signal = 0;
-  bool ok = http_request(&http, &request, &response, err);
+  bool ok = http_request(&http, &request, &response);
   if (earlier_signal)
     caught_signal = earlier_signal;
 
@@ -63,9 +69,9 @@ static bool request_apart(Rpc *rpc, const char *method, const Buf *body, Error *
 }
 
 // Sends a message that is no exchange of its own.
-static bool send_apart(Rpc *rpc, const Buf *message, Error *err) {
+static bool send_apart(Rpc *rpc, const Buf *message) {
   if (is_http(rpc))
-    return request_apart(rpc, "POST", message, err);
+    return request_apart(rpc, "POST", message);
   send_line(rpc, message);
   return true;
 }
@@ -73,7 +79,7 @@ static bool send_apart(Rpc *rpc, const Buf *message, Error *err) {
 // ---- What the server sends ----
 
 // mote declares no capabilities, so it refuses every request but a ping.
-static bool answer_request(Rpc *rpc, const Json *request, Error *err) {
+static bool answer_request(Rpc *rpc, const Json *request) {
   Arena arena = {0};
   Buf *answer = arena_buf(&arena);
   json_printf(answer, "{'jsonrpc': '2.0', 'id': %p", json_get(request, "id"));
@@ -82,16 +88,16 @@ static bool answer_request(Rpc *rpc, const Json *request, Error *err) {
   else
     json_printf(answer, "'error': {'code': -32601, 'message': %s}}", "Method not found");
 
-  bool ok = send_apart(rpc, answer, err);
+  bool ok = send_apart(rpc, answer);
   arena_free(&arena);
   return ok;
 }
 
-static bool take_message(Rpc *rpc, const Json *message, Error *err) {
+static bool take_message(Rpc *rpc, const Json *message) {
   // The method is looked at first, because the server's ids may be the same as mote's.
   const Json *id = json_get(message, "id");
   if (json_get(message, "method") && id)
-    return answer_request(rpc, message, err);
+    return answer_request(rpc, message);
   if (json_get(message, "method"))
     return true;
 
@@ -106,7 +112,7 @@ static bool take_message(Rpc *rpc, const Json *message, Error *err) {
     return true;
 
   if (error)
-    return fail(err, "%s (error %.0f)", or_else(json_string(error, "message"), json_text(error)),
+    return fail("%s (error %.0f)", or_else(json_string(error, "message"), json_text(error)),
                 json_number(error, "code"));
 
   // The message is about to be freed, so the result is copied.
@@ -116,10 +122,10 @@ static bool take_message(Rpc *rpc, const Json *message, Error *err) {
   return true;
 }
 
-static bool count_received(Exchange *exchange, size_t len, Error *err) {
+static bool count_received(Exchange *exchange, size_t len) {
   exchange->received += len;
   if (exchange->received > MAX_RECEIVED)
-    return fail_as(err, ERR_LIMIT, "it sent more than %zu MB", MAX_RECEIVED / MB);
+    return fail_as(ERR_LIMIT, "it sent more than %zu MB", MAX_RECEIVED / MB);
   return true;
 }
 
@@ -136,7 +142,7 @@ static size_t read_some(int *fd, Buf *into) {
 }
 
 // The end of what a program wrote on stderr usually says why it failed.
-static void add_log(Rpc *rpc, Error *err) {
+static void add_log(Rpc *rpc) {
   Buf *log = &rpc->log;
   mask_secrets(log, &rpc->secrets);
   squeeze(log);
@@ -144,15 +150,15 @@ static void add_log(Rpc *rpc, Error *err) {
     return;
 
   size_t start = utf8_floor(log->data, log->len - MIN(log->len, LOG_SHOWN));
-  buf_printf(&err->message, "; it last said: %s", log->data + start);
+  fail_as(last_error.kind, "%s; it last said: %s", last_error.text, log->data + start);
 }
 
 // A line of a log is skipped. A reply that is not JSON, as with Python's NaN, would be awaited in
 // vain.
-static bool check_line(const char *line, size_t len, const Json *message, Error *err) {
+static bool check_line(const char *line, size_t len, const Json *message) {
   bool is_reply = !message && *line == '{' && memmem(line, len, "\"jsonrpc\"", 9) &&
                   !memmem(line, len, "\"method\"", 8);
-  return !is_reply || fail(err, "its reply is not valid JSON");
+  return !is_reply || fail("its reply is not valid JSON");
 }
 
 // Takes each line that the last `fresh` bytes complete.
@@ -164,17 +170,16 @@ static void take_lines(Rpc *rpc, size_t fresh) {
       continue;
 
     Arena arena = {0};
-    const Json *message = json_parse(&arena, text->data + start, at - start, NULL);
-    if (!check_line(text->data + start, at - start, message, &rpc->exchange.error) ||
-        !take_message(rpc, message, &rpc->exchange.error))
-      rpc->exchange.state = RPC_FAILED;
+    const Json *message = json_parse(&arena, text->data + start, at - start);
+    if (!check_line(text->data + start, at - start, message) || !take_message(rpc, message))
+      fail_exchange(rpc);
     arena_free(&arena);
     start = at + 1;
   }
   buf_drop(text, start);
 }
 
-static bool serve_program(Rpc *rpc, Error *err) {
+static bool serve_program(Rpc *rpc) {
   Child *child = &rpc->child;
   bool has_exited = is_ready(child->link, POLLIN);
   flush_unsent(rpc);
@@ -184,7 +189,7 @@ static bool serve_program(Rpc *rpc, Error *err) {
   read_some(&child->errors, &rpc->log);
   buf_drop(&rpc->log, rpc->log.len - MIN(rpc->log.len, LOG_KEPT));
 
-  if (!count_received(&rpc->exchange, fresh, err)) {
+  if (!count_received(&rpc->exchange, fresh)) {
     rpc_close(rpc, 0);
     return false;
   }
@@ -194,29 +199,29 @@ static bool serve_program(Rpc *rpc, Error *err) {
   if (fresh || (!has_exited && child->output >= 0))
     return true;
 
-  fail(err, "it has exited");
-  add_log(rpc, err);
+  fail("it has exited");
+  add_log(rpc);
   rpc_close(rpc, 0);
   return false;
 }
 
 // ---- An HTTP response ----
 
-static bool take_event(Stream *stream, const Json *event, Error *err) {
-  return take_message(stream->state, event, err);
+static bool take_event(Stream *stream, const Json *event) {
+  return take_message(stream->state, event);
 }
 
-static bool post(Rpc *rpc, Error *err) {
+static bool post(Rpc *rpc) {
   Exchange *exchange = &rpc->exchange;
   exchange->stream = stream_open(&exchange->arena, take_event);
   exchange->stream.state = rpc;
 
   HttpRequest request = make_request(rpc, "POST", exchange->message);
-  return http_send(&rpc->http, &request, err);
+  return http_send(&rpc->http, &request);
 }
 
 // The headers may hold credentials, so they follow a redirect only within the same origin.
-static bool follow_redirect(Rpc *rpc, Error *err) {
+static bool follow_redirect(Rpc *rpc) {
   Exchange *exchange = &rpc->exchange;
   const char *location = http_header(&exchange->response, "Location");
   if (*location == '/' && !starts_with(location, "//"))
@@ -224,39 +229,38 @@ static bool follow_redirect(Rpc *rpc, Error *err) {
                             rpc->url.authority, location);
 
   Url url;
-  if (!url_parse(lasting, location, &url, NULL))
-    return fail(err, "it redirects to no valid URL");
+  if (!url_parse(lasting, location, &url))
+    return fail("it redirects to no valid URL");
   if (url.tls != rpc->url.tls || strcasecmp(url.endpoint, rpc->url.endpoint) != 0)
-    return fail(err, "it redirects to another origin, at %s", url.endpoint);
+    return fail("it redirects to another origin, at %s", url.endpoint);
   if (exchange->redirects == MAX_REDIRECTS)
-    return fail(err, "it redirects without end");
+    return fail("it redirects without end");
 
   exchange->redirects++;
   http_finish(&rpc->http, &exchange->response);
   rpc->http.url = url;
-  return post(rpc, err);
+  return post(rpc);
 }
 
-static bool take_http_error(Rpc *rpc, Error *err) {
+static bool take_http_error(Rpc *rpc) {
   const Response *response = &rpc->exchange.response;
   if (response->status == 307 || response->status == 308)
-    return follow_redirect(rpc, err);
+    return follow_redirect(rpc);
   if (response->status == 401)
-    return fail(err,
-                "it wants a login (HTTP 401); OAuth is not supported, so give it a valid token "
+    return fail("it wants a login (HTTP 401); OAuth is not supported, so give it a valid token "
                 "in \"headers\"");
   if (response->status == 404 && rpc->session) {
     rpc->session = NULL;
-    return fail_as(err, ERR_MISSING, "it has forgotten the session (HTTP 404)");
+    return fail_as(ERR_MISSING, "it has forgotten the session (HTTP 404)");
   }
 
   // The body may say why.
   if (response->state != HTTP_DONE)
     return true;
-  return fail(err, "HTTP %d %s", response->status, buf_str(&response->body));
+  return fail("HTTP %d %s", response->status, buf_str(&response->body));
 }
 
-static bool take_body(Rpc *rpc, Error *err) {
+static bool take_body(Rpc *rpc) {
   Exchange *exchange = &rpc->exchange;
   Response *response = &exchange->response;
   const char *session = http_header(response, "Mcp-Session-Id");
@@ -269,9 +273,9 @@ static bool take_body(Rpc *rpc, Error *err) {
     return true;
   }
 
-  if (!count_received(exchange, response->body.len, err))
+  if (!count_received(exchange, response->body.len))
     return false;
-  if (!stream_feed(&exchange->stream, buf_str(&response->body), response->body.len, err))
+  if (!stream_feed(&exchange->stream, buf_str(&response->body), response->body.len))
     return false;
   buf_cut(&response->body, 0);
 
@@ -279,26 +283,26 @@ static bool take_body(Rpc *rpc, Error *err) {
     return true;
 
   // The last event may be the reply. If it is not, none can follow.
-  if (stream_finish(&exchange->stream, err))
-    fail(err, "the reply ended early");
+  if (stream_finish(&exchange->stream))
+    fail("the reply ended early");
   return exchange->state == RPC_DONE;
 }
 
-static bool serve_http(Rpc *rpc, Error *err) {
+static bool serve_http(Rpc *rpc) {
   Response *response = &rpc->exchange.response;
   if (!is_ready(rpc->http.fd, POLLIN))
     return true;
 
   // What came may have been meant for TLS alone. The silence after that is no failure.
   int64_t silent_at = now_ms() + RECEIVE_MS;
-  if (!http_receive(&rpc->http, response, RECEIVE_MS, err))
-    return caught_signal || (err->kind == ERR_TRANSIENT && now_ms() >= silent_at);
+  if (!http_receive(&rpc->http, response, RECEIVE_MS))
+    return caught_signal || (last_error.kind == ERR_TRANSIENT && now_ms() >= silent_at);
 
   if (response->state == HTTP_HEAD)
     return true;
   if (response->status / 100 != 2)
-    return take_http_error(rpc, err);
-  return take_body(rpc, err);
+    return take_http_error(rpc);
+  return take_body(rpc);
 }
 
 // ---- Exchanges ----
@@ -307,7 +311,7 @@ static bool serve_http(Rpc *rpc, Error *err) {
 static void settle(Rpc *rpc, bool ok) {
   Exchange *exchange = &rpc->exchange;
   if (!ok && exchange->state == RPC_WAITING)
-    exchange->state = RPC_FAILED;
+    fail_exchange(rpc);
   if (!is_http(rpc) || exchange->state == RPC_WAITING)
     return;
   http_finish(&rpc->http, &exchange->response);
@@ -326,7 +330,7 @@ static void begin_exchange(Rpc *rpc, long id, const char *method, const char *pa
   json_printf(exchange->message, "'method': %s, 'params': %-s}", method, params);
 
   if (is_http(rpc)) {
-    bool ok = post(rpc, &exchange->error);
+    bool ok = post(rpc);
     settle(rpc, ok);
     return;
   }
@@ -369,8 +373,8 @@ static bool await_activity(Rpc *const *all, size_t count, int64_t deadline) {
 
 static bool serve(Rpc *rpc) {
   if (is_http(rpc))
-    return serve_http(rpc, &rpc->exchange.error);
-  return serve_program(rpc, &rpc->exchange.error);
+    return serve_http(rpc);
+  return serve_program(rpc);
 }
 
 bool rpc_await(Rpc *const *all, size_t count, int64_t deadline) {
@@ -387,9 +391,8 @@ bool rpc_await(Rpc *const *all, size_t count, int64_t deadline) {
   }
 
   for (size_t i = 0; i < count; i++) {
-    Error *err = &all[i]->exchange.error;
-    fail(err, "%s", caught_signal ? "interrupted" : "it did not answer in time");
-    add_log(all[i], err);
+    fail("%s", caught_signal ? "interrupted" : "it did not answer in time");
+    add_log(all[i]);
     settle(all[i], false);
   }
   return false;
@@ -401,7 +404,7 @@ void rpc_cancel(Rpc *rpc) {
       message,
       "{'jsonrpc': '2.0', 'method': 'notifications/cancelled', 'params': {'requestId': %g}}",
       (double)rpc->exchange.id);
-  send_apart(rpc, message, NULL);
+  send_apart(rpc, message);
 }
 
 // ---- Connections ----
@@ -410,15 +413,14 @@ void rpc_open(Rpc *rpc) {
   rpc_close(rpc, 0);
   rpc_free(rpc);
 
-  Error *err = &rpc->exchange.error;
   Launch launch = {.argv = rpc->argv, .env = rpc->env, .has_streams = true, .dies_with_mote = true};
   if (is_http(rpc))
-    rpc->is_open = http_open(&rpc->http, &rpc->url, CONNECT_MS, err);
+    rpc->is_open = http_open(&rpc->http, &rpc->url, CONNECT_MS);
   else
-    rpc->is_open = process_start(&launch, &rpc->child, err);
+    rpc->is_open = process_start(&launch, &rpc->child);
 
   if (!rpc->is_open)
-    rpc->exchange.state = RPC_FAILED;
+    fail_exchange(rpc);
 }
 
 // The minder of a program writes to the link when that program exits.
@@ -449,7 +451,7 @@ void rpc_close(Rpc *rpc, int64_t deadline) {
     return;
 
   if (rpc->session)
-    request_apart(rpc, "DELETE", &(Buf){0}, NULL);
+    request_apart(rpc, "DELETE", &(Buf){0});
   if (is_http(rpc))
     http_close(&rpc->http);
   else
@@ -462,6 +464,5 @@ void rpc_close(Rpc *rpc, int64_t deadline) {
 
 void rpc_free(Rpc *rpc) {
   arena_free(&rpc->exchange.arena);
-  buf_free(&rpc->exchange.error.message);
   rpc->exchange = (Exchange){0};
 }

@@ -147,8 +147,8 @@ static Blocks *blocks_of(Stream *stream) {
   return stream->state;
 }
 
-static bool start_call(Reply *reply, Block *block, const Json *start, Error *err) {
-  Draft *draft = reply_add_call(reply, block->index, err);
+static bool start_call(Reply *reply, Block *block, const Json *start) {
+  Draft *draft = reply_add_call(reply, block->index);
   if (!draft)
     return false;
   buf_puts(draft->id, json_string(start, "id"));
@@ -170,14 +170,14 @@ static void extend_block(Reply *reply, const Block *block, const Json *piece) {
   json_add_text(block->signature, piece, "signature");
 }
 
-static bool start_block(Stream *stream, double index, const Json *start, Error *err) {
+static bool start_block(Stream *stream, double index, const Json *start) {
   Arena *arena = stream->arena;
   Block block = {.type = arena_text(arena, json_string(start, "type")),
                  .index = index,
                  .whole = json_write(arena, start),
                  .text = arena_buf(arena),
                  .signature = arena_buf(arena)};
-  if (equals(block.type, "tool_use") && !start_call(stream->reply, &block, start, err))
+  if (equals(block.type, "tool_use") && !start_call(stream->reply, &block, start))
     return false;
 
   extend_block(stream->reply, &block, start);
@@ -186,7 +186,7 @@ static bool start_block(Stream *stream, double index, const Json *start, Error *
   return true;
 }
 
-static bool read_delta(Stream *stream, const Json *event, Error *err) {
+static bool read_delta(Stream *stream, const Json *event) {
   enum { SEARCHED = 1000 }; // A delta's block is always among the last few.
   const Blocks *blocks = blocks_of(stream);
   for (size_t i = blocks->count; i-- > 0 && blocks->count - i <= SEARCHED;) {
@@ -195,7 +195,7 @@ static bool read_delta(Stream *stream, const Json *event, Error *err) {
       return true;
     }
   }
-  return fail_as(err, ERR_TRANSIENT, "the reply continues a block that it never started");
+  return fail_as(ERR_TRANSIENT, "the reply continues a block that it never started");
 }
 
 static void update_count(double *count, const Json *usage, const char *key) {
@@ -222,28 +222,28 @@ static void read_ending(Stream *stream, const Json *ending) {
 }
 
 // A server may also answer with the whole message at once.
-static bool read_whole_message(Stream *stream, const Json *message, Error *err) {
+static bool read_whole_message(Stream *stream, const Json *message) {
   EACH_ITEM (block, json_get(message, "content"))
-    if (!start_block(stream, -1, block, err))
+    if (!start_block(stream, -1, block))
       return false;
   read_ending(stream, message);
   stream_end(stream, "");
   return true;
 }
 
-static bool read_event(Stream *stream, const Json *event, Error *err) {
+static bool read_event(Stream *stream, const Json *event) {
   const char *type = json_string(event, "type");
   read_usage(stream, json_get(json_get(event, "message"), "usage"));
   read_usage(stream, json_get(event, "usage"));
   if (json_get(event, "error") || (stream->is_document && !equals(type, "message")))
-    return stream_fail(stream, event, err);
+    return stream_fail(stream, event);
 
   if (equals(type, "message"))
-    return read_whole_message(stream, event, err);
+    return read_whole_message(stream, event);
   if (equals(type, "content_block_start"))
-    return start_block(stream, json_number(event, "index"), json_get(event, "content_block"), err);
+    return start_block(stream, json_number(event, "index"), json_get(event, "content_block"));
   if (equals(type, "content_block_delta"))
-    return read_delta(stream, event, err);
+    return read_delta(stream, event);
 
   if (equals(type, "message_delta"))
     read_ending(stream, json_get(event, "delta"));
@@ -285,7 +285,7 @@ static void finish(Stream *stream) {
     write_layout(blocks, is_signed ? stream->reply->sealed : stream->reply->plain);
 }
 
-static bool complete_endpoint(Error *err) {
+static bool complete_endpoint(void) {
   if (!ends_with(endpoint.url.path, "/v1"))
     endpoint.url.path = arena_printf(lasting, "%s/v1", endpoint.url.path);
 
@@ -293,8 +293,7 @@ static bool complete_endpoint(Error *err) {
   EACH_TEXT (line, &lines) {
     line = trim(lasting, line);
     if (line[strspn(line, ALNUM "-_")] != ':')
-      return fail_as(err, ERR_USAGE,
-                     "each line of ANTHROPIC_CUSTOM_HEADERS must look like Name: value");
+      return fail_as(ERR_USAGE, "each line of ANTHROPIC_CUSTOM_HEADERS must look like Name: value");
     endpoint.headers = arena_printf(lasting, "%s%s\r\n", endpoint.headers, line);
   }
   return true;

@@ -112,8 +112,8 @@ static Items *items_of(Stream *stream) {
   return stream->state;
 }
 
-static bool read_call(Stream *stream, const Json *item, Error *err) {
-  Draft *draft = reply_add_call(stream->reply, -1, err);
+static bool read_call(Stream *stream, const Json *item) {
+  Draft *draft = reply_add_call(stream->reply, -1);
   if (!draft)
     return false;
   buf_puts(draft->id, json_string(item, "call_id"));
@@ -150,11 +150,11 @@ static void read_answer(Stream *stream, const Json *item) {
     items->has_phase = true;
 }
 
-static bool read_item(Stream *stream, const Json *item, Error *err) {
+static bool read_item(Stream *stream, const Json *item) {
   Items *items = items_of(stream);
   items->has_any = true;
   if (json_has(item, "type", "function_call"))
-    return read_call(stream, item, err);
+    return read_call(stream, item);
   if (json_has(item, "type", "message"))
     read_answer(stream, item);
 
@@ -168,16 +168,16 @@ static bool read_item(Stream *stream, const Json *item, Error *err) {
 }
 
 // `status` is how the response ended, which the event's type says too.
-static bool read_ending(Stream *stream, const Json *response, const char *status, Error *err) {
+static bool read_ending(Stream *stream, const Json *response, const char *status) {
   Reply *reply = stream->reply;
   reply_read_usage(reply, json_get(response, "usage"), "input_tokens", "output_tokens");
   if (json_get(response, "error") || equals(status, "failed") || !*status)
-    return stream_fail(stream, response, err);
+    return stream_fail(stream, response);
 
   // The response lists all its items again, which matters if they did not come one by one.
   const Json *item = items_of(stream)->has_any ? NULL : json_items(json_get(response, "output"));
   for (; item; item = item->next)
-    if (!read_item(stream, item, err))
+    if (!read_item(stream, item))
       return false;
 
   // Some local servers say "completed" even when the cap has cut the reply off.
@@ -189,17 +189,17 @@ static bool read_ending(Stream *stream, const Json *response, const char *status
   return true;
 }
 
-static bool read_event(Stream *stream, const Json *event, Error *err) {
+static bool read_event(Stream *stream, const Json *event) {
   const char *type = json_string(event, "type");
   if (stream->is_document)
-    return read_ending(stream, event, json_string(event, "status"), err);
+    return read_ending(stream, event, json_string(event, "status"));
   if (equals(type, "error") || json_get(event, "error"))
-    return stream_fail(stream, event, err);
+    return stream_fail(stream, event);
 
   if (equals(type, "response.output_text.delta"))
     json_add_text(stream->reply->text, event, "delta");
   if (equals(type, "response.output_item.done"))
-    return read_item(stream, json_get(event, "item"), err);
+    return read_item(stream, json_get(event, "item"));
 
   // A call that the cap cuts off is announced, but may never be finished.
   if (equals(type, "response.output_item.added"))
@@ -209,14 +209,14 @@ static bool read_event(Stream *stream, const Json *event, Error *err) {
     return true;
   const Json *response = json_get(event, "response");
   const char *status = or_else(json_string(response, "status"), type + strlen("response."));
-  return read_ending(stream, response, status, err);
+  return read_ending(stream, response, status);
 }
 
 static void finish(Stream *stream) {
   const Items *items = items_of(stream);
   Reply *reply = stream->reply;
   if (items->has_open_call && reply->ending != END_WHOLE)
-    reply_add_call(reply, -1, NULL);
+    reply_add_call(reply, -1);
 
   // Text that came without its item would be missing from the replay.
   if (reply->text->len != items->text_start)

@@ -24,31 +24,31 @@ static bool note_call(const Call *call, List *chosen, Buf *deeds) {
   Json *args = json_parse_text(lasting, call->input);
   const char *key = tool->params->name;
   const Skill *skill =
-      key && tool_validate(tool, args, NULL) ? skills_find(json_string(args, key)) : NULL;
+      key && tool_validate(tool, args) ? skills_find(json_string(args, key)) : NULL;
   if (skill && !list_has(chosen, skill->name))
     list_add(lasting, chosen, arena_text(lasting, skill->name));
   return !key;
 }
 
 // Lists the skills that the model asks for first. Fails if no reply could be had.
-static bool ask(const char *request, List *chosen, Buf *deeds, Error *err) {
+static bool ask(const char *request, List *chosen, Buf *deeds) {
   static const Message not_run = {
       .role = ROLE_TOOL,
       .text = "This call was not run: only skills can be loaded now. Go on with what you know."};
   chat.turns = 0;
-  if (!agent_begin(err))
+  if (!agent_begin())
     return false;
   Prompt prompt = agent_hear(lasting, request);
   agent_add_prompt(&prompt, (Message){.role = ROLE_USER, .text = request, .len = strlen(request)});
 
   History *history = &conversation->history;
   for (int i = 0; i < MOST_REPLIES && !chosen->count && !conversation->answer; i++) {
-    if (!agent_take_turn(err))
+    if (!agent_take_turn())
       return false;
     for (const Call *call = history_next_call(history); call; call = history_next_call(history))
       if (!note_call(call, chosen, deeds))
         agent_add(not_run);
-      else if (!agent_run_call(err))
+      else if (!agent_run_call())
         return false;
   }
 
@@ -75,7 +75,7 @@ static void report_unreadable(const char *file, const char *why) {
   failed++;
 }
 
-static bool run_case(const char *name, const char *file, const Json *each, Error *err) {
+static bool run_case(const char *name, const char *file, const Json *each) {
   const char *request = or_else(json_string(each, "query"), or_else(json_string(each, "prompt"),
                                                                     json_string(each, "question")));
   if (is_blank(request)) {
@@ -97,7 +97,7 @@ static bool run_case(const char *name, const char *file, const Json *each, Error
   for (long i = 0; i < repeats; i++) {
     List chosen = {0};
     Buf *deeds = arena_buf(lasting);
-    bool has_replied = ask(request, &chosen, deeds, err);
+    bool has_replied = ask(request, &chosen, deeds);
     bool is_whole = conversation->turn.reply.ending == END_WHOLE;
     if (!has_replied && is_whole)
       return false;
@@ -111,7 +111,7 @@ static bool run_case(const char *name, const char *file, const Json *each, Error
                              or_else(join(lasting, &chosen, ", "), "no skill"), buf_str(deeds));
     else
       failure = has_replied ? "; the last reply was cut off"
-                            : arena_printf(lasting, "; %s", error_text(err));
+                            : arena_printf(lasting, "; %s", last_error.text);
   }
 
   bool has_passed = 2 * good >= repeats;
@@ -126,25 +126,25 @@ static bool run_case(const char *name, const char *file, const Json *each, Error
 
 // ---- Files of cases ----
 
-static bool run_file(const char *name, const char *file, Error *err) {
-  buf_cut(&err->message, 0);
-  const Json *cases = json_read_file(lasting, file, err);
+static bool run_file(const char *name, const char *file) {
+  const Json *cases = json_read_file(lasting, file);
+  const char *problem = cases ? "it holds no list of cases" : last_error.text;
   if (json_is(cases, JSON_OBJECT))
     cases = json_get(cases, json_get(cases, "evals") ? "evals" : "cases");
 
   if (!json_is(cases, JSON_ARRAY) && ends_with_nocase(file, ".json"))
-    report_unreadable(file, or_else(error_text(err), "it holds no list of cases"));
+    report_unreadable(file, problem);
 
   EACH_ITEM (each, cases)
-    if (!run_case(name, file, each, err))
+    if (!run_case(name, file, each))
       return false;
   return true;
 }
 
-static bool test_skill(const char *name, Error *err) {
+static bool test_skill(const char *name) {
   const Skill *skill = skills_find(name);
   if (!skill || !skill->for_model)
-    return fail_as(err, ERR_USAGE, "the model has no skill %s; %s", name,
+    return fail_as(ERR_USAGE, "the model has no skill %s; %s", name,
                    skills_nearest(lasting, name, true));
 
   name = arena_text(lasting, skill->name);
@@ -152,17 +152,17 @@ static bool test_skill(const char *name, Error *err) {
   List files = {0};
   list_folder(lasting, folder, &files);
   EACH_TEXT (file, &files)
-    if (!run_file(name, path_clean(lasting, folder, file), err))
+    if (!run_file(name, path_clean(lasting, folder, file)))
       return false;
   return true;
 }
 
-static bool test_skills(Error *err) {
+static bool test_skills(void) {
   config.saves_nothing = true;
 
   // A hook would run, and would do so for every case.
   config.runs_no_hooks = true;
-  if (!agent_open(err))
+  if (!agent_open())
     return false;
 
   List names = config.operands;
@@ -173,16 +173,16 @@ static bool test_skills(Error *err) {
   }
 
   EACH_TEXT (name, &names)
-    if (!test_skill(name, err))
+    if (!test_skill(name))
       return false;
   if (!passed && !failed)
-    return fail(err, "there are no cases; put some in a skill's evals/triggers.json");
+    return fail("there are no cases; put some in a skill's evals/triggers.json");
   return true;
 }
 
-static int run(Error *err) {
-  if (!test_skills(err))
-    return report_failure(err);
+static int run(void) {
+  if (!test_skills())
+    return report_failure();
   if (skipped.count)
     warning("only the choice of skill was checked, and not: %s", join(lasting, &skipped, ", "));
   print_safely(STDOUT_FILENO, "%zu passed, %zu failed\n", passed, failed);

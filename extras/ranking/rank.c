@@ -96,7 +96,7 @@ static void count_all(Ranker *ranker, const Matches *matches) {
 
   for (Match *match = matches->items; match < end && !caught_signal; match++) {
     Arena scratch = {0};
-    const Buf *file = match->file ? read_text(&scratch, match->file, MB, NULL) : NULL;
+    const Buf *file = match->file ? read_text(&scratch, match->file, MB) : NULL;
     const char *body = file ? file->data + file->len - MIN(file->len, match->body_len) : "";
     const char *texts[] = {match->name, match->description, body};
     for (int field = 0; field < FIELDS; field++) {

@@ -53,6 +53,6 @@ void rank(Arena *arena, const char *request, Matches *matches);
 #define QUERY_SCHEMA                                                                               \
   "{\"type\":\"object\",\"properties\":{\"query\":{\"type\":\"string\"}},\"required\":[\"query\"]" \
   "}"
-const char *read_query(Job *job, Error *err); // Returns NULL if there is none.
+const char *read_query(Job *job); // Returns NULL if there is none.
 
 #endif

@@ -105,8 +105,7 @@ static Matches find_changed(Arena *arena) {
   return changed;
 }
 
-static bool begin(Error *err) {
-  (void)err;
+static bool begin(void) {
   find_changed(&conversation->history.arena);
   return true;
 }
@@ -140,16 +139,16 @@ static void hear(Prompt *prompt) {
 
 // ---- SkillSearch ----
 
-const char *read_query(Job *job, Error *err) {
+const char *read_query(Job *job) {
   const char *query = json_string(job->args, "query");
   if (!is_blank(query))
     return query;
-  fail(err, "the required parameter query is missing; give it a few words");
+  fail("the required parameter query is missing; give it a few words");
   return NULL;
 }
 
-static bool run_search(Job *job, Error *err) {
-  const char *query = read_query(job, err);
+static bool run_search(Job *job) {
+  const char *query = read_query(job);
   if (!query)
     return false;
 
@@ -181,8 +180,7 @@ static const Tool search_tool = {
     .is_shown = has_unlisted,
 };
 
-static bool configure(Error *err) {
-  (void)err;
+static bool configure(void) {
   skills.can_rank = true;
   registry_add(search_tool);
   return true;
@@ -190,9 +188,9 @@ static bool configure(Error *err) {
 
 // ---- --match-skills ----
 
-static int print_matches(Error *err) {
-  if (!agent_configure(err))
-    return report_failure(err);
+static int print_matches(void) {
+  if (!agent_configure())
+    return report_failure();
 
   Matches matches = rank_skills(lasting, given_request);
   for (const Match *match = matches.items; match < matches.items + MIN(matches.count, MAX_PRINTED);

@@ -51,8 +51,8 @@ static void load(const Tool *tool) {
   }
 }
 
-static bool run_search(Job *job, Error *err) {
-  const char *query = read_query(job, err);
+static bool run_search(Job *job) {
+  const char *query = read_query(job);
   if (!query)
     return false;
 
@@ -94,8 +94,7 @@ static const Tool search_tool = {
     .is_shown = has_unloaded,
 };
 
-static bool start(Error *err) {
-  (void)err;
+static bool start(void) {
   Matches tools = list_deferred(lasting, true);
 
   is_needed = !all_fit(&tools, skills.budget);

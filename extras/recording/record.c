@@ -6,23 +6,22 @@
 
 #include <sys/file.h>
 
-Error trouble;
+const char *trouble;
 
 static const char *record_path;
 static int tape = -1;
 
 // ---- --dry-run ----
 
-static bool print_request(Turn *turn, Error *err) {
+static bool print_request(Turn *turn) {
   if (!write_masked(STDOUT_FILENO, turn->history->wire.bytes))
-    return fail_errno(err, "write", "stdout");
+    return fail_errno("write", "stdout");
   agent_close();
   exit(0);
 }
 
 // This only prepares the run, which a front end then takes.
-static int prepare_dry_run(Error *err) {
-  (void)err;
+static int prepare_dry_run(void) {
   chat.stand_in = print_request;
   config.print = true;
   config.saves_nothing = true;
@@ -70,7 +69,8 @@ static void write_exchange(Arena *arena, const Event *event, Buf *line) {
 static void save_line(Buf *line) {
   buf_putc(line, '\n');
   if (tape >= 0 && !write_masked(tape, line)) {
-    fail_errno(&trouble, "write", record_path);
+    fail_errno("write", record_path);
+    trouble = last_error.text;
     close_fd(&tape);
   }
 }
@@ -97,24 +97,24 @@ static void observe(const Event *event) {
     save_line(line);
   arena_free(&arena);
 
-  if (trouble.message.len)
+  if (trouble)
     agent.is_halted = true;
 }
 
 // ---- The extension ----
 
 // An earlier recording is replaced only now, after the endpoint and the settings were checked.
-static bool begin(Error *err) {
+static bool begin(void) {
   if (!record_path || tape >= 0)
     return true;
   if (chat.stand_in)
-    return fail_as(err, ERR_USAGE, "--record can't go with --dry-run or --replay");
+    return fail_as(ERR_USAGE, "--record can't go with --dry-run or --replay");
 
   // A FIFO must not block this. Only a plain file can be cut, so a device keeps its mode.
   tape = open(record_path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
   if (tape < 0 || flock(tape, LOCK_EX | LOCK_NB) != 0 || ftruncate(tape, 0) != 0 ||
       fchmod(tape, 0600) != 0)
-    return fail_as(err, ERR_USAGE,
+    return fail_as(ERR_USAGE,
                    "can't record to %s: %s; it must be a plain file that no other run writes",
                    record_path, strerror(errno));
 
@@ -125,10 +125,10 @@ static bool begin(Error *err) {
   return true;
 }
 
-static bool stop(Buf *follow_up, Error *err) {
+static bool stop(Buf *follow_up) {
   (void)follow_up;
-  if (trouble.message.len)
-    return fail(err, "%s", error_text(&trouble));
+  if (trouble)
+    return fail("%s", trouble);
   return true;
 }
 

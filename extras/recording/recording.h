@@ -12,11 +12,11 @@
 
 enum { RECORDING_FORMAT = 1 };
 
-extern Error trouble;           // If this is filled, the task is halted, and fails with it.
+extern const char *trouble;     // If this is set, the task is halted, and fails with it.
 extern const char *replay_path; // --replay sets it.
 
 // Does the whole run with the recording in the model's place. Returns the exit status.
-int replay_run(Error *err);
+int replay_run(void);
 // Compares a prompt or a result with the next of its kind that was recorded.
 void replay_compare(const char *kind, const Json *now);
 

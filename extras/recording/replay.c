@@ -80,15 +80,15 @@ static const Json *take_next(const char *key) {
   return NULL;
 }
 
-static bool play_reply(Turn *turn, Error *err) {
+static bool play_reply(Turn *turn) {
   const char *key = turn->is_summary ? "summary" : "reply";
   const Json *reply = json_get(take_next(key), key);
   Stream stream = stream_open(&turn->arena, NULL);
   stream.reply = &turn->reply;
   stream.is_document = true;
-  if (!completions_protocol.read_event(&stream, reply, err))
-    return fail(err, "%s ends early, is damaged, or is of another job: it has no %s here",
-                replay_path, key);
+  if (!completions_protocol.read_event(&stream, reply))
+    return fail("%s ends early, is damaged, or is of another job: it has no %s here", replay_path,
+                key);
   return true;
 }
 
@@ -114,11 +114,12 @@ void replay_compare(const char *kind, const Json *now) {
     return;
 
   if (!then || !json_has(then, "tool", tool))
-    fail(&trouble, "%s ends early, is damaged, or is of another job: it lacks %s", replay_path,
-         what);
+    trouble = arena_printf(lasting, "%s ends early, is damaged, or is of another job: it lacks %s",
+                           replay_path, what);
   else if (!json_has(then, "outcome", json_string(now, "outcome")))
-    fail(&trouble, "%s was \"%s\" in the recording, but is now \"%s\": %s", what,
-         json_string(then, "outcome"), json_string(now, "outcome"), summarize(lasting, text, 4000));
+    trouble = arena_printf(lasting, "%s was \"%s\" in the recording, but is now \"%s\": %s", what,
+                           json_string(then, "outcome"), json_string(now, "outcome"),
+                           summarize(lasting, text, 4000));
   else if (!json_has(then, kind, text))
     show_difference(what, arena_printf(lasting, "%s\n", json_string(then, kind)),
                     arena_printf(lasting, "%s\n", text));
@@ -133,21 +134,21 @@ static void add_move(const char *key, const char *folder) {
 }
 
 // All is read first, so that no tool runs for a recording that is damaged.
-static bool read_recording(Error *err) {
-  Buf *text = read_file(lasting, replay_path, 1024 * MB, err);
+static bool read_recording(void) {
+  Buf *text = read_file(lasting, replay_path, 1024 * MB);
   if (!text)
-    return fail_as(err, ERR_USAGE, "--replay: %s", error_text(err));
+    return fail_as(ERR_USAGE, "--replay: %s", last_error.text);
 
   for (const char *at = text->data; *at; at = next_line(at)) {
     const char *each = text_until(lasting, at, "\n");
     Json *line = json_parse_text(lasting, each);
     if (!json_is(line, JSON_OBJECT) && !is_blank(each))
-      return fail(err, "%s is damaged at line %zu", replay_path, line_count + 1);
+      return fail("%s is damaged at line %zu", replay_path, line_count + 1);
     // NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers.
     APPEND(lasting, lines, line_count, line);
   }
   if (!lines || json_number(*lines, "recording") != RECORDING_FORMAT)
-    return fail(err, "%s is no recording, or is one of a newer mote", replay_path);
+    return fail("%s is no recording, or is one of a newer mote", replay_path);
 
   add_move("cwd", places.cwd);
   add_move("root", places.root);
@@ -157,15 +158,15 @@ static bool read_recording(Error *err) {
 
 // A hook or a further prompt may go on after any answer, so only the end of the whole run shows
 // that recorded work was left undone.
-int replay_run(Error *err) {
+int replay_run(void) {
   chat.stand_in = play_reply;
   if (endpoint.problem)
     provider_assume();
 
-  int status = read_recording(err) ? PASS : report_failure(err);
+  int status = read_recording() ? PASS : report_failure();
   EACH (const Extension, each, &extensions)
     if (status == PASS && each->run)
-      status = each->run(err);
+      status = each->run();
 
   if (status || !take_next("reply"))
     return status;

@@ -45,12 +45,12 @@ static bool strip_checksum(Buf *bytes) {
          checksum == hash_bytes(FIRST_FORMAT, bytes->data, len);
 }
 
-bool snapshot_load(Arena *arena, const char *file, Snapshot *snapshot, Error *err) {
-  Buf *bytes = read_file(arena, file, 1024 * MB, err);
+bool snapshot_load(Arena *arena, const char *file, Snapshot *snapshot) {
+  Buf *bytes = read_file(arena, file, 1024 * MB);
   if (!bytes)
     return false;
   if (!strip_checksum(bytes))
-    return fail(err, "the checkpoint is damaged");
+    return fail("the checkpoint is damaged");
 
   for (size_t at = 0; at + ENTRY_SIZE < bytes->len;) {
     Entry entry = {.path = bytes->data + at + ENTRY_SIZE};
@@ -61,6 +61,14 @@ bool snapshot_load(Arena *arena, const char *file, Snapshot *snapshot, Error *er
   }
   index_entries(arena, snapshot);
   return true;
+}
+
+// Loads a list that mote can do without, so a failure is not reported.
+static bool snapshot_try(Arena *arena, const char *file, Snapshot *snapshot) {
+  Error earlier = last_error;
+  bool ok = snapshot_load(arena, file, snapshot);
+  last_error = earlier;
+  return ok;
 }
 
 // ---- Taking a checkpoint ----
@@ -86,7 +94,7 @@ static bool store_contents(void) {
   Buf *copy = arena_buf(store_arena);
   EACH (Entry, entry, &checkpoint.before) {
     if (caught_signal)
-      return fail_interrupted(store_error);
+      return fail_interrupted();
     if (!entry_lacks_digest(entry))
       continue;
 
@@ -122,7 +130,7 @@ void checkpoint_take(void) {
   // Without a sound earlier list, every file is read.
   Snapshot earlier = {0};
   const char *file = exists(store_spare) ? store_spare : store_path("checkpoints", newest);
-  snapshot_load(store_arena, file, &earlier, NULL);
+  snapshot_try(store_arena, file, &earlier);
 
   // The scan comes first, so that nothing is copied from a folder that is past the limits.
   if (!scan_workspace(&earlier) || !store_contents())
@@ -183,7 +191,7 @@ void checkpoint_cover(const char *file) {
 
   // The record must be made against what an undo will read.
   *snapshot = (Snapshot){0};
-  snapshot_load(store_arena, store_path("checkpoints", checkpoint.name), snapshot, NULL);
+  snapshot_try(store_arena, store_path("checkpoints", checkpoint.name), snapshot);
 }
 
 // ---- Closing it ----
@@ -213,8 +221,8 @@ static void leave_out_work_of(const char *name) {
   int64_t idle_ns = checkpoint.idle_ns;
   if (!idle_ns || file_time_ns(store_path("records", name)) <= idle_ns)
     return;
-  snapshot_load(store_arena, store_path("checkpoints", name), &before, NULL);
-  snapshot_load(store_arena, store_path("records", name), &after, NULL);
+  snapshot_try(store_arena, store_path("checkpoints", name), &before);
+  snapshot_try(store_arena, store_path("records", name), &after);
 
   Snapshot *record = &checkpoint.record;
   int64_t began_ns = file_time_ns(store_path("prompts", name));
@@ -265,7 +273,10 @@ bool checkpoint_close(void) {
 
 // A store holds a whole copy of its folder, which is of no use once that is gone and has no undo.
 static bool is_abandoned(const char *path) {
-  const Buf *folder = read_file(store_arena, path_clean(store_arena, path, "folder"), MB, NULL);
+  Error earlier = last_error;
+  const Buf *folder = read_file(store_arena, path_clean(store_arena, path, "folder"), MB);
+  last_error = earlier;
+
   List names = {0};
   list_folder(store_arena, path_clean(store_arena, path, "checkpoints"), &names);
   return folder && !names.count && !may_exist(folder->data);
@@ -287,7 +298,7 @@ static void remove_old_folders(const char *part) {
 static bool add_digests(const char *file, Map *digests) {
   Arena scratch = {0};
   Snapshot snapshot = {0};
-  bool ok = snapshot_load(&scratch, file, &snapshot, NULL);
+  bool ok = snapshot_try(&scratch, file, &snapshot);
   EACH (const Entry, entry, &snapshot)
     if (!map_get(digests, entry->digest))
       map_put(store_arena, digests, arena_text(store_arena, entry->digest), file);

@@ -221,50 +221,50 @@ static bool load_record(Arena *arena, const Json *record) {
 static const char *loaded_path;
 static size_t line_number;
 
-static bool fail_damaged(Error *err) {
-  return fail_as(err, ERR_USAGE, "%s is damaged at line %zu; mend it, or start anew", loaded_path,
+static bool fail_damaged(void) {
+  return fail_as(ERR_USAGE, "%s is damaged at line %zu; mend it, or start anew", loaded_path,
                  line_number);
 }
 
-static bool check_header(const Json *header, Error *err) {
+static bool check_header(const Json *header) {
   if (json_number(header, "format") > FORMAT_VERSION)
-    return fail_as(err, ERR_USAGE, "%s was saved by a newer mote; upgrade to open it", loaded_path);
+    return fail_as(ERR_USAGE, "%s was saved by a newer mote; upgrade to open it", loaded_path);
   if (json_number(header, "format") < 1)
-    return fail_damaged(err);
+    return fail_damaged();
   return true;
 }
 
 // A last line without its end was being written during a crash. If it is whole, it gets its end,
 // and otherwise it is cut off, so that the file is ready for the next record.
-static bool load_line(Arena *arena, const Buf *text, size_t at, size_t len, Error *err) {
-  const Json *record = json_parse(arena, text->data + at, len, NULL);
+static bool load_line(Arena *arena, const Buf *text, size_t at, size_t len) {
+  const Json *record = json_parse(arena, text->data + at, len);
   bool is_torn = at + len == text->len;
   line_number++;
 
   if (line_number == 1) {
-    if (!check_header(record, err))
+    if (!check_header(record))
       return false;
   } else if (record || !is_torn) {
     if (!load_record(arena, record))
-      return fail_damaged(err);
+      return fail_damaged();
   }
   if (!is_torn || file_fd < 0)
     return true;
 
   bool is_mended = record ? write_all(file_fd, "\n", 1) : ftruncate(file_fd, (off_t)at) == 0;
   if (!is_mended)
-    return fail_errno(err, "mend", loaded_path);
+    return fail_errno("mend", loaded_path);
   return true;
 }
 
-static bool load_lines(const Buf *text, Error *err) {
+static bool load_lines(const Buf *text) {
   size_t at = 0;
   do {
     const char *newline = memchr(text->data + at, '\n', text->len - at);
     size_t len = newline ? (size_t)(newline - text->data) - at : text->len - at;
 
     Arena arena = {0};
-    bool ok = load_line(&arena, text, at, len, err);
+    bool ok = load_line(&arena, text, at, len);
     arena_free(&arena);
     if (!ok)
       return false;
@@ -273,10 +273,10 @@ static bool load_lines(const Buf *text, Error *err) {
   return true;
 }
 
-static bool load(const char *id, Error *err) {
+static bool load(const char *id) {
   const char *path = path_of(id);
   if (!is_made_of(id, ALNUM "_-") || (!exists(path) && errno == ENOENT))
-    return fail_as(err, ERR_USAGE, "there is no conversation \"%s\"; see the ids in %s", id,
+    return fail_as(ERR_USAGE, "there is no conversation \"%s\"; see the ids in %s", id,
                    places.state);
 
   name_conversation(id);
@@ -285,13 +285,13 @@ static bool load(const char *id, Error *err) {
   if (is_saving && file_fd < 0)
     stop_saving();
   if (is_saving && flock(file_fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-    return fail_as(err, ERR_USAGE, "the conversation %s is in use by another run; wait for it", id);
+    return fail_as(ERR_USAGE, "the conversation %s is in use by another run; wait for it", id);
 
   Arena arena = {0};
-  const Buf *text = read_file(&arena, path, SIZE_MAX, err);
+  const Buf *text = read_file(&arena, path, SIZE_MAX);
   loaded_path = path;
   line_number = 0;
-  bool ok = text && load_lines(text, err);
+  bool ok = text && load_lines(text);
   arena_free(&arena);
   return ok;
 }
@@ -309,7 +309,7 @@ static const Json *read_record(Arena *arena, FILE *file) {
   char *line = NULL;
   size_t size = 0;
   ssize_t len = getline(&line, &size, file);
-  const Json *record = len > 0 ? json_parse(arena, line, (size_t)len, NULL) : NULL;
+  const Json *record = len > 0 ? json_parse(arena, line, (size_t)len) : NULL;
   free(line);
   return record;
 }
@@ -380,9 +380,7 @@ SavedConversations conversations_list(Arena *arena) {
   return saved;
 }
 
-static int print_list(Error *err) {
-  (void)err;
-
+static int print_list(void) {
   SavedConversations saved = conversations_list(lasting);
   EACH (const SavedConversation, one, &saved)
     print_safely(STDOUT_FILENO, "%s  %s\n", one->id, one->summary);
@@ -409,32 +407,31 @@ static void close_file(void) {
   buf_free(&pending);
 }
 
-static bool resume(const char *id, Error *err) {
+static bool resume(const char *id) {
   if (!places.state)
-    return fail_as(err, ERR_USAGE, "there are no saved conversations; set HOME or XDG_STATE_HOME");
+    return fail_as(ERR_USAGE, "there are no saved conversations; set HOME or XDG_STATE_HOME");
   if (id)
-    return load(id, err);
+    return load(id);
 
   SavedConversations saved = conversations_list(lasting);
   if (!saved.count)
-    return fail_as(err, ERR_USAGE,
-                   "no conversation was saved in this folder; start one without -c");
-  return load(saved.items[0].id, err);
+    return fail_as(ERR_USAGE, "no conversation was saved in this folder; start one without -c");
+  return load(saved.items[0].id);
 }
 
-static bool take_new_id(Error *err) {
+static bool take_new_id(void) {
   const char *id = new_id;
   new_id = NULL;
   if (strlen(id) != strlen(agent.id) || id[8] != '-' || !is_made_of(id, DIGITS "abcdefABCDEF-"))
-    return fail_as(err, ERR_USAGE, "--session-id takes a UUID, such as %s", agent.id);
+    return fail_as(ERR_USAGE, "--session-id takes a UUID, such as %s", agent.id);
 
   name_conversation(id);
   if (exists(config.transcript))
-    return fail_as(err, ERR_USAGE, "the conversation %s exists already; go on with it by -r", id);
+    return fail_as(ERR_USAGE, "the conversation %s exists already; go on with it by -r", id);
   return true;
 }
 
-static bool begin(Error *err) {
+static bool begin(void) {
   close_file();
 
   is_saving = may_save();
@@ -446,11 +443,11 @@ static bool begin(Error *err) {
   resume_id = NULL;
   resumes_newest = false;
   if (new_id && resumes)
-    return fail_as(err, ERR_USAGE,
+    return fail_as(ERR_USAGE,
                    "--session-id names a new conversation, so it can't go with -c or -r");
   if (resumes)
-    return resume(id, err);
-  if (new_id && !take_new_id(err))
+    return resume(id);
+  if (new_id && !take_new_id())
     return false;
 
   if (!is_saving && !config.saves_nothing)
@@ -458,11 +455,11 @@ static bool begin(Error *err) {
   return true;
 }
 
-bool conversation_resume(const char *id, Error *err) {
+bool conversation_resume(const char *id) {
   resume_id = id;
-  if (agent_begin(err))
+  if (agent_begin())
     return true;
-  agent_begin(NULL);
+  agent_begin();
   return false;
 }
 

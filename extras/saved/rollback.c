@@ -26,7 +26,7 @@ static bool has_kept;      // A new file stays.
 
 // After a look at a path has failed, nothing more is changed, since it may have hidden anything.
 static bool must_stop(void) {
-  return caught_signal || store_error->message.len;
+  return caught_signal || *last_error.text;
 }
 
 // ---- The steps ----
@@ -302,8 +302,8 @@ static bool prepare(Change *change, const Entry *after) {
 }
 
 bool fail_unusable(void) {
-  return fail(store_error, "%s, so nothing was changed; to go further back, remove %s",
-              error_text(store_error), store_path("checkpoints", checkpoint.name));
+  return fail("%s, so nothing was changed; to go further back, remove %s", last_error.text,
+              store_path("checkpoints", checkpoint.name));
 }
 
 // Returns the text of one of mote's own files, which is empty if there is none.
@@ -349,13 +349,13 @@ bool roll_back(void) {
   name_message();
   mend_all();
   leave_note_for_model();
-  if (store_error->message.len)
-    warning("%s", error_text(store_error));
+  if (*last_error.text)
+    warning("%s", last_error.text);
   if (has_failed || must_stop())
-    return fail(store_error, "the undo is not complete; run it again to do the rest");
+    return fail("the undo is not complete; run it again to do the rest");
 
   checkpoint_drop();
   if (has_lost || has_kept)
-    return fail(store_error, "all else is undone; another undo would take back the message before");
+    return fail("all else is undone; another undo would take back the message before");
   return true;
 }

@@ -30,7 +30,7 @@ typedef struct {
 
 SavedConversations conversations_list(Arena *arena); // Lists this folder's.
 // Puts a saved conversation in the place of the main one. After a failure, that is a new one.
-bool conversation_resume(const char *id, Error *err);
+bool conversation_resume(const char *id);
 
 // ---- store.c ----
 
@@ -52,17 +52,16 @@ typedef struct {
 
 // A store holds the checkpoints of one working directory. store_open() sets these.
 extern Arena *store_arena; // All that the functions below return lasts as long as this.
-extern Error *store_error; // They put their failures here, also those that they go on after.
 extern const char *store_state, *store_folder; // mote's state folder, and the store's own
 extern const char *store_spare;
 extern Buf *store_content; // Of the file that was read last
 
-bool store_open(Arena *arena, Error *err); // Empties `err`, and waits for other runs.
+bool store_open(Arena *arena); // Empties `last_error`, and waits for other runs.
 void store_close(void);
 
 bool was_refused(void); // Tells whether errno says that mote may not do that, now or ever.
 // Follows a failed look at a path, and returns false if the cause is that nothing is there. Any
-// other cause goes to `store_error`, except that the workspace may hold what mote may not read.
+// other cause goes to `last_error`, except that the workspace may hold what mote may not read.
 bool note_failure(const char *path);
 bool may_exist(const char *path); // In doubt, it does.
 
@@ -120,7 +119,7 @@ typedef struct {
 
 extern Checkpoint checkpoint; // That of the present message, or the one that is being undone
 
-bool snapshot_load(Arena *arena, const char *file, Snapshot *snapshot, Error *err);
+bool snapshot_load(Arena *arena, const char *file, Snapshot *snapshot);
 
 bool checkpoints_list(List *names); // Lists their names. The oldest comes first.
 void checkpoint_take(void);         // Sets the name if it succeeds.

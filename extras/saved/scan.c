@@ -194,14 +194,14 @@ static Ignores add_own_rules(const char *folder, Ignores ignores) {
 static bool check_limits(void) {
   bool has_too_many = found->count > MAX_ENTRIES;
   if (caught_signal && (has_too_many || !was_met))
-    return fail_interrupted(store_error);
+    return fail_interrupted();
   if (was_met)
     return true;
 
   if (has_too_many)
-    return fail_as(store_error, ERR_LIMIT, "this folder holds more than 100,000 files");
+    return fail_as(ERR_LIMIT, "this folder holds more than 100,000 files");
   if (total_size > MAX_TOTAL)
-    return fail_as(store_error, ERR_LIMIT, "this folder holds more than 1 GB");
+    return fail_as(ERR_LIMIT, "this folder holds more than 1 GB");
   return true;
 }
 
@@ -237,7 +237,7 @@ static bool scan_folder(DIR *folder, Ignores ignores) {
 
   // Files that a listing has missed would later pass for new ones.
   if (errno)
-    return fail_errno(store_error, "list", here.data);
+    return fail_errno("list", here.data);
   return true;
 }
 
@@ -303,7 +303,7 @@ static void scan_added_folder(const char *folder) {
   if (store_accepts(folder) && scan_root(entry_path(folder)))
     return;
 
-  fail(store_error, "%s is left out (%s)", folder, error_text(store_error));
+  fail("%s is left out (%s)", folder, last_error.text);
   total_size = size_without;
   if (found->count > count) {
     found->items[count].is_left_alone = true;

@@ -12,7 +12,6 @@
 #include "saved.h"
 
 Arena *store_arena;
-Error *store_error;
 const char *store_state, *store_folder, *store_spare;
 Buf *store_content;
 
@@ -28,7 +27,7 @@ bool note_failure(const char *path) {
   if (errno == ENOENT || errno == ENOTDIR || errno == ELOOP)
     return false;
   if (!was_refused() || path_within(path, store_folder))
-    fail_errno(store_error, "read", path);
+    fail_errno("read", path);
   return true;
 }
 
@@ -77,26 +76,25 @@ int store_lock(const char *name, int kind) {
   if (fd >= 0 && flock(fd, kind | LOCK_NB) != 0)
     close_fd(&fd);
   if (fd < 0 && errno != EWOULDBLOCK)
-    fail_errno(store_error, "make", store_folder);
+    fail_errno("make", store_folder);
   return fd;
 }
 
 bool store_accepts(const char *folder) {
   if (is_home(folder))
-    return fail(store_error, "this is the home folder");
+    return fail("this is the home folder");
   if (equals(folder, "/") || path_within(folder, store_state) ||
       path_within_any(folder, &places.credentials))
-    return fail(store_error, "mote takes no checkpoints of %s", folder);
+    return fail("mote takes no checkpoints of %s", folder);
   return true;
 }
 
-bool store_open(Arena *arena, Error *err) {
+bool store_open(Arena *arena) {
   store_arena = arena;
-  store_error = err;
-  buf_free(&err->message);
+  last_error.text = "";
   store_content = arena_buf(arena);
   if (!places.state)
-    return fail(store_error, "neither HOME nor XDG_STATE_HOME is set");
+    return fail("neither HOME nor XDG_STATE_HOME is set");
   store_state = path_resolve(arena, "/", places.state);
 
   if (!store_accepts(places.cwd))
@@ -115,7 +113,7 @@ bool store_open(Arena *arena, Error *err) {
     if (lock >= 0 || errno != EWOULDBLOCK)
       return lock >= 0;
     if (caught_signal)
-      return fail_interrupted(err);
+      return fail_interrupted();
   }
 }
 
@@ -138,7 +136,7 @@ bool store_write(const char *path, const Buf *bytes) {
   Replacement how = {.draft = store_path(".", "draft"), .mode = 0600, .model = -1};
   unlink(how.draft);
   if (!make_parents(path, 0700) || !replace_file(AT_FDCWD, path, how, bytes))
-    return fail_errno(store_error, "write in", store_folder);
+    return fail_errno("write in", store_folder);
   return true;
 }
 
@@ -154,5 +152,5 @@ bool store_read(const Entry *entry) {
 
   // An empty spare vouches for no content, so the next checkpoint stores this one afresh.
   store_write(store_spare, &(Buf){0});
-  return fail(store_error, "the copy of %s is missing or damaged", entry->path);
+  return fail("the copy of %s is missing or damaged", entry->path);
 }

@@ -9,7 +9,6 @@ static bool has_warned;
 
 // The rest belongs to the present message.
 static Arena message_arena;
-static Error message_error;
 
 static const char *opening_words = "";
 
@@ -38,10 +37,10 @@ static void take_checkpoint(void) {
 // Closes the store, and warns of the first failure of a run.
 static void leave_store(void) {
   store_close();
-  if (store_error->message.len && !has_warned && !caught_signal) {
+  if (*last_error.text && !has_warned && !caught_signal) {
     warning(checkpoint.name ? "an undo may be incomplete: %s"
                             : "there is no undo: %s; going on without",
-            error_text(store_error));
+            last_error.text);
     has_warned = true;
   }
 }
@@ -52,7 +51,7 @@ static void before_run(const Job *job) {
   if (!may_save() || (has_tried && !job->action.target))
     return;
 
-  if (store_open(&message_arena, &message_error)) {
+  if (store_open(&message_arena)) {
     if (!has_tried)
       take_checkpoint();
     if (checkpoint.name && job->action.target)
@@ -64,7 +63,7 @@ static void before_run(const Job *job) {
 
 static void end_message(void) {
   if (checkpoint.name) {
-    bool is_open = store_open(&message_arena, &message_error);
+    bool is_open = store_open(&message_arena);
     close_fd(&running);
     if (is_open) {
       checkpoint_close();
@@ -89,7 +88,7 @@ static void begin_message(Prompt *prompt) {
   opening_words = summarize(&message_arena, prompt->typed, 60);
 
   const char *note = arena_printf(&message_arena, NOTE_PATH, places.state, agent.id);
-  const Buf *paths = read_file(&message_arena, note, MB, NULL);
+  const Buf *paths = read_file(&message_arena, note, MB);
   if (!paths)
     return;
 
@@ -116,12 +115,12 @@ static void observe(const Event *event) {
 // A missing record is made now, and saved, so that a second run does the same as the first.
 static bool load_checkpoint(void) {
   const char *file = store_path("checkpoints", checkpoint.name);
-  if (!snapshot_load(store_arena, file, &checkpoint.before, store_error))
+  if (!snapshot_load(store_arena, file, &checkpoint.before))
     return false;
 
   file = store_path("records", checkpoint.name);
   if (may_exist(file))
-    return snapshot_load(store_arena, file, &checkpoint.record, store_error);
+    return snapshot_load(store_arena, file, &checkpoint.record);
   if (!checkpoint_close())
     return false;
 
@@ -135,7 +134,7 @@ static bool load_checkpoint(void) {
 static bool go_back(void) {
   int claim = store_lock("running", LOCK_EX);
   if (claim < 0 && errno == EWOULDBLOCK)
-    fail(store_error, "mote is at work in this folder; undo when it has finished");
+    fail("mote is at work in this folder; undo when it has finished");
   if (claim < 0)
     return false;
   close(claim);
@@ -152,20 +151,19 @@ static bool go_back(void) {
     if (checkpoint.record.count)
       return roll_back();
   }
-  return fail(store_error, "there is nothing to undo in this %s",
-              *agent.id ? "conversation" : "folder");
+  return fail("there is nothing to undo in this %s", *agent.id ? "conversation" : "folder");
 }
 
-static bool undo_command(const char *args, Error *err) {
+static bool undo_command(const char *args) {
   if (!is_blank(args))
-    return fail_as(err, ERR_USAGE, "undo takes no arguments; run it again to go further back");
+    return fail_as(ERR_USAGE, "undo takes no arguments; run it again to go further back");
 
   Arena arena = {0};
-  bool ok = store_open(&arena, err);
+  bool ok = store_open(&arena);
   if (ok)
     ok = go_back();
   else
-    fail(err, "there is nothing to undo: %s", error_text(err));
+    fail("there is nothing to undo: %s", last_error.text);
 
   checkpoint = (Checkpoint){0};
   store_close();
@@ -174,9 +172,9 @@ static bool undo_command(const char *args, Error *err) {
 }
 
 // This reads no settings, since the change to be undone may have broken them.
-static int run(Error *err) {
-  if (!undo_command(or_else(config.prompt, ""), err))
-    return report_failure(err);
+static int run(void) {
+  if (!undo_command(or_else(config.prompt, "")))
+    return report_failure();
   return 0;
 }
 

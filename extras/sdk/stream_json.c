@@ -151,13 +151,13 @@ static void observe(const Event *event) {
 }
 
 // Prints the result of a task, and returns the exit status for it.
-static int send_result(bool ok, int64_t started, Error *err) {
-  int status = ok ? 0 : report_failure(err);
+static int send_result(bool ok, int64_t started) {
+  int status = ok ? 0 : report_failure();
   introduce_once();
 
   Buf line = {0};
   json_printf(&line, "{");
-  write_result(ok, err, now_ms() - started, &line);
+  write_result(ok, now_ms() - started, &line);
   json_printf(&line, "'duration_api_ms': %g", (double)chat.waited_ms);
   put_uuid(&line);
   send_line(&line);
@@ -210,8 +210,7 @@ static void take_line(const char *line, size_t len) {
   }
 
   Arena arena = {0};
-  Error err = {0};
-  const Json *message = json_parse(&arena, line, len, &err);
+  const Json *message = json_parse(&arena, line, len);
 
   if (json_has(message, "type", "user"))
     list_add(lasting, &queue, arena_copy(lasting, line, len));
@@ -220,8 +219,7 @@ static void take_line(const char *line, size_t len) {
   else if (message && !json_has(message, "type", "keep_alive"))
     skip_input("its type must be user or control_request");
   else if (!message && strspn(line, SPACES) < len)
-    skip_input(arena_printf(&arena, "it is not JSON: %s", error_text(&err)));
-  buf_free(&err.message);
+    skip_input(arena_printf(&arena, "it is not JSON: %s", last_error.text));
   arena_free(&arena);
 }
 
@@ -291,7 +289,7 @@ static Task read_task(Arena *arena, const char *line) {
 
 // ---- The run ----
 
-static int work_on(const char *line, Error *err) {
+static int work_on(const char *line) {
   Arena arena = {0};
   Task task = read_task(&arena, line);
   int64_t started = now_ms();
@@ -299,7 +297,7 @@ static int work_on(const char *line, Error *err) {
   buf_cut(&denials, 0);
 
   is_working = true;
-  bool ok = task_run(&task, err);
+  bool ok = task_run(&task);
   is_working = false;
 
   // An interruption that the caller asked for ends the task, and not the run.
@@ -308,68 +306,68 @@ static int work_on(const char *line, Error *err) {
   if (was_stopped)
     caught_signal = 0;
 
-  int status = send_result(ok, started, err);
+  int status = send_result(ok, started);
   arena_free(&arena);
   return was_stopped ? 0 : status;
 }
 
-static int serve_messages(Error *err) {
-  if (!agent_open(err))
-    return report_failure(err);
+static int serve_messages(void) {
+  if (!agent_open())
+    return report_failure();
 
   int status = 0;
 
   foreground = (Foreground){.fd = STDIN_FILENO, .tend = read_input};
   while (!caught_signal && (foreground.fd >= 0 || done < queue.count)) {
     if (done < queue.count)
-      status = work_on(queue.items[done++], err);
+      status = work_on(queue.items[done++]);
     else
       wait_for(foreground.fd, POLLIN, NEVER);
   }
   foreground = (Foreground){0};
 
   if (caught_signal && status < 128)
-    return report_failure(err);
+    return report_failure();
   return has_bad_input && !status ? 2 : status;
 }
 
-static int serve_prompt(Error *err) {
+static int serve_prompt(void) {
   int64_t started = now_ms();
-  bool ok = run_command_line_task(err);
+  bool ok = run_command_line_task();
 
   // As with --output-format json, wrong usage that is found at the start gets no result.
-  if (!ok && err->kind == ERR_USAGE && !chat.turns)
-    return report_failure(err);
-  return send_result(ok, started, err);
+  if (!ok && last_error.kind == ERR_USAGE && !chat.turns)
+    return report_failure();
+  return send_result(ok, started);
 }
 
-static int serve(const char *format, Error *err) {
+static int serve(const char *format) {
   if (equals(format, "text"))
-    return serve_prompt(err);
+    return serve_prompt();
 
   if (!equals(format, "stream-json"))
-    fail_as(err, ERR_USAGE, "--input-format is text or stream-json, not \"%s\"", format);
+    fail_as(ERR_USAGE, "--input-format is text or stream-json, not \"%s\"", format);
   else if (!equals(config.output_format, "stream-json"))
-    fail_as(err, ERR_USAGE, "--input-format stream-json needs --output-format stream-json");
+    fail_as(ERR_USAGE, "--input-format stream-json needs --output-format stream-json");
   else if (config.prompt)
-    fail_as(err, ERR_USAGE, "with --input-format stream-json, the prompts come on stdin");
+    fail_as(ERR_USAGE, "with --input-format stream-json, the prompts come on stdin");
   else
-    return serve_messages(err);
-  return report_failure(err);
+    return serve_messages();
+  return report_failure();
 }
 
-static int run(Error *err) {
+static int run(void) {
   const char *format = or_else(input_format, "text");
   if (!is_one_of_nocase(config.output_format, "text json stream-json")) {
-    fail_as(err, ERR_USAGE, "unknown --output-format \"%s\"; use text, json or stream-json",
+    fail_as(ERR_USAGE, "unknown --output-format \"%s\"; use text, json or stream-json",
             config.output_format);
-    return report_failure(err);
+    return report_failure();
   }
   if (equals(format, "text") && !equals(config.output_format, "stream-json"))
     return PASS;
 
   is_front_end = true;
-  int status = serve(format, err);
+  int status = serve(format);
   return cant_write ? 1 : status;
 }
 

@@ -280,7 +280,7 @@ static Steps read_choice(int depth) {
   return steps;
 }
 
-bool pattern_read(Arena *arena, const char *pattern, bool ignore_case, Steps *steps, Error *err) {
+bool pattern_read(Arena *arena, const char *pattern, bool ignore_case, Steps *steps) {
   enum { MAX_LENGTH = 2000 };
   memory = arena;
   at = pattern;
@@ -293,6 +293,6 @@ bool pattern_read(Arena *arena, const char *pattern, bool ignore_case, Steps *st
   if (*at)
     refuse("a ) was never opened");
   if (problem)
-    return fail(err, "the pattern is not valid: %s; a literal ( [ or { needs a backslash", problem);
+    return fail("the pattern is not valid: %s; a literal ( [ or { needs a backslash", problem);
   return true;
 }

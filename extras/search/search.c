@@ -23,12 +23,12 @@ static size_t number_or(const char *name, size_t fallback) {
 }
 
 // A parameter that is ignored could change what the result means. Lines are numbered anyway.
-static bool open_search(Job *job, size_t usual_limit, Error *err) {
+static bool open_search(Job *job, size_t usual_limit) {
   search = (Search){.job = job, .page = arena_buf(&job->arena)};
   search.offset = number_or("offset", 0);
   search.limit = number_or("head_limit", usual_limit);
   if (json_true(job->args, "multiline"))
-    return fail(err, "a match can't span lines; search for one line, with -A or -B");
+    return fail("a match can't span lines; search for one line, with -A or -B");
 
   EACH_MEMBER (argument, job->args) {
     bool is_known = argument->type <= JSON_FALSE ||
@@ -36,7 +36,7 @@ static bool open_search(Job *job, size_t usual_limit, Error *err) {
     for (const Param *param = job->tool->params; param->name; param++)
       is_known = is_known || equals(param->name, argument->key);
     if (!is_known)
-      return fail(err, "there is no parameter %s", argument->key);
+      return fail("there is no parameter %s", argument->key);
   }
   return true;
 }
@@ -96,12 +96,12 @@ static void tell_skipped(Buf *out) {
              summarize(arena, join(arena, &told, ", "), 300));
 }
 
-static bool finish_page(const char *if_empty, Error *err) {
+static bool finish_page(const char *if_empty) {
   Job *job = search.job;
   if (must_stop(job))
-    return fail(err, "timed out or interrupted; search a smaller folder");
+    return fail("timed out or interrupted; search a smaller folder");
   if (search.lines && !search.shown)
-    return fail(err, "that offset is past the end: there are %zu lines", search.lines);
+    return fail("that offset is past the end: there are %zu lines", search.lines);
 
   size_t end = search.offset + search.shown;
   buf_puts(&job->output.text, or_else(search.page->data, if_empty));
@@ -114,15 +114,15 @@ static bool finish_page(const char *if_empty, Error *err) {
 
 // ---- Glob ----
 
-static bool run_glob(Job *job, Error *err) {
+static bool run_glob(Job *job) {
   List globs = globs_read(&job->arena, json_string(job->args, "pattern"), ",");
-  if (!open_search(job, 100, err) || !find_files(job, &globs, &search.finds, err))
+  if (!open_search(job, 100) || !find_files(job, &globs, &search.finds))
     return false;
 
   EACH (const Variable, file, &search.finds.files)
     if (count_line())
       buf_printf(search.page, "%s\n", file->name);
-  return finish_page("No files found", err);
+  return finish_page("No files found");
 }
 
 // ---- Grep, in one file ----
@@ -216,7 +216,7 @@ static size_t grep_lines(void) {
 // A binary file has a NUL near its start. It is not searched, but mentioned if it may match.
 static size_t grep_file(const Variable *file, Variables *binaries) {
   Arena *arena = &search.job->arena;
-  reader = (Reader){.name = file->name, .fd = open_file(file->value, NULL)};
+  reader = (Reader){.name = file->name, .fd = open_file(file->value)};
   Buf *window = &reader.window;
   reader.has_failed = reader.fd < 0;
   read_line();
@@ -256,12 +256,12 @@ static const char types[] =
     "vue=*.vue xml=*.{xml,xsd,xsl,xslt} yaml=*.{yaml,yml} ";
 
 // As in ripgrep, a glob that names files takes the place of the type.
-static bool choose_globs(Job *job, List *globs, Error *err) {
+static bool choose_globs(Job *job, List *globs) {
   const char *given = json_string(job->args, "glob");
   const char *type = json_string(job->args, "type");
   const char *known = strcasestr(types, arena_printf(&job->arena, " %s=", type));
   if (*type && !known)
-    return fail(err, "the type %s is not known; give a glob, such as *.%s", type, type);
+    return fail("the type %s is not known; give a glob, such as *.%s", type, type);
 
   // A space may part two globs, or belong to a name.
   *globs = globs_read(
@@ -274,18 +274,18 @@ static bool choose_globs(Job *job, List *globs, Error *err) {
   return true;
 }
 
-static bool run_grep(Job *job, Error *err) {
+static bool run_grep(Job *job) {
   const char *pattern = json_string(job->args, "pattern");
   const char *mode = or_else(json_string(job->args, "output_mode"), "files_with_matches");
   bool ignores_case = json_true(job->args, "-i");
   if (!is_one_of_nocase(mode, "files_with_matches content count"))
-    return fail(err, "output_mode is files_with_matches, content or count");
+    return fail("output_mode is files_with_matches, content or count");
 
   Steps steps;
   List globs;
-  if (!open_search(job, 250, err) || !pattern_read(&job->arena, pattern, ignores_case, &steps, err))
+  if (!open_search(job, 250) || !pattern_read(&job->arena, pattern, ignores_case, &steps))
     return false;
-  if (!choose_globs(job, &globs, err) || !find_files(job, &globs, &search.finds, err))
+  if (!choose_globs(job, &globs) || !find_files(job, &globs, &search.finds))
     return false;
 
   size_t around = number_or("-C", number_or("context", 0));
@@ -314,7 +314,7 @@ static bool run_grep(Job *job, Error *err) {
   EACH (const Variable, file, &binaries)
     if (!found)
       variables_add(&job->arena, &search.finds.skipped, file->name, file->value);
-  return finish_page(shows_files ? "No files found" : "No matches found", err);
+  return finish_page(shows_files ? "No files found" : "No matches found");
 }
 
 // ---- Offering them ----
@@ -374,8 +374,7 @@ static const Tool grep_tool = {
     .is_shown = is_shown,
 };
 
-static bool start(Error *err) {
-  (void)err;
+static bool start(void) {
   Tool tool = grep_tool;
 
   registry_add(tool);

@@ -41,7 +41,7 @@ typedef struct {
 } Steps;
 
 // Fails for whatever it does not understand. The steps stay valid until the next call.
-bool pattern_read(Arena *arena, const char *pattern, bool ignore_case, Steps *steps, Error *err);
+bool pattern_read(Arena *arena, const char *pattern, bool ignore_case, Steps *steps);
 bool step_takes(const Step *step, uint32_t code);
 bool is_word_character(uint32_t code);
 
@@ -61,6 +61,6 @@ typedef struct {
 } Finds;
 
 // Lists the files at or below the call's path that match the globs, in the order of their names.
-bool find_files(Job *job, const List *globs, Finds *finds, Error *err);
+bool find_files(Job *job, const List *globs, Finds *finds);
 
 #endif

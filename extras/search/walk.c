@@ -16,12 +16,12 @@ static Walk walk; // The one that is under way
 
 // A glob without a slash matches a name at any depth. One with a slash may start from the working
 // directory, as in ripgrep, or from the call's path.
-static bool add_glob(const char *glob, Error *err) {
+static bool add_glob(const char *glob) {
   Arena *arena = &walk.job->arena;
   const char *start = walk.job->action.link;
   const char *bracket = strrchr(glob, '[');
   if (strpbrk(glob, "{}") || (bracket && !strchr(bracket, ']')))
-    return fail(err, "the glob %s is not valid, or has too many choices", glob);
+    return fail("the glob %s is not valid, or has too many choices", glob);
 
   List *globs = *glob == '!' ? &walk.unwanted : &walk.wanted;
   glob = path_from_home(arena, glob + (*glob == '!'));
@@ -92,16 +92,16 @@ static void walk_folder(const char *folder, const IgnoreFile *rules) {
 }
 
 // The path itself has been permitted, and is searched even if git ignores it.
-bool find_files(Job *job, const List *globs, Finds *finds, Error *err) {
+bool find_files(Job *job, const List *globs, Finds *finds) {
   Arena *arena = &job->arena;
   const char *path = job->action.target;
   walk = (Walk){.job = job, .finds = finds};
   EACH_TEXT (glob, globs)
-    if (!add_glob(glob, err))
+    if (!add_glob(glob))
       return false;
 
   if (!exists(path))
-    return fail_errno(err, "search", path);
+    return fail_errno("search", path);
   if (!is_folder(path)) {
     variables_add(arena, &finds->files, job->action.subject, path);
     return true;

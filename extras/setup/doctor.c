@@ -45,7 +45,7 @@ static void add_sandbox(void) {
   Confinement confinement = policy.mode == MODE_PLAN ? CONFINED_READ_ONLY : CONFINED;
   sandbox_prepare(confinement);
   const char *why_not = sandbox_why_unconfinable(confinement);
-  if (!why_not && !keeper_start(NULL))
+  if (!why_not && !keeper_start())
     why_not = "the kernel refuses to confine a process";
   if (policy.mode == MODE_BYPASS || (policy.mode == MODE_DEFAULT && !policy.isolates))
     why_not = "in this mode, commands run outside it";
@@ -135,17 +135,16 @@ static void print_report(void) {
 }
 
 // Servers are started, because only they can say which tools they have. No hook is run.
-static int run(Error *err) {
+static int run(void) {
   settings.tolerates_damage = true;
-  if (!agent_start(err))
-    return report_failure(err);
+  if (!agent_start())
+    return report_failure();
   print_report();
   return is_broken;
 }
 
-static bool run_command(const char *args, Error *err) {
+static bool run_command(const char *args) {
   (void)args;
-  (void)err;
   print_report();
   return true;
 }

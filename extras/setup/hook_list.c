@@ -97,7 +97,7 @@ static Finding judge_hook(Hook *hook) {
         "a shell would run what is in ${user_config.*}; use `args`, or $CLAUDE_PLUGIN_OPTION_*");
   if (hook->pattern && try_pattern(hook->pattern, "") == REG_BADPAT)
     return judged(BROKEN, "its matcher is not a regular expression that mote can read");
-  if (!rules_add_list(&hook->filter, ASK, json_string(handler, "if"), NULL))
+  if (!rules_add_list(&hook->filter, ASK, json_string(handler, "if")))
     return judged(BROKEN, "its `if` is not a rule");
   return judged(LOADED, hook->source->path);
 }

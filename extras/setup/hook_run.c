@@ -137,9 +137,9 @@ static const Json *find_decision(Arena *arena, const char *said, bool *is_broken
 
   const char *at = names_a_member ? strchr(said, '{') : NULL;
   for (int tries = 0; !decision && at && at < last && tries < MOST_TRIES; tries++) {
-    decision = json_parse(arena, at, last + 1 - at, NULL);
+    decision = json_parse(arena, at, last + 1 - at);
     if (!decision)
-      decision = json_parse(arena, at, strcspn(at, "\n"), NULL);
+      decision = json_parse(arena, at, strcspn(at, "\n"));
     if (decision && !mentions_nocase(json_write(arena, decision), members))
       decision = NULL;
     at = strchr(next_line(at), '{');
@@ -209,11 +209,11 @@ static void run_hook(const Hook *hook) {
 
   Output output = {0};
   Output errors = {0};
-  Error err = {0};
   Command command = command_of(hook);
   command.output = &output;
   command.errors = &errors;
-  bool ok = command_run(&command, &err);
+  bool ok = command_run(&command);
+  const char *cause = last_error.text;
 
   bool is_broken;
   buf_replace(&output.text, BYTE_ORDER_MARK, "");
@@ -233,11 +233,9 @@ static void run_hook(const Hook *hook) {
     warning("a %s hook printed JSON that is not valid, so it is ignored", firing.event);
   if (!ok && command.exit_status != 2 && !caught_signal)
     warning("the %s hook `%s` failed (%s): %s", firing.event, summarize(arena, hook->command, 80),
-            error_text(&err),
-            or_else(summarize(arena, buf_str(&errors.text), 300), "it said nothing"));
+            cause, or_else(summarize(arena, buf_str(&errors.text), 300), "it said nothing"));
   buf_free(&output.text);
   buf_free(&errors.text);
-  buf_free(&err.message);
 }
 
 // ---- Async hooks ----
@@ -262,14 +260,14 @@ static void start_async(const Hook *hook) {
 
   bool ok =
       input && started.output && write_all(fileno(input), command.input->data, command.input->len);
-  ok = ok && process_prepare(&launch, &started.child, NULL);
+  ok = ok && process_prepare(&launch, &started.child);
   if (ok) {
     lseek(fileno(input), 0, SEEK_SET);
     dup2(fileno(input), launch.fds[FD_STDIN]);
     dup2(fileno(started.output), launch.fds[FD_STDOUT]);
     if (fork() == 0)
       process_mind(&launch);
-    ok = process_started(&launch, &started.child, NULL);
+    ok = process_started(&launch, &started.child);
     close_fd(&started.child.input);
   }
 
@@ -287,7 +285,7 @@ static void finish_async(AsyncHook *started, Buf *context) {
   Command command = {.deadline = is_ready(started->child.link, POLLIN) ? NEVER : 0,
                      .output = &ignored,
                      .errors = &ignored};
-  bool ok = command_finish(&command, &started->child, NULL);
+  bool ok = command_finish(&command, &started->child);
   buf_free(&ignored.text);
 
   bool is_broken;

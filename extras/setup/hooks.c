@@ -9,9 +9,7 @@ static Buf opening;     // SessionStart's text waits here for the next message.
 static bool has_begun;  // There has been a conversation before this one.
 static int stop_blocks; // Counted for each task
 
-static bool configure(Error *err) {
-  (void)err;
-
+static bool configure(void) {
   if (!config.runs_no_hooks)
     hooks_load();
   return true;
@@ -30,7 +28,7 @@ static bool has_hooks(const char *event) {
 // can tell what such a value is, so one is asked to print each.
 static void import_variables(const char *file) {
   Arena *arena = firing.arena;
-  Buf *text = read_text(arena, file, MB, NULL);
+  Buf *text = read_text(arena, file, MB);
   if (!text || !text->len)
     return;
 
@@ -46,7 +44,7 @@ static void import_variables(const char *file) {
   Output output = {0};
   Command command = {
       .text = script->data, .env = firing.env, .deadline = now_ms() + 10000, .output = &output};
-  command_run(&command, NULL);
+  command_run(&command);
   const char *entries = buf_str(&output.text);
   for (const char *at = entries; at < entries + output.text.len; at += strlen(at) + 1)
     list_add(lasting, &child_env, arena_text(lasting, at));
@@ -77,8 +75,7 @@ static void start_session(const char *source) {
   buf_move(&opening, firing.context);
 }
 
-static bool begin(Error *err) {
-  (void)err;
+static bool begin(void) {
   if (!has_begun)
     hooks_check_matchers();
 
@@ -146,8 +143,7 @@ static void hear(Prompt *prompt) {
   }
 }
 
-static bool stop(Buf *follow_up, Error *err) {
-  (void)err;
+static bool stop(Buf *follow_up) {
   if (agent.is_halted || !has_hooks("Stop"))
     return true;
 
@@ -197,7 +193,7 @@ static void after_call(Job *job) {
 
   firing_open(event, job);
   if (!ok)
-    json_printf(firing.fields, "'error': %s", error_text(&job->error));
+    json_printf(firing.fields, "'error': %s", job->error.text);
   fire();
 
   if (firing.reasons->len)

@@ -119,13 +119,11 @@ static Buf *read_instructions(const char *path, const char *target) {
     return NULL;
   }
 
-  Error err = {0};
-  Buf *text = read_text(gatherer.arena, target, 4 * MB, &err);
+  Buf *text = read_text(gatherer.arena, target, 4 * MB);
   if (!text) {
-    warning("skipped instructions: %s", error_text(&err));
-    note(path, BROKEN, arena_text(gatherer.arena, error_text(&err)), 0);
+    warning("skipped instructions: %s", last_error.text);
+    note(path, BROKEN, last_error.text, 0);
   }
-  buf_free(&err.message);
   return text;
 }
 
@@ -177,7 +175,7 @@ static List read_globs(Arena *arena, const char *list) {
 static void add_rule(const char *file, const char *base) {
   Frontmatter front = {0};
   const char *paths = "";
-  if (frontmatter_read(gatherer.arena, file, &front, NULL))
+  if (frontmatter_read(gatherer.arena, file, &front))
     paths = frontmatter_get(&front, "paths");
 
   PathRule rule = {.file = file,
@@ -232,9 +230,7 @@ static void add_main_files(const char *folder) {
     note(agents, LEFT_OUT, "its folder has a CLAUDE.md, which can import it", 0);
 }
 
-static bool configure(Error *err) {
-  (void)err;
-
+static bool configure(void) {
   if (setup.is_bare)
     return true;
 

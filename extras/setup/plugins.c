@@ -262,7 +262,7 @@ static List find_enabled(void) {
   return enabled;
 }
 
-static bool configure(Error *err) {
+static bool configure(void) {
   if (setup.is_bare) {
     if (given_folders.count)
       warning("--plugin-dir has no effect with --bare");
@@ -273,7 +273,7 @@ static bool configure(Error *err) {
     const char *name = path_from_home(lasting, each);
     const char *folder = path_resolve(lasting, places.cwd, name);
     if (!*name || !is_folder(folder))
-      return fail_as(err, ERR_USAGE, "--plugin-dir \"%s\" is not a folder", name);
+      return fail_as(ERR_USAGE, "--plugin-dir \"%s\" is not a folder", name);
     load_plugin(folder, NULL);
   }
 

@@ -101,7 +101,7 @@ static const char *record_path(void) {
 static bool was_trusted(const Buf *record) {
   if (!places.state)
     return false;
-  const Buf *saved = read_file(lasting, record_path(), MAX_FILE, NULL);
+  const Buf *saved = read_file(lasting, record_path(), MAX_FILE);
   return saved && equals(saved->data, record->data);
 }
 
@@ -109,7 +109,7 @@ static void remember_trust(const Buf *record) {
   if (!may_save())
     return;
   const char *path = record_path();
-  if (!make_parents(path, 0700) || !save_file(path_resolve(lasting, "/", path), record, NULL))
+  if (!make_parents(path, 0700) || !save_file(path_resolve(lasting, "/", path), record))
     warning("can't remember that in %s: %s", path, strerror(errno));
 }
 
@@ -302,8 +302,7 @@ static void observe(const Event *event) {
 }
 
 // By now every tool is in the registry.
-static bool begin(Error *err) {
-  (void)err;
+static bool begin(void) {
   static bool has_begun;
   for (size_t i = 0; agent.profile.tools && !has_begun && i < chosen_tools.count; i++)
     if (!registry_has(chosen_tools.items[i]) && !starts_with(chosen_tools.items[i], "mcp__"))
@@ -312,8 +311,7 @@ static bool begin(Error *err) {
   return true;
 }
 
-static bool configure(Error *err) {
-  (void)err;
+static bool configure(void) {
   if (!setup.is_bare)
     find_hooks();
   if (!setup.is_bare && !setup.is_strict_mcp)

@@ -21,10 +21,8 @@ void note_broken(const char *kind, const char *name, const char *why) {
 // ---- Shapes ----
 
 const Json *read_optional_json(const char *path, const char **problem) {
-  Error err = {0};
-  const Json *json = json_read_file(lasting, path, &err);
-  *problem = json || err.kind == ERR_MISSING ? NULL : arena_text(lasting, error_text(&err));
-  buf_free(&err.message);
+  const Json *json = json_read_file(lasting, path);
+  *problem = json || last_error.kind == ERR_MISSING ? NULL : last_error.text;
   return json;
 }
 

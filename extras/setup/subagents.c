@@ -90,17 +90,17 @@ static void keep_subagent(const Subagent *subagent, const Frontmatter *front, co
 }
 
 // The first agent of a name wins. People also keep a README among their agents.
-static bool load_file(const char *file, const Source *source, Error *err) {
+static bool load_file(const char *file, const Source *source) {
   Frontmatter front = {0};
   const char *folder = path_resolve(lasting, "/", path_parent(lasting, file));
-  if (!frontmatter_read_checked(lasting, file, folder, source->is_trusted, &front, err))
+  if (!frontmatter_read_checked(lasting, file, folder, source->is_trusted, &front))
     return false;
 
   Subagent subagent = read_subagent(&front, source);
   if (!front.head)
     note_left_out("agent", file, "it has no frontmatter, so it is no agent");
   else if (!*subagent.profile.name || !*subagent.description)
-    return fail(err, "%s needs both a name and a description", file);
+    return fail("%s needs both a name and a description", file);
   else if (find_subagent(subagent.profile.name))
     note_left_out("agent", file, "an earlier agent has that name");
   else
@@ -111,12 +111,10 @@ static bool load_file(const char *file, const Source *source, Error *err) {
 static void load_folder(const Source *source) {
   List files = find_markdown(lasting, source->path);
   EACH_TEXT (file, &files) {
-    Error err = {0};
-    if (!load_file(file, source, &err)) {
-      warning("skipped an agent: %s", error_text(&err));
-      note_broken("agent", file, error_text(&err));
+    if (!load_file(file, source)) {
+      warning("skipped an agent: %s", last_error.text);
+      note_broken("agent", file, last_error.text);
     }
-    buf_free(&err.message);
   }
 }
 
@@ -135,21 +133,21 @@ static void load_subagents(void) {
 
 // ---- The tool ----
 
-static bool run_agent(Job *job, Error *err) {
+static bool run_agent(Job *job) {
   const char *type = or_else(json_string(job->args, "subagent_type"), built_in->profile.name);
   const Profile *profile = find_profile(type);
   if (!profile) {
-    fail(err, "there is no agent \"%s\"; the types are:", type);
+    Buf *types = arena_buf(&job->arena);
     EACH (const Subagent, each, &subagents)
-      buf_printf(&err->message, " %s", each->profile.name);
-    return false;
+      buf_printf(types, " %s", each->profile.name);
+    return fail("there is no agent \"%s\"; the types are:%s", type, types->data);
   }
 
   const char *prompt = json_string(job->args, "prompt");
   if (is_blank(prompt))
-    return fail(err, "the prompt is empty; give the agent its whole task");
+    return fail("the prompt is empty; give the agent its whole task");
   buf_puts(&job->output.text, prompt);
-  return agent_run_child(profile, job->call->id, &job->output.text, err);
+  return agent_run_child(profile, job->call->id, &job->output.text);
 }
 
 // The tool itself changes nothing. Each call that the child makes is judged on its own.
@@ -178,8 +176,7 @@ static void register_tool(void) {
 }
 
 // With --bare the built-in profiles stay, so that a skill that forks as Explore is still read-only.
-static bool start(Error *err) {
-  (void)err;
+static bool start(void) {
   if (!setup.is_bare)
     load_subagents();
   EACH_IN (const Subagent, each, built_in, COUNT(built_in))
@@ -204,7 +201,7 @@ static void hear(Prompt *prompt) {
   EACH_TEXT (name, &subagent->skills) {
     const Skill *skill = skills_find(name);
     buf_separate(prompt->context, "\n\n");
-    if (skill && skill->for_model && skill_expand(skill, "", prompt->context, NULL))
+    if (skill && skill->for_model && skill_expand(skill, "", prompt->context))
       skill_apply_rules(skill, prompt->context);
     else
       warning("the agent %s starts without the skill %s, which the model can't load",

@@ -35,7 +35,7 @@ static void add_file(const char *path) {
   if (stat(path, &info) != 0)
     return;
 
-  const Buf *text = read_file(&survey.arena, path, MB, NULL);
+  const Buf *text = read_file(&survey.arena, path, MB);
   unsigned long long version = modified_ns(&info);
   if (text)
     version = hash_bytes(0, text->data, text->len);
@@ -91,7 +91,7 @@ static const char *read_setting(const char *path, const char *section, const cha
 
 // A file that can't be read as text is watched as a whole.
 static void add_git_config(const char *path) {
-  const Buf *file = read_file(&survey.arena, path, MB, NULL);
+  const Buf *file = read_file(&survey.arena, path, MB);
   if (!file || strlen(file->data) != file->len) {
     add_file(path);
     return;

@@ -46,20 +46,20 @@ static History copy_what_fits(const History *history, size_t room, size_t *end) 
 }
 
 // Models that are in the middle of a job may answer with its next call, so they are asked twice.
-static bool ask_until_answered(Turn *turn, Error *err) {
+static bool ask_until_answered(Turn *turn) {
   for (int attempt = 0; attempt < 2; attempt++) {
     if (attempt)
       add_request(turn->history, insistence);
-    if (!chat_ask(turn, err))
+    if (!chat_ask(turn))
       return false;
     if (turn_is_answer(turn))
       return true;
   }
-  return fail(err, "the model did not write a whole summary");
+  return fail("the model did not write a whole summary");
 }
 
 // Asks for the summary, and keeps it in the history.
-static bool ask(History *history, size_t *end, const char *focus, Error *err) {
+static bool ask(History *history, size_t *end, const char *focus) {
   enum { MOST_WORDS = 2000, BYTES_PER_WORD = 7 };
   size_t words = MIN(history->room / 8 / BYTES_PER_WORD, MOST_WORDS);
   const char *text =
@@ -72,8 +72,8 @@ static bool ask(History *history, size_t *end, const char *focus, Error *err) {
   size_t least = strlen(or_else(history->summary, "")) + history->room / 8;
   bool is_useless = *end < wanted_end && history_cuttable(history, *end) < least;
   Turn turn = {.history = &copy, .model = conversation->turn.model, .is_summary = true};
-  bool ok = is_useless ? fail_as(err, ERR_LIMIT, "one message or turn fills the window")
-                       : ask_until_answered(&turn, err);
+  bool ok = is_useless ? fail_as(ERR_LIMIT, "one message or turn fills the window")
+                       : ask_until_answered(&turn);
 
   if (ok) {
     Buf *summary = buf_of(&history->arena, answer_of(turn.message.text));
@@ -86,7 +86,7 @@ static bool ask(History *history, size_t *end, const char *focus, Error *err) {
 }
 
 // Replaces the messages before `end` by a summary.
-static bool compact(size_t end, const char *trigger, const char *focus, Error *err) {
+static bool compact(size_t end, const char *trigger, const char *focus) {
   History *history = &conversation->history;
   Compaction compaction = {
       .trigger = trigger, .focus = arena_buf(&history->arena), .size_before = history->size};
@@ -96,8 +96,8 @@ static bool compact(size_t end, const char *trigger, const char *focus, Error *e
                  .compaction = &compaction};
   emit(event);
   if (compaction.is_blocked)
-    return fail(err, "a hook prevented the summary");
-  if (!ask(history, &end, compaction.focus->data, err))
+    return fail("a hook prevented the summary");
+  if (!ask(history, &end, compaction.focus->data))
     return false;
 
   compaction.kept = history->count - end;
@@ -113,23 +113,21 @@ static void observe(const Event *event) {
     return;
 
   const History *history = &conversation->history;
-  Error err = {0};
 
   // A conversation that is resumed in a smaller window takes several summaries, each of a part.
   bool ok = true;
   for (int round = 0; ok && round < MOST_ROUNDS && history_needs_cut(history); round++)
-    ok = compact(history_recent(history, history->room / 8), "auto", "", &err);
+    ok = compact(history_recent(history, history->room / 8), "auto", "");
   if (!ok && !caught_signal)
-    warning("old exchanges go without a summary: %s", error_text(&err));
-  buf_free(&err.message);
+    warning("old exchanges go without a summary: %s", last_error.text);
 }
 
-static bool compact_now(const char *focus, Error *err) {
+static bool compact_now(const char *focus) {
   if (!conversation->history.count)
-    return fail(err, "there is nothing to sum up; add -c to go on with a conversation");
+    return fail("there is nothing to sum up; add -c to go on with a conversation");
 
   conversation->turn.model = endpoint.model;
-  if (!compact(conversation->history.count, "manual", focus, err))
+  if (!compact(conversation->history.count, "manual", focus))
     return false;
   conversation->turn.reply.usage = (Usage){0};
   warning("summed the conversation up in %zu bytes", strlen(conversation->history.summary));

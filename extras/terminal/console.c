@@ -23,7 +23,7 @@ static void load_history(void) {
   console.history_path = path_clean(lasting, places.state, "history");
 
   Arena arena = {0};
-  Buf *file = read_file(&arena, console.history_path, MAX_FILE, NULL);
+  Buf *file = read_file(&arena, console.history_path, MAX_FILE);
   List lines = split(&arena, file ? file->data : "", "\n");
   List kept = {0};
   for (size_t i = lines.count - MIN(lines.count, KEPT_MESSAGES); i < lines.count; i++) {
@@ -36,7 +36,7 @@ static void load_history(void) {
   if (file && lines.count > 2 * kept.count) {
     buf_cut(file, 0);
     buf_printf(file, "%s\n", join(&arena, &kept, "\n"));
-    save_file(path_resolve(lasting, "/", console.history_path), file, NULL);
+    save_file(path_resolve(lasting, "/", console.history_path), file);
   }
   arena_free(&arena);
 }

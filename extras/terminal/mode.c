@@ -1,18 +1,18 @@
 // Changes the permission mode inside a conversation, for /mode and Shift-Tab.
 #include "terminal.h"
 
-bool mode_change(const char *name, Error *err) {
+bool mode_change(const char *name) {
   Policy before = policy;
-  if (!policy_set_mode(name, true, err))
+  if (!policy_set_mode(name, true))
     return false;
   if (policy.isolates && policy.mode == MODE_BYPASS) {
     policy = before;
-    return fail_as(err, ERR_USAGE, "--isolate rules that mode out");
+    return fail_as(ERR_USAGE, "--isolate rules that mode out");
   }
   if (!mode_is_no_wider(policy.mode, policy.widest)) {
     policy = before;
     return fail_as(
-        err, ERR_USAGE,
+        ERR_USAGE,
         "the project's settings rule that mode out; start mote with --permission-mode %s", name);
   }
 
@@ -27,5 +27,5 @@ void mode_cycle(void) {
                                      [MODE_DEFAULT] = "sandbox",
                                      [MODE_SANDBOX] = "plan",
                                      [MODE_BYPASS] = "default"};
-  mode_change(next[policy.mode], NULL);
+  mode_change(next[policy.mode]);
 }

@@ -78,13 +78,13 @@ static Task open_task(Arena *arena, const char *message) {
   return task;
 }
 
-static bool send_message(Arena *arena, const char *message, Error *err) {
+static bool send_message(Arena *arena, const char *message) {
   Task task = open_task(arena, message);
   if (caught_signal)
-    return fail_interrupted(err);
+    return fail_interrupted();
 
   Usage before = chat.usage;
-  bool ok = task_run(&task, err);
+  bool ok = task_run(&task);
   if (caught_signal)
     keep_stopped_reply(arena);
   transcript_end_reply();
@@ -98,9 +98,8 @@ static bool send_message(Arena *arena, const char *message, Error *err) {
 // The user typed it, so no rule or sandbox applies.
 static void run_shell(Arena *arena, const char *text) {
   Output result = {0};
-  Error failure = {0};
   Command command = {.text = text, .deadline = NEVER, .output = &result};
-  bool ok = command_run(&command, &failure);
+  bool ok = command_run(&command);
 
   Buf *output = &result.text;
   trim_output(&result);
@@ -111,15 +110,14 @@ static void run_shell(Arena *arena, const char *text) {
   make_printable(output);
   screen_write(arena_take(arena, output));
   if (!ok) {
-    screen_line(RED, "Error: %s", error_text(&failure));
-    buf_printf(&shell_log, "\nError: %s", error_text(&failure));
+    screen_line(RED, "Error: %s", last_error.text);
+    buf_printf(&shell_log, "\nError: %s", last_error.text);
   }
-  buf_free(&failure.message);
 }
 
 // ---- /commands ----
 
-static bool show_help(const char *args, Error *err) {
+static bool show_help(const char *args) {
   static const char keys[] = "Type a task. \\ and Enter, or Alt-Enter, adds a line.\n"
                              "Esc or Ctrl-C stops a turn, and keeps the conversation.\n"
                              "Shift-Tab changes the mode. What you send during a job steers it.\n"
@@ -128,7 +126,6 @@ static bool show_help(const char *args, Error *err) {
                              "  @PATH          attach a file or an image\n"
                              "  !COMMAND       run it, and show the model the output";
   (void)args;
-  (void)err;
   screen_line(PLAIN, "%s", keys);
 
   EACH (const SlashCommand, command, &slash_commands) {
@@ -142,23 +139,22 @@ static bool show_help(const char *args, Error *err) {
   return true;
 }
 
-static bool start_anew(const char *args, Error *err) {
+static bool start_anew(const char *args) {
   (void)args;
   buf_cut(&shell_log, 0);
   screen_line(DIM, "This is a new conversation.");
-  return agent_begin(err);
+  return agent_begin();
 }
 
-static bool leave(const char *args, Error *err) {
+static bool leave(const char *args) {
   (void)args;
-  (void)err;
   is_leaving = true;
   return true;
 }
 
-static bool change_model(const char *name, Error *err) {
+static bool change_model(const char *name) {
   if (strpbrk(name, SPACES))
-    return fail_as(err, ERR_USAGE, "a model's name is one word, as in: /model NAME");
+    return fail_as(ERR_USAGE, "a model's name is one word, as in: /model NAME");
   if (*name)
     endpoint.model = arena_text(lasting, name);
 
@@ -166,8 +162,8 @@ static bool change_model(const char *name, Error *err) {
   return true;
 }
 
-static bool change_mode(const char *name, Error *err) {
-  if (*name && !mode_change(name, err))
+static bool change_mode(const char *name) {
+  if (*name && !mode_change(name))
     return false;
   console_show_mode();
   return true;
@@ -180,10 +176,10 @@ static const char *ask_which(const SavedConversations *saved) {
   return console_ask("Resume which? ");
 }
 
-static bool resume(const char *choice, Error *err) {
+static bool resume(const char *choice) {
   SavedConversations saved = conversations_list(lasting);
   if (!saved.count)
-    return fail_as(err, ERR_USAGE, "no conversation was saved in this folder");
+    return fail_as(ERR_USAGE, "no conversation was saved in this folder");
 
   if (!*choice)
     choice = ask_which(&saved);
@@ -192,11 +188,11 @@ static bool resume(const char *choice, Error *err) {
 
   size_t number = is_made_of(choice, DIGITS) ? strtoul(choice, NULL, 10) : 0;
   if (number < 1 || number > saved.count)
-    return fail_as(err, ERR_USAGE, "choose a number from 1 to %zu", saved.count);
+    return fail_as(ERR_USAGE, "choose a number from 1 to %zu", saved.count);
 
   buf_cut(&shell_log, 0);
-  if (!conversation_resume(saved.items[number - 1].id, err))
-    return fail_as(err, err->kind, "%s; this is a new conversation", error_text(err));
+  if (!conversation_resume(saved.items[number - 1].id))
+    return fail_as(last_error.kind, "%s; this is a new conversation", last_error.text);
   transcript_show_last_exchange(&conversation->history);
   return true;
 }
@@ -222,7 +218,6 @@ static bool steer(void) {
     return false;
 
   Arena arena = {0};
-  Error err = {0};
   while (console_peek()) {
     const char *line = trim(&arena, console_peek());
     bool is_mode = starts_with(line, "/mode ");
@@ -232,16 +227,14 @@ static bool steer(void) {
     console_take();
     Task task = open_task(&arena, line);
     task.is_late = true;
-    if (!(is_mode ? change_mode(line + strlen("/mode "), &err)
-                  : task_add_message(&arena, &task, &err)))
-      warning("%s", error_text(&err));
+    if (!(is_mode ? change_mode(line + strlen("/mode ")) : task_add_message(&arena, &task)))
+      warning("%s", last_error.text);
   }
-  buf_free(&err.message);
   arena_free(&arena);
   return conversation->history.count > count;
 }
 
-static bool act(Arena *arena, const char *line, Error *err) {
+static bool act(Arena *arena, const char *line) {
   console_start_work();
   if (*line == '!') {
     run_shell(arena, line + 1);
@@ -253,10 +246,10 @@ static bool act(Arena *arena, const char *line, Error *err) {
   if (*line == '/')
     command = find_command(arena_copy(arena, line + 1, len - 1));
   if (!command || command->is_task)
-    return send_message(arena, line, err);
+    return send_message(arena, line);
 
   console.phase = PHASE_COMMAND;
-  return command->run(trim(arena, line + len), err);
+  return command->run(trim(arena, line + len));
 }
 
 // SIGINT only stops what is being done. Any other signal ends the run.
@@ -264,27 +257,27 @@ static bool must_end(void) {
   return is_leaving || (caught_signal && caught_signal != SIGINT);
 }
 
-static void take_line(const char *line, Error *err) {
+static void take_line(const char *line) {
   Arena arena = {0};
-  bool ok = act(&arena, trim(&arena, line), err);
+  bool ok = act(&arena, trim(&arena, line));
   arena_free(&arena);
   if (must_end())
     return;
 
   if (!ok)
-    report_failure(err);
+    report_failure();
   screen_end_line();
   screen_write("\n");
 }
 
-static void prompt_loop(Error *err) {
+static void prompt_loop(void) {
   screen_line(PLAIN, "mote " MOTE_VERSION " with %s. Type /help for help.", endpoint.model);
   transcript_show_last_exchange(&conversation->history);
 
   const char *line = config.prompt;
   for (;;) {
     if (line && !is_blank(line))
-      take_line(line, err);
+      take_line(line);
     if (must_end())
       return;
 
@@ -294,7 +287,7 @@ static void prompt_loop(Error *err) {
   }
 }
 
-static int run(Error *err) {
+static int run(void) {
   bool is_interactive = !config.print && equals(config.output_format, "text");
   if (!is_interactive || !isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
     return PASS;
@@ -304,13 +297,13 @@ static int run(Error *err) {
       .approve = transcript_approve, .confirm = transcript_confirm, .add_late_input = steer};
 
   console_open();
-  bool ok = agent_open(err) && !caught_signal;
+  bool ok = agent_open() && !caught_signal;
   if (ok)
-    prompt_loop(err);
+    prompt_loop();
   console_close();
 
   is_front_end = false;
-  return ok && !caught_signal ? 0 : report_failure(err);
+  return ok && !caught_signal ? 0 : report_failure();
 }
 
 static void observe(const Event *event) {
@@ -330,8 +323,7 @@ static void observe(const Event *event) {
     buf_cut(&shell_log, 0);
 }
 
-static bool begin(Error *err) {
-  (void)err;
+static bool begin(void) {
   briefed_mode = policy.mode;
   return true;
 }

@@ -155,7 +155,7 @@ List complete_word(Arena *arena, Editor *editor);
 
 // ---- mode.c ----
 
-bool mode_change(const char *name, Error *err);
+bool mode_change(const char *name);
 void mode_cycle(void); // Moves to the next mode that the project allows, short of bypassing.
 
 // ---- console.c ----

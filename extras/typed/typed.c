@@ -14,22 +14,22 @@ static bool is_wrapped; // The answer is no object, so the model gives it as the
 static bool has_answer;
 static int misses; // Counted for each task
 
-static bool run(Job *job, Error *err) {
+static bool run(Job *job) {
   if (conversation->parent)
-    return fail(err, "only the main conversation answers through this tool");
+    return fail("only the main conversation answers through this tool");
 
   Buf *meant = arena_buf(&job->arena);
   schema_write_arguments(&job->arena, &parameters, job->args, meant);
-  const Json *value = json_parse(&job->arena, meant->data, meant->len, err);
+  const Json *value = json_parse(&job->arena, meant->data, meant->len);
   if (!value)
     return false;
 
   if (is_wrapped && value->child && !value->child->next && equals(value->child->key, "value"))
     value = value->child;
-  if (!schema_validate(&job->arena, schema, value, err)) {
+  if (!schema_validate(&job->arena, schema, value)) {
     misses++;
-    return fail_as(err, misses < MAX_MISSES ? ERR_FAILED : ERR_WRONG_SHAPE,
-                   "the answer does not match the schema: %s", error_text(err));
+    return fail_as(misses < MAX_MISSES ? ERR_FAILED : ERR_WRONG_SHAPE,
+                   "the answer does not match the schema: %s", last_error.text);
   }
 
   const char *answer = json_write(&job->arena, value);
@@ -56,15 +56,15 @@ static const char *write_parameters(void) {
   return parameters.text;
 }
 
-static bool configure(Error *err) {
+static bool configure(void) {
   if (!operand)
     return true;
 
-  schema = json_read_operand(lasting, operand, err);
+  schema = json_read_operand(lasting, operand);
   if (schema && schema->type != JSON_OBJECT)
-    return fail_as(err, ERR_USAGE, "--json-schema takes a JSON object");
-  if (!schema || !schema_review(lasting, schema, schema, err))
-    return fail_as(err, ERR_USAGE, "--json-schema: %s", error_text(err));
+    return fail_as(ERR_USAGE, "--json-schema takes a JSON object");
+  if (!schema || !schema_review(lasting, schema, schema))
+    return fail_as(ERR_USAGE, "--json-schema: %s", last_error.text);
 
   registry_add(
       (Tool){.name = tool_name,
@@ -78,14 +78,13 @@ static bool configure(Error *err) {
   return true;
 }
 
-static bool begin(Error *err) {
+static bool begin(void) {
   if (schema && !executor_offers(registry_find(tool_name)))
-    return fail_as(err, ERR_USAGE, "--json-schema needs the tool %s, which a rule denies",
-                   tool_name);
+    return fail_as(ERR_USAGE, "--json-schema needs the tool %s, which a rule denies", tool_name);
   return true;
 }
 
-static bool stop(Buf *follow_up, Error *err) {
+static bool stop(Buf *follow_up) {
   if (!schema)
     return true;
   if (has_answer) {
@@ -96,7 +95,7 @@ static bool stop(Buf *follow_up, Error *err) {
 
   misses++;
   if (misses >= MAX_MISSES || agent.is_halted)
-    return fail_as(err, ERR_WRONG_SHAPE, "the model gave no answer that matches --json-schema");
+    return fail_as(ERR_WRONG_SHAPE, "the model gave no answer that matches --json-schema");
   buf_separate(follow_up, "\n\n");
   buf_puts(follow_up, "[Give your answer by calling StructuredOutput.]");
   return true;

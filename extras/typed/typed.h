@@ -9,8 +9,8 @@
 #include "extras/schemas/schemas.h"
 
 // Warns of each constraint that is not checked. Fails for a reference that leads nowhere.
-bool schema_review(Arena *arena, const Json *root, const Json *schema, Error *err);
+bool schema_review(Arena *arena, const Json *root, const Json *schema);
 // The error gives the path to the first part of the value that does not match.
-bool schema_validate(Arena *arena, const Json *schema, const Json *value, Error *err);
+bool schema_validate(Arena *arena, const Json *schema, const Json *value);
 
 #endif

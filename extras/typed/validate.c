@@ -22,7 +22,6 @@ static const char remarks[] = "$schema $id $comment $defs definitions title desc
 typedef struct {
   Arena *arena;
   const Json *root;
-  Error *err;
   Map verdicts; // For each reference and value that have met: "" for a match, and else what is
                 // wrong
 } Validator;
@@ -113,10 +112,9 @@ static size_t count_matches(const Json *branches, const Json *value, const char 
     if (check(branch, value, path))
       count++;
     else if (reasons.len < 3000)
-      buf_printf(&reasons, "; %.300s", error_text(validator.err));
+      buf_printf(&reasons, "; %.300s", last_error.text);
   }
-  fail(validator.err, "%s matches %zu of the schemas in %s%s", path, count, branches->key,
-       buf_str(&reasons));
+  fail("%s matches %zu of the schemas in %s%s", path, count, branches->key, buf_str(&reasons));
   buf_free(&reasons);
   return count;
 }
@@ -129,10 +127,10 @@ static bool check_reference(const char *ref, const Json *value, const char *path
   if (!verdict) {
     map_put(arena, &validator.verdicts, key, "the schema refers to itself without end");
     bool ok = check(json_follow(arena, validator.root, ref), value, path);
-    verdict = ok ? "" : arena_printf(arena, "%.1000s", error_text(validator.err));
+    verdict = ok ? "" : arena_printf(arena, "%.1000s", last_error.text);
     map_put(arena, &validator.verdicts, key, verdict);
   }
-  return !*verdict || fail(validator.err, "%s", verdict);
+  return !*verdict || fail("%s", verdict);
 }
 
 static bool check_keyword(const Json *keyword, const Json *value, const char *path) {
@@ -151,7 +149,7 @@ static bool check_keyword(const Json *keyword, const Json *value, const char *pa
       ok = true;
     if (equals(key, "required") && value->type == JSON_OBJECT &&
         !find_member(value, json_text(item)))
-      return fail(validator.err, "%s.%s is required, but missing", path, json_text(item));
+      return fail("%s.%s is required, but missing", path, json_text(item));
   }
 
   if (equals(key, "type"))
@@ -160,8 +158,8 @@ static bool check_keyword(const Json *keyword, const Json *value, const char *pa
     ok = are_equal(keyword, value);
   else if (has_words_nocase(key, "min|max|minimum|maximum"))
     ok = is_within_bound(value, keyword);
-  return ok || fail(validator.err, "%s does not meet \"%s\": %.300s", path, key,
-                    json_write(validator.arena, keyword));
+  return ok ||
+         fail("%s does not meet \"%s\": %.300s", path, key, json_write(validator.arena, keyword));
 }
 
 // Checks each member or item of a value against the schema for it.
@@ -192,7 +190,7 @@ static bool check_parts(const Json *schema, const Json *value, const char *path)
 // A schema that is NULL takes any value.
 static bool check(const Json *schema, const Json *value, const char *path) {
   if (json_is(schema, JSON_FALSE))
-    return fail(validator.err, "%s is not allowed", path);
+    return fail("%s is not allowed", path);
 
   bool ok = true;
   EACH_MEMBER (keyword, schema)
@@ -204,21 +202,21 @@ static bool check(const Json *schema, const Json *value, const char *path) {
   return ok;
 }
 
-bool schema_validate(Arena *arena, const Json *schema, const Json *value, Error *err) {
-  validator = (Validator){.arena = arena, .root = schema, .err = err};
+bool schema_validate(Arena *arena, const Json *schema, const Json *value) {
+  validator = (Validator){.arena = arena, .root = schema};
   return check(schema, value, "$");
 }
 
 // ---- The schema itself ----
 
-bool schema_review(Arena *arena, const Json *root, const Json *schema, Error *err) {
+bool schema_review(Arena *arena, const Json *root, const Json *schema) {
   if (schema->type != JSON_OBJECT && schema->type != JSON_TRUE && schema->type != JSON_FALSE)
     warning("--json-schema: %s is no schema, and is not checked", json_write(arena, schema));
 
   EACH_MEMBER (keyword, schema) {
     const char *key = keyword->key;
     if (equals(key, "$ref") && !json_follow(arena, root, json_text(keyword)))
-      return fail_as(err, ERR_USAGE, "the reference \"%s\" is not to a part of the schema",
+      return fail_as(ERR_USAGE, "the reference \"%s\" is not to a part of the schema",
                      json_text(keyword));
     bool is_voided = equals(key, "additionalProperties") && json_get(schema, "patternProperties");
     if (is_voided || (!is_checked(keyword) && !is_one_of_nocase(key, remarks)))
@@ -226,12 +224,12 @@ bool schema_review(Arena *arena, const Json *root, const Json *schema, Error *er
 
     if (keyword->type == JSON_OBJECT &&
         is_one_of_nocase(key, "items additionalItems additionalProperties")) {
-      if (!schema_review(arena, root, keyword, err))
+      if (!schema_review(arena, root, keyword))
         return false;
     } else if (is_one_of_nocase(
                    key, "properties $defs definitions anyOf oneOf allOf prefixItems items")) {
       for (const Json *part = keyword->child; part; part = part->next)
-        if (!schema_review(arena, root, part, err))
+        if (!schema_review(arena, root, part))
           return false;
     }
   }

@@ -74,10 +74,10 @@ static void make_rules(const Subject *subject, bool names_subject) {
   for (int set = 0; set < RULE_SETS; set++) {
     trusted[set] = (Rules){0};
     untrusted[set] = (Rules){0};
-    rules_add_list(&trusted[set], ALLOW, set & ALLOWS ? rule : "mcp__other", NULL);
-    rules_add_list(&trusted[set], ASK, set & ASKS ? rule : "mcp__other", NULL);
-    rules_add_list(&trusted[set], DENY, set & DENIES ? rule : "mcp__other", NULL);
-    rules_add_list(&untrusted[set], ALLOW, set & PROJECT_ALLOWS ? rule : "mcp__other", NULL);
+    rules_add_list(&trusted[set], ALLOW, set & ALLOWS ? rule : "mcp__other");
+    rules_add_list(&trusted[set], ASK, set & ASKS ? rule : "mcp__other");
+    rules_add_list(&trusted[set], DENY, set & DENIES ? rule : "mcp__other");
+    rules_add_list(&untrusted[set], ALLOW, set & PROJECT_ALLOWS ? rule : "mcp__other");
   }
 }
 

@@ -9,12 +9,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len) {
   // Whatever came in, the writer's output is UTF-8, and JSON unless the wrapper made it too deep.
   size_t written = out.len;
   Arena arena = {0};
-  Error err = {0};
   utf8_repair(&out);
-  if (out.len != written || (!json_parse(&arena, out.data, out.len, &err) && err.kind != ERR_LIMIT))
+  if (out.len != written ||
+      (!json_parse(&arena, out.data, out.len) && last_error.kind != ERR_LIMIT))
     abort();
   arena_free(&arena);
-  buf_free(&err.message);
   buf_free(&out);
+  arena_free(lasting); // It holds the text of each error.
   return 0;
 }

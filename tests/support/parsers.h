@@ -16,20 +16,18 @@ static void put_buf(Buf *out, const char *key, const Buf *buf) {
 
 static void describe_http(Feed feed, Buf *out) {
   Response response = {0};
-  Error err = {0};
-  bool ok = http_parse(&response, feed.bytes, feed.first, &err);
+  bool ok = http_parse(&response, feed.bytes, feed.first);
   for (size_t at = feed.first; ok && at < feed.len; at += feed.step)
-    ok = http_parse(&response, feed.bytes + at, MIN(feed.step, feed.len - at), &err);
+    ok = http_parse(&response, feed.bytes + at, MIN(feed.step, feed.len - at));
 
   if (ok) {
     json_printf(out, "'status': %g, 'done': %d, 'keep_alive': %d, 'x': %s", (double)response.status,
                 response.state == HTTP_DONE, response.keep_alive, http_header(&response, "X"));
     put_buf(out, "body", &response.body);
   } else {
-    put_buf(out, "error", &err.message);
+    json_printf(out, "'error': %s", last_error.text);
   }
   http_finish(&(Http){.fd = -1}, &response);
-  buf_free(&err.message);
 }
 
 // The next server must find the same host that was judged, and only one end of the head.
@@ -53,21 +51,20 @@ static void describe_petition(Arena *arena, const Petition *petition, const Buf 
 static void describe_gate(Feed feed, Buf *out) {
   Arena arena = {0};
   Petition petition = {0};
-  Error err = {0};
-  bool ok = petition_parse(&arena, &petition, feed.bytes, feed.first, &err);
+  bool ok = petition_parse(&arena, &petition, feed.bytes, feed.first);
   for (size_t at = feed.first; ok && at < feed.len; at += feed.step)
-    ok = petition_parse(&arena, &petition, feed.bytes + at, MIN(feed.step, feed.len - at), &err);
+    ok = petition_parse(&arena, &petition, feed.bytes + at, MIN(feed.step, feed.len - at));
 
   Buf *headers = arena_buf(&arena);
   if (ok && petition.rest.state == HTTP_HEAD)
     json_printf(out, "'waits': true");
-  else if (ok && petition_write_headers(&petition, headers, &err))
+  else if (ok && petition_write_headers(&petition, headers))
     describe_petition(&arena, &petition, headers, out);
   else
-    json_printf(out, "'error': %s, 'over_limit': %d", error_text(&err), err.kind == ERR_LIMIT);
+    json_printf(out, "'error': %s, 'over_limit': %d", last_error.text,
+                last_error.kind == ERR_LIMIT);
   http_finish(&(Http){.fd = -1}, &petition.rest);
   buf_free(&petition.line);
-  buf_free(&err.message);
   arena_free(&arena);
 }
 
@@ -97,10 +94,8 @@ static void describe_reply(const Protocol *protocol, Reply *reply, Buf *out) {
   protocol->write_message(&turn, 0, &kept->reasoning, written);
   json_printf(written, "]");
 
-  Error err = {0};
-  if (!json_parse(reply->arena, written->data, written->len, &err) && err.kind != ERR_LIMIT)
+  if (!json_parse(reply->arena, written->data, written->len) && last_error.kind != ERR_LIMIT)
     abort();
-  buf_free(&err.message);
   history_close(&history);
 }
 
@@ -111,19 +106,17 @@ static void describe_stream(Feed feed, Buf *out) {
   Stream stream = stream_open(&arena, protocol->read_event);
   stream.reply = &reply;
 
-  Error err = {0};
-  bool ok = stream_feed(&stream, feed.bytes, feed.first, &err);
+  bool ok = stream_feed(&stream, feed.bytes, feed.first);
   for (size_t at = feed.first; ok && at < feed.len; at += feed.step)
-    ok = stream_feed(&stream, feed.bytes + at, MIN(feed.step, feed.len - at), &err);
+    ok = stream_feed(&stream, feed.bytes + at, MIN(feed.step, feed.len - at));
 
-  if (ok && stream_finish(&stream, &err)) {
+  if (ok && stream_finish(&stream)) {
     protocol->finish(&stream);
     describe_reply(protocol, &reply, out);
   } else {
-    put_buf(out, "error", &err.message);
+    json_printf(out, "'error': %s", last_error.text);
   }
   arena_free(&arena);
-  buf_free(&err.message);
 }
 
 // Aborts unless the result is the same byte by byte, and at up to `splits` points of splitting.
@@ -149,13 +142,14 @@ static void describe_however_split(Describe *describe, Feed feed, size_t splits,
 static bool describe_input(const char *parser, const char *bytes, size_t len, size_t splits,
                            Buf *out) {
   Arena arena = {0};
-  Error err = {0};
   const char *text = arena_copy(&arena, bytes, len);
   Feed feed = {.parser = parser, .bytes = bytes, .len = len, .first = len, .step = 1};
   bool known = true;
+  bool is_refused = false;
   json_printf(out, "{");
   if (!strcmp(parser, "json")) {
-    const Json *value = json_parse(&arena, bytes, len, &err);
+    const Json *value = json_parse(&arena, bytes, len);
+    is_refused = !value;
     if (value)
       json_printf(out, "'value': %p", value);
   } else if (!strcmp(parser, "string")) {
@@ -168,7 +162,8 @@ static bool describe_input(const char *parser, const char *bytes, size_t len, si
     describe_however_split(describe_stream, feed, splits, out);
   } else if (!strcmp(parser, "frontmatter")) {
     Frontmatter front;
-    if (frontmatter_parse(&arena, text, &front, &err))
+    is_refused = !frontmatter_parse(&arena, text, &front);
+    if (!is_refused)
       json_printf(out, "'keys': %-s, 'values': %-s", json_list(&arena, &front.keys),
                   json_list(&arena, &front.values));
   } else if (!strcmp(parser, "shell")) {
@@ -183,10 +178,9 @@ static bool describe_input(const char *parser, const char *bytes, size_t len, si
   } else {
     known = false;
   }
-  if (err.message.len)
-    put_buf(out, "error", &err.message);
+  if (is_refused)
+    json_printf(out, "'error': %s", last_error.text);
   json_printf(out, "}");
-  buf_free(&err.message);
   arena_free(&arena);
   return known;
 }

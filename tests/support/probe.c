@@ -23,10 +23,8 @@ static void add_patterns(const Json *texts, Variables *patterns, Buf *out) {
   *patterns = (Variables){0};
   json_printf(out, "%s: [", texts->key);
   EACH_ITEM (text, texts) {
-    Error err = {0};
-    if (!hosts_add(patterns, json_text(text), &err))
-      json_printf(out, "{'error': %s, 'usage': %d}", error_text(&err), err.kind == ERR_USAGE);
-    buf_free(&err.message);
+    if (!hosts_add(patterns, json_text(text)))
+      json_printf(out, "{'error': %s, 'usage': %d}", last_error.text, last_error.kind == ERR_USAGE);
   }
   EACH (const Variable, pattern, patterns)
     json_printf(out, "[%s, %s]", pattern->name, pattern->value);
@@ -70,9 +68,9 @@ static int parse_all(const char *parser) {
   for (size_t len; next_input(&arena, &bytes, &len);) {
     Buf out = {0};
     if (equals(parser, "hosts"))
-      judge_host(&arena, json_parse(&arena, bytes, len, NULL), &out);
+      judge_host(&arena, json_parse(&arena, bytes, len), &out);
     else if (equals(parser, "paths"))
-      compare_paths(&arena, json_parse(&arena, bytes, len, NULL), &out);
+      compare_paths(&arena, json_parse(&arena, bytes, len), &out);
     else if (!describe_input(parser, bytes, len, 2000, &out))
       abort();
     puts(out.data);
@@ -101,10 +99,10 @@ static void decide_all(const Tool *tool) {
   }
 }
 
-static bool fail_transiently(Job *job, Error *err) {
+static bool fail_transiently(Job *job) {
   (void)job;
   errno = EIO;
-  return fail_errno(err, "read", "the disk");
+  return fail_errno("read", "the disk");
 }
 
 static void change_tool(Tool *tool, const char *field, const char *value) {
@@ -148,7 +146,7 @@ static void change_tool(Tool *tool, const char *field, const char *value) {
 // Prints two lines of JSON after the trace: the tools on offer, and the result.
 static void call_tool(Tool *tool, const char *name, const char *arguments) {
   registry = (Registry){.items = tool, .count = 1};
-  if (!agent_begin(NULL))
+  if (!agent_begin())
     abort();
   Call call = {.id = "id", .name = name, .arguments = arguments};
   Job job = {.call = &call};
@@ -179,10 +177,9 @@ int main(int argc, char **argv) {
   if (argc == 2 && !is_mode)
     return parse_all(argv[1]);
 
-  Error err = {0};
-  if (!config_load(argv + (is_mode ? 2 : is_call ? 5 : 3), &err))
+  if (!config_load(argv + (is_mode ? 2 : is_call ? 5 : 3)))
     abort();
-  if (!agent_start(&err))
+  if (!agent_start())
     abort();
 
   if (is_mode) {
@@ -195,6 +192,5 @@ int main(int argc, char **argv) {
     decide_all(registry_find(argv[2]));
   }
   agent_close();
-  buf_free(&err.message);
   return 0;
 }
