@@ -15,14 +15,17 @@ static const char base_prompt[] =
     "You are mote, a coding agent in a terminal. Do the user's task with your tools, check your "
     "work, then answer briefly. If an answer format is requested, follow it exactly.";
 
-void emit(Event event) {
-  Error callers = last_error;
+bool emit(Event event) {
   if (!event.parent_id)
     event.parent_id = conversation->parent_id;
+
+  // An event may follow a failure, whose cause must outlast whatever the listeners try.
+  Error callers = last_error;
   EACH (const Extension, each, &extensions)
-    if (each->observe)
-      each->observe(&event);
+    if (each->on_event && !each->on_event(&event))
+      return false;
   last_error = callers;
+  return true;
 }
 
 // ---- Opening a conversation ----
@@ -85,9 +88,7 @@ void agent_brief(void) {
   if (policy.mode == MODE_PLAN)
     buf_puts(prompt, "\nThis is plan mode: look and advise, but change nothing.");
 
-  EACH (const Extension, each, &extensions)
-    if (each->brief)
-      each->brief(prompt);
+  emit((Event){.kind = EVENT_BRIEF, .out = prompt});
   if (has_skills && !skills.is_ranked)
     skills_catalog(prompt);
   if (agent.append_system_prompt)
@@ -126,12 +127,9 @@ void agent_interject(const char *text) {
   agent_add((Message){.role = ROLE_USER, .text = text, .is_interjection = true});
 }
 
-Prompt agent_hear(Arena *arena, const char *typed) {
-  Prompt prompt = {.typed = typed, .context = arena_buf(arena), .list = arena_buf(arena)};
-  EACH (const Extension, each, &extensions)
-    if (each->prompt && !is_blank(typed) && !prompt.is_blocked)
-      each->prompt(&prompt);
-  return prompt;
+bool agent_hear(Arena *arena, const char *typed, Prompt *prompt) {
+  *prompt = (Prompt){.typed = typed, .context = arena_buf(arena), .list = arena_buf(arena)};
+  return is_blank(typed) || emit((Event){.kind = EVENT_PROMPT, .prompt = prompt});
 }
 
 void agent_add_prompt(const Prompt *prompt, Message message) {
@@ -318,9 +316,11 @@ bool agent_run_child(const Profile *profile, const char *id, Buf *text) {
   conversation = &child;
   open_conversation();
 
-  Prompt prompt = agent_hear(&child.history.arena, buf_str(text));
+  Prompt prompt;
+  bool ok = agent_hear(&child.history.arena, buf_str(text), &prompt);
   agent_add_prompt(&prompt, (Message){.role = ROLE_USER, .text = buf_str(text), .len = text->len});
-  bool ok = agent_converse();
+  if (ok)
+    ok = agent_converse();
   buf_cut(text, 0);
   if (ok)
     buf_add(text, child.answer->data, child.answer->len);
@@ -351,9 +351,8 @@ bool agent_configure(void) {
   registry_open();
   skills_open();
 
-  EACH (const Extension, each, &extensions)
-    if (each->configure && !each->configure())
-      return false;
+  if (!emit((Event){.kind = EVENT_CONFIGURE}))
+    return false;
   skills_scan();
   return true;
 }
@@ -361,10 +360,7 @@ bool agent_configure(void) {
 bool agent_start(void) {
   if (!agent_configure() || (policy.isolates && !isolation_start()))
     return false;
-  EACH (const Extension, each, &extensions)
-    if (each->start && !each->start())
-      return false;
-  return true;
+  return emit((Event){.kind = EVENT_START});
 }
 
 bool agent_begin(void) {
@@ -372,11 +368,7 @@ bool agent_begin(void) {
   agent.id = random_uuid(lasting);
   agent.main = (Conversation){.profile = agent.profile};
   open_conversation();
-
-  EACH (const Extension, each, &extensions)
-    if (each->begin && !each->begin())
-      return false;
-  return true;
+  return emit((Event){.kind = EVENT_BEGIN});
 }
 
 bool agent_open(void) {
@@ -389,10 +381,7 @@ bool agent_open(void) {
 }
 
 void agent_close(void) {
-  EACH (const Extension, each, &extensions)
-    if (each->close)
-      each->close();
-
+  emit((Event){.kind = EVENT_CLOSE});
   if (!caught_signal)
     report_background_jobs();
   sandbox_close();

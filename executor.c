@@ -166,9 +166,7 @@ static bool prepare(Job *job) {
     return false;
 
   const Json *original = job->args;
-  EACH (const Extension, each, &extensions)
-    if (each->before_call)
-      each->before_call(job);
+  emit((Event){.kind = EVENT_BEFORE_CALL, .job = job});
 
   // Arguments that an extension has changed are checked and judged like any others.
   return job->args == original || describe(job);
@@ -295,10 +293,7 @@ static void run(Job *job) {
   bool ok = caught_signal ? fail_interrupted() : attempt(job);
   job->outcome = ok ? OUTCOME_OK : OUTCOME_ERROR;
   job->error = last_error;
-
-  EACH (const Extension, each, &extensions)
-    if (each->after_call)
-      each->after_call(job);
+  emit((Event){.kind = EVENT_AFTER_CALL, .job = job});
 }
 
 // ---- The result ----

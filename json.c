@@ -382,26 +382,24 @@ static void write_value(Buf *out, const Json *value) {
       json_printf(out, "%p", item);
     buf_putc(out, ']');
   } else {
-    buf_puts(out, value ? value->text : "null");
+    buf_puts(out, value && value->text ? value->text : "null");
   }
 }
 
 // Takes the next argument, as the conversion at `spec` says.
 static void write_argument(Buf *out, const char *spec, va_list *args) {
   int len = *spec == '.' ? va_arg(*args, int) : 0;
-  const char *text = is_in(*spec, "s.-") ? va_arg(*args, const char *) : NULL;
+  const char *text = is_in(*spec, "s.") ? va_arg(*args, const char *) : NULL;
   if (*spec == 'p')
     write_value(out, va_arg(*args, const Json *));
   else if (*spec == 'g')
     write_number(out, va_arg(*args, double));
-  else if (*spec == 'd')
-    buf_puts(out, va_arg(*args, int) ? "true" : "false");
   else if (*spec == '.')
     write_string(out, text, (size_t)len);
-  else if (*spec == 's' && text)
+  else if (text)
     write_string(out, text, strlen(text));
   else
-    buf_puts(out, text ? text : "null");
+    buf_puts(out, "null");
 }
 
 void json_printf(Buf *out, const char *template, ...) {
@@ -414,7 +412,7 @@ void json_printf(Buf *out, const char *template, ...) {
   for (const char *at = template; *at; at++) {
     if (*at == '%') {
       write_argument(out, at + 1, &args);
-      at += strcspn(at, "sgdp");
+      at += strcspn(at, "sgp");
     } else if (*at != ' ') {
       buf_putc(out, (char)(*at == '\'' ? '"' : *at));
     }

@@ -47,13 +47,15 @@ double json_number(const Json *object, const char *key);
 void json_add_text(Buf *out, const Json *object, const char *key); // Keeps any NULs.
 
 // Writes a piece of JSON, after a comma if one is due. It emits valid UTF-8 only. In the template,
-// ' stands for ", and spaces are left out. The conversions are printf's, so that the compiler
-// checks each argument:
+// ' stands for ", and spaces are left out. The conversions mean what they do to printf(), so that
+// the compiler checks each argument:
 //
 //   %s    a text, or NULL for null        %g  a double
-//   %.*s  a text that may hold NULs       %d  a bool
-//   %-s   a text that is JSON already     %p  a Json tree, or NULL for null
+//   %.*s  a text that may hold NULs       %p  a pointer to a Json, or NULL for null
 PRINTF(2) void json_printf(Buf *out, const char *template, ...);
+// These make a value for %p: of a text that is JSON already, and of a bool.
+#define json_raw(json) (&(Json){.text = (json)})
+#define json_bool(is_true) json_raw((is_true) ? "true" : "false")
 size_t json_size(const char *bytes, size_t len); // Estimates a text's size once it is escaped.
 // Copies an object's members, but for those that `except` names, with spaces between them.
 void json_put_members(Buf *out, const Json *object, const char *except);

@@ -197,34 +197,22 @@ typedef struct {
 } SlashCommand;
 
 // A Prompt is a message that is about to join the conversation, and what extensions make of it.
-typedef struct {
+typedef struct Prompt {
   const char *typed;
   Buf *context; // Text for the model, which follows the message
   Buf *list;    // Skills, which follow that, and are the first thing to go when room is made
-  bool is_blocked;
 } Prompt;
 
 enum { PASS = -1 };
 
-// An Extension adds a capability, and keeps its state in statics of its own. Every function is
-// optional. They are listed in the order in which they are called.
+// An Extension adds a capability, and keeps its state in statics of its own. Each field may be
+// NULL.
 typedef struct {
   const Flag *flags;            // One without a name ends them.
   const SlashCommand *commands; // Likewise.
   // The first extension that does not return PASS is the front end, and gives the exit status.
   int (*run)(void);
-  // The settings have been read. This may add skills, and must start no process.
-  bool (*configure)(void);
-  bool (*start)(void);        // May add tools
-  void (*brief)(Buf *system); // Adds to a system prompt.
-  bool (*begin)(void);        // The main conversation has been opened.
-  void (*prompt)(Prompt *prompt);
-  void (*before_call)(Job *job); // The call is valid, and has not been judged yet.
-  void (*after_call)(Job *job);  // The call has run.
-  // The model has answered, or was halted. Any text in `follow_up` sends it back to work.
-  bool (*stop)(Buf *follow_up);
-  void (*observe)(const Event *event);
-  void (*close)(void);
+  bool (*on_event)(const Event *event); // Hears every event; model.h lists them.
 } Extension;
 
 typedef struct {
@@ -282,11 +270,11 @@ bool agent_begin(void);     // Opens a new one in its place.
 void agent_brief(void);     // Writes the system prompt.
 void agent_close(void);     // Ends processes and connections.
 
-void emit(Event event);
+bool emit(Event event); // Tells each extension in turn, and stops at the first that fails.
 void agent_add(Message message);
 void agent_interject(const char *text); // Adds a message in mote's own voice.
 // Shows a message to the extensions. Unless one blocks it, agent_add_prompt() then adds it.
-Prompt agent_hear(Arena *arena, const char *typed);
+bool agent_hear(Arena *arena, const char *typed, Prompt *prompt);
 void agent_add_prompt(const Prompt *prompt, Message message);
 bool agent_add_late_input(void); // Returns whether there was any.
 void agent_conclude(const char *answer, size_t len);

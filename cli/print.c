@@ -76,15 +76,6 @@ static void write_trace(const Job *job) {
   buf_free(&line);
 }
 
-static void observe(const Event *event) {
-  if (is_front_end && (event->kind == EVENT_CALL || event->kind == EVENT_NOTE))
-    show_progress(event);
-  if (shows_progress && event->kind == EVENT_RESULT && event->job->outcome != OUTCOME_OK)
-    show_failure(event->job);
-  if (trace_path && event->kind == EVENT_RESULT)
-    write_trace(event->job);
-}
-
 static bool start(void) {
   if (!trace_path)
     return true;
@@ -186,19 +177,19 @@ static const char *failure_name(ErrorKind kind) {
 
 void write_result(bool ok, int64_t duration_ms, Buf *out) {
   const Buf *answer = conversation->answer;
-  json_printf(out, "'type': 'result', 'subtype': %s, 'is_error': %d",
-              ok ? "success" : failure_name(last_error.kind), !ok);
+  json_printf(out, "'type': 'result', 'subtype': %s, 'is_error': %p",
+              ok ? "success" : failure_name(last_error.kind), json_bool(!ok));
   if (ok)
     json_printf(out, "'result': %.*s", (int)answer->len, answer->data);
   else
     json_printf(out, "'errors': [%s]", last_error.text);
   if (ok && result_members.len)
-    json_printf(out, "%-s", result_members.data);
+    json_printf(out, "%p", json_raw(result_members.data));
 
   json_printf(out, "'session_id': %s, 'num_turns': %g, 'duration_ms': %g, 'total_cost_usd': %g",
               agent.id, (double)chat.turns, (double)duration_ms, chat.usage.cost);
   write_usage(&chat.usage, out);
-  json_printf(out, "'permission_denials': [%-s]", buf_str(&denials));
+  json_printf(out, "'permission_denials': [%p]", json_raw(buf_str(&denials)));
 }
 
 static bool print_output(Buf *out) {
@@ -270,9 +261,16 @@ static const Flag flags[] = {
 };
 // clang-format on
 
-const Extension print_extension = {
-    .flags = flags,
-    .run = run,
-    .start = start,
-    .observe = observe,
-};
+static bool on_event(const Event *event) {
+  if (event->kind == EVENT_START)
+    return start();
+  if (is_front_end && (event->kind == EVENT_CALL || event->kind == EVENT_NOTE))
+    show_progress(event);
+  if (shows_progress && event->kind == EVENT_RESULT && event->job->outcome != OUTCOME_OK)
+    show_failure(event->job);
+  if (trace_path && event->kind == EVENT_RESULT)
+    write_trace(event->job);
+  return true;
+}
+
+const Extension print_extension = {.flags = flags, .run = run, .on_event = on_event};

@@ -131,10 +131,10 @@ const SlashCommand *find_command(const char *name) {
 
 // The extensions see the prompt before anything is done about it. They may add to it, or halt it.
 bool task_add_message(Arena *arena, const Task *task) {
-  Prompt prompt = agent_hear(arena, or_else(task->prompt, buf_str(task->input)));
-  if (prompt.is_blocked && !task->is_late)
-    agent.is_halted = true;
-  if (prompt.is_blocked || agent.is_halted)
+  Prompt prompt;
+  if (!agent_hear(arena, or_else(task->prompt, buf_str(task->input)), &prompt))
+    return false;
+  if (agent.is_halted)
     return true;
 
   memory = arena;
@@ -178,9 +178,8 @@ static bool work(Arena *arena, const Task *task) {
 
     // An extension may send the model back to work although it has answered.
     buf_cut(follow_up, 0);
-    EACH (const Extension, each, &extensions)
-      if (each->stop && !each->stop(follow_up))
-        return false;
+    if (!emit((Event){.kind = EVENT_STOP, .out = follow_up}))
+      return false;
     if (!follow_up->len || agent.is_halted)
       break;
     agent_interject(follow_up->data);

@@ -76,8 +76,8 @@ static const Json *post(Agent *agent, const Buf *body) {
 static const Json *ask(Agent *agent) {
   Buf *body = arena_buf(&agent->arena);
   json_printf(body, "{'model': %s, 'max_tokens': %g", agent->model, (double)MAX_TOKENS);
-  json_printf(body, "\n'tools': [%-s]", agent->tools->data);
-  json_printf(body, "\n'messages': [%-s]}", agent->messages->data);
+  json_printf(body, "\n'tools': [%p]", json_raw(agent->tools->data));
+  json_printf(body, "\n'messages': [%p]}", json_raw(agent->messages->data));
 
   const Json *reply = post(agent, body);
   const Json *choice = json_items(json_get(reply, "choices"));

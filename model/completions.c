@@ -46,7 +46,7 @@ void write_tools(const Turn *turn, const char *template, Buf *out) {
     return;
   json_printf(out, "'tools': [");
   EACH_IN (const Offer, tool, turn->history->tools, turn->history->tool_count)
-    json_printf(out, template, tool->name, tool->description, tool->schema);
+    json_printf(out, template, tool->name, tool->description, json_raw(tool->schema));
   json_printf(out, "]");
 }
 
@@ -58,9 +58,9 @@ static void write_head(const Turn *turn, Buf *out) {
   else
     write_options(turn, out);
 
-  write_tools(
-      turn, "{'type': 'function', 'function': {'name': %s, 'description': %s, 'parameters': %-s}}",
-      out);
+  write_tools(turn,
+              "{'type': 'function', 'function': {'name': %s, 'description': %s, 'parameters': %p}}",
+              out);
 
   // A provider caches only as far as a mark. With this one, other jobs can share the head.
   const char *system = turn->history->system;
@@ -135,7 +135,7 @@ void completions_write_calls(const Message *message, bool with_extras, Buf *out)
 
     // Gemini rejects a call of its own that comes back without this.
     if (with_extras && call->extra)
-      json_printf(out, "'extra_content': %-s", call->extra);
+      json_printf(out, "'extra_content': %p", json_raw(call->extra));
     json_printf(out, "}");
   }
   json_printf(out, "]");
@@ -369,7 +369,7 @@ static void merge_reasoning(Stream *stream, const Json *delta) {
 static void write_blocks(const char *field, const ThoughtList *list, Buf *out) {
   json_printf(out, "%s: [", field);
   EACH_IN (const Thought, block, list->blocks, list->count) {
-    json_printf(out, "{%-s", buf_str(block->others));
+    json_printf(out, "{%p", json_raw(buf_str(block->others)));
     if (block->text_key)
       json_printf(out, "%s: %s", block->text_key, buf_str(block->text));
     if (block->signature->len)

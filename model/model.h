@@ -251,20 +251,32 @@ long api_error_window(const ApiError *problem);              // Returns 0 if it 
 
 // ---- chat.c ----
 
+// All that happens in a run is announced as one of these, about in this order. A listener may act
+// on what the event points to. It may fail only where that is said, and then the run or the task
+// does.
 typedef enum {
-  EVENT_TURN,       // The model is about to be asked. A listener may still add a message.
-  EVENT_REQUEST,    // A request goes out.
-  EVENT_TEXT,       // A piece of the model's text has come.
-  EVENT_RESPONSE,   // An attempt has ended. Unless its reply counts, the text says why.
-  EVENT_MESSAGE,    // A message has joined a conversation.
-  EVENT_CALL,       // A call is about to be judged and run.
-  EVENT_RUN,        // A call has been permitted.
-  EVENT_RESULT,     // A call has ended.
-  EVENT_NOTE,       // There is a retry or a mend that the user may like to know of.
-  EVENT_DONE,       // The work on one message is over, well or badly.
-  EVENT_FULL,       // Old exchanges are about to be cut, unless an extension sums them up now.
-  EVENT_COMPACTING, // A summary is about to be asked for.
-  EVENT_COMPACTED,  // It has replaced the old exchanges.
+  EVENT_CONFIGURE,   // The settings are read. It may add skills, but start no process. May fail.
+  EVENT_START,       // It may add tools. May fail.
+  EVENT_BRIEF,       // A system prompt is being written to `out`.
+  EVENT_BEGIN,       // The main conversation has been opened. May fail.
+  EVENT_PROMPT,      // A prompt is about to join a conversation. May fail, which blocks it.
+  EVENT_MESSAGE,     // A message has joined a conversation.
+  EVENT_TURN,        // The model is about to be asked. A listener may still add a message.
+  EVENT_FULL,        // Old exchanges are about to be cut, unless a listener summarises them now.
+  EVENT_COMPACTING,  // A summary is about to be asked for.
+  EVENT_COMPACTED,   // It has replaced the old exchanges.
+  EVENT_REQUEST,     // A request goes out.
+  EVENT_TEXT,        // A piece of the model's text has come.
+  EVENT_RESPONSE,    // An attempt has ended. Unless its reply counts, the text says why.
+  EVENT_NOTE,        // There is a retry or a repair that the user may like to know of.
+  EVENT_BEFORE_CALL, // A call is valid. A listener may change its arguments, or advise a verdict.
+  EVENT_CALL,        // A call, valid or not, is about to be judged.
+  EVENT_RUN,         // A call has been permitted.
+  EVENT_AFTER_CALL,  // A call has run. A listener may change its output.
+  EVENT_RESULT,      // A call has ended, and its result is final.
+  EVENT_STOP,        // The model has answered. Any text in `out` sends it back to work. May fail.
+  EVENT_DONE,        // The work on one prompt is over, well or badly.
+  EVENT_CLOSE,       // The run ends.
 } EventKind;
 
 typedef struct {
@@ -285,8 +297,10 @@ typedef struct {
   int64_t wait_ms; // A note may announce a wait.
   const Message *message;
   Compaction *compaction;
-  const Turn *turn;      // A response has this.
-  const struct Job *job; // A call, a run or a result has this.
+  const Turn *turn; // A response has this.
+  struct Job *job;  // Each event about a call has this.
+  struct Prompt *prompt;
+  Buf *out;
 } Event;
 
 typedef struct {
@@ -319,7 +333,7 @@ typedef struct {
   long max_total_tokens; // 0 for no limit
   double max_budget;     // In US dollars, or 0 for none
   double timeout;        // In seconds
-  void (*emit)(Event event);
+  bool (*emit)(Event event);
   // If it is set, this fills in each reply, and nothing is sent.
   bool (*stand_in)(Turn *turn);
 

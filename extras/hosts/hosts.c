@@ -198,13 +198,6 @@ static void after_call(Job *job) {
     job_count_as_denied(job);
 }
 
-static void observe(const Event *event) {
-  if (event->kind == EVENT_RUN && event->job->tool->category == CATEGORY_SHELL)
-    before_command(event->job->decision.confinement);
-  if (event->kind == EVENT_DONE && gated_keeper)
-    report_refusals(NULL);
-}
-
 // clang-format off
 static const Flag flags[] = {
   {FOR_SAFETY, "--allow-host", "PATTERN", "let commands reach it, as in *.example.com:443", .list = &given},
@@ -212,8 +205,18 @@ static const Flag flags[] = {
 };
 // clang-format on
 
-const Extension hosts_extension = {.flags = flags,
-                                   .configure = configure,
-                                   .start = start,
-                                   .after_call = after_call,
-                                   .observe = observe};
+static bool on_event(const Event *event) {
+  if (event->kind == EVENT_CONFIGURE)
+    return configure();
+  if (event->kind == EVENT_START)
+    return start();
+  if (event->kind == EVENT_AFTER_CALL)
+    after_call(event->job);
+  if (event->kind == EVENT_RUN && event->job->tool->category == CATEGORY_SHELL)
+    before_command(event->job->decision.confinement);
+  if (event->kind == EVENT_DONE && gated_keeper)
+    report_refusals(NULL);
+  return true;
+}
+
+const Extension hosts_extension = {.flags = flags, .on_event = on_event};

@@ -402,5 +402,14 @@ static const Flag flags[] = {
 };
 // clang-format on
 
-const Extension mcp_extension = {
-    .flags = flags, .start = start, .brief = brief, .close = close_servers};
+static bool on_event(const Event *event) {
+  if (event->kind == EVENT_START)
+    return start();
+  if (event->kind == EVENT_BRIEF)
+    brief(event->out);
+  if (event->kind == EVENT_CLOSE)
+    close_servers();
+  return true;
+}
+
+const Extension mcp_extension = {.flags = flags, .on_event = on_event};

@@ -327,7 +327,7 @@ static void begin_exchange(Rpc *rpc, long id, const char *method, const char *pa
   json_printf(exchange->message, "{'jsonrpc': '2.0'");
   if (id)
     json_printf(exchange->message, "'id': %g", (double)id);
-  json_printf(exchange->message, "'method': %s, 'params': %-s}", method, params);
+  json_printf(exchange->message, "'method': %s, 'params': %p}", method, json_raw(params));
 
   if (is_http(rpc)) {
     bool ok = post(rpc);

@@ -27,7 +27,7 @@ static void write_head(const Turn *turn, Buf *out) {
             : "'system': %s",
         history->system);
 
-  write_tools(turn, "{'name': %s, 'description': %s, 'input_schema': %-s}", out);
+  write_tools(turn, "{'name': %s, 'description': %s, 'input_schema': %p}", out);
   json_printf(out, "'messages': [");
 }
 
@@ -81,8 +81,8 @@ static void write_result_of_call(const History *history, size_t index, Buf *out)
 }
 
 static void write_call(const Call *call, Buf *out) {
-  json_printf(out, "{'type': 'tool_use', 'id': %s, 'name': %s, 'input': %-s}", call->id, call->name,
-              call->input);
+  json_printf(out, "{'type': 'tool_use', 'id': %s, 'name': %s, 'input': %p}", call->id, call->name,
+              json_raw(call->input));
 }
 
 static void write_reply(const Message *message, const Reasoning *reasoning, Buf *out) {
@@ -263,7 +263,7 @@ static void write_layout(const Blocks *blocks, Buf *out) {
       json_printf(out, "{'type': 'thinking', 'thinking': %.*s, 'signature': %s}",
                   (int)block->text->len, block->text->data, buf_str(block->signature));
     } else if (equals(block->type, "redacted_thinking")) {
-      json_printf(out, "%-s", block->whole);
+      json_printf(out, "%p", json_raw(block->whole));
     } else if (equals(block->type, "tool_use")) {
       json_printf(out, "{'type': 'tool_use'}");
     }

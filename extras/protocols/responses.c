@@ -20,7 +20,7 @@ static void write_head(const Turn *turn, Buf *out) {
   // Without `strict`, the server may make every optional parameter compulsory.
   write_tools(
       turn,
-      "{'type': 'function', 'name': %s, 'description': %s, 'parameters': %-s, 'strict': false}",
+      "{'type': 'function', 'name': %s, 'description': %s, 'parameters': %p, 'strict': false}",
       out);
   json_printf(out, "'input': [");
 }

@@ -38,7 +38,9 @@ static bool ask(const char *request, List *chosen, Buf *deeds) {
   chat.turns = 0;
   if (!agent_begin())
     return false;
-  Prompt prompt = agent_hear(lasting, request);
+  Prompt prompt;
+  if (!agent_hear(lasting, request, &prompt))
+    return false;
   agent_add_prompt(&prompt, (Message){.role = ROLE_USER, .text = request, .len = strlen(request)});
 
   History *history = &conversation->history;

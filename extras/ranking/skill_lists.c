@@ -105,9 +105,8 @@ static Matches find_changed(Arena *arena) {
   return changed;
 }
 
-static bool begin(void) {
+static void begin(void) {
   find_changed(&conversation->history.arena);
-  return true;
 }
 
 static void add_list(Buf *out, const char *heading, const Buf *lines) {
@@ -180,10 +179,9 @@ static const Tool search_tool = {
     .is_shown = has_unlisted,
 };
 
-static bool configure(void) {
+static void configure(void) {
   skills.can_rank = true;
   registry_add(search_tool);
-  return true;
 }
 
 // ---- --match-skills ----
@@ -209,10 +207,16 @@ static const Flag flags[] = {
 };
 // clang-format on
 
-const Extension skill_lists_extension = {
-    .flags = flags,
-    .configure = configure,
-    .brief = brief,
-    .begin = begin,
-    .prompt = hear,
-};
+static bool on_event(const Event *event) {
+  if (event->kind == EVENT_CONFIGURE)
+    configure();
+  if (event->kind == EVENT_BRIEF)
+    brief(event->out);
+  if (event->kind == EVENT_BEGIN)
+    begin();
+  if (event->kind == EVENT_PROMPT)
+    hear(event->prompt);
+  return true;
+}
+
+const Extension skill_lists_extension = {.flags = flags, .on_event = on_event};

@@ -94,17 +94,16 @@ static const Tool search_tool = {
     .is_shown = has_unloaded,
 };
 
-static bool start(void) {
+static void start(void) {
   Matches tools = list_deferred(lasting, true);
 
   is_needed = !all_fit(&tools, skills.budget);
   if (!is_needed)
-    return true;
+    return;
 
   EACH (const Match, match, &tools)
     ((Tool *)match->item)->is_shown = is_loaded;
   registry_add(search_tool);
-  return true;
 }
 
 // A conversation that may use only a few of the tools gets those at once.
@@ -125,4 +124,12 @@ static void brief(Buf *system) {
                          join(&conversation->history.arena, &names, " "), skills.budget));
 }
 
-const Extension tool_search_extension = {.start = start, .brief = brief};
+static bool on_event(const Event *event) {
+  if (event->kind == EVENT_START)
+    start();
+  if (event->kind == EVENT_BRIEF)
+    brief(event->out);
+  return true;
+}
+
+const Extension tool_search_extension = {.on_event = on_event};

@@ -75,7 +75,7 @@ static void save_line(Buf *line) {
   }
 }
 
-static void observe(const Event *event) {
+static void record_event(const Event *event) {
   if (!record_path && !replay_path)
     return;
 
@@ -125,13 +125,6 @@ static bool begin(void) {
   return true;
 }
 
-static bool stop(Buf *follow_up) {
-  (void)follow_up;
-  if (trouble)
-    return fail("%s", trouble);
-  return true;
-}
-
 // clang-format off
 static const Flag flags[] = {
   {FOR_SEEING, "--dry-run", "", "print the first request, and send nothing", .run = prepare_dry_run},
@@ -141,5 +134,13 @@ static const Flag flags[] = {
 };
 // clang-format on
 
-const Extension recording_extension = {
-    .flags = flags, .begin = begin, .stop = stop, .observe = observe};
+static bool on_event(const Event *event) {
+  if (event->kind == EVENT_BEGIN)
+    return begin();
+  if (event->kind == EVENT_STOP && trouble)
+    return fail("%s", trouble);
+  record_event(event);
+  return true;
+}
+
+const Extension recording_extension = {.flags = flags, .on_event = on_event};

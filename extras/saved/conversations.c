@@ -76,7 +76,7 @@ static void write_record(const Message *message, Buf *out) {
 
   Arena arena = {0};
   if (message->images.count)
-    json_printf(out, "'images': %-s", json_list(&arena, &message->images));
+    json_printf(out, "'images': %p", json_raw(json_list(&arena, &message->images)));
   arena_free(&arena);
 
   json_printf(out, "'message': {'role': %s", role_names[message->role]);
@@ -100,12 +100,12 @@ static void flush(void) {
 }
 
 // A child conversation is not saved. Its answer is, as a result in the main one.
-static void observe(const Event *event) {
+static void save_event(const Event *event) {
   if (event->kind == EVENT_COMPACTED && !event->parent_id)
     json_printf(
         &pending,
-        "{'summary_keeps': %g, 'has_gap': %d, 'message': {'role': 'user', 'content': %s}}\n",
-        (double)event->compaction->kept, conversation->history.has_gap, event->text);
+        "{'summary_keeps': %g, 'has_gap': %p, 'message': {'role': 'user', 'content': %s}}\n",
+        (double)event->compaction->kept, json_bool(conversation->history.has_gap), event->text);
   if (event->kind == EVENT_DONE || event->kind == EVENT_COMPACTED)
     flush();
   if (event->kind != EVENT_MESSAGE || event->parent_id || !is_saving)
@@ -473,10 +473,15 @@ static const Flag flags[] = {
 };
 // clang-format on
 
-const Extension conversations_extension = {
-    .flags = flags,
-    .begin = begin,
-    .before_call = before_call,
-    .observe = observe,
-    .close = close_file,
-};
+static bool on_event(const Event *event) {
+  if (event->kind == EVENT_BEGIN)
+    return begin();
+  if (event->kind == EVENT_BEFORE_CALL)
+    before_call(event->job);
+  if (event->kind == EVENT_CLOSE)
+    close_file();
+  save_event(event);
+  return true;
+}
+
+const Extension conversations_extension = {.flags = flags, .on_event = on_event};

@@ -101,15 +101,6 @@ static void begin_message(Prompt *prompt) {
       paths->data);
 }
 
-static void observe(const Event *event) {
-  if (event->kind == EVENT_RUN)
-    before_run(event->job);
-  if (event->kind == EVENT_RESULT && event->job->tool && event->job->tool->side_effect)
-    checkpoint.idle_ns = clock_ns();
-  if (event->kind == EVENT_DONE)
-    end_message();
-}
-
 // ---- An undo ----
 
 // A missing record is made now, and saved, so that a second run does the same as the first.
@@ -190,10 +181,18 @@ static const SlashCommand commands[] = {
 };
 // clang-format on
 
-const Extension undo_extension = {
-    .flags = flags,
-    .commands = commands,
-    .prompt = begin_message,
-    .observe = observe,
-    .close = end_message,
-};
+static bool on_event(const Event *event) {
+  if (event->kind == EVENT_PROMPT)
+    begin_message(event->prompt);
+  if (event->kind == EVENT_CLOSE)
+    end_message();
+  if (event->kind == EVENT_RUN)
+    before_run(event->job);
+  if (event->kind == EVENT_RESULT && event->job->tool && event->job->tool->side_effect)
+    checkpoint.idle_ns = clock_ns();
+  if (event->kind == EVENT_DONE)
+    end_message();
+  return true;
+}
+
+const Extension undo_extension = {.flags = flags, .commands = commands, .on_event = on_event};

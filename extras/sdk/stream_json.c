@@ -62,10 +62,10 @@ static void introduce_once(void) {
   Buf line = {0};
   json_printf(&line,
               "{'type': 'system', 'subtype': 'init', 'cwd': %s, 'model': %s, 'permissionMode': %s, "
-              "'tools': %-s, 'slash_commands': %-s, 'skills': %-s, 'agents': %-s",
-              places.cwd, endpoint.model, mode_name(), json_list(&arena, &tools),
-              json_list(&arena, &skill_names), json_list(&arena, &skill_names),
-              json_list(&arena, &agents));
+              "'tools': %p, 'slash_commands': %p, 'skills': %p, 'agents': %p",
+              places.cwd, endpoint.model, mode_name(), json_raw(json_list(&arena, &tools)),
+              json_raw(json_list(&arena, &skill_names)), json_raw(json_list(&arena, &skill_names)),
+              json_raw(json_list(&arena, &agents)));
   put_findings("mcp_servers", "server", &line);
   put_findings("plugins", "plugin", &line);
   json_printf(&line, "'session_id': %s", agent.id);
@@ -117,37 +117,6 @@ static void send_reply(const Event *event) {
     send_block(&line);
   }
   arena_free(&arena);
-}
-
-static void observe(const Event *event) {
-  if (!is_front_end || event->kind == EVENT_DONE)
-    return;
-  introduce_once();
-  if (event->kind == EVENT_NOTE && event->wait_ms >= 1000)
-    warning("%s", event->text);
-  if (event->kind == EVENT_COMPACTED && !event->parent_id) {
-    Buf line = {0};
-    json_printf(&line,
-                "{'type': 'system', 'subtype': 'compact_boundary', 'session_id': %s, "
-                "'compact_metadata': {'trigger': %s, 'pre_tokens': %g}",
-                agent.id, event->compaction->trigger,
-                (double)(size_t)((double)event->compaction->size_before / 4));
-    put_uuid(&line);
-    send_line(&line);
-  }
-  if (event->kind != EVENT_MESSAGE)
-    return;
-
-  const Message *message = event->message;
-  if (message->role == ROLE_ASSISTANT)
-    send_reply(event);
-  if (message->role == ROLE_TOOL) {
-    Buf line = {0};
-    open_block(event, NULL, "tool_result", &line);
-    json_printf(&line, "'tool_use_id': %s, 'content': %.*s, 'is_error': %d", message->call_id,
-                (int)message->len, message->text, message->is_error);
-    send_block(&line);
-  }
 }
 
 // Prints the result of a task, and returns the exit status for it.
@@ -378,8 +347,36 @@ static const Flag flags[] = {
 };
 // clang-format on
 
-const Extension stream_json_extension = {
-    .flags = flags,
-    .run = run,
-    .observe = observe,
-};
+static bool on_event(const Event *event) {
+  if (!is_front_end || event->kind < EVENT_MESSAGE || event->kind >= EVENT_STOP)
+    return true;
+  introduce_once();
+  if (event->kind == EVENT_NOTE && event->wait_ms >= 1000)
+    warning("%s", event->text);
+  if (event->kind == EVENT_COMPACTED && !event->parent_id) {
+    Buf line = {0};
+    json_printf(&line,
+                "{'type': 'system', 'subtype': 'compact_boundary', 'session_id': %s, "
+                "'compact_metadata': {'trigger': %s, 'pre_tokens': %g}",
+                agent.id, event->compaction->trigger,
+                (double)(size_t)((double)event->compaction->size_before / 4));
+    put_uuid(&line);
+    send_line(&line);
+  }
+  if (event->kind != EVENT_MESSAGE)
+    return true;
+
+  const Message *message = event->message;
+  if (message->role == ROLE_ASSISTANT)
+    send_reply(event);
+  if (message->role == ROLE_TOOL) {
+    Buf line = {0};
+    open_block(event, NULL, "tool_result", &line);
+    json_printf(&line, "'tool_use_id': %s, 'content': %.*s, 'is_error': %p", message->call_id,
+                (int)message->len, message->text, json_bool(message->is_error));
+    send_block(&line);
+  }
+  return true;
+}
+
+const Extension stream_json_extension = {.flags = flags, .run = run, .on_event = on_event};

@@ -374,7 +374,7 @@ static const Tool grep_tool = {
     .is_shown = is_shown,
 };
 
-static bool start(void) {
+static void start(void) {
   Tool tool = grep_tool;
 
   registry_add(tool);
@@ -385,7 +385,12 @@ static bool start(void) {
   tool.params[3].name = NULL;
   tool.run = run_glob;
   registry_add(tool);
+}
+
+static bool on_event(const Event *event) {
+  if (event->kind == EVENT_START)
+    start();
   return true;
 }
 
-const Extension search_extension = {.start = start};
+const Extension search_extension = {.on_event = on_event};

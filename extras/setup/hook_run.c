@@ -103,7 +103,7 @@ static const Buf *write_input(void) {
   if (equals(firing.event, "PostToolUse"))
     write_response(firing.job, out);
   if (firing.fields->len)
-    json_printf(out, "%-s", firing.fields->data);
+    json_printf(out, "%p", json_raw(firing.fields->data));
   json_printf(out, "}\n");
   mask_keys(out);
   return out;

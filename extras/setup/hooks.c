@@ -9,10 +9,9 @@ static Buf opening;     // SessionStart's text waits here for the next message.
 static bool has_begun;  // There has been a conversation before this one.
 static int stop_blocks; // Counted for each task
 
-static bool configure(void) {
+static void configure(void) {
   if (!config.runs_no_hooks)
     hooks_load();
-  return true;
 }
 
 static bool has_hooks(const char *event) {
@@ -75,14 +74,13 @@ static void start_session(const char *source) {
   buf_move(&opening, firing.context);
 }
 
-static bool begin(void) {
+static void begin(void) {
   if (!has_begun)
     hooks_check_matchers();
 
   const char *source = has_begun ? "clear" : "startup";
   has_begun = true;
   start_session(conversation->history.count ? "resume" : source);
-  return true;
 }
 
 // ---- Between turns ----
@@ -101,7 +99,7 @@ static void before_summary(Compaction *compaction) {
 }
 
 // After /compact, the text of SessionStart waits for the next message. In a job it can't wait.
-static void observe(const Event *event) {
+static void between_turns(const Event *event) {
   if (event->kind == EVENT_COMPACTING)
     before_summary(event->compaction);
   if (event->parent_id)
@@ -122,34 +120,33 @@ static void observe(const Event *event) {
 
 // ---- A message, and the end of the work on it ----
 
-static void hear(Prompt *prompt) {
+static bool hear(Prompt *prompt) {
   if (conversation->parent)
-    return;
+    return true;
   stop_blocks = 0;
   if (!hooks.count)
-    return;
+    return true;
 
   firing_open("UserPromptSubmit", NULL);
   json_printf(firing.fields, "'prompt': %s", prompt->typed);
   fire();
 
-  if (firing.reasons->len) {
-    warning("a hook blocked the prompt: %s", firing.reasons->data);
-    prompt->is_blocked = true;
-  } else {
-    add_hook_text(prompt->context, buf_str(&opening));
-    add_hook_text(prompt->context, buf_str(firing.context));
-    buf_cut(&opening, 0);
-  }
+  if (firing.reasons->len)
+    return fail("a hook blocked the prompt: %s", firing.reasons->data);
+
+  add_hook_text(prompt->context, buf_str(&opening));
+  add_hook_text(prompt->context, buf_str(firing.context));
+  buf_cut(&opening, 0);
+  return true;
 }
 
-static bool stop(Buf *follow_up) {
+static void stop(Buf *follow_up) {
   if (agent.is_halted || !has_hooks("Stop"))
-    return true;
+    return;
 
   firing_open("Stop", NULL);
-  json_printf(firing.fields, "'stop_hook_active': %d, 'last_assistant_message': %s",
-              stop_blocks > 0, conversation->answer->data);
+  json_printf(firing.fields, "'stop_hook_active': %p, 'last_assistant_message': %s",
+              json_bool(stop_blocks > 0), conversation->answer->data);
   fire();
   add_hook_text(firing.reasons, buf_str(firing.context));
 
@@ -161,7 +158,6 @@ static bool stop(Buf *follow_up) {
     add_hook_text(follow_up, "A hook says that the task is not finished:");
     add_hook_text(follow_up, firing.reasons->data);
   }
-  return true;
 }
 
 // ---- Calls ----
@@ -202,12 +198,21 @@ static void after_call(Job *job) {
   add_hook_text(&job->context, buf_str(firing.context));
 }
 
-const Extension hooks_extension = {
-    .configure = configure,
-    .begin = begin,
-    .prompt = hear,
-    .before_call = before_call,
-    .after_call = after_call,
-    .stop = stop,
-    .observe = observe,
-};
+static bool on_event(const Event *event) {
+  if (event->kind == EVENT_CONFIGURE)
+    configure();
+  if (event->kind == EVENT_BEGIN)
+    begin();
+  if (event->kind == EVENT_PROMPT)
+    return hear(event->prompt);
+  if (event->kind == EVENT_BEFORE_CALL)
+    before_call(event->job);
+  if (event->kind == EVENT_AFTER_CALL)
+    after_call(event->job);
+  if (event->kind == EVENT_STOP)
+    stop(event->out);
+  between_turns(event);
+  return true;
+}
+
+const Extension hooks_extension = {.on_event = on_event};

@@ -230,9 +230,9 @@ static void add_main_files(const char *folder) {
     note(agents, LEFT_OUT, "its folder has a CLAUDE.md, which can import it", 0);
 }
 
-static bool configure(void) {
+static void configure(void) {
   if (setup.is_bare)
-    return true;
+    return;
 
   gatherer = (Gatherer){.arena = lasting, .out = &briefing, .seen = &briefed_files};
   if (places.home) {
@@ -248,7 +248,6 @@ static bool configure(void) {
     add_rules(path_clean(lasting, folder, ".claude/rules"), folder);
     add_if_there(folder, "CLAUDE.local.md");
   }
-  return true;
 }
 
 // An agent that only looks around has no use for instructions on how to work.
@@ -289,8 +288,14 @@ static void after_call(Job *job) {
   }
 }
 
-const Extension instructions_extension = {
-    .configure = configure,
-    .brief = brief,
-    .after_call = after_call,
-};
+static bool on_event(const Event *event) {
+  if (event->kind == EVENT_CONFIGURE)
+    configure();
+  if (event->kind == EVENT_BRIEF)
+    brief(event->out);
+  if (event->kind == EVENT_AFTER_CALL)
+    after_call(event->job);
+  return true;
+}
+
+const Extension instructions_extension = {.on_event = on_event};

@@ -294,4 +294,10 @@ static const Flag flags[] = {
 };
 // clang-format on
 
-const Extension plugins_extension = {.flags = flags, .configure = configure};
+static bool on_event(const Event *event) {
+  if (event->kind == EVENT_CONFIGURE)
+    return configure();
+  return true;
+}
+
+const Extension plugins_extension = {.flags = flags, .on_event = on_event};

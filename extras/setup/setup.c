@@ -295,23 +295,16 @@ static void choose_tools(void) {
   agent.profile.tools = &chosen_tools;
 }
 
-// The model may be changed at any time, and may then be an alias again.
-static void observe(const Event *event) {
-  if (event->kind == EVENT_TURN)
-    endpoint.model = resolve_model(endpoint.model);
-}
-
 // By now every tool is in the registry.
-static bool begin(void) {
+static void begin(void) {
   static bool has_begun;
   for (size_t i = 0; agent.profile.tools && !has_begun && i < chosen_tools.count; i++)
     if (!registry_has(chosen_tools.items[i]) && !starts_with(chosen_tools.items[i], "mcp__"))
       warning("--tools: mote has no tool %s", chosen_tools.items[i]);
   has_begun = true;
-  return true;
 }
 
-static bool configure(void) {
+static void configure(void) {
   if (!setup.is_bare)
     find_hooks();
   if (!setup.is_bare && !setup.is_strict_mcp)
@@ -331,7 +324,6 @@ static bool configure(void) {
   choose_tools();
   if (endpoint.model)
     endpoint.model = resolve_model(endpoint.model);
-  return true;
 }
 
 // clang-format off
@@ -343,5 +335,14 @@ static const Flag flags[] = {
 };
 // clang-format on
 
-const Extension setup_extension = {
-    .flags = flags, .configure = configure, .begin = begin, .observe = observe};
+static bool on_event(const Event *event) {
+  if (event->kind == EVENT_CONFIGURE)
+    configure();
+  if (event->kind == EVENT_BEGIN)
+    begin();
+  if (event->kind == EVENT_TURN)
+    endpoint.model = resolve_model(endpoint.model);
+  return true;
+}
+
+const Extension setup_extension = {.flags = flags, .on_event = on_event};

@@ -176,7 +176,7 @@ static void register_tool(void) {
 }
 
 // With --bare the built-in profiles stay, so that a skill that forks as Explore is still read-only.
-static bool start(void) {
+static void start(void) {
   if (!setup.is_bare)
     load_subagents();
   EACH_IN (const Subagent, each, built_in, COUNT(built_in))
@@ -186,7 +186,6 @@ static bool start(void) {
 
   if (!setup.is_bare)
     register_tool();
-  return true;
 }
 
 // A child's first message brings the skills that its file names.
@@ -209,4 +208,12 @@ static void hear(Prompt *prompt) {
   }
 }
 
-const Extension subagents_extension = {.start = start, .prompt = hear};
+static bool on_event(const Event *event) {
+  if (event->kind == EVENT_START)
+    start();
+  if (event->kind == EVENT_PROMPT)
+    hear(event->prompt);
+  return true;
+}
+
+const Extension subagents_extension = {.on_event = on_event};

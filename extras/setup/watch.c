@@ -180,16 +180,16 @@ static void end_task(void) {
     forget_survey();
 }
 
-static void observe(const Event *event) {
+static bool on_event(const Event *event) {
+  if (event->kind == EVENT_AFTER_CALL)
+    after_call(event->job);
+  if (event->kind == EVENT_CLOSE)
+    forget_survey();
   if (event->kind == EVENT_RUN)
     before_run(event->job);
   if (event->kind == EVENT_DONE)
     end_task();
+  return true;
 }
 
-const Extension watch_extension = {
-
-    .after_call = after_call,
-    .observe = observe,
-    .close = forget_survey,
-};
+const Extension watch_extension = {.on_event = on_event};

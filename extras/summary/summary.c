@@ -108,20 +108,6 @@ static bool compact(size_t end, const char *trigger, const char *focus) {
   return true;
 }
 
-static void observe(const Event *event) {
-  if (event->kind != EVENT_FULL || conversation->history.room < SHORTEST_ROOM)
-    return;
-
-  const History *history = &conversation->history;
-
-  // A conversation that is resumed in a smaller window takes several summaries, each of a part.
-  bool ok = true;
-  for (int round = 0; ok && round < MOST_ROUNDS && history_needs_cut(history); round++)
-    ok = compact(history_recent(history, history->room / 8), "auto", "");
-  if (!ok && !caught_signal)
-    warning("old exchanges go without a summary: %s", last_error.text);
-}
-
 static bool compact_now(const char *focus) {
   if (!conversation->history.count)
     return fail("there is nothing to sum up; add -c to go on with a conversation");
@@ -143,4 +129,19 @@ static const SlashCommand commands[] = {
     {0},
 };
 
-const Extension summary_extension = {.commands = commands, .observe = observe};
+static bool on_event(const Event *event) {
+  if (event->kind != EVENT_FULL || conversation->history.room < SHORTEST_ROOM)
+    return true;
+
+  const History *history = &conversation->history;
+
+  // A conversation that is resumed in a smaller window takes several summaries, each of a part.
+  bool ok = true;
+  for (int round = 0; ok && round < MOST_ROUNDS && history_needs_cut(history); round++)
+    ok = compact(history_recent(history, history->room / 8), "auto", "");
+  if (!ok && !caught_signal)
+    warning("old exchanges go without a summary: %s", last_error.text);
+  return true;
+}
+
+const Extension summary_extension = {.commands = commands, .on_event = on_event};

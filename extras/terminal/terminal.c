@@ -306,31 +306,23 @@ static int run(void) {
   return ok && !caught_signal ? 0 : report_failure();
 }
 
-static void observe(const Event *event) {
+static bool on_event(const Event *event) {
   if (!is_front_end)
-    return;
+    return true;
   transcript_observe(event);
 
   // The system prompt speaks of the mode. The tools change with it, so the cache is lost anyway.
   Mode mode = policy.mode;
   if (event->kind == EVENT_TURN && !event->parent_id && mode != briefed_mode) {
     agent_brief();
-    briefed_mode = mode;
   }
+  if (event->kind == EVENT_BRIEF && !event->parent_id)
+    briefed_mode = mode;
 
   // The log is kept until a message has really taken it, which a mistyped /name does not.
   if (event->kind == EVENT_MESSAGE && event->message->role == ROLE_USER)
     buf_cut(&shell_log, 0);
-}
-
-static bool begin(void) {
-  briefed_mode = policy.mode;
   return true;
 }
 
-const Extension terminal_extension = {
-    .commands = commands,
-    .run = run,
-    .begin = begin,
-    .observe = observe,
-};
+const Extension terminal_extension = {.commands = commands, .run = run, .on_event = on_event};

@@ -89,7 +89,7 @@ static bool stop(Buf *follow_up) {
     return true;
   if (has_answer) {
     buf_cut(&result_members, 0);
-    json_printf(&result_members, "'structured_output': %-s", conversation->answer->data);
+    json_printf(&result_members, "'structured_output': %p", json_raw(conversation->answer->data));
     return true;
   }
 
@@ -101,13 +101,6 @@ static bool stop(Buf *follow_up) {
   return true;
 }
 
-static void observe(const Event *event) {
-  if (event->kind == EVENT_TURN && !event->parent_id)
-    has_answer = false;
-  if (event->kind == EVENT_DONE)
-    misses = 0;
-}
-
 // clang-format off
 static const Flag flags[] = {
   {FOR_JOBS, "--json-schema", "SCHEMA", "answer with JSON of that shape", .text = &operand},
@@ -115,5 +108,18 @@ static const Flag flags[] = {
 };
 // clang-format on
 
-const Extension typed_extension = {
-    .flags = flags, .configure = configure, .begin = begin, .stop = stop, .observe = observe};
+static bool on_event(const Event *event) {
+  if (event->kind == EVENT_CONFIGURE)
+    return configure();
+  if (event->kind == EVENT_BEGIN)
+    return begin();
+  if (event->kind == EVENT_STOP)
+    return stop(event->out);
+  if (event->kind == EVENT_TURN && !event->parent_id)
+    has_answer = false;
+  if (event->kind == EVENT_DONE)
+    misses = 0;
+  return true;
+}
+
+const Extension typed_extension = {.flags = flags, .on_event = on_event};

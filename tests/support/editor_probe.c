@@ -28,9 +28,10 @@ static void type(Arena *arena, const Buf *input, size_t piece, Buf *out) {
   }
 
   const char *text = buf_str(&editor.text);
-  json_printf(out, "'sent': %-s, 'before': %.*s, 'after': %s, 'is_valid': %d, 'escapes': %g",
-              json_list(arena, &editor.earlier), (int)editor.cursor, text, text + editor.cursor,
-              utf8_span(text, editor.cursor) == editor.cursor, (double)escapes);
+  json_printf(out, "'sent': %p, 'before': %.*s, 'after': %s, 'is_valid': %p, 'escapes': %g",
+              json_raw(json_list(arena, &editor.earlier)), (int)editor.cursor, text,
+              text + editor.cursor, json_bool(utf8_span(text, editor.cursor) == editor.cursor),
+              (double)escapes);
   editor_free(&editor);
   buf_free(&keyboard.bytes);
 }

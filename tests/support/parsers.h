@@ -21,8 +21,9 @@ static void describe_http(Feed feed, Buf *out) {
     ok = http_parse(&response, feed.bytes + at, MIN(feed.step, feed.len - at));
 
   if (ok) {
-    json_printf(out, "'status': %g, 'done': %d, 'keep_alive': %d, 'x': %s", (double)response.status,
-                response.state == HTTP_DONE, response.keep_alive, http_header(&response, "X"));
+    json_printf(out, "'status': %g, 'done': %p, 'keep_alive': %p, 'x': %s", (double)response.status,
+                json_bool(response.state == HTTP_DONE), json_bool(response.keep_alive),
+                http_header(&response, "X"));
     put_buf(out, "body", &response.body);
   } else {
     json_printf(out, "'error': %s", last_error.text);
@@ -42,8 +43,9 @@ static void describe_petition(Arena *arena, const Petition *petition, const Buf 
 
   json_printf(out, "'method': %s, 'host': %s, 'port': %s, 'path': %s, 'query': %s",
               petition->method, url->host, url->port, url->path, url->query);
-  json_printf(out, "'tunnel': %d, 'chunked': %d, 'done': %d", url->tls,
-              petition_is_chunked(petition), petition->rest.state == HTTP_DONE);
+  json_printf(out, "'tunnel': %p, 'chunked': %p, 'done': %p", json_bool(url->tls),
+              json_bool(petition_is_chunked(petition)),
+              json_bool(petition->rest.state == HTTP_DONE));
   put_buf(out, "headers", headers);
   put_buf(out, "body", &petition->rest.body);
 }
@@ -61,8 +63,8 @@ static void describe_gate(Feed feed, Buf *out) {
   else if (ok && petition_write_headers(&petition, headers))
     describe_petition(&arena, &petition, headers, out);
   else
-    json_printf(out, "'error': %s, 'over_limit': %d", last_error.text,
-                last_error.kind == ERR_LIMIT);
+    json_printf(out, "'error': %s, 'over_limit': %p", last_error.text,
+                json_bool(last_error.kind == ERR_LIMIT));
   http_finish(&(Http){.fd = -1}, &petition.rest);
   buf_free(&petition.line);
   arena_free(&arena);
@@ -134,7 +136,7 @@ static void describe_however_split(Describe *describe, Feed feed, size_t splits,
     }
     buf_free(&split);
   }
-  json_printf(out, "%-s", buf_str(&whole));
+  json_printf(out, "%p", json_raw(buf_str(&whole)));
   buf_free(&whole);
 }
 
@@ -164,17 +166,17 @@ static bool describe_input(const char *parser, const char *bytes, size_t len, si
     Frontmatter front;
     is_refused = !frontmatter_parse(&arena, text, &front);
     if (!is_refused)
-      json_printf(out, "'keys': %-s, 'values': %-s", json_list(&arena, &front.keys),
-                  json_list(&arena, &front.values));
+      json_printf(out, "'keys': %p, 'values': %p", json_raw(json_list(&arena, &front.keys)),
+                  json_raw(json_list(&arena, &front.values)));
   } else if (!strcmp(parser, "shell")) {
     Script script = shell_split(&arena, text);
-    json_printf(out, "'commands': %-s, 'suspects': %-s, 'opaque': %-s",
-                json_list(&arena, &script.commands), json_list(&arena, &script.suspects),
-                script.opaque ? "true" : "false");
+    json_printf(out, "'commands': %p, 'suspects': %p, 'opaque': %p",
+                json_raw(json_list(&arena, &script.commands)),
+                json_raw(json_list(&arena, &script.suspects)), json_bool(script.opaque));
   } else if (!strcmp(parser, "rules")) {
     List rules = split_rules(&arena, text);
-    json_printf(out, "'rules': %-s, 'looks_like_rule': %d", json_list(&arena, &rules),
-                looks_like_rule(text));
+    json_printf(out, "'rules': %p, 'looks_like_rule': %p", json_raw(json_list(&arena, &rules)),
+                json_bool(looks_like_rule(text)));
   } else {
     known = false;
   }

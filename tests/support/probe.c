@@ -24,7 +24,8 @@ static void add_patterns(const Json *texts, Variables *patterns, Buf *out) {
   json_printf(out, "%s: [", texts->key);
   EACH_ITEM (text, texts) {
     if (!hosts_add(patterns, json_text(text)))
-      json_printf(out, "{'error': %s, 'usage': %d}", last_error.text, last_error.kind == ERR_USAGE);
+      json_printf(out, "{'error': %s, 'usage': %p}", last_error.text,
+                  json_bool(last_error.kind == ERR_USAGE));
   }
   EACH (const Variable, pattern, patterns)
     json_printf(out, "[%s, %s]", pattern->name, pattern->value);
@@ -43,8 +44,9 @@ static void judge_host(Arena *arena, const Json *question, Buf *out) {
   const char *spelling = host_spelling(arena, host);
   if (spelling)
     json_printf(out, "'spelling': %s", spelling);
-  json_printf(out, "'as_host': %d, 'as_address': %d}", spelling && is_host_allowed(spelling, port),
-              is_address_allowed(host, port));
+  json_printf(out, "'as_host': %p, 'as_address': %p}",
+              json_bool(spelling && is_host_allowed(spelling, port)),
+              json_bool(is_address_allowed(host, port)));
 }
 
 // The question has a "path" and a "base", which also stands for a glob. The home is /home/me.
@@ -58,8 +60,8 @@ static void compare_paths(Arena *arena, const Json *question, Buf *out) {
   json_printf(out, "{'clean': %s, 'resolved': %s, 'from_home': %s, 'below': %s",
               path_clean(arena, base, path), path_resolve(arena, base, path),
               path_from_home(arena, path), path_below(path, base));
-  json_printf(out, "'touches': %d, 'matches': %d}", touches_any(path, &folders),
-              glob_matches(base, path, false));
+  json_printf(out, "'touches': %p, 'matches': %p}", json_bool(touches_any(path, &folders)),
+              json_bool(glob_matches(base, path, false)));
 }
 
 static int parse_all(const char *parser) {
@@ -156,8 +158,8 @@ static void call_tool(Tool *tool, const char *name, const char *arguments) {
   Buf *out = arena_buf(&job.arena);
   json_printf(out, "[");
   for (size_t i = 0; i < history->tool_count; i++)
-    json_printf(out, "{'name': %s, 'description': %s, 'parameters': %-s}", history->tools[i].name,
-                history->tools[i].description, history->tools[i].schema);
+    json_printf(out, "{'name': %s, 'description': %s, 'parameters': %p}", history->tools[i].name,
+                history->tools[i].description, json_raw(history->tools[i].schema));
   json_printf(out, "]\n");
   json_printf(out, "%.*s", (int)job.output.text.len, job.output.text.data);
   puts(out->data);
