@@ -346,7 +346,7 @@ bool agent_run_fork(const Skill *skill, const char *id, Buf *text) {
 bool agent_configure(void) {
   if (policy.isolates)
     isolation_open();
-  if (!settings_load())
+  if (!settings_load(frontend.confirm))
     return false;
   registry_open();
   skills_open();

@@ -245,6 +245,9 @@ static bool can_ask(void) {
 
 static void judge(Job *job) {
   job->decision = permit(&job->arena, &policy, &job->action);
+  for (const Conversation *scope = conversation; scope; scope = scope->parent)
+    if (!is_within_limits(&job->arena, &scope->profile.limits, &job->action))
+      job_advise(job, DENY, "this agent's list of tools does not cover it");
   apply_advice(job);
 }
 

@@ -1,6 +1,11 @@
 // What any program needs, and all of mote stands on.
 //
 //   process.c      a child process under a deadline
+//   automaton.c    running a regular expression over a line
+//   pattern.c      a regular expression as ripgrep reads it, into steps
+//   globs.c        lists of globs, and the choices in their braces
+//   ignore.c       reading .gitignore files, and matching their rules
+//   letters.c      the letters of any script, and their case
 //   edit.c         changing a text, and saving it without loss
 //   places.c       the working directory, the project and the home folder
 //   frontmatter.c  the fields at the top of a Markdown file
@@ -291,48 +296,26 @@ bool touches_any(const char *path, const List *folders); // It lies in one of th
 
 bool glob_matches(const char *glob, const char *path, bool covers_contents); // As gitignore does.
 
-// ---- frontmatter.c ----
+// ---- letters.c ----
 
-typedef struct {
-  List keys, values; // Each value is on one line.
-  const char *head;  // The text between the fences, or NULL if there are none
-  const char *body;
-} Frontmatter;
+bool is_letter(uint32_t code);     // It is a letter beyond ASCII.
+uint32_t fold_case(uint32_t code); // Returns the small letter for a capital.
 
-bool frontmatter_parse(Arena *arena, const char *text, Frontmatter *out);
-bool frontmatter_read(Arena *arena, const char *file, Frontmatter *out);
-// Returns "" if the field is absent.
-const char *frontmatter_get(const Frontmatter *front, const char *key);
-// Lists the fields that are not among the `known` ones, which spaces part.
-const char *frontmatter_others(Arena *arena, const Frontmatter *front, const char *known);
-bool is_yes(const char *value);
-bool is_no(const char *value);
-// Tells whether any line near the top sets this switch, however it is spelled or placed.
-bool frontmatter_hints(const Frontmatter *front, const char *key);
-void add_first_paragraph(const char *body, Buf *out); // Adds the heading if there is no other text.
+// ---- ignore.c ----
 
-// ---- places.c ----
+// An IgnoreFile holds the rules of one file, and leads on to the weaker files. NULL has no rules.
+// Every path is absolute.
+typedef struct IgnoreFile IgnoreFile;
 
-// Places says where a run takes place. Every path is absolute, with its links resolved.
-typedef struct {
-  const char *cwd;
-  const char *home;  // NULL if there is none
-  const char *root;  // The git root, or `cwd` outside a repository
-  List project;      // The folders from `cwd` up to the root
-  List enclosing;    // The folders above the root that lie in an outer repository
-  List workspace;    // `cwd` and the added folders
-  List credentials;  // Files and folders that hold them
-  const char *temp;  // $TMPDIR or /tmp, with any links
-  const char *state; // mote's own folder, or NULL if there is no home for one
-} Places;
-
-// find_places() sets these at start-up. Flags and settings then add to the workspace.
-extern Places places;
-
-bool find_places(void); // Fails if there is no working directory.
-bool is_home(const char *folder);
-// Lists the user's own settings, skills and instructions, and whatever they link to.
-List find_user_files(void);
+// Puts the rules in `file`, which apply below `folder`, in front of `weaker`. It may be missing.
+const IgnoreFile *ignore_read(Arena *arena, const char *file, const char *folder,
+                              const IgnoreFile *weaker);
+// Does so for the .gitignore of each folder from `top` down to the one that holds `path`. There are
+// no rules for a path outside `top`.
+const IgnoreFile *ignore_above(Arena *arena, const char *top, const char *path,
+                               const IgnoreFile *weaker);
+// Judges the path itself. A walk does not enter an ignored folder, and so never asks what is in it.
+bool is_ignored(const IgnoreFile *rules, const char *path, bool names_folder);
 
 // ---- edit.c ----
 
@@ -353,75 +336,7 @@ bool replace_file(int folder, const char *name, Replacement how, const Buf *text
 // Saves a file of the user's, with its rights. The path must have its links resolved.
 bool save_file(const char *path, const Buf *text);
 
-// ---- process.c ----
-
-// These are the descriptors that a child's minder gets. One that is not needed is -1.
-enum {
-  FD_STDIN,
-  FD_STDOUT,
-  FD_STDERR,
-  FD_STDOUT_READER,
-  FD_STDERR_READER,
-  FD_LINK,     // The minder reports to mote on this socket.
-  FD_LIFELINE, // If this closes without a byte, the minder ends all its processes.
-  FD_RULESET,
-  FD_COUNT
-};
-
-// A Launch says how to start a child.
-typedef struct {
-  List argv;
-  List env;                     // NAME=value entries for the environment. A later one wins.
-  bool has_streams;             // It gets a stdin, and its stderr is kept apart from its stdout.
-  bool dies_with_mote;          // Nothing that it starts may outlive mote.
-  bool (*confine)(int ruleset); // If it is set, the child runs only if this succeeds.
-  int fds[FD_COUNT];
-} Launch;
-
-typedef struct {
-  pid_t minder, leader;
-  int status;
-  bool exited, left_jobs;
-} ChildState;
-
-typedef struct {
-  ChildState state;
-  int link, input, output, errors; // mote's ends. One that is closed is -1.
-} Child;
-
-typedef struct {
-  Buf text;
-  size_t dropped; // Bytes cut from the middle of a long text
-} Output;
-
-// A Command is a shell command, and what became of it.
-typedef struct {
-  const char *text;
-  List env;
-  int64_t deadline;
-  const Buf *input; // If it is set, this is its stdin, and its stderr goes to `errors`.
-  Output *output, *errors;
-  int exit_status; // -1 unless the shell exited by itself
-} Command;
-
-extern List child_env; // The settings and hooks add NAME=value entries for all children.
-
-// Starting a child has three steps, so that the keeper can take the middle one.
-bool process_prepare(Launch *launch, Child *child);
-_Noreturn void process_mind(Launch *launch); // Runs in a new process
-bool process_started(Launch *launch, Child *child);
-bool process_start(Launch *launch, Child *child); // All three.
-void process_stop(Child *child);                  // Ends the child and all that it started.
-void process_release(Child *child);
-// A fork of mote calls this first. It renumbers these descriptors, closes all others, and blocks
-// every signal, so that a command's `pkill mote` can't end it.
-void become_helper(const char *name, int *fds, size_t count);
-
-Launch command_launch(Arena *arena, const Command *command, const List *common_env);
-// These fail unless the command exits with 0. command_run() runs it unconfined.
-bool command_finish(Command *command, Child *child);
-bool command_run(Command *command);
-bool has_background_jobs(void); // Some command has left one, which may have ended since.
-void report_background_jobs(void);
+#include "pattern.h"
+#include "process.h"
 
 #endif

@@ -3,7 +3,7 @@
 // The fields between two lines of "---" are meant to be YAML, but much of what people write is not
 // valid YAML. So this reads what they mean: top-level fields, each flattened to one line of text.
 // A list keeps its brackets and commas, and loses its dashes.
-#include "base.h"
+#include "mote.h"
 
 static size_t indent_of(const char *line) {
   return strspn(line, " \t");

@@ -78,12 +78,24 @@ static void find_home(void) {
   places.credentials = find_in_home(".ssh .aws .gnupg .netrc .git-credentials");
 }
 
+static void find_config_folder(void) {
+  const char *named = env("CLAUDE_CONFIG_DIR");
+  if (named)
+    places.config = path_clean(lasting, places.cwd, path_from_home(lasting, named));
+  else if (places.home)
+    places.config = path_clean(lasting, places.home, ".claude");
+}
+
 static void find_state_folder(void) {
   const char *state = or_else(env("XDG_STATE_HOME"), "");
   if (*state == '/')
     places.state = path_clean(lasting, "/", arena_printf(lasting, "%s/mote", state));
   else if (places.home)
     places.state = path_clean(lasting, places.home, ".local/state/mote");
+}
+
+bool may_save(void) {
+  return places.state && !places.saves_nothing;
 }
 
 bool is_home(const char *folder) {
@@ -98,6 +110,7 @@ bool find_places(void) {
   places.cwd = arena_text(lasting, cwd);
   find_home();
   find_project();
+  find_config_folder();
   find_state_folder();
   places.temp = path_clean(lasting, places.cwd, or_else(env("TMPDIR"), "/tmp"));
   list_add(lasting, &places.workspace, places.cwd);

@@ -42,6 +42,7 @@ typedef struct {
 // where there is no /proc.
 static ProcessTable read_process_table(Arena *arena) {
   ProcessTable table = {0};
+  Error callers = last_error; // Processes vanish as this reads, which is no failure.
   List names = {0};
   list_folder(arena, "/proc", &names);
 
@@ -59,6 +60,7 @@ static ProcessTable read_process_table(Arena *arena) {
                        .name = arena_copy(arena, open + 1, close - open - 1)};
     APPEND(arena, table.items, table.count, process);
   }
+  last_error = callers;
   return table;
 }
 

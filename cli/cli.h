@@ -18,20 +18,13 @@ typedef struct {
   const char *transcript; // The file in which an extension saves the conversation, or ""
   List operands;          // The prompt, unless a flag takes names
   int (*run)(void);       // A flag has asked for this in place of a task. It may be NULL.
-  bool print, verbose, saves_nothing, runs_no_hooks;
+  bool print, verbose, runs_no_hooks;
 } Config;
 
 extern Config config; // config_load() sets it.
 
-// Extras is all that a build adds to the core. A NULL ends each array.
-typedef struct {
-  const Extension *const *extensions;
-  const Protocol *const *protocols;
-} Extras;
-
-Extras list_extras(void);
+const Extension *const *list_extras(void); // All that a build adds to the core, ended by a NULL
 bool config_load(char **args);
-bool may_save(void); // There is a state folder, and the user lets mote use it.
 
 // ---- task.c ----
 

@@ -37,11 +37,8 @@ static int print_help(void) {
         print_flag(flag);
   }
 
-  printf("\nSet OPENROUTER_API_KEY");
-  for (const Protocol *const *other = list_extras().protocols; *other; other++)
-    if ((*other)->provider)
-      printf(" or %s", (*other)->provider->key_variable);
-  puts("; or OPENAI_API_KEY or OPENAI_BASE_URL, with --model.\n"
+  puts("\nSet OPENROUTER_API_KEY or ANTHROPIC_API_KEY; or OPENAI_API_KEY or OPENAI_BASE_URL, with "
+       "--model.\n"
        "Exit status: 0 answered, 1 the run failed, 2 wrong usage or setup.");
   return 0;
 }
@@ -78,7 +75,7 @@ static const Flag flags[] = {
   {FOR_LIMITS, "--max-retries", "N", "for each request (5)", .count = &chat.max_retries},
   {FOR_LIMITS, "--context-window", "N", "in tokens (128000)", .size = &chat.context_window},
   {FOR_SETUP, "--protocol", "NAME", "the wire format; else it follows from the key", .text = &chat.protocol},
-  {FOR_SETUP, "--settings", "FILE", "more settings, in a file or as JSON", .text = &settings.operand},
+  {FOR_SETUP, "--settings", "FILE", "more settings, in a file or as JSON", .list = &settings.operands},
   {FOR_SETUP, "--setting-sources", "LIST", "settings to read (user,project,local)", .text = &settings.sources},
   {FOR_SETUP, "--list-tools", "", "show the built-in tools and their metadata", .run = list_tools},
   {FOR_SETUP, "--help -h", "", "show this", .run = print_help},
@@ -202,17 +199,12 @@ static bool find_workspace(void) {
   return true;
 }
 
-bool may_save(void) {
-  return places.state && !config.saves_nothing;
-}
-
 // ---- All together ----
 
 // This definition is weak, so the linker prefers any other. It is what mote-core gets.
-__attribute__((weak)) Extras list_extras(void) {
-  static const Extension *const no_extensions[] = {NULL};
-  static const Protocol *const no_protocols[] = {NULL};
-  return (Extras){.extensions = no_extensions, .protocols = no_protocols};
+__attribute__((weak)) const Extension *const *list_extras(void) {
+  static const Extension *const none[] = {NULL};
+  return none;
 }
 
 static void add_flags(const Flag *table) {
@@ -229,14 +221,13 @@ static void add_extension(const Extension *extension) {
 
 // Print mode comes last among the extensions, and takes any run that no other wants.
 bool config_load(char **args) {
-  Extras extras = list_extras();
   add_flags(flags);
-  for (const Extension *const *extension = extras.extensions; *extension; extension++)
+  for (const Extension *const *extension = list_extras(); *extension; extension++)
     add_extension(*extension);
   add_extension(&print_extension);
 
   bool ok = read_arguments(args);
-  provider_choose(extras.protocols);
+  provider_choose();
   if (!ok || config.run == print_help || config.run == print_version)
     return ok;
   if (clashing_flag)

@@ -4,7 +4,6 @@
 // extensions are called in the order of this list.
 #include "cli/cli.h"
 
-extern const Protocol messages_protocol, responses_protocol;
 extern const Extension recording_extension, conversations_extension, undo_extension,
     setup_extension, plugins_extension, instructions_extension, hooks_extension,
     subagents_extension, watch_extension, doctor_extension, hosts_extension, search_extension,
@@ -59,16 +58,8 @@ static const Extension *const built_extensions[] = {
 #endif
     NULL,
 };
-
-static const Protocol *const protocols[] = {
-#ifdef WITH_protocols
-    &messages_protocol,
-    &responses_protocol,
-#endif
-    NULL,
-};
 // clang-format on
 
-Extras list_extras(void) {
-  return (Extras){.extensions = built_extensions, .protocols = protocols};
+const Extension *const *list_extras(void) {
+  return built_extensions;
 }

@@ -40,6 +40,13 @@ void bans_apply(const char *list, const char *file) {
       rules_add_list(&policy.rules, DENY, word);
 }
 
+void grants_apply(const char *allowed, const char *denied, const char *file) {
+  bans_apply(denied, file);
+  Rules grants = grants_read(allowed, file);
+  EACH (const Rule, rule, &grants)
+    APPEND(lasting, policy.rules.items, policy.rules.count, *rule);
+}
+
 const char *grants_leaving(const Rules *rules, bool with_edits) {
   if (policy.isolates || policy.mode == MODE_PLAN || policy.mode == MODE_BYPASS)
     return "";

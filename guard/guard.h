@@ -72,6 +72,8 @@ const char *sandbox_promise(void); // Describes it for the system prompt.
 const char *sandbox_gaps(void);    // Describes it where namespaces are refused.
 // Runs a command. Whatever the model should know about the sandbox is added to `advice`.
 bool sandbox_run(Confinement confinement, Command *command, Buf *advice);
+bool sandbox_may_be_left(void);         // A command that asks to run outside might be let.
+void sight_add_typed(const char *text); // Brings the paths that the user has typed into sight.
 void sandbox_close(void);
 
 // ---- isolation.c ----
@@ -82,85 +84,19 @@ bool isolation_show(const char *path);
 bool isolation_start(void);       // Starts the keeper, and says what this machine can't enforce.
 List isolation_env(Arena *arena); // Lists all the variables of a command.
 
-// ---- shell.c ----
-
-// An allow rule must cover all the commands of a script that is not opaque. A ban needs one
-// suspect.
-typedef struct {
-  List commands; // The simple commands, unquoted
-  List suspects; // Whatever might run, behind `sudo` or `A=1` too
-  bool opaque;   // The script does more than its commands say.
-} Script;
-
-Script shell_split(Arena *arena, const char *command);
-
-// ---- rules.c ----
-
-typedef enum { DENY, ASK, ALLOW } Verdict;
-
-typedef struct {
-  Verdict verdict;
-  const char *text;    // The rule as it was written
-  const char *tool;    // The part before the parenthesis
-  const char *exact;   // The part inside it
-  const char *pattern; // NULL if the rule covers the whole tool
-  const char *base;    // A path pattern starts from this folder. It is NULL in other rules.
-} Rule;
-
-typedef struct {
-  Rule *items;
-  size_t count;
-} Rules;
-
-// An Action is what a call would do, with every fact about it that takes I/O to learn.
-typedef struct {
-  Category category;
-  const Tool *tool;          // NULL in a question about all the tools of the category
-  const char *subject;       // The command, the skill's name or the path
-  List aliases;              // All the names of a skill
-  const char *link, *target; // A path before and after its links are resolved
-  const char *why_unconfinable;
-  bool in_skill_folder, is_user_file;
-  bool is_in_sight;      // --isolate lets the path be read.
-  bool wants_unconfined; // The model asked to leave the sandbox.
-  bool must_not_write;   // Plan mode, or the conversation is a read-only one
-} Action;
-
-// In a path pattern, "/x" starts from `root` and "./x" from `cwd`.
-bool rules_add_entry(Rules *rules, Verdict verdict, const char *entry, const char *root,
-                     const char *cwd);
-List split_rules(Arena *arena, const char *list);
-bool rules_add_list(Rules *rules, Verdict verdict, const char *list);
-bool names_a_tool(const char *name); // It is one of mote's or of Claude Code's.
-bool looks_like_rule(const char *text);
-// Every name of a tool that a user writes is matched here. Case makes no difference.
-bool tool_goes_by(const Tool *tool, const char *pattern);
-// A rule may cover the action, or `text`, which is one command of it and may be NULL.
-bool rule_covers(const Rule *rule, const Action *action, const char *text);
-const Rule *rules_find(const Rules *rules, Verdict verdict, const Action *action, const char *text);
+#include "policy.h"
 
 // ---- grants.c ----
 
 // These read a skill's lists. A mistyped entry grants nothing, and bans every tool that it names.
 Rules grants_read(const char *list, const char *file);
 void bans_apply(const char *list, const char *file);
+// Applies both until the user's next message.
+void grants_apply(const char *allowed, const char *denied, const char *file);
 // Lists the rules by which a command, or else also an edit, would leave the sandbox.
 const char *grants_leaving(const Rules *rules, bool with_edits);
 
 // ---- permit.c ----
-
-typedef enum { MODE_PLAN, MODE_DEFAULT, MODE_SANDBOX, MODE_BYPASS } Mode;
-
-typedef struct {
-  Mode mode;
-  Mode widest; // The project has narrowed the mode to this, and no flag has overruled it.
-  bool isolates, never_ask, allow_net, trust_project;
-  Rules rules;
-  size_t own_rule_count; // Skills added the rules after these, until the user's next message.
-  Rules untrusted;       // The project's allow rules, which only explain a refusal
-} Policy;
-
-extern Policy policy; // The flags and settings_load() set it.
 
 typedef struct {
   Verdict verdict;
@@ -174,37 +110,12 @@ typedef struct {
 // This is a pure function. It reads its arguments and `places`, and does no I/O.
 Decision permit(Arena *arena, const Policy *policy, const Action *action);
 const Rule *find_ban(Arena *arena, const Rules *rules, Verdict verdict, const Action *action);
+// Tells whether the allow rules cover the action, or else have no pattern for its tool.
+bool is_within_limits(Arena *arena, const Rules *limits, const Action *action);
 // Tells whether no call of the action's tool could run, so that the model need not see it.
 bool policy_hides(const Action *action);
 // A tool that walks a folder asks this of each path, before and after its links are resolved.
 bool policy_lets_walk(const Action *call, const char *link, const char *target);
 bool policy_guards(const char *target); // It must not be read unasked.
-
-// ---- settings.c ----
-
-typedef struct {
-  const char *path;
-  const char *project; // Its project folder, or NULL for the user's own file
-  const Json *json;
-  const char *problem; // If it is set, this says what in the file was skipped.
-} SettingsFile;
-
-typedef struct {
-  const char *mode, *sources, *operand; // Each is NULL unless its flag was given.
-  bool bypass;
-  List allowed, denied;
-  bool tolerates_damage; // A broken file is only noted. That is for a run that uses no tool.
-
-  SettingsFile *items; // In order from the weakest to the strongest
-  size_t count;
-} Settings;
-
-extern Settings settings; // The flags set the fields before `items`.
-
-#define MODE_NAMES "plan, default, sandbox or bypassPermissions"
-bool settings_load(void);
-bool mode_is_no_wider(Mode mode, Mode than);
-bool policy_set_mode(const char *name, bool may_widen);
-const char *mode_name(void); // Returns the name that Claude Code has for it.
 
 #endif

@@ -40,6 +40,16 @@ static bool is_allowed(const Rules *rules, const Action *action, const Script *s
   return true;
 }
 
+bool is_within_limits(Arena *arena, const Rules *limits, const Action *action) {
+  Script script = split_if_command(arena, action);
+  EACH (Rule, rule, limits) {
+    Rule whole = {.verdict = ALLOW, .tool = rule->tool};
+    if (rule_covers(&whole, action, NULL))
+      return is_allowed(limits, action, &script);
+  }
+  return true;
+}
+
 // ---- What is protected ----
 
 // These files make git or an agent run things, or decide what is allowed.

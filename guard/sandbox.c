@@ -417,6 +417,14 @@ bool sandbox_run(Confinement confinement, Command *command, Buf *advice) {
   return ok;
 }
 
+bool sandbox_may_be_left(void) {
+  return !policy.isolates;
+}
+
+void sight_add_typed(const char *text) {
+  (void)text;
+}
+
 void sandbox_close(void) {
   keeper_close();
   if (scratch.count)

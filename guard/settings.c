@@ -237,7 +237,8 @@ static bool add_flag_rules(Verdict verdict, const List *lists) {
 
 // The sources go from the weakest to the strongest: the user, the project from its root down, and
 // then the flags.
-bool settings_load(void) {
+bool settings_load(bool (*confirm)(const char *question)) {
+  (void)confirm;
   const char *sources = settings.sources ? settings.sources : "user,project,local";
   List named = split(lasting, sources, ", ");
   EACH_TEXT (name, &named)
@@ -246,8 +247,9 @@ bool settings_load(void) {
 
   if (!load_files(sources))
     return false;
-  if (settings.operand && !load_operand(settings.operand))
-    return false;
+  EACH_TEXT (operand, &settings.operands)
+    if (!load_operand(operand))
+      return false;
   if (!add_flag_rules(ALLOW, &settings.allowed))
     return false;
   if (!add_flag_rules(DENY, &settings.denied))

@@ -1,9 +1,12 @@
 // Talking to a model.
 //
 //   stalls.c       noticing that the model is stuck, and what to tell it
+//   aliases.c      haiku, sonnet, opus and fable
 //   provider.c     the endpoint and its key, from the environment
 //   chat.c         one request to the model, with retries and mends
 //   api_error.c    what a provider's error means
+//   responses.c    OpenAI's Responses wire format
+//   messages.c     Anthropic's Messages wire format
 //   completions.c  the chat-completions wire format, both ways
 //   stream.c       the bytes of a response into events, and a Reply
 //   window.c       fitting the conversation to the model's window
@@ -218,7 +221,7 @@ struct Protocol {
   void (*finish)(Stream *stream); // Completes the reply after the last event.
 };
 
-extern const Protocol completions_protocol;
+extern const Protocol completions_protocol, messages_protocol, responses_protocol;
 // Writes the tools on offer. The template takes the name, the description and the schema of each.
 void write_tools(const Turn *turn, const char *template, Buf *out);
 // Saved conversations hold calls in this shape too, so it must not change.
@@ -375,10 +378,16 @@ bool chat_ask(Turn *turn);
 
 // Chooses the endpoint. Whether or not that works, the keys are moved from the environment into
 // `api_keys`, so that no child inherits them.
-void provider_choose(const Protocol *const *others);
+void provider_choose(void);
 
 // Takes the usual provider, without a key, for a run that sends nothing.
 void provider_assume(void);
+
+// ---- aliases.c ----
+
+// Turns an alias such as "sonnet" into a model's id, if it is known what the provider calls that.
+const char *resolve_model(const char *name);
+const char *choose_child_model(const char *wanted); // NULL for the parent's
 
 // ---- stalls.c ----
 

@@ -183,7 +183,8 @@ void provider_assume(void) {
 }
 
 // Much can be done without a model, so the lack of an endpoint is not an error yet.
-void provider_choose(const Protocol *const *others) {
+void provider_choose(void) {
+  static const Protocol *const others[] = {&messages_protocol, &responses_protocol, NULL};
   endpoint = (Endpoint){.headers = "", .protocol = &completions_protocol, .others = others};
   find_endpoint();
 

@@ -160,7 +160,7 @@ static bool test_skill(const char *name) {
 }
 
 static bool test_skills(void) {
-  config.saves_nothing = true;
+  places.saves_nothing = true;
 
   // A hook would run, and would do so for every case.
   config.runs_no_hooks = true;

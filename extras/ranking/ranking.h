@@ -9,7 +9,6 @@
 #define RANKING_H
 
 #include "cli/cli.h"
-#include "extras/letters/letters.h"
 
 // ---- words.c ----
 

@@ -24,7 +24,7 @@ static bool print_request(Turn *turn) {
 static int prepare_dry_run(void) {
   chat.stand_in = print_request;
   config.print = true;
-  config.saves_nothing = true;
+  places.saves_nothing = true;
   if (!endpoint.provider)
     provider_assume();
   return PASS;

@@ -450,7 +450,7 @@ static bool begin(void) {
   if (new_id && !take_new_id())
     return false;
 
-  if (!is_saving && !config.saves_nothing)
+  if (!is_saving && !places.saves_nothing)
     warning("can't save the conversation without HOME or XDG_STATE_HOME; going on without");
   return true;
 }

@@ -10,7 +10,6 @@
 #define SAVED_H
 
 #include "cli/cli.h"
-#include "extras/ignore/ignore.h"
 
 #include <inttypes.h>
 #include <sys/file.h>

@@ -98,7 +98,7 @@ static void tell_skipped(Buf *out) {
 
 static bool finish_page(const char *if_empty) {
   Job *job = search.job;
-  if (must_stop(job))
+  if (is_out_of_time(job->deadline))
     return fail("timed out or interrupted; search a smaller folder");
   if (search.lines && !search.shown)
     return fail("that offset is past the end: there are %zu lines", search.lines);
@@ -158,7 +158,7 @@ static const char *read_line(void) {
     buf_drop(window, reader.kept);
     reader.at -= reader.kept;
     reader.kept = 0;
-    bool must_end = must_stop(search.job) || window->len > MAX_FILE;
+    bool must_end = is_out_of_time(search.job->deadline) || window->len > MAX_FILE;
     ssize_t got = must_end ? -1 : buf_read(window, reader.fd, MAX(STEP, left));
     reader.has_failed = got < 0;
     if (got <= 0)
@@ -296,9 +296,9 @@ static bool run_grep(Job *job) {
   bool shows_counts = is_one_of_nocase(mode, "count");
   size_t total = 0;
   Variables binaries = {0};
-  automaton_open(steps, job);
+  automaton_open(steps, job->deadline);
   EACH (const Variable, file, &search.finds.files) {
-    size_t count = must_stop(job) ? 0 : grep_file(file, &binaries);
+    size_t count = is_out_of_time(job->deadline) ? 0 : grep_file(file, &binaries);
     total += count;
     if (count && !search.shows_lines && count_line())
       buf_printf(search.page, shows_counts ? "%s:%zu\n" : "%s\n", file->name, count);

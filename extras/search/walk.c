@@ -65,7 +65,7 @@ static void walk_folder(const char *folder, const IgnoreFile *rules) {
   rules = ignore_read(arena, path_clean(arena, folder, ".gitignore"), folder, rules);
   pause_for(0); // The front end must see a key that interrupts.
 
-  for (size_t i = 0; i < names.count && !must_stop(job); i++) {
+  for (size_t i = 0; i < names.count && !is_out_of_time(job->deadline); i++) {
     const char *target = path_clean(arena, folder, names.items[i]);
     const char *link = path_clean(arena, job->action.link, path_below(target, job->action.target));
     const char *name = path_below(link, places.cwd);

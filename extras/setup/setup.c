@@ -340,8 +340,6 @@ static bool on_event(const Event *event) {
     configure();
   if (event->kind == EVENT_BEGIN)
     begin();
-  if (event->kind == EVENT_TURN)
-    endpoint.model = resolve_model(endpoint.model);
   return true;
 }
 

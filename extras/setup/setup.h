@@ -6,7 +6,6 @@
 //   hooks.c         the fixed points at which the user's commands run
 //   hook_run.c      running those, and reading what they decide
 //   hook_list.c     finding them in the settings
-//   models.c        haiku, sonnet, opus and fable
 //   instructions.c  CLAUDE.md, AGENTS.md and rules
 //   plugins.c       bundles of skills, agents, hooks and servers
 //   setup.c         trust in the project, and the settings that need it
@@ -15,7 +14,6 @@
 #define SETUP_H
 
 #include "cli/cli.h"
-#include "extras/globs/globs.h"
 
 // ---- sources.c ----
 
@@ -102,12 +100,6 @@ bool settings_are_trusted(const SettingsFile *file); // It may run things.
 
 const char *shown_mode_name(void);   // As --help has it
 bool registry_has(const char *name); // Some tool goes by that name.
-
-// ---- models.c ----
-
-// Turns such a name into a model's id, if it is known what the provider calls that.
-const char *resolve_model(const char *name);
-const char *choose_child_model(const char *wanted); // NULL for the parent's
 
 // ---- hook_list.c ----
 

@@ -156,7 +156,7 @@ static bool change_model(const char *name) {
   if (strpbrk(name, SPACES))
     return fail_as(ERR_USAGE, "a model's name is one word, as in: /model NAME");
   if (*name)
-    endpoint.model = arena_text(lasting, name);
+    endpoint.model = resolve_model(arena_text(lasting, name));
 
   screen_line(PLAIN, "The model is %s.", endpoint.model);
   return true;

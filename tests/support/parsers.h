@@ -72,7 +72,8 @@ static void describe_gate(Feed feed, Buf *out) {
 
 // The parser "stream" is that of chat-completions. The others go by their protocol's name.
 static const Protocol *find_protocol(const char *parser) {
-  for (const Protocol *const *other = list_extras().protocols; *other; other++)
+  static const Protocol *const others[] = {&messages_protocol, &responses_protocol, NULL};
+  for (const Protocol *const *other = others; *other; other++)
     if (equals(parser, (*other)->name))
       return *other;
   return equals(parser, "stream") ? &completions_protocol : NULL;

@@ -3,7 +3,7 @@
 // All the ways through the steps are followed at once, so no pattern can take exponential time. A
 // State is the set of steps that they have reached. It remembers where each character has led from
 // it, and so most characters cost a single look-up.
-#include "search.h"
+#include "base.h"
 
 // The states are forgotten after so many moves had to be worked out. That limits their memory.
 enum { MOST_MOVES = 4000 };
@@ -18,14 +18,14 @@ typedef struct State {
 static State found; // Stands for any state in which the line has matched
 
 static Steps steps;
-static const Job *searcher;
+static int64_t gives_up_at;
 static Arena memory;
 static Map states;
 static State *start;
 static int moves;
 
-bool must_stop(const Job *job) {
-  return caught_signal || now_ms() >= job->deadline;
+bool is_out_of_time(int64_t deadline) {
+  return caught_signal || now_ms() >= deadline;
 }
 
 static char *empty_key(Arena *arena, char before) {
@@ -128,7 +128,7 @@ const char *automaton_find(const char *line, const char *end) {
     State *next = code < COUNT(state->next) ? state->next[code] : NULL;
     size_t size = 1;
     if (!next) {
-      if (moves >= MOST_MOVES && must_stop(searcher))
+      if (moves >= MOST_MOVES && is_out_of_time(gives_up_at))
         return NULL;
       if (moves >= MOST_MOVES)
         state = forget_states(state);
@@ -145,9 +145,9 @@ const char *automaton_find(const char *line, const char *end) {
   return NULL;
 }
 
-void automaton_open(Steps pattern, const Job *job) {
+void automaton_open(Steps pattern, int64_t deadline) {
   steps = pattern;
-  searcher = job;
+  gives_up_at = deadline;
   forget_states(NULL);
 }
 

@@ -2,7 +2,7 @@
 //
 // Trying every rule on every path would take quadratic time. So each rule is filed under a key,
 // which is the literal start or end of its glob, and a path meets only the rules whose key it has.
-#include "ignore.h"
+#include "base.h"
 
 enum { MAX_KEY = 255 };
 
@@ -63,7 +63,9 @@ static void add_rule(Arena *arena, IgnoreFile *file, const char *text, size_t li
 
 const IgnoreFile *ignore_read(Arena *arena, const char *file, const char *folder,
                               const IgnoreFile *weaker) {
+  Error earlier = last_error; // Most folders have no such file, which is no failure.
   const Buf *text = read_text(arena, file, 10 * MB);
+  last_error = earlier;
   if (!text)
     return weaker;
 

@@ -3,7 +3,7 @@
 //
 // A conversation is one flat list of items: messages, reasoning, calls and their outputs. mote asks
 // the server to store nothing, so it keeps each reply's items itself and replays them in order.
-#include "protocols.h"
+#include "model.h"
 
 // ---- Writing a request ----
 

@@ -1,5 +1,5 @@
 // Reads a list of globs, and spells out the choices in their braces.
-#include "globs.h"
+#include "base.h"
 
 enum { MAX_GLOBS = 1000 };
 

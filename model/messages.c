@@ -3,7 +3,7 @@
 // A message is a list of blocks: text, thinking, a call (`tool_use`) or a result. A reply's
 // thinking must go back untouched and in its place among the other blocks. So a reply with thinking
 // keeps a layout: all its blocks, with an empty marker where each call stands.
-#include "protocols.h"
+#include "model.h"
 
 // ---- Writing a request ----
 

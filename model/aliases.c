@@ -1,5 +1,5 @@
 // Claude Code's names for models: haiku, sonnet, opus and fable.
-#include "setup.h"
+#include "model.h"
 
 typedef struct {
   const char *name, *variable;

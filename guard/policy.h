@@ -1,0 +1,100 @@
+// Rules, and the settings that they come from. This is a part of guard.h.
+
+// ---- shell.c ----
+
+// An allow rule must cover all the commands of a script that is not opaque. A ban needs one
+// suspect.
+typedef struct {
+  List commands; // The simple commands, unquoted
+  List suspects; // Whatever might run, behind `sudo` or `A=1` too
+  bool opaque;   // The script does more than its commands say.
+} Script;
+
+Script shell_split(Arena *arena, const char *command);
+
+// ---- rules.c ----
+
+typedef enum { DENY, ASK, ALLOW } Verdict;
+
+typedef struct {
+  Verdict verdict;
+  const char *text;    // The rule as it was written
+  const char *tool;    // The part before the parenthesis
+  const char *exact;   // The part inside it
+  const char *pattern; // NULL if the rule covers the whole tool
+  const char *base;    // A path pattern starts from this folder. It is NULL in other rules.
+} Rule;
+
+typedef struct {
+  Rule *items;
+  size_t count;
+} Rules;
+
+// An Action is what a call would do, with every fact about it that takes I/O to learn.
+typedef struct {
+  Category category;
+  const Tool *tool;          // NULL in a question about all the tools of the category
+  const char *subject;       // The command, the skill's name or the path
+  List aliases;              // All the names of a skill
+  const char *link, *target; // A path before and after its links are resolved
+  const char *why_unconfinable;
+  bool in_skill_folder, is_user_file;
+  bool is_in_sight;      // --isolate lets the path be read.
+  bool wants_unconfined; // The model asked to leave the sandbox.
+  bool must_not_write;   // Plan mode, or the conversation is a read-only one
+} Action;
+
+// In a path pattern, "/x" starts from `root` and "./x" from `cwd`.
+bool rules_add_entry(Rules *rules, Verdict verdict, const char *entry, const char *root,
+                     const char *cwd);
+List split_rules(Arena *arena, const char *list);
+bool rules_add_list(Rules *rules, Verdict verdict, const char *list);
+bool names_a_tool(const char *name); // It is one of mote's or of Claude Code's.
+bool looks_like_rule(const char *text);
+// Every name of a tool that a user writes is matched here. Case makes no difference.
+bool tool_goes_by(const Tool *tool, const char *pattern);
+// A rule may cover the action, or `text`, which is one command of it and may be NULL.
+bool rule_covers(const Rule *rule, const Action *action, const char *text);
+const Rule *rules_find(const Rules *rules, Verdict verdict, const Action *action, const char *text);
+
+// ---- settings.c ----
+
+typedef enum { MODE_PLAN, MODE_DEFAULT, MODE_SANDBOX, MODE_BYPASS } Mode;
+
+typedef struct {
+  Mode mode;
+  Mode widest; // The project has narrowed the mode to this, and no flag has overruled it.
+  bool isolates, never_ask, allow_net, trust_project;
+  Rules rules;
+  size_t own_rule_count; // Skills added the rules after these, until the user's next message.
+  Rules untrusted;       // The project's allow rules, which only explain a refusal
+} Policy;
+
+extern Policy policy; // The flags and settings_load() set it.
+
+typedef struct {
+  const char *path;
+  const char *project; // Its project folder, or NULL for the user's own file
+  const Json *json;
+  const char *problem; // If it is set, this says what in the file was skipped.
+} SettingsFile;
+
+typedef struct {
+  const char *mode, *sources; // Each is NULL unless its flag was given.
+  List operands;              // Those of --settings
+  bool bypass;
+  List allowed, denied;
+  bool tolerates_damage; // A broken file is only noted. That is for a run that uses no tool.
+
+  SettingsFile *items; // In order from the weakest to the strongest
+  size_t count;
+} Settings;
+
+extern Settings settings; // The flags set the fields before `items`.
+
+#define MODE_NAMES "plan, default, sandbox or bypassPermissions"
+// `confirm` asks the user whether to trust the project. It is NULL if nobody is there.
+bool settings_load(bool (*confirm)(const char *question));
+bool mode_is_no_wider(Mode mode, Mode than);
+bool policy_set_mode(const char *name, bool may_widen);
+const char *mode_name(void); // Returns the name that Claude Code has for it.
