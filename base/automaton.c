@@ -1,104 +1,101 @@
-// Runs a pattern's steps over a line, in one pass.
+// Runs a pattern's steps over a text, in one pass.
 //
 // All the ways through the steps are followed at once, so no pattern can take exponential time. A
 // State is the set of steps that they have reached. It remembers where each character has led from
-// it, and so most characters cost a single look-up.
+// it, and so most characters cost only a look-up.
 #include "base.h"
 
-// The states are forgotten after so many moves had to be worked out. That limits their memory.
-enum { MOST_MOVES = 4000 };
+// The states are forgotten once there are so many. That limits their memory.
+enum { MAX_STATES = 4000, END_OF_TEXT = NOT_UTF8 + 1 };
 
 // The key has a byte for each step, '1' if a way has reached it. One more is for the end of the
 // steps, and the last tells what came before: '^' for nothing, 'w' for a word's character, or ' '.
+//
+// The first 128 of `next` are for ASCII. The others lead to pages for 128 further characters each.
+// A page is a State without a key.
 typedef struct State {
   const char *key;
-  struct State *next[128];
+  struct State *next[256];
 } State;
 
-static State found; // Stands for any state in which the line has matched
+static State found; // Stands for any state in which the text has matched
 
-static Steps steps;
-static int64_t gives_up_at;
+static const Steps *const steps = &regex.steps;
+static int64_t search_deadline;
 static Arena memory;
 static Map states;
 static State *start;
-static int moves;
+static int state_count;
 
 bool is_out_of_time(int64_t deadline) {
   return caught_signal || now_ms() >= deadline;
 }
 
-static char *empty_key(Arena *arena, char before) {
-  // NOLINTNEXTLINE(bugprone-suspicious-memset-usage): a key is a text of digits.
-  char *key = memset(arena_alloc(arena, steps.count + 3), '0', steps.count + 1);
-  key[steps.count + 1] = before;
-  return key;
+// ---- Characters ----
+
+// The letter names a class as in \d, \s and \w. A capital names the opposite.
+static bool is_in_class(uint32_t code, char letter) {
+  bool knows_it = code < (regex.dialect == RIPGREP ? NOT_UTF8 : 128);
+  bool holds = knows_it && (is_in_ranges(code, U"09AZ__az") || is_letter(code));
+  if (is_in(letter, "dD"))
+    holds = knows_it && is_in_ranges(code, U"09٠٩۰۹०९０９");
+  if (is_in(letter, "sS"))
+    holds = is_in_ranges(code, U"\t\r  \xA0\xA0\u2000\u200A\u202F\u202F\u3000\u3000");
+  return holds != is_in(letter, "DSW");
 }
 
-static State *state_of(const char *key) {
-  State *state = (State *)map_get(&states, key);
-  if (!state) {
-    state = arena_alloc(&memory, sizeof *state);
-    state->key = key;
-    map_put(&memory, &states, key, state);
-  }
-  return state;
+static bool is_in_set(uint32_t code, const CharacterSet *set) {
+  EACH (const Range, range, set)
+    if (range->letter ? is_in_class(code, range->letter)
+                      : code >= range->first && code <= range->last)
+      return !set->is_negated;
+  return set->is_negated;
 }
 
-// A CR counts as a line's end too, so that $ works in a file from Windows.
+// For Grep a CR ends a line too, so that $ works in a file from Windows.
 static bool passes_test(char sign, char before, uint32_t after) {
   bool follows_word = before == 'w';
-  bool precedes_word = is_word_character(after);
+  bool precedes_word = is_in_class(after, 'w');
   if (is_in(sign, "^A"))
     return before == '^';
   if (is_in(sign, "$z"))
-    return after == '\n' || after == '\r';
+    return after == END_OF_TEXT || (after == '\r' && regex.dialect == RIPGREP);
   if (follows_word == precedes_word)
     return sign == 'B';
   return sign == 'b' || sign == (precedes_word ? '<' : '>');
 }
 
-// Follows one way as far as it goes without taking a character, and notes in `next` where taking
-// `code` leads. `passed` has the steps that were met on the way.
-static void follow(size_t index, uint32_t code, char *passed, char *next) {
-  while (passed[index] == '0') {
-    passed[index] = '1';
-    if (index == steps.count)
-      return;
+// ---- States ----
 
-    const Step *step = &steps.items[index];
-    if (step->kind == STEP_TAKE && (code < 128 ? step->ascii[code] : step_takes(step, code)))
-      next[index + 1] = '1';
-    if (step->kind == STEP_FORK)
-      follow(index + 1, code, passed, next);
-    if (step->kind == STEP_TEST && passes_test(*step->text, passed[steps.count + 1], code))
-      index++;
-    else
-      index += step->jump;
-  }
+static State *new_state(void) {
+  state_count++;
+  return arena_alloc(&memory, sizeof(State));
 }
 
-// A match may start anywhere, so a new way starts at the first step before each character.
-static State *move(State *from, uint32_t code) {
-  moves++;
-  char *passed = empty_key(&memory, from->key[steps.count + 1]);
-  char *next = empty_key(&memory, is_word_character(code) ? 'w' : ' ');
-  for (size_t i = 0; i <= steps.count; i++)
-    if (i == 0 || from->key[i] == '1')
-      follow(i, code, passed, next);
-
-  // Of the ways that count, the furthest can do all that the others can. So the states stay few.
-  bool is_behind = false;
-  for (size_t i = steps.count; i-- > 0;) {
-    is_behind = steps.items[i].is_counting && (is_behind || next[i + 1] == '1');
-    if (is_behind)
-      next[i] = '0';
+static State *state_of(const char *key) {
+  State *state = (State *)map_get(&states, key);
+  if (!state) {
+    state = new_state();
+    state->key = arena_text(&memory, key);
+    map_put(&memory, &states, state->key, state);
   }
+  return state;
+}
 
-  State *to = passed[steps.count] == '1' ? &found : state_of(next);
-  if (code < COUNT(from->next)) // NOLINT(bugprone-sizeof-expression): the items are pointers.
-    from->next[code] = to;
-  return to;
+// Returns the place in which a state remembers where this character leads.
+static State **link_for(State *state, uint32_t code) {
+  if (code < 128)
+    return &state->next[code];
+
+  State **page = link_for(state, code / 128) + 128;
+  if (!*page)
+    *page = new_state();
+  return &(*page)->next[code % 128];
+}
+
+// Writes the key of a state that no way has reached.
+static void clear_key(char *key, char before) {
+  sprintf(key, "%0*d%c", (int)steps->count + 1, 0, before);
 }
 
 // Returns the new version of `kept`.
@@ -106,51 +103,85 @@ static State *forget_states(const State *kept) {
   Arena old = memory;
   memory = (Arena){0};
   states = (Map){0};
-  moves = 0;
+  state_count = 0;
 
-  start = state_of(empty_key(&memory, '^'));
-  State *state = kept ? state_of(arena_text(&memory, kept->key)) : start;
+  char key[steps->count + 3];
+  clear_key(key, '^');
+  start = state_of(key);
+  State *state = kept ? state_of(kept->key) : start;
   arena_free(&old);
   return state;
 }
 
-const char *automaton_find(const char *line, const char *end) {
-  if ((size_t)(end - line) < steps.shortest)
-    return NULL;
+// ---- Moves ----
 
-  if (steps.word_len && !memmem(line, end - line, steps.word, steps.word_len))
+// Follows one way as far as it goes without taking a character, and notes in `next` where taking
+// `code` leads. `passed` has the steps that were met on the way.
+static void follow(size_t index, uint32_t code, char *passed, char *next) {
+  while (passed[index] == '0') {
+    passed[index] = '1';
+    if (index == steps->count)
+      return;
+
+    const Step *step = &steps->items[index];
+    if (step->kind == STEP_TAKE && is_in_set(code, &step->set))
+      next[index + 1] = '1';
+    if (step->kind == STEP_FORK)
+      follow(index + 1, code, passed, next);
+    if (step->kind == STEP_TEST && passes_test(step->sign, passed[steps->count + 1], code))
+      index++;
+    else
+      index += step->jump;
+  }
+}
+
+// A match may start anywhere, so a new way starts at the first step before each character.
+static State *move(const State *from, uint32_t code) {
+  size_t count = steps->count;
+  char passed[count + 3];
+  char next[count + 3];
+  clear_key(passed, from->key[count + 1]);
+  clear_key(next, is_in_class(code, 'w') ? 'w' : ' ');
+  for (size_t i = 0; i <= count; i++)
+    if (i == 0 || from->key[i] == '1')
+      follow(i, code, passed, next);
+  return passed[count] == '1' ? &found : state_of(next);
+}
+
+const char *automaton_find(const char *text, const char *end) {
+  size_t len = end - text;
+  if (len < steps->shortest || (steps->word && !memmem(text, len, steps->word, steps->word_len)))
     return NULL;
 
   State *state = start;
-  for (const char *at = line; at <= end;) {
-    uint32_t code = at < end ? (uint8_t)*at : '\n';
-    // NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers.
-    State *next = code < COUNT(state->next) ? state->next[code] : NULL;
-    size_t size = 1;
-    if (!next) {
-      if (moves >= MOST_MOVES && is_out_of_time(gives_up_at))
-        return NULL;
-      if (moves >= MOST_MOVES)
-        state = forget_states(state);
-      if (at < end)
-        size = utf8_decode(at, end - at, &code);
-      next = move(state, code);
-    }
+  for (const char *at = text; at <= end;) {
+    uint32_t code = at < end ? (uint8_t)*at : END_OF_TEXT;
+    size_t size = at < end && code >= 128 ? utf8_decode(at, end - at, &code) : 1;
+    State **link = link_for(state, code);
+    if (!*link)
+      *link = move(state, regex.ignores_case ? fold_case(code) : code);
 
-    if (next == &found)
+    state = *link;
+    if (state == &found)
       return at;
-    state = next;
+    if (state_count > MAX_STATES) {
+      state = forget_states(state);
+      if (is_out_of_time(search_deadline))
+        break;
+    }
     at += size;
   }
   return NULL;
 }
 
-void automaton_open(Steps pattern, int64_t deadline) {
-  steps = pattern;
-  gives_up_at = deadline;
+void automaton_start(int64_t deadline) {
+  search_deadline = deadline;
   forget_states(NULL);
 }
 
-void automaton_close(void) {
-  arena_free(&memory);
+bool pattern_matches(const char *pattern, const char *text, size_t len) {
+  if (!pattern_read(pattern, JAVASCRIPT))
+    return false;
+  automaton_start(NEVER);
+  return automaton_find(text, text + len) != NULL;
 }

@@ -1,4 +1,4 @@
-// Reads a regular expression as ripgrep does, and makes steps of it, by Thompson's construction.
+// Reads a regular expression, and makes steps of it, by Thompson's construction.
 //
 // Models write their patterns for ripgrep. The C library's regcomp() reads many of them otherwise,
 // knows no UTF-8 in a static program, and can't be interrupted. So mote has its own.
@@ -12,10 +12,10 @@
 
 enum { MAX_STEPS = 5000, MAX_NESTING = 100 };
 
-static Arena *memory;
+Regex regex;
+
 static const char *at;
 static const char *problem;
-static bool ignores_case;
 
 // Reading ends at the first problem.
 static bool refuse(const char *why) {
@@ -32,12 +32,6 @@ static bool accept(const char *text) {
 }
 
 // ---- Sets of characters ----
-
-// The functions here read a set, and on the way tell whether it holds the character `code`.
-
-bool is_word_character(uint32_t code) {
-  return is_in_ranges(code, U"09AZ__az") || is_letter(code);
-}
 
 static uint32_t read_hex_escape(int digits) {
   bool has_braces = accept("{");
@@ -73,23 +67,23 @@ static uint32_t read_character(void) {
   return code;
 }
 
-static bool is_between(uint32_t code, uint32_t first, uint32_t last) {
-  if (code >= first && code <= last)
-    return true;
-  return ignores_case && fold_case(code) >= fold_case(first) && fold_case(code) <= fold_case(last);
+static void add_range(CharacterSet *set, Range range) {
+  APPEND(&regex.arena, set->items, set->count, range);
+
+  // No capital that fold_case() knows lies past this.
+  uint32_t last = regex.ignores_case ? MIN(range.last, 0x1FFF) : 0;
+  for (uint32_t code = range.first; code <= last; code++) {
+    Range small = {.first = fold_case(code), .last = fold_case(code)};
+    if (small.first != code)
+      APPEND(&regex.arena, set->items, set->count, small);
+  }
 }
 
 // Reads a class such as \d, a character, or in brackets a range.
-static bool read_member(uint32_t code, bool in_brackets) {
+static Range read_range(bool in_brackets) {
   if (*at == '\\' && is_in(at[1], "dDsSwW")) {
-    char letter = at[1];
     at += 2;
-    bool holds = is_word_character(code);
-    if (is_in(letter, "dD"))
-      holds = is_in_ranges(code, U"09٠٩۰۹०९０９");
-    if (is_in(letter, "sS"))
-      holds = is_in_ranges(code, U"\t\r  \xA0\xA0\u2000\u200A\u202F\u202F\u3000\u3000");
-    return holds != is_in(letter, "DSW");
+    return (Range){.letter = at[-1]};
   }
 
   uint32_t first = read_character();
@@ -97,47 +91,50 @@ static bool read_member(uint32_t code, bool in_brackets) {
   if (in_brackets && !starts_with(at, "-]") && accept("-"))
     last = read_character();
   if (last < first)
-    return refuse("a range runs backwards");
-  if (!in_brackets && first == '\n')
-    return refuse("a match can't span lines");
-  return is_between(code, first, last);
+    refuse("a range runs backwards");
+  if (!in_brackets && first == '\n' && regex.dialect == RIPGREP)
+    refuse("a match can't span lines");
+  return (Range){.first = first, .last = last};
 }
 
-// Reads what follows the "[:" of a class such as [:alpha:].
-static bool read_named_class(uint32_t code) {
+// Reads a class such as [:alpha:], if one comes next.
+static bool accept_named_class(CharacterSet *set) {
   char name[8];
-  snprintf(name, sizeof name, "%.*s", (int)strcspn(at, ":"), at);
-  at += strlen(name);
-  if (!wctype(name) || !accept(":]"))
-    return refuse("a class in [: :] is unknown");
+  int len = 0;
+  if (sscanf(at, "[:%7[a-z]:]%n", name, &len) != 1 || !len || !wctype(name))
+    return false;
 
-  bool has_any_case = ignores_case && is_one_of_nocase(name, "lower upper");
-  return code < 128 && iswctype(code, wctype(has_any_case ? "alpha" : name));
+  at += len;
+  for (uint32_t code = 0; code < 128; code++)
+    if (iswctype(code, wctype(name)))
+      add_range(set, (Range){.first = code, .last = code});
+  return true;
 }
 
-static bool read_set(uint32_t code) {
-  if (accept("."))
-    return true;
-  if (!accept("["))
-    return read_member(code, false);
+static CharacterSet read_set(void) {
+  CharacterSet set = {.is_negated = accept(".")};
+  if (set.is_negated) {
+    add_range(&set, (Range){.first = '\n', .last = '\n'});
+    return set;
+  }
+
+  if (accept_named_class(&set))
+    refuse("a class such as [:alpha:] needs a second pair of brackets");
+  if (!accept("[")) {
+    add_range(&set, read_range(false));
+    return set;
+  }
 
   // A "]" that comes first is a member.
-  bool is_negated = accept("^");
-  bool holds = false;
+  set.is_negated = accept("^");
   do {
-    if (accept("[:"))
-      holds |= read_named_class(code);
-    else if (accept("[") || accept("&&") || accept("~~") || accept("--"))
+    if (accept_named_class(&set))
+      continue;
+    if (accept("[") || accept("&&") || accept("~~") || accept("--"))
       refuse("classes can't be nested or combined");
-    else
-      holds |= read_member(code, true);
+    add_range(&set, read_range(true));
   } while (!problem && !accept("]"));
-  return holds != is_negated;
-}
-
-bool step_takes(const Step *step, uint32_t code) {
-  at = step->text;
-  return read_set(code);
+  return set;
 }
 
 // ---- Steps ----
@@ -146,7 +143,7 @@ static void add_step(Steps *steps, Step step) {
   if (steps->count == MAX_STEPS)
     refuse("it is too large");
   else
-    APPEND(memory, steps->items, steps->count, step);
+    APPEND(&regex.arena, steps->items, steps->count, step);
 }
 
 static void add_jump(Steps *steps, StepKind kind, size_t length) {
@@ -181,23 +178,18 @@ static Steps read_atom(int depth) {
   Steps steps = {0};
   if (accept("("))
     return read_group(depth);
-  if (is_in(*at, "*+?{") || starts_with(at, "[:"))
-    refuse("a repeat or a class stands where it can't");
+  if (is_in(*at, "*+?{"))
+    refuse("a repeat has nothing before it");
 
   const char *sign = at + (*at == '\\');
-  if (is_in(*sign, sign == at ? "^$" : "AzbB<>")) {
-    add_step(&steps, (Step){.kind = STEP_TEST, .text = sign});
+  const char *escaped_signs = regex.dialect == RIPGREP ? "AzbB<>" : "AzbB";
+  if (is_in(*sign, sign == at ? "^$" : escaped_signs)) {
+    add_step(&steps, (Step){.kind = STEP_TEST, .sign = *sign});
     at = sign + 1;
     return steps;
   }
 
-  const char *text = at;
-  bool *ascii = arena_alloc(memory, 128);
-  for (uint32_t code = 0; code < 128 && !problem; code++) {
-    at = text;
-    ascii[code] = read_set(code);
-  }
-  add_step(&steps, (Step){.kind = STEP_TAKE, .text = text, .ascii = ascii});
+  add_step(&steps, (Step){.kind = STEP_TAKE, .set = read_set()});
   steps.shortest = 1;
   return steps;
 }
@@ -230,8 +222,6 @@ static Steps read_repeat(const Steps *atom) {
   for (size_t i = 0; i < least; i++)
     add_all(&steps, atom);
   if (most == SIZE_MAX) {
-    EACH (Step, step, &steps)
-      step->is_counting = atom->count == 1;
     add_jump(&steps, STEP_FORK, atom->count + 2);
     add_all(&steps, atom);
     add_jump(&steps, STEP_JUMP, -atom->count - 1);
@@ -247,20 +237,22 @@ static Steps read_repeat(const Steps *atom) {
 
 static Steps read_sequence(int depth) {
   Steps steps = {0};
-  size_t plain = 0; // So many characters before `at` stand for themselves.
+  const char *plain = at; // From here to `at`, each character stands for itself.
   while (*at && !is_in(*at, "|)")) {
-    const char *start = at;
+    bool is_plain = !is_in(*at, ".^$\\[(") && !regex.ignores_case;
     Steps atom = read_atom(depth);
-    while (is_in(*at, "*+?{"))
+    while (is_in(*at, "*+?{")) {
       atom = read_repeat(&atom);
+      is_plain = false;
+    }
     add_all(&steps, &atom);
     steps.shortest += atom.shortest;
 
-    bool is_plain = at == start + 1 && !is_in(*start, ".^$") && !ignores_case;
-    plain = is_plain ? plain + 1 : 0;
-    if (plain > steps.word_len) {
-      steps.word = at - plain;
-      steps.word_len = plain;
+    if (!is_plain)
+      plain = at;
+    if (at > plain + steps.word_len) {
+      steps.word = plain;
+      steps.word_len = at - plain;
     }
   }
   return steps;
@@ -280,16 +272,18 @@ static Steps read_choice(int depth) {
   return steps;
 }
 
-bool pattern_read(Arena *arena, const char *pattern, bool ignore_case, Steps *steps) {
+bool pattern_read(const char *pattern, Dialect dialect) {
   enum { MAX_LENGTH = 2000 };
-  memory = arena;
-  at = pattern;
+  arena_free(&regex.arena);
+  regex = (Regex){.dialect = dialect};
   problem = NULL;
-  ignores_case = accept("(?i)") || ignore_case;
-  if (strlen(pattern) > MAX_LENGTH)
+  at = arena_text(&regex.arena, pattern);
+  while (accept("(?i)"))
+    regex.ignores_case = true;
+  if (strlen(at) > MAX_LENGTH)
     refuse("it has over 2,000 bytes");
 
-  *steps = read_choice(0);
+  regex.steps = read_choice(0);
   if (*at)
     refuse("a ) was never opened");
   if (problem)

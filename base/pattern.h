@@ -4,6 +4,22 @@
 
 // ---- pattern.c ----
 
+// Grep reads a pattern as ripgrep does, and runs it on one line at a time. Hooks and schemas read
+// it as JavaScript does: ^ and $ are the ends of the whole text, and \d and \w know only ASCII.
+typedef enum { RIPGREP, JAVASCRIPT } Dialect;
+
+// A Range is some characters in a row, or else the class that a letter names, such as 'w' for \w.
+typedef struct {
+  uint32_t first, last;
+  char letter;
+} Range;
+
+typedef struct {
+  Range *items;
+  size_t count;
+  bool is_negated;
+} CharacterSet;
+
 typedef enum {
   STEP_TAKE, // Takes one character, if that is in the set.
   STEP_TEST, // Goes on if the place is of the kind that its sign names, such as ^ or \b.
@@ -13,13 +29,12 @@ typedef enum {
 
 typedef struct {
   StepKind kind;
-  long jump;         // Counted in steps from this one
-  const char *text;  // The set or the sign, where it stands in the pattern
-  const bool *ascii; // Tells for each ASCII character whether it is in the set
-  bool is_counting;  // It is one of the copies before the loop, in a repeat such as .{100,}
+  CharacterSet set;
+  char sign;
+  long jump; // Counted in steps from this one
 } Step;
 
-// A line matches if some way through the steps gets past the last of them.
+// A text matches if some way through the steps gets past the last of them.
 typedef struct {
   Step *items;
   size_t count;
@@ -28,17 +43,25 @@ typedef struct {
   size_t word_len;
 } Steps;
 
-// Fails for whatever it does not understand. The steps stay valid until the next call.
-bool pattern_read(Arena *arena, const char *pattern, bool ignore_case, Steps *steps);
-bool step_takes(const Step *step, uint32_t code);
-bool is_word_character(uint32_t code);
+typedef struct {
+  Arena arena;
+  Dialect dialect;
+  bool ignores_case; // The sets then hold the small letter for each of their capitals.
+  Steps steps;
+} Regex;
+
+extern Regex regex; // The pattern that was read last
+
+// Fails for whatever it does not understand. A pattern that starts with (?i) ignores case.
+bool pattern_read(const char *pattern, Dialect dialect);
 
 // ---- automaton.c ----
 
-void automaton_open(Steps pattern, int64_t deadline); // automaton_close() must follow.
-// Returns where the first match in a line ends, or NULL. It gives up at the deadline.
-const char *automaton_find(const char *line, const char *end);
-void automaton_close(void);
+void automaton_start(int64_t deadline); // Must follow pattern_read().
+// Returns where the first match in a text ends, or NULL. It gives up at the deadline.
+const char *automaton_find(const char *text, const char *end);
+// Does all three, for a JavaScript pattern. One that can't be read matches nothing.
+bool pattern_matches(const char *pattern, const char *text, size_t len);
 bool is_out_of_time(int64_t deadline); // The time is up, or a signal has come.
 
 // ---- globs.c ----

@@ -72,6 +72,10 @@ static void add_excerpt(const char *line, const char *focus, const char *end) {
     buf_puts(search.page, "...");
   }
 
+  // A NUL would end the text, so it is shown as an invalid byte is.
+  for (size_t i = 0; i < text.len; i++)
+    if (!text.data[i])
+      text.data[i] = '\xFF';
   utf8_repair(&text);
   shorten(&text, MAX_LINE);
   buf_printf(search.page, "%s\n", text.data);
@@ -127,17 +131,15 @@ static bool run_glob(Job *job) {
 
 // ---- Grep, in one file ----
 
-// A Reader sees a file of any size through a window, which starts at the oldest line that may still
-// be shown as context.
+// A Reader sees a file of any size through a window, which keeps the lines that may still be shown
+// as context.
 typedef struct {
   const char *name;
   int fd; // -1 once the end of the file is in the window
   Buf window;
-  size_t kept, at;     // Where that line starts, and where the present one does
-  size_t unshown;      // How many lines lie between the two
-  size_t number;       // Of the present line
-  size_t last_shown;   // The number of that line, or 0
-  size_t context_left; // So many more lines follow the last match.
+  size_t at;         // Where the present line starts
+  size_t number;     // Of the present line
+  size_t last_shown; // The number of that line, or 0
   bool has_failed;
 } Reader;
 
@@ -145,70 +147,76 @@ enum { STEP = 131072 };
 
 static Reader reader; // Of the file that is being searched
 
-// Returns the end of the present line, or NULL if there is none.
+// Returns where the line starts that lies `count` lines before the present one.
+static size_t line_before(size_t count) {
+  size_t at = reader.at;
+  for (; count > 0 && at > 0; count--) {
+    at--;
+    while (at > 0 && reader.window.data[at - 1] != '\n')
+      at--;
+  }
+  return at;
+}
+
+// Returns NULL if the window ends first.
+static const char *line_end(const char *line) {
+  return memchr(line, '\n', buf_str(&reader.window) + reader.window.len - line);
+}
+
+// Returns the end of the present line, or NULL if there is none. Every line ends in a line feed.
 static const char *read_line(void) {
   Buf *window = &reader.window;
   for (;;) {
-    const char *line = buf_str(window) + reader.at;
-    size_t left = window->len - MIN(reader.at, window->len);
-    const char *end = memchr(line, '\n', left);
+    const char *end = line_end(buf_str(window) + reader.at);
     if (end || reader.fd < 0)
-      return end || !left ? end : line + left;
+      return end;
 
-    buf_drop(window, reader.kept);
-    reader.at -= reader.kept;
-    reader.kept = 0;
+    size_t needless = line_before(search.before);
+    buf_drop(window, needless);
+    reader.at -= needless;
+
     bool must_end = is_out_of_time(search.job->deadline) || window->len > MAX_FILE;
-    ssize_t got = must_end ? -1 : buf_read(window, reader.fd, MAX(STEP, left));
+    ssize_t got = must_end ? -1 : buf_read(window, reader.fd, MAX(STEP, window->len));
     reader.has_failed = got < 0;
     if (got <= 0)
       close_fd(&reader.fd);
+    if (got == 0 && window->len > reader.at)
+      buf_putc(window, '\n');
   }
 }
 
-// Shows the lines from the oldest that was kept up to the present one, in which `match` may be.
+// Shows the present line, in which `match` may be, after those that are due as its context.
 static void show_lines(const char *match) {
-  size_t number = reader.number - reader.unshown;
-  bool is_apart = !reader.last_shown || number > reader.last_shown + 1;
+  size_t unshown = reader.number - reader.last_shown - 1;
+  bool is_apart = !reader.last_shown || unshown > search.before;
   if ((search.before || search.after) && search.lines && is_apart && count_line())
     buf_puts(search.page, "--\n");
 
-  for (; number <= reader.number; number++) {
-    const char *line = reader.window.data + reader.kept;
-    const char *end = line + strcspn(line, "\n");
-    bool is_match = match && number == reader.number;
-    reader.kept += end - line + 1;
-    if (count_line()) {
-      buf_printf(search.page, is_match ? "%s:%zu:" : "%s-%zu-", reader.name, number);
-      add_excerpt(line, is_match ? match : line, end);
-    }
+  for (long back = (long)MIN(unshown, search.before); back >= 0; back--) {
+    if (!count_line())
+      continue;
+    const char *line = reader.window.data + line_before(back);
+    bool is_match = match && back == 0;
+    buf_printf(search.page, is_match ? "%s:%zu:" : "%s-%zu-", reader.name, reader.number - back);
+    add_excerpt(line, is_match ? match : line, line_end(line));
   }
-  reader.unshown = 0;
   reader.last_shown = reader.number;
 }
 
 // Returns the count of lines that match.
-static size_t grep_lines(void) {
+static size_t grep_lines(bool shows_lines) {
   size_t count = 0;
+  size_t last_due = 0; // The number of the last line in the latest match's context
   for (const char *end = read_line(); end; end = read_line()) {
     const char *match = automaton_find(reader.window.data + reader.at, end);
     reader.number++;
-    reader.at = end + 1 - reader.window.data;
     if (match) {
       count++;
-      reader.context_left = search.after + 1;
+      last_due = reader.number + search.after;
     }
-
-    if (search.shows_lines && reader.context_left) {
-      reader.context_left--;
+    if (shows_lines && reader.number <= last_due)
       show_lines(match);
-      reader.kept = reader.at;
-    } else if (reader.unshown < search.before) {
-      reader.unshown++;
-    } else {
-      const char *oldest = reader.window.data + reader.kept;
-      reader.kept = search.before ? reader.kept + strcspn(oldest, "\n") + 1 : reader.at;
-    }
+    reader.at = end + 1 - reader.window.data;
   }
   return count;
 }
@@ -227,8 +235,8 @@ static size_t grep_file(const Variable *file, Variables *binaries) {
   if (is_utf16(window->data, window->len))
     variables_add(arena, &search.finds.skipped, file->name, "UTF-16");
   else if (!memchr(buf_str(window), '\0', window->len))
-    count = grep_lines();
-  else if (window->len >= STEP || automaton_find(window->data, window->data + window->len))
+    count = grep_lines(search.shows_lines);
+  else if (window->len >= STEP || grep_lines(false))
     variables_add(arena, binaries, file->name, "binary, and it may match");
 
   if (reader.has_failed)
@@ -257,33 +265,32 @@ static const char types[] =
 
 // As in ripgrep, a glob that names files takes the place of the type.
 static bool choose_globs(Job *job, List *globs) {
+  Arena *arena = &job->arena;
   const char *given = json_string(job->args, "glob");
   const char *type = json_string(job->args, "type");
-  const char *known = strcasestr(types, arena_printf(&job->arena, " %s=", type));
+  const char *known = strcasestr(types, arena_printf(arena, " %s=", type));
   if (*type && !known)
     return fail("the type %s is not known; give a glob, such as *.%s", type, type);
 
-  // A space may part two globs, or belong to a name.
-  *globs = globs_read(
-      &job->arena,
-      arena_printf(&job->arena, "%s,%s", given, replaced(&job->arena, given, " ", ",")), ",");
-  if (known && (!*given || *given == '!')) {
-    List typed = globs_read(&job->arena, text_until(&job->arena, strchr(known, '=') + 1, " "), "");
-    list_extend(&job->arena, globs, &typed);
-  }
+  bool uses_type = known && (!*given || *given == '!');
+  const char *typed = uses_type ? text_until(arena, strchr(known, '=') + 1, " ") : "";
+
+  // A space may separate two globs, or belong to a name.
+  const char *separated = replaced(arena, given, " ", ",");
+  *globs = globs_read(arena, arena_printf(arena, "%s,%s,%s", typed, given, separated), ",");
   return true;
 }
 
 static bool run_grep(Job *job) {
   const char *pattern = json_string(job->args, "pattern");
   const char *mode = or_else(json_string(job->args, "output_mode"), "files_with_matches");
-  bool ignores_case = json_true(job->args, "-i");
+  if (json_true(job->args, "-i"))
+    pattern = arena_printf(&job->arena, "(?i)%s", pattern);
   if (!is_one_of_nocase(mode, "files_with_matches content count"))
     return fail("output_mode is files_with_matches, content or count");
 
-  Steps steps;
   List globs;
-  if (!open_search(job, 250) || !pattern_read(&job->arena, pattern, ignores_case, &steps))
+  if (!open_search(job, 250) || !pattern_read(pattern, RIPGREP))
     return false;
   if (!choose_globs(job, &globs) || !find_files(job, &globs, &search.finds))
     return false;
@@ -296,14 +303,13 @@ static bool run_grep(Job *job) {
   bool shows_counts = is_one_of_nocase(mode, "count");
   size_t total = 0;
   Variables binaries = {0};
-  automaton_open(steps, job->deadline);
+  automaton_start(job->deadline);
   EACH (const Variable, file, &search.finds.files) {
     size_t count = is_out_of_time(job->deadline) ? 0 : grep_file(file, &binaries);
     total += count;
     if (count && !search.shows_lines && count_line())
       buf_printf(search.page, shows_counts ? "%s:%zu\n" : "%s\n", file->name, count);
   }
-  automaton_close();
 
   size_t found = search.lines;
   bool shows_files = !search.shows_lines && !shows_counts;
@@ -348,34 +354,37 @@ static bool is_shown(const Tool *tool) {
   return !can_grep;
 }
 
-static const Tool grep_tool = {
-    .name = "Grep",
-    .description = "Search files for a regular expression. It skips binary and git-ignored files.",
-    .version = "1",
-    .params = {{"path", "A file or folder; . by default", .fallback = "."},
-               {"pattern", "For Grep a regular expression, and for Glob as in src/**/*.{c,h}",
-                .required = true},
-               {"offset", "Lines of output to skip", .type = PARAM_INTEGER},
-               {"glob", "Only such files, as in *.{c,h}", .type = PARAM_STRING},
-               {"type", "Without a glob, only this type, as in py or rust", .type = PARAM_STRING},
-               {"output_mode", "files_with_matches (the default), content or count",
-                .type = PARAM_STRING},
-               {"-i", "Ignore case", .type = PARAM_BOOLEAN},
-               {"-A", "Lines after a match", .type = PARAM_INTEGER},
-               {"-B", "Lines before a match", .type = PARAM_INTEGER},
-               {"-C", "Lines around a match", .type = PARAM_INTEGER},
-               {"context", "The same as -C", .type = PARAM_INTEGER},
-               {"head_limit", "Lines of output: 250 by default, 0 for all", .type = PARAM_INTEGER}},
-    .category = CATEGORY_READ,
-    .risk = RISK_LOW,
-    .idempotent = true,
-    .timeout_ms = 60000,
-    .run = run_grep,
-    .is_shown = is_shown,
-};
+static bool on_event(const Event *event) {
+  if (event->kind != EVENT_START)
+    return true;
 
-static void start(void) {
-  Tool tool = grep_tool;
+  Tool tool = {
+      .name = "Grep",
+      .description =
+          "Search files for a regular expression. It skips binary and git-ignored files.",
+      .version = "1",
+      .params = {{"path", "A file or folder; . by default", .fallback = "."},
+                 {"pattern", "For Grep a regular expression, and for Glob as in src/**/*.{c,h}",
+                  .required = true},
+                 {"offset", "Lines of output to skip", .type = PARAM_INTEGER},
+                 {"glob", "Only such files, as in *.{c,h}", .type = PARAM_STRING},
+                 {"type", "Without a glob, only this type, as in py or rust", .type = PARAM_STRING},
+                 {"output_mode", "files_with_matches (the default), content or count",
+                  .type = PARAM_STRING},
+                 {"-i", "Ignore case", .type = PARAM_BOOLEAN},
+                 {"-A", "Lines after a match", .type = PARAM_INTEGER},
+                 {"-B", "Lines before a match", .type = PARAM_INTEGER},
+                 {"-C", "Lines around a match", .type = PARAM_INTEGER},
+                 {"context", "The same as -C", .type = PARAM_INTEGER},
+                 {"head_limit", "Lines of output: 250 by default, 0 for all",
+                  .type = PARAM_INTEGER}},
+      .category = CATEGORY_READ,
+      .risk = RISK_LOW,
+      .idempotent = true,
+      .timeout_ms = 60000,
+      .run = run_grep,
+      .is_shown = is_shown,
+  };
 
   registry_add(tool);
 
@@ -385,11 +394,6 @@ static void start(void) {
   tool.params[3].name = NULL;
   tool.run = run_glob;
   registry_add(tool);
-}
-
-static bool on_event(const Event *event) {
-  if (event->kind == EVENT_START)
-    start();
   return true;
 }
 

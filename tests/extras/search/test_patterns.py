@@ -13,7 +13,8 @@ from harness import PATH, needs, wait_until
 from server import call, say
 
 ATOMS = r"""a b A é É 語 1 _ - \- \. . \d \D \w \W \s \S \t \x61 \u00e9 \x{8a9e} [ab] [^a] [a-z] [^\n]
-[^\x00-\x7F] [\u4e00-\u9fa5] [[:upper:]] []a] [\w-] [^\W_] (a|b1) (?:ab|) (?P<n>b)""".split()
+[^\x00-\x7F] [\u4e00-\u9fa5] [[:upper:]] []a] [\w-] [^\W_] (a|b1) (?:ab|) (?P<n>b)
+[:=] [:a] [Z-a] [1-B] [^_-é] [А-п] я Я""".split()
 
 
 class Meaning(SearchCase):
@@ -23,7 +24,7 @@ class Meaning(SearchCase):
     @needs("rg")
     def test_random_patterns_match_as_in_ripgrep(self):
         chance = random.Random(5)
-        lines = ["".join(chance.choices("aabAéÉ語1_-. \t]", k=n % 7)) for n in range(150)]
+        lines = ["".join(chance.choices("aabAéÉ語1_-. \t]:zяЯП", k=n % 7)) for n in range(150)]
         self.write("f", "\n".join(lines) + "\n")
 
         def piece():
@@ -46,6 +47,28 @@ class Meaning(SearchCase):
             )
             self.assertEqual(wanted.stderr, b"")
             self.assertEqual(self.numbers(result), self.numbers(wanted.stdout.decode()), each)
+
+    def test_ignoring_case_adds_only_the_other_case_of_a_ranges_letters(self):
+        lines = ["_", "[", "q", "Q", "z", "A", "я", "п"]
+        self.write("f", "\n".join(lines))
+        wanted = {"[0-Z]": "qQzA", "[Z-a]": "_[zA", "[^@-R]": "_[zяп", "[Р-Я]": "я"}
+        calls = [{"pattern": p, "-i": True, "output_mode": "content"} for p in wanted]
+        found = ["".join(lines[n - 1] for n in self.numbers(f)) for f in self.each("Grep", calls)]
+        self.assertEqual(found, list(wanted.values()))
+
+    def test_many_letters_and_many_states(self):
+        chance = random.Random(2)
+        letters = ["a", "b"] * 3000 + [chr(code) for code in range(0x4E00, 0x6000)]
+        lines = ["".join(chance.choices(letters, k=60)) for _ in range(600)]
+        self.write("f", "\n".join(lines))
+        pattern = "a.{14}b[\u4e00-\u4e80]"
+        wanted = [n for n, line in enumerate(lines, 1) if re.search(pattern, line)]
+        self.assertEqual(self.numbers(self.grep(pattern, output_mode="content")), wanted)
+
+    def test_a_nul_far_into_a_file_shifts_no_line(self):
+        self.write("f", "text\n" * 40_000 + "a\0b\nc\n\0fig\0!\nd\n")
+        found = self.grep("fig", output_mode="content", **{"-C": 2}).replace("\ufffd", "?")
+        self.assertEqual(found, "f-40001-a?b\nf-40002-c\nf:40003:?fig?!\nf-40004-d\n")
 
     def test_what_is_not_understood_is_an_error(self):
         self.write("f", "aa\n")
@@ -106,7 +129,7 @@ class Skipped(SearchCase):
         self.write(".gitignore", "dist\n")
         self.write("dist/a", "fig")
         self.write("wide", "fig".encode("utf-16"))
-        self.write("binary", b"fig\0")
+        self.write("binary", b"\0\nfig")
         self.write("large", b"\0\n" * 100_000 + b"fig")
         self.write("other", b"plum\0")
         self.write("src/a", "")
@@ -114,7 +137,7 @@ class Skipped(SearchCase):
         self.assertIn(
             "dist (ignored by git), link (a link), wide (UTF-16), binary (binary, and it may match), "
             "large (binary, and it may match). ",
-            self.grep("fig"),
+            self.grep("^fig"),
         )
         self.assertIn("outside `path`", self.tool("Glob", pattern="../dist/*", path="src"))
         self.assertEqual(self.grep("fig", path="src"), "No files found")
