@@ -30,10 +30,14 @@ static void take_greeting(Server *server, const Json *result) {
   server->wants_list = !server->pages && json_get(json_get(result, "capabilities"), "tools");
 }
 
+// A tool that is listed twice counts once.
 static void keep_tool(Server *server, const Json *tool) {
   const char *name = cut_prose(json_string(tool, "name"));
-  const char *definition = json_write(&server->rpc.exchange.arena, tool);
+  if (!*name || map_get(&server->listed, name))
+    return;
   map_put(lasting, &server->listed, name, server);
+
+  const char *definition = json_write(&server->rpc.exchange.arena, tool);
   if (strlen(definition) > MAX_DEFINITION) {
     warning("left out the tool %.64s of the MCP server %s: it is too large", name, server->name);
     return;
@@ -43,36 +47,26 @@ static void keep_tool(Server *server, const Json *tool) {
   APPEND(lasting, server->tools, server->tool_count, remote);
 }
 
-// Keeps the tools on one page of the list, and returns whether to ask for the next.
-static bool take_page(Server *server, const Json *page) {
-  EACH_ITEM (tool, json_get(page, "tools")) {
-    const char *name = json_string(tool, "name");
-    if (!*name || map_get(&server->listed, name))
-      continue;
-    if (server->listed.count == MAX_TOOLS) {
-      warning("left out the tools of the MCP server %s past %d", server->name, MAX_TOOLS);
-      return false;
-    }
+// Keeps the tools on one page of the list, and asks for the next page if there is one.
+static Stage take_page(Server *server, const Json *page) {
+  const Json *tool = json_items(json_get(page, "tools"));
+  for (; tool && server->listed.count < MAX_TOOLS; tool = tool->next)
     keep_tool(server, tool);
-  }
 
+  const char *cursor = json_string(page, "nextCursor");
   server->pages++;
-  bool has_more = *json_string(page, "nextCursor");
-  if (has_more && server->pages == MAX_PAGES)
-    warning("stopped listing the tools of the MCP server %s after %d pages", server->name,
-            MAX_PAGES);
-  return has_more && server->pages < MAX_PAGES;
-}
+  if (tool || (*cursor && server->pages == MAX_PAGES)) {
+    warning("left out the tools of the MCP server %s past %d tools or %d pages", server->name,
+            MAX_TOOLS, MAX_PAGES);
+    return UP;
+  }
+  if (!*cursor)
+    return UP;
 
-// `previous` is NULL for the first page.
-static void ask_for_page(Server *server, const Json *previous) {
-  Buf params = {0};
-  json_printf(&params, "{");
-  if (previous)
-    json_printf(&params, "'cursor': %p", json_get(previous, "nextCursor"));
-  json_printf(&params, "}");
-  rpc_request(&server->rpc, "tools/list", params.data);
-  buf_free(&params);
+  Buf *params = arena_buf(lasting);
+  json_printf(params, "{'cursor': %s}", cursor);
+  rpc_send(&server->rpc, "tools/list", params->data);
+  return LISTING;
 }
 
 // Takes the next step, now that the exchange of this stage has ended. Returns the new stage.
@@ -83,28 +77,17 @@ static Stage advance(Server *server) {
     return DOWN;
   }
 
-  switch (server->stage) {
-  case OPENING:
-    rpc_request(rpc, "initialize", greeting);
-    return INITIALIZING;
-
-  case INITIALIZING:
+  if (server->stage == INITIALIZING) {
     take_greeting(server, rpc->exchange.result);
-    rpc_notify(rpc, "notifications/initialized");
+    rpc_send(rpc, "notifications/initialized", NULL);
     return CONFIRMING;
-
-  case CONFIRMING:
-    if (!server->wants_list)
-      return UP;
-    ask_for_page(server, NULL);
-    return LISTING;
-
-  default:
-    if (!take_page(server, rpc->exchange.result))
-      return UP;
-    ask_for_page(server, rpc->exchange.result);
-    return LISTING;
   }
+  if (server->stage == LISTING)
+    return take_page(server, rpc->exchange.result);
+  if (!server->wants_list)
+    return UP;
+  rpc_send(rpc, "tools/list", "{}");
+  return LISTING;
 }
 
 static bool is_starting(const Server *server) {
@@ -112,8 +95,9 @@ static bool is_starting(const Server *server) {
 }
 
 static void launch(Server *server) {
-  rpc_open(&server->rpc);
-  server->stage = OPENING;
+  server->stage = INITIALIZING;
+  if (rpc_open(&server->rpc))
+    rpc_send(&server->rpc, "initialize", greeting);
 }
 
 // Brings these launched servers up, side by side. One that is DOWN afterwards has the cause in its
@@ -148,7 +132,7 @@ static const char *describe_failure(Server *server) {
 // ---- Results ----
 
 // Base64 means nothing to a model, so what can't be shown as an image is only named.
-static void add_media(Arena *arena, const char *type, const char *base64, Job *job) {
+static void add_media(const char *type, const char *base64, Job *job) {
   size_t size = strlen(base64) / 4 * 3;
   bool is_image = is_one_of_nocase(type, "image/png image/jpeg image/gif image/webp");
   bool is_valid = size > 0 && size <= MAX_IMAGE && is_made_of(base64, ALNUM "+/=");
@@ -158,11 +142,11 @@ static void add_media(Arena *arena, const char *type, const char *base64, Job *j
     return;
   }
 
-  list_add(arena, &job->images, arena_printf(arena, "data:%s;base64,%s", type, base64));
+  list_add(&job->arena, &job->images, arena_printf(&job->arena, "data:%s;base64,%s", type, base64));
   buf_printf(&job->output.text, "[An image, %s.]", type);
 }
 
-static void add_block(Arena *arena, const Json *block, Job *job) {
+static void add_block(const Json *block, Job *job) {
   Buf *text = &job->output.text;
   const Json *resource = json_get(block, "resource");
   buf_separate(text, "\n");
@@ -179,7 +163,7 @@ static void add_block(Arena *arena, const Json *block, Job *job) {
   if (json_get(content, "text"))
     json_add_text(text, content, "text");
   else
-    add_media(arena, json_string(content, "mimeType"), base64, job);
+    add_media(json_string(content, "mimeType"), base64, job);
 }
 
 static bool block_holds(Arena *arena, const Json *block, const Json *value) {
@@ -209,11 +193,12 @@ static bool blocks_hold(Arena *arena, const Json *blocks, const Json *value) {
   return json_items(value) && !item;
 }
 
-static bool take_result(Arena *arena, const Json *reply, Job *job) {
+static bool take_result(const Json *reply, Job *job) {
+  Arena *arena = &job->arena;
   Buf *text = &job->output.text;
   const Json *blocks = json_items(json_get(reply, "content"));
   for (const Json *block = blocks; block; block = block->next)
-    add_block(arena, block, job);
+    add_block(block, job);
 
   const Json *structured = json_get(reply, "structuredContent");
   if (structured && !blocks_hold(arena, blocks, structured)) {
@@ -242,7 +227,7 @@ static void attempt_call(Server *server, const char *params, int timeout_ms) {
       return;
   }
 
-  rpc_request(rpc, "tools/call", params);
+  rpc_send(rpc, "tools/call", params);
   if (rpc->exchange.state != RPC_WAITING)
     return;
   if (!rpc_await(&rpc, 1, now_ms() + timeout_ms))
@@ -271,7 +256,7 @@ static bool call_tool(Job *job) {
 
   if (rpc->exchange.state != RPC_DONE)
     return fail("MCP server %s: %s", server->name, describe_failure(server));
-  return take_result(&job->arena, rpc->exchange.result, job);
+  return take_result(rpc->exchange.result, job);
 }
 
 // ---- The registry ----
@@ -344,13 +329,8 @@ static bool start(void) {
   if (!servers.count)
     return true;
 
-  EACH (Server, server, &servers) {
-    const char *problem = mcp_read_entry(server);
-    if (problem)
-      mcp_report(server->name, problem);
-    else
-      launch(server);
-  }
+  EACH (Server, server, &servers)
+    launch(server);
 
   shake_hands(servers.items, servers.count);
   if (caught_signal)
@@ -360,7 +340,7 @@ static bool start(void) {
   EACH (Server, server, &servers) {
     if (server->stage == UP)
       register_tools(server);
-    else if (server->rpc.exchange.state == RPC_FAILED)
+    else
       mcp_report(server->name, describe_failure(server));
   }
   return true;
@@ -389,10 +369,8 @@ static void close_servers(void) {
     rpc_hang_up(&each->rpc);
 
   int64_t deadline = now_ms() + EXIT_MS;
-  EACH (Server, server, &servers) {
+  EACH (Server, server, &servers)
     rpc_close(&server->rpc, deadline);
-    rpc_free(&server->rpc);
-  }
 }
 
 // clang-format off

@@ -19,7 +19,7 @@ typedef struct {
   RpcState state;
   const Json *result; // Set when a request is done
   Error error;        // Its kind is ERR_MISSING if the server has forgotten the session.
-  long id;            // 0 for a notification
+  double id;          // 0 for a notification
   Buf *message;
   size_t received;
   int redirects;
@@ -36,7 +36,7 @@ typedef struct {
   List secrets;        // Masked in what the server logs
 
   bool is_open;
-  long last_id;
+  int last_id;
   Exchange exchange;
   Child child;
   Buf unsent, line, log; // Belong to the program's stdin, stdout and stderr
@@ -45,12 +45,12 @@ typedef struct {
 } Rpc;
 
 // Ends any earlier connection, and makes a new one. A failure shows in the exchange.
-void rpc_open(Rpc *rpc);
+bool rpc_open(Rpc *rpc);
 bool rpc_is_alive(const Rpc *rpc);
 
-// These begin an exchange. They wait for an HTTP connection to be made, but for no reply.
-void rpc_request(Rpc *rpc, const char *method, const char *params);
-void rpc_notify(Rpc *rpc, const char *method);
+// Begins an exchange. It waits for an HTTP connection to be made, but for no reply. Without
+// `params` the message is a notification.
+void rpc_send(Rpc *rpc, const char *method, const char *params);
 
 // Serves these waiting connections until the exchange of at least one has ended. At the deadline
 // or at a signal they all fail, and the result is false.
@@ -59,14 +59,13 @@ void rpc_cancel(Rpc *rpc); // Tells the server that the last request is no longe
 
 void rpc_hang_up(Rpc *rpc);                 // Asks a program to exit.
 void rpc_close(Rpc *rpc, int64_t deadline); // Stops a program that has not exited by then.
-void rpc_free(Rpc *rpc);                    // Frees the last exchange.
 
 // ---- mcp_config.c ----
 
 #define NAME_CHARACTERS ALNUM "_-"
 
 // A server that is starting passes through the stages between DOWN and UP in order.
-typedef enum { DOWN, OPENING, INITIALIZING, CONFIRMING, LISTING, UP } Stage;
+typedef enum { DOWN, INITIALIZING, CONFIRMING, LISTING, UP } Stage;
 
 typedef struct Server Server;
 
@@ -101,7 +100,6 @@ extern List mcp_configs; // The operands of --mcp-config
 extern Servers servers;  // mcp_find_servers() lists those that are to be started.
 
 bool mcp_find_servers(void);
-const char *mcp_read_entry(Server *server); // Returns what is wrong, or NULL.
 void mcp_report(const char *name, const char *problem);
 
 #endif

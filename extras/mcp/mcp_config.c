@@ -5,125 +5,6 @@
 
 enum { START_MS = 30000, CALL_MS = 600000, SHORTEST_SECRET = 8 };
 
-// ---- Finding servers ----
-
-List mcp_configs;
-Servers servers;
-
-void mcp_report(const char *name, const char *problem) {
-  warning("skipped the MCP server %s: %s", name, problem);
-  note_broken("server", name, problem);
-}
-
-static void add_texts(Arena *arena, const Json *array, List *texts) {
-  EACH_ITEM (item, array)
-    list_add(arena, texts, json_text(item));
-}
-
-// Returns NULL if the server is to be started.
-static const char *why_left_out(const Server *server, const List *disabled) {
-  if (list_has(disabled, server->name))
-    return "it is disabled in the settings";
-  if (!server->source.is_trusted)
-    return why_untrusted();
-
-  EACH (Server, each, &servers)
-    if (equals(each->group, server->group))
-      return arena_printf(lasting, "the one in %s is shadowed by the one in %s",
-                          server->source.path, each->source.path);
-  return NULL;
-}
-
-static void add_servers(Source source, const List *disabled) {
-  if (source.json && !json_is(source.json, JSON_OBJECT))
-    mcp_report(source.path, "the servers must be a JSON object of names");
-
-  EACH_MEMBER (entry, source.json) {
-    Server server = {.name = entry->key, .source = source, .entry = entry};
-    if (source.plugin)
-      server.name = arena_printf(lasting, "plugin:%s:%s", source.plugin, entry->key);
-    server.group =
-        legal_name(lasting, arena_printf(lasting, "mcp__%s", server.name), NAME_CHARACTERS, '_');
-
-    const char *reason = why_left_out(&server, disabled);
-    if (!reason || !source.is_trusted)
-      tell_if_isolated("server", server.name, &source);
-    if (reason)
-      note_left_out("server", server.name, reason);
-    else
-      APPEND(lasting, servers.items, servers.count, server);
-  }
-}
-
-static bool add_flagged_servers(const char *operand) {
-  bool is_text = operand[strspn(operand, SPACES)] == '{';
-  const Json *file = json_read_operand(lasting, operand);
-  if (!file)
-    return fail_as(ERR_USAGE, "--mcp-config: %s", last_error.text);
-
-  Source source = {.path = is_text ? "--mcp-config" : operand,
-                   .json = unwrap(file, "mcpServers"),
-                   .is_trusted = true};
-  if (!json_is(source.json, JSON_OBJECT))
-    return fail_as(ERR_USAGE, "--mcp-config: the servers must be a JSON object of names");
-  add_servers(source, &(List){0});
-  return true;
-}
-
-static Source read_user_file(void) {
-  if (!places.home)
-    return (Source){0};
-
-  const char *problem;
-  Source file = {.path = path_clean(lasting, places.home, ".claude.json"), .is_trusted = true};
-  file.json = read_optional_json(file.path, &problem);
-  if (problem)
-    mcp_report(file.path, problem);
-  return file;
-}
-
-// The first server of a name wins, so the strongest source is read first.
-static void add_configured_servers(void) {
-  const List *folders = &places.project;
-  const Sources *others = &setup.servers;
-  Source user = read_user_file();
-  const Json *file = user.json;
-
-  List disabled = {0};
-  List declined = {0}; // Disabled as far as .mcp.json goes
-  EACH_TEXT (folder, folders) {
-    const Json *project = json_get(json_get(file, "projects"), folder);
-    add_texts(lasting, json_get(project, "disabledMcpServers"), &disabled);
-    add_texts(lasting, json_get(project, "disabledMcpServers"), &declined);
-    add_texts(lasting, json_get(project, "disabledMcpjsonServers"), &declined);
-    user.json = json_get(project, "mcpServers");
-    add_servers(user, &disabled);
-  }
-
-  EACH (const SettingsFile, each, &settings)
-    add_texts(lasting, json_get(each->json, "disabledMcpjsonServers"), &declined);
-  EACH (const Source, source, others)
-    add_servers(*source, source->plugin ? &disabled : &declined);
-
-  user.json = json_get(file, "mcpServers");
-  add_servers(user, &disabled);
-}
-
-bool mcp_find_servers(void) {
-  if (setup.is_bare && mcp_configs.count)
-    warning("--bare starts no servers, so --mcp-config is ignored");
-  if (setup.is_bare)
-    return true;
-
-  // A later flag beats an earlier one.
-  for (size_t i = mcp_configs.count; i > 0; i--)
-    if (!add_flagged_servers(mcp_configs.items[i - 1]))
-      return false;
-  if (!setup.is_strict_mcp)
-    add_configured_servers();
-  return true;
-}
-
 // ---- Reading a server's entry ----
 
 // People write ports and time-outs with quotes or without.
@@ -131,20 +12,14 @@ static const char *scalar_text(const Json *scalar) {
   return scalar && scalar->text ? scalar->text : "";
 }
 
-// Returns the value in the last NAME=value entry for this name, or NULL.
-static const char *find_variable(const List *entries, const char *name) {
-  for (size_t i = entries->count; i > 0; i--) {
-    const char *entry = entries->items[i - 1];
-    if (starts_with(entry, name) && entry[strlen(name)] == '=')
-      return entry + strlen(name) + 1;
-  }
-  return NULL;
-}
-
-// Returns the value that the server would see, or NULL.
+// Returns the value that the server would see, or NULL. The last entry for a name counts.
 static const char *look_up(const Server *server, const char *name) {
-  const char *value = find_variable(&server->rpc.env, name);
-  return value ? value : getenv(name);
+  const char *prefix = arena_printf(lasting, "%s=", name);
+  const char *value = getenv(name);
+  EACH_TEXT (entry, &server->rpc.env)
+    if (starts_with(entry, prefix))
+      value = entry + strlen(prefix);
+  return value;
 }
 
 // Reads "NAME" or "NAME:-default". Unlike in a shell, an empty value beats the default.
@@ -190,14 +65,13 @@ static const char *expand_secret(Server *server, const Json *value) {
   return text;
 }
 
-// Like read_endpoint(), this returns what is wrong with the entry, or NULL.
-static const char *read_program(Server *server) {
+static bool read_program(Server *server) {
   const Json *args = json_get(server->entry, "args");
   const Json *variables = json_get(server->entry, "env");
   if (!*json_string(server->entry, "command"))
-    return "it needs a \"command\", or a \"url\" with \"type\": \"http\"";
+    return fail("it needs a \"command\", or a \"url\" with \"type\": \"http\"");
   if ((args && !json_is(args, JSON_ARRAY)) || (variables && !json_is(variables, JSON_OBJECT)))
-    return "\"args\" must be an array, and \"env\" an object";
+    return fail("\"args\" must be an array, and \"env\" an object");
 
   list_add(lasting, &server->rpc.argv, expand(server, json_get(server->entry, "command")));
   EACH_ITEM (arg, args)
@@ -207,24 +81,24 @@ static const char *read_program(Server *server) {
     const char *value = expand_secret(server, each);
     list_add(lasting, &server->rpc.env, arena_printf(lasting, "%s=%s", each->key, value));
   }
-  return NULL;
+  return true;
 }
 
-static const char *read_endpoint(Server *server) {
+static bool read_endpoint(Server *server) {
   const char *url = expand(server, json_get(server->entry, "url"));
   if (!url_parse(lasting, url, &server->rpc.url))
-    return "its \"url\" is no valid http:// or https:// URL";
+    return fail("its \"url\" is no valid http:// or https:// URL");
 
   Buf *lines = arena_buf(lasting);
   const Json *headers = json_get(server->entry, "headers");
   EACH_MEMBER (each, headers) {
     const char *value = expand_secret(server, each);
     if (!*each->key || !is_made_of(each->key, NAME_CHARACTERS ".") || strpbrk(value, "\r\n"))
-      return "one of its headers has an illegal name, or a line break";
+      return fail("one of its headers has an illegal name, or a line break");
     buf_printf(lines, "%s: %s\r\n", each->key, value);
   }
   server->rpc.headers = buf_str(lines);
-  return NULL;
+  return true;
 }
 
 static int read_timeout(const char *milliseconds, int fallback) {
@@ -232,12 +106,11 @@ static int read_timeout(const char *milliseconds, int fallback) {
   return value > 0 ? (int)MIN(value, INT_MAX) : fallback;
 }
 
-const char *mcp_read_entry(Server *server) {
+// Fills in how the server is to be reached.
+static bool read_entry(Server *server) {
   Rpc *rpc = &server->rpc;
-  const char *root = places.root;
-
   list_extend(lasting, &rpc->env, &child_env);
-  list_add(lasting, &rpc->env, arena_printf(lasting, "CLAUDE_PROJECT_DIR=%s", root));
+  list_add(lasting, &rpc->env, arena_printf(lasting, "CLAUDE_PROJECT_DIR=%s", places.root));
   list_extend(lasting, &rpc->env, &server->source.env);
 
   server->start_ms = read_timeout(look_up(server, "MCP_TIMEOUT"), START_MS);
@@ -249,6 +122,132 @@ const char *mcp_read_entry(Server *server) {
     return read_program(server);
   if (is_one_of_nocase(type, "http streamable-http"))
     return read_endpoint(server);
-  return arena_printf(lasting, "the type \"%s\" is not supported, only \"stdio\" and \"http\"",
-                      type);
+  return fail("the type \"%s\" is not supported, only \"stdio\" and \"http\"", type);
+}
+
+// ---- Finding servers ----
+
+List mcp_configs;
+Servers servers;
+
+void mcp_report(const char *name, const char *problem) {
+  warning("skipped the MCP server %s: %s", name, problem);
+  note_broken("server", name, problem);
+}
+
+static Map origins; // For each group of tools, the file that was first to name its server
+
+static List disabled;
+static List declined; // These are disabled only as far as .mcp.json goes.
+
+static void add_names(List *names, const Json *owner, const char *key) {
+  EACH_ITEM (item, json_get(owner, key))
+    list_add(lasting, names, json_text(item));
+}
+
+// Returns NULL if the server is to be started.
+static const char *why_left_out(const Server *server) {
+  const Source *source = &server->source;
+  const char *stronger = map_get(&origins, server->group);
+  bool is_declined = ends_with(source->path, "/.mcp.json") && list_has(&declined, server->name);
+  if (is_declined || list_has(&disabled, server->name))
+    return "it is disabled in the settings";
+  if (!source->is_trusted)
+    return why_untrusted();
+  if (stronger)
+    return arena_printf(lasting, "the one in %s is shadowed by the one in %s", source->path,
+                        stronger);
+  return NULL;
+}
+
+static void add_server(Source source, const Json *entry) {
+  Server server = {.name = entry->key, .source = source, .entry = entry};
+  if (source.plugin)
+    server.name = arena_printf(lasting, "plugin:%s:%s", source.plugin, entry->key);
+  server.group =
+      legal_name(lasting, arena_printf(lasting, "mcp__%s", server.name), NAME_CHARACTERS, '_');
+
+  const char *reason = why_left_out(&server);
+  if (!reason || !source.is_trusted)
+    tell_if_isolated("server", server.name, &source);
+  if (reason) {
+    note_left_out("server", server.name, reason);
+    return;
+  }
+
+  map_put(lasting, &origins, server.group, source.path);
+  if (read_entry(&server))
+    APPEND(lasting, servers.items, servers.count, server);
+  else
+    mcp_report(server.name, last_error.text);
+}
+
+static void add_servers(Source source) {
+  if (source.json && !json_is(source.json, JSON_OBJECT))
+    mcp_report(source.path, "the servers must be a JSON object of names");
+  EACH_MEMBER (entry, source.json)
+    add_server(source, entry);
+}
+
+static bool add_flagged_servers(const char *operand) {
+  bool is_text = operand[strspn(operand, SPACES)] == '{';
+  const Json *file = json_read_operand(lasting, operand);
+  if (!file)
+    return fail_as(ERR_USAGE, "--mcp-config: %s", last_error.text);
+
+  Source source = {.path = is_text ? "--mcp-config" : operand,
+                   .json = unwrap(file, "mcpServers"),
+                   .is_trusted = true};
+  if (!json_is(source.json, JSON_OBJECT))
+    return fail_as(ERR_USAGE, "--mcp-config: the servers must be a JSON object of names");
+  add_servers(source);
+  return true;
+}
+
+static Source read_user_file(void) {
+  if (!places.home)
+    return (Source){0};
+
+  const char *problem;
+  Source file = {.path = path_clean(lasting, places.home, ".claude.json"), .is_trusted = true};
+  file.json = read_optional_json(file.path, &problem);
+  if (problem)
+    mcp_report(file.path, problem);
+  return file;
+}
+
+// The first server of a name wins, so the strongest source is read first.
+static void add_configured_servers(void) {
+  Source user = read_user_file();
+  const Json *file = user.json;
+  EACH_TEXT (folder, &places.project) {
+    const Json *project = json_get(json_get(file, "projects"), folder);
+    add_names(&disabled, project, "disabledMcpServers");
+    add_names(&declined, project, "disabledMcpjsonServers");
+    user.json = json_get(project, "mcpServers");
+    add_servers(user);
+  }
+
+  EACH (const SettingsFile, each, &settings)
+    add_names(&declined, each->json, "disabledMcpjsonServers");
+  EACH (const Source, source, &setup.servers)
+    add_servers(*source);
+
+  user.json = json_get(file, "mcpServers");
+  add_servers(user);
+}
+
+bool mcp_find_servers(void) {
+  if (setup.is_bare && mcp_configs.count)
+    warning("--bare starts no servers, so --mcp-config is ignored");
+  if (setup.is_bare)
+    return true;
+
+  // A later flag beats an earlier one.
+  for (size_t i = mcp_configs.count; i > 0; i--)
+    if (!add_flagged_servers(mcp_configs.items[i - 1]))
+      return false;
+  if (!setup.is_strict_mcp)
+    add_configured_servers();
+  return true;
 }

@@ -96,10 +96,8 @@ static bool answer_request(Rpc *rpc, const Json *request) {
 static bool take_message(Rpc *rpc, const Json *message) {
   // The method is looked at first, because the server's ids may be the same as mote's.
   const Json *id = json_get(message, "id");
-  if (json_get(message, "method") && id)
-    return answer_request(rpc, message);
   if (json_get(message, "method"))
-    return true;
+    return !id || answer_request(rpc, message);
 
   // A reply to a request that was given up is dropped. An error without an id means that the
   // server could not read the request.
@@ -107,7 +105,7 @@ static bool take_message(Rpc *rpc, const Json *message) {
   const Json *error = json_get(message, "error");
   bool is_awaited = json_get(error, "code") != NULL;
   if (id)
-    is_awaited = json_number(message, "id") == (double)exchange->id;
+    is_awaited = json_number(message, "id") == exchange->id;
   if (!is_awaited || exchange->state != RPC_WAITING)
     return true;
 
@@ -155,10 +153,13 @@ static void add_log(Rpc *rpc) {
 
 // A line of a log is skipped. A reply that is not JSON, as with Python's NaN, would be awaited in
 // vain.
-static bool check_line(const char *line, size_t len, const Json *message) {
-  bool is_reply = !message && *line == '{' && memmem(line, len, "\"jsonrpc\"", 9) &&
-                  !memmem(line, len, "\"method\"", 8);
-  return !is_reply || fail("its reply is not valid JSON");
+static bool take_line(Rpc *rpc, const char *line) {
+  Arena arena = {0};
+  const Json *message = json_parse_text(&arena, line);
+  bool is_reply = *line == '{' && strstr(line, "\"jsonrpc\"") && !strstr(line, "\"method\"");
+  bool ok = !message && is_reply ? fail("its reply is not valid JSON") : take_message(rpc, message);
+  arena_free(&arena);
+  return ok;
 }
 
 // Takes each line that the last `fresh` bytes complete.
@@ -169,11 +170,9 @@ static void take_lines(Rpc *rpc, size_t fresh) {
     if (text->data[at] != '\n')
       continue;
 
-    Arena arena = {0};
-    const Json *message = json_parse(&arena, text->data + start, at - start);
-    if (!check_line(text->data + start, at - start, message) || !take_message(rpc, message))
+    text->data[at] = '\0';
+    if (!take_line(rpc, text->data + start))
       fail_exchange(rpc);
-    arena_free(&arena);
     start = at + 1;
   }
   buf_drop(text, start);
@@ -312,22 +311,28 @@ static void settle(Rpc *rpc, bool ok) {
   Exchange *exchange = &rpc->exchange;
   if (!ok && exchange->state == RPC_WAITING)
     fail_exchange(rpc);
-  if (!is_http(rpc) || exchange->state == RPC_WAITING)
-    return;
-  http_finish(&rpc->http, &exchange->response);
+  if (is_http(rpc) && exchange->state != RPC_WAITING)
+    http_finish(&rpc->http, &exchange->response);
 }
 
-static void begin_exchange(Rpc *rpc, long id, const char *method, const char *params) {
-  Exchange *exchange = &rpc->exchange;
-  rpc_free(rpc);
-  exchange->id = id;
-  exchange->state = RPC_WAITING;
+static void clear_exchange(Rpc *rpc) {
+  arena_free(&rpc->exchange.arena);
+  rpc->exchange = (Exchange){0};
+}
 
+void rpc_send(Rpc *rpc, const char *method, const char *params) {
+  Exchange *exchange = &rpc->exchange;
+  clear_exchange(rpc);
+  exchange->state = RPC_WAITING;
   exchange->message = arena_buf(&exchange->arena);
-  json_printf(exchange->message, "{'jsonrpc': '2.0'");
-  if (id)
-    json_printf(exchange->message, "'id': %g", (double)id);
-  json_printf(exchange->message, "'method': %s, 'params': %p}", method, json_raw(params));
+
+  json_printf(exchange->message, "{'jsonrpc': '2.0', 'method': %s", method);
+  if (params) {
+    rpc->last_id++;
+    exchange->id = rpc->last_id;
+    json_printf(exchange->message, "'id': %g, 'params': %p", exchange->id, json_raw(params));
+  }
+  json_printf(exchange->message, "}");
 
   if (is_http(rpc)) {
     bool ok = post(rpc);
@@ -336,17 +341,8 @@ static void begin_exchange(Rpc *rpc, long id, const char *method, const char *pa
   }
 
   send_line(rpc, exchange->message);
-  if (!id)
+  if (!params)
     exchange->state = RPC_DONE;
-}
-
-void rpc_request(Rpc *rpc, const char *method, const char *params) {
-  rpc->last_id++;
-  begin_exchange(rpc, rpc->last_id, method, params);
-}
-
-void rpc_notify(Rpc *rpc, const char *method) {
-  begin_exchange(rpc, 0, method, "{}");
 }
 
 // Returns false at the deadline, even if a server never falls silent.
@@ -371,19 +367,14 @@ static bool await_activity(Rpc *const *all, size_t count, int64_t deadline) {
   return wait_for_any(watched, used, deadline);
 }
 
-static bool serve(Rpc *rpc) {
-  if (is_http(rpc))
-    return serve_http(rpc);
-  return serve_program(rpc);
-}
-
 bool rpc_await(Rpc *const *all, size_t count, int64_t deadline) {
   while (await_activity(all, count, deadline)) {
     bool has_ended = false;
     for (size_t i = 0; i < count; i++) {
-      bool ok = serve(all[i]);
-      settle(all[i], ok);
-      if (all[i]->exchange.state != RPC_WAITING)
+      Rpc *rpc = all[i];
+      bool ok = is_http(rpc) ? serve_http(rpc) : serve_program(rpc);
+      settle(rpc, ok);
+      if (rpc->exchange.state != RPC_WAITING)
         has_ended = true;
     }
     if (has_ended)
@@ -403,15 +394,15 @@ void rpc_cancel(Rpc *rpc) {
   json_printf(
       message,
       "{'jsonrpc': '2.0', 'method': 'notifications/cancelled', 'params': {'requestId': %g}}",
-      (double)rpc->exchange.id);
+      rpc->exchange.id);
   send_apart(rpc, message);
 }
 
 // ---- Connections ----
 
-void rpc_open(Rpc *rpc) {
+bool rpc_open(Rpc *rpc) {
   rpc_close(rpc, 0);
-  rpc_free(rpc);
+  clear_exchange(rpc);
 
   Launch launch = {.argv = rpc->argv, .env = rpc->env, .has_streams = true, .dies_with_mote = true};
   if (is_http(rpc))
@@ -421,6 +412,7 @@ void rpc_open(Rpc *rpc) {
 
   if (!rpc->is_open)
     fail_exchange(rpc);
+  return rpc->is_open;
 }
 
 // The minder of a program writes to the link when that program exits.
@@ -460,9 +452,4 @@ void rpc_close(Rpc *rpc, int64_t deadline) {
   rpc->is_open = false;
   rpc->session = NULL;
   rpc->version = NULL;
-}
-
-void rpc_free(Rpc *rpc) {
-  arena_free(&rpc->exchange.arena);
-  rpc->exchange = (Exchange){0};
 }
