@@ -76,7 +76,6 @@ typedef struct {
   const char *path;
   const char *project; // Its project folder, or NULL for the user's own file
   const Json *json;
-  const char *problem; // If it is set, this says what in the file was skipped.
 } SettingsFile;
 
 typedef struct {
@@ -98,3 +97,87 @@ bool settings_load(bool (*confirm)(const char *question));
 bool mode_is_no_wider(Mode mode, Mode than);
 bool policy_set_mode(const char *name, bool may_widen);
 const char *mode_name(void); // Returns the name that Claude Code has for it.
+
+// ---- findings.c ----
+
+typedef enum { LOADED, LEFT_OUT, BROKEN, NOTED, NOT_TRIED } Standing;
+
+// A Finding is one thing that the user has set up, and what became of it.
+typedef struct {
+  const char *kind, *name;
+  Standing standing;
+  const char *note; // May be NULL
+  size_t bytes;     // It adds this much to each request.
+} Finding;
+
+typedef struct {
+  Finding *items;
+  size_t count;
+} Findings;
+
+extern Findings findings;
+
+void note_finding(Finding finding);
+void note_left_out(const char *kind, const char *name, const char *why);
+void note_broken(const char *kind, const char *name, const char *why);
+void report_broken(const char *kind, const char *name, const char *why); // Also warns.
+const char *name_with_note(const char *name, const char *note);          // `note` may be NULL.
+
+// ---- sources.c ----
+
+// A Source is a piece of JSON that names hooks or servers, and says where it came from.
+typedef struct {
+  const char *path;
+  const Json *json;    // Maps each event to its hooks, or each name to a server
+  const char *project; // The directory whose .claude/ holds it, or NULL
+  const char *plugin;  // NULL unless it is a plugin's
+  Variables variables; // A plugin's placeholders, such as ${CLAUDE_PLUGIN_ROOT}
+  List env;            // The same, as NAME=value
+  bool is_trusted;     // If it is not, it must be listed as left out, and not run.
+} Source;
+
+typedef struct {
+  Source *items;
+  size_t count;
+} Sources;
+
+// Setup is what the settings and the project would have mote run. Plugins add to it.
+typedef struct {
+  bool is_bare;       // No instructions, hooks, agents, servers or plugins are loaded.
+  bool is_strict_mcp; // Only the servers of --mcp-config count.
+  Sources hooks, servers;
+} Setup;
+
+extern Setup setup; // Flags set the first two fields, and settings_load() the others.
+
+typedef struct {
+  const char *event, *matcher;
+  const Json *handler;
+  const Source *source;
+
+  // Whoever runs the hook works these out.
+  const char *command;
+  const char *pattern; // The matcher as a regular expression
+  Rules filter;        // If there are any, the hook runs only for calls that they cover.
+} Hook;
+
+typedef struct {
+  Hook *items;
+  size_t count;
+} HookList;
+
+void sources_find(void); // Marks the project's as untrusted.
+HookList hooks_in(const Source *source);
+const Json *unwrap(const Json *json, const char *key); // Gives `json` itself if it lacks the key.
+// Returns NULL if the file is missing. It does so too for a broken one, which it reports.
+const Json *read_if_there(const char *kind, const char *path);
+const Json *read_optional_json(const char *path, const char **problem);
+
+// ---- trust.c ----
+
+// Decides whether the project may run things, and adds the directories that count to the workspace.
+void trust_settle(bool (*confirm)(const char *question));
+bool settings_are_trusted(const SettingsFile *file); // It may run things, and open the sandbox.
+const char *why_untrusted(void); // Says why something of the project's or a plugin's is left out.
+// With --isolate, tells the user of a hook or a server that runs unconfined, or that does not run.
+void tell_if_isolated(const char *kind, const char *name, const Source *source);

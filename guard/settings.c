@@ -54,13 +54,8 @@ static bool is_trusted(const SettingsFile *file) {
   return !file->project || policy.trust_project;
 }
 
-static void report_problem(SettingsFile *file, const char *problem) {
-  file->problem = problem;
-  warning("%s: %s", file->path, problem);
-}
-
 // A project's "./x" starts from its own folder, and a ban holds in the working directory too.
-static bool add_rule(SettingsFile *file, Verdict verdict, const Json *rule) {
+static bool add_rule(const SettingsFile *file, Verdict verdict, const Json *rule) {
   const char *cwd = places.cwd;
   const char *project = file->project;
   const char *root = or_else(project, path_parent(lasting, file->path));
@@ -75,7 +70,7 @@ static bool add_rule(SettingsFile *file, Verdict verdict, const Json *rule) {
   return true;
 }
 
-static bool add_ban_list(SettingsFile *file, Verdict verdict, const Json *rules) {
+static bool add_ban_list(const SettingsFile *file, Verdict verdict, const Json *rules) {
   if (rules->type != JSON_ARRAY && rules->type != JSON_NULL)
     return fail_as(ERR_USAGE, "permissions.%s must be a list", rules->key);
   EACH_ITEM (rule, rules)
@@ -86,7 +81,7 @@ static bool add_ban_list(SettingsFile *file, Verdict verdict, const Json *rules)
 
 // Takes every list of bans in an object and in the objects directly under it. So a list holds also
 // if its name occurs twice, has a capital letter, or stands outside "permissions".
-static bool add_bans(SettingsFile *file, const Json *object, int depth) {
+static bool add_bans(const SettingsFile *file, const Json *object, int depth) {
   EACH_MEMBER (member, object) {
     bool ok = true;
     if (is_one_of_nocase(member->key, "deny disallowedTools") && (depth < 2 || json_items(member)))
@@ -102,7 +97,7 @@ static bool add_bans(SettingsFile *file, const Json *object, int depth) {
 }
 
 // A list under any other name was probably meant as one of these.
-static bool check_names(SettingsFile *file, const Json *permissions) {
+static bool check_names(const SettingsFile *file, const Json *permissions) {
   static const char known[] = "allow ask deny disallowedTools additionalDirectories";
   const Json *ask = json_get(permissions, "ask");
   if (ask && ask->type != JSON_ARRAY)
@@ -110,14 +105,14 @@ static bool check_names(SettingsFile *file, const Json *permissions) {
 
   EACH_MEMBER (member, permissions)
     if (json_items(member) && !is_one_of_nocase(member->key, known))
-      report_problem(
-          file,
+      report_broken(
+          "setting", file->path,
           arena_printf(lasting, "permissions.%s is ignored; use allow, ask or deny", member->key));
   return true;
 }
 
 // Skipping a broken allow rule only allows less, so the run goes on.
-static void add_allow_rules(SettingsFile *file, const Json *rules) {
+static void add_allow_rules(const SettingsFile *file, const Json *rules) {
   const char *problem =
       rules && rules->type != JSON_ARRAY ? "permissions.allow must be a list" : NULL;
   EACH_ITEM (rule, rules)
@@ -126,12 +121,12 @@ static void add_allow_rules(SettingsFile *file, const Json *rules) {
   if (!problem)
     return;
 
-  file->problem = arena_printf(lasting, "skipped: %s", problem);
+  note_broken("allow", file->path, problem);
   if (is_trusted(file))
-    report_problem(file, file->problem);
+    warning("%s: skipped: %s", file->path, problem);
 }
 
-static bool apply_file(SettingsFile *file) {
+static bool apply_file(const SettingsFile *file) {
   const Json *root = file->json;
   const Json *permissions = json_get(root, "permissions");
   if (root->type != JSON_OBJECT || (permissions && permissions->type != JSON_OBJECT))
@@ -154,13 +149,13 @@ static bool apply_file(SettingsFile *file) {
 
 // ---- Files ----
 
-static bool read_and_apply(SettingsFile *file) {
-  file->json = json_read_file(lasting, file->path);
-  if (!file->json)
+// Fails with the reader's error if the file could not be read.
+static bool keep_file(SettingsFile file) {
+  if (!file.json || !apply_file(&file))
     return false;
 
-  if (!apply_file(file))
-    return fail_as(ERR_USAGE, "%s: %s", file->path, last_error.text);
+  APPEND(lasting, settings.items, settings.count, file);
+  note_finding((Finding){.kind = "settings", .name = file.path});
   return true;
 }
 
@@ -168,16 +163,14 @@ static bool read_and_apply(SettingsFile *file) {
 static bool load_file(const char *project, const char *name) {
   SettingsFile file = {.path = path_clean(lasting, or_else(project, places.home), name),
                        .project = project};
-  if (!read_and_apply(&file)) {
-    if (last_error.kind == ERR_MISSING)
-      return true;
-    if (!settings.tolerates_damage)
-      return fail_as(ERR_USAGE, "%s; mend that file", last_error.text);
-    file.problem = last_error.text;
-  }
+  file.json = json_read_file(lasting, file.path);
+  bool is_missing = !file.json && last_error.kind == ERR_MISSING;
+  if (is_missing || keep_file(file))
+    return true;
 
-  APPEND(lasting, settings.items, settings.count, file);
-  return true;
+  note_broken("settings", file.path, last_error.text);
+  return settings.tolerates_damage ||
+         fail_as(ERR_USAGE, "%s; mend that file", name_with_note(file.path, last_error.text));
 }
 
 // Any command can run `git init`, and so move the project's root. The bans of the repository around
@@ -218,16 +211,6 @@ static bool load_files(const char *sources) {
   return true;
 }
 
-// The operand of --settings is as trusted as the user's own file. Its paths start from here.
-static bool load_operand(const char *operand) {
-  SettingsFile file = {.path = path_clean(lasting, places.cwd, "--settings"),
-                       .json = json_read_operand(lasting, operand)};
-  if (!file.json || !apply_file(&file))
-    return fail_as(ERR_USAGE, "--settings: %s", last_error.text);
-  APPEND(lasting, settings.items, settings.count, file);
-  return true;
-}
-
 static bool add_flag_rules(Verdict verdict, const List *lists) {
   EACH_TEXT (list, lists)
     if (!rules_add_list(&policy.rules, verdict, list))
@@ -238,7 +221,6 @@ static bool add_flag_rules(Verdict verdict, const List *lists) {
 // The sources go from the weakest to the strongest: the user, the project from its root down, and
 // then the flags.
 bool settings_load(bool (*confirm)(const char *question)) {
-  (void)confirm;
   const char *sources = settings.sources ? settings.sources : "user,project,local";
   List named = split(lasting, sources, ", ");
   EACH_TEXT (name, &named)
@@ -247,15 +229,20 @@ bool settings_load(bool (*confirm)(const char *question)) {
 
   if (!load_files(sources))
     return false;
+
+  // An operand of --settings is as trusted as the user's own file. Its paths start from here.
   EACH_TEXT (operand, &settings.operands)
-    if (!load_operand(operand))
-      return false;
+    if (!keep_file((SettingsFile){.path = path_clean(lasting, places.cwd, "--settings"),
+                                  .json = json_read_operand(lasting, operand)}))
+      return fail_as(ERR_USAGE, "--settings: %s", last_error.text);
+
   if (!add_flag_rules(ALLOW, &settings.allowed))
     return false;
   if (!add_flag_rules(DENY, &settings.denied))
     return false;
 
   policy.own_rule_count = policy.rules.count;
+  trust_settle(confirm);
 
   const char *mode = settings.bypass ? mode_names[MODE_BYPASS] : settings.mode;
   if (mode)

@@ -6,39 +6,30 @@
 
 static bool is_broken;
 
-static void add(Finding finding) {
+static void add(Standing standing, const char *kind, const char *name, const char *note) {
   static const char *const standings[] = {"ok", "left out", "BROKEN", "note", "not tried"};
+  print_safely(STDOUT_FILENO, "%-9s %-13s %s\n", standings[standing], kind,
+               name_with_note(name, note));
+  is_broken |= standing == BROKEN;
+}
 
-  // An error about a file already names it.
-  const char *text = finding.name;
-  if (finding.note && *text == '/' && strstr(finding.note, text))
-    text = finding.note;
-  else if (finding.note)
-    text = arena_printf(lasting, "%s: %s", text, finding.note);
-  if (finding.bytes)
-    text = arena_printf(lasting, "%s (%zu bytes a request)", text, finding.bytes);
-  print_safely(STDOUT_FILENO, "%-9s %-13s %s\n", standings[finding.standing], finding.kind, text);
-
-  is_broken |= finding.standing == BROKEN;
+static const char *with_size(const char *text, size_t bytes) {
+  return bytes ? arena_printf(lasting, "%s (%zu bytes a request)", text, bytes) : text;
 }
 
 // Having no key is not broken, but variables that are set wrongly are.
 static void add_endpoint(void) {
   if (endpoint.problem) {
-    add((Finding){.kind = "endpoint",
-                  .name = "none",
-                  .standing = endpoint.provider ? BROKEN : LEFT_OUT,
-                  .note = endpoint.problem});
+    add(endpoint.provider ? BROKEN : LEFT_OUT, "endpoint", "none", endpoint.problem);
     return;
   }
 
   const Url *url = &endpoint.url;
-  add((Finding){.kind = "endpoint",
-                .name = arena_printf(lasting, "%s://%s%s%s", url->tls ? "https" : "http",
-                                     url->authority, url->path, endpoint.protocol->path),
-                .standing = NOT_TRIED,
-                .note = arena_printf(lasting, "the model is %s, with %s", endpoint.model,
-                                     endpoint.key ? endpoint.key_variable : "no key")});
+  add(NOT_TRIED, "endpoint",
+      arena_printf(lasting, "%s://%s%s%s", url->tls ? "https" : "http", url->authority, url->path,
+                   endpoint.protocol->path),
+      arena_printf(lasting, "the model is %s, with %s", endpoint.model,
+                   endpoint.key ? endpoint.key_variable : "no key"));
 }
 
 static void add_sandbox(void) {
@@ -54,12 +45,10 @@ static void add_sandbox(void) {
       arena_printf(lasting, "%s Git's hooks are protected, and signals are %s.", sandbox_promise(),
                    landlock_abi() >= 6 ? "confined" : "not confined");
   if (why_not)
-    add((Finding){.kind = "sandbox", .name = "none", .standing = LEFT_OUT, .note = why_not});
+    add(LEFT_OUT, "sandbox", "none", why_not);
   else
-    add((Finding){.kind = "sandbox",
-                  .name = arena_printf(lasting, "Landlock ABI %d", landlock_abi()),
-                  .note = keeper.has_namespaces ? promise : sandbox_gaps()});
-  add((Finding){.kind = "mode", .name = shown_mode_name()});
+    add(LOADED, "sandbox", arena_printf(lasting, "Landlock ABI %d", landlock_abi()),
+        keeper.has_namespaces ? promise : sandbox_gaps());
 }
 
 // One written rule is kept as several, which stand together.
@@ -70,68 +59,51 @@ static void add_rules(const Rule *rules, size_t count, const char *why_left_out)
       continue;
     const char *why =
         or_else(why_left_out, registry_has(rule->tool) ? NULL : "mote has no such tool here");
-    add((Finding){.kind = kinds[rule->verdict],
-                  .name = rule->text,
-                  .standing = why ? LEFT_OUT : LOADED,
-                  .note = why});
+    add(why ? LEFT_OUT : LOADED, kinds[rule->verdict], rule->text, why);
   }
-}
-
-static void add_settings(void) {
-  EACH (const SettingsFile, file, &settings) {
-    add((Finding){.kind = "settings",
-                  .name = file->path,
-                  .standing = file->problem ? BROKEN : LOADED,
-                  .note = file->problem});
-  }
-
-  add_rules(policy.rules.items, policy.own_rule_count, NULL);
-  add_rules(policy.untrusted.items, policy.untrusted.count, why_untrusted());
 }
 
 static void add_skill(const Skill *skill) {
-  Finding finding = {.kind = "skill", .name = skill->name, .note = skill->file};
-  bool lacks_description = skill->for_model && !skill->has_description;
-  if (skill->shadowed_by) {
-    finding.standing = LEFT_OUT;
-    finding.note = arena_printf(lasting, "%s is shadowed by %s", skill->file, skill->shadowed_by);
-  } else if (lacks_description || !skill->body_len) {
-    finding.standing = NOTED;
-    finding.note =
-        arena_printf(lasting, "%s has no %s", skill->file,
-                     lacks_description ? "description, and the model chooses by that" : "body");
-  }
+  const char *name = skill->name;
+  bool is_listed = skill->for_model && !skills.is_ranked;
+  size_t bytes = is_listed ? strlen(name) + skill->description->len + strlen("- : \n") : 0;
+  const char *file = with_size(skill->file, bytes);
 
-  if (skill->for_model && !skills.is_ranked)
-    finding.bytes = strlen(skill->name) + skill->description->len + strlen("- : \n");
-  add(finding);
-}
+  if (skill->shadowed_by)
+    add(LEFT_OUT, "skill", name,
+        arena_printf(lasting, "%s is shadowed by %s", file, skill->shadowed_by));
+  else if (skill->for_model && !skill->has_description)
+    add(NOTED, "skill", name,
+        arena_printf(lasting, "%s has no description, and the model chooses by that", file));
+  else if (!skill->body_len)
+    add(NOTED, "skill", name, arena_printf(lasting, "%s has no body", file));
+  else
+    add(LOADED, "skill", name, file);
 
-static void add_skills(void) {
-  EACH (const Skill, skill, &skills) {
-    add_skill(skill);
-    List cautions = skill_cautions(skill);
-    if (*skill->ignored_fields)
-      list_add(lasting, &cautions,
-               arena_printf(lasting, "ignored fields: %s", skill->ignored_fields));
-    EACH_TEXT (caution, &cautions)
-      add((Finding){.kind = "skill", .name = skill->name, .standing = NOTED, .note = caution});
-  }
-  EACH_TEXT (stray, &skills.strays)
-    add((Finding){
-        .kind = "skill", .name = stray, .standing = LEFT_OUT, .note = "it holds no SKILL.md"});
-  EACH_TEXT (failure, &skills.failures)
-    add((Finding){.kind = "skill", .name = failure, .standing = BROKEN});
+  List cautions = skill_cautions(skill);
+  EACH_TEXT (caution, &cautions)
+    add(NOTED, "skill", name, caution);
+  if (*skill->ignored_fields)
+    add(NOTED, "skill", name, name_with_note("ignored fields", skill->ignored_fields));
 }
 
 static void print_report(void) {
-  hooks_check_matchers();
   add_endpoint();
   add_sandbox();
-  add_settings();
-  add_skills();
-  EACH (const Finding, finding, &findings)
-    add(*finding);
+  add(LOADED, "mode", policy.mode == MODE_SANDBOX ? "sandbox" : mode_name(), NULL);
+  add_rules(policy.rules.items, policy.own_rule_count, NULL);
+  add_rules(policy.untrusted.items, policy.untrusted.count, why_untrusted());
+
+  EACH (const Skill, skill, &skills)
+    add_skill(skill);
+  EACH_TEXT (stray, &skills.strays)
+    add(LEFT_OUT, "skill", stray, "it holds no SKILL.md");
+  EACH_TEXT (failure, &skills.failures)
+    add(BROKEN, "skill", failure, NULL);
+
+  EACH (const Finding, each, &findings)
+    add(each->standing, each->kind, with_size(name_with_note(each->name, each->note), each->bytes),
+        NULL);
 }
 
 // Servers are started, because only they can say which tools they have. No hook is run.
@@ -139,6 +111,7 @@ static int run(void) {
   settings.tolerates_damage = true;
   if (!agent_start())
     return report_failure();
+  hooks_load();
   print_report();
   return is_broken;
 }

@@ -111,12 +111,15 @@ static const Buf *write_input(void) {
 
 static Command command_of(const Hook *hook) {
   Arena *arena = firing.arena;
-  Command command = {
-      .text = hook->command, .deadline = now_ms() + hook->timeout_ms, .input = write_input()};
-  EACH_TEXT (entry, &firing.env)
-    list_add(arena, &command.env, entry);
-  EACH_TEXT (entry, &hook->source->env)
-    list_add(arena, &command.env, entry);
+  double seconds = json_number(hook->handler, "timeout");
+  if (seconds <= 0)
+    seconds = equals(firing.event, "UserPromptSubmit") ? 30 : 600;
+
+  Command command = {.text = hook->command,
+                     .deadline = now_ms() + (int64_t)(MIN(seconds, 1e6) * 1000),
+                     .input = write_input()};
+  list_extend(arena, &command.env, &firing.env);
+  list_extend(arena, &command.env, &hook->source->env);
 
   const char *project = or_else(hook->source->project, places.root);
   list_add(arena, &command.env, arena_printf(arena, "CLAUDE_PROJECT_DIR=%s", project));
@@ -322,11 +325,10 @@ static bool matches(const Hook *hook) {
   const Job *job = firing.job;
   if (strcasecmp(hook->event, firing.event) != 0)
     return false;
-  if (job && hook->filter.count && !find_ban(firing.arena, &hook->filter, ASK, &job->action))
-    return false;
-
-  return hook_matches(hook, firing.subject) ||
-         (job && job->tool->alias && hook_matches(hook, job->tool->alias));
+  if (!job)
+    return !firing.subject || hook_matches(hook, firing.subject);
+  return hook_matches_tool(hook, job->tool) &&
+         (!hook->filter.count || find_ban(firing.arena, &hook->filter, ASK, &job->action));
 }
 
 // The hooks run one after another, in the order of the settings. The same one runs only once.

@@ -9,11 +9,6 @@ static Buf opening;     // SessionStart's text waits here for the next message.
 static bool has_begun;  // There has been a conversation before this one.
 static int stop_blocks; // Counted for each task
 
-static void configure(void) {
-  if (!config.runs_no_hooks)
-    hooks_load();
-}
-
 static bool has_hooks(const char *event) {
   EACH (const Hook, hook, &hooks)
     if (strcasecmp(hook->event, event) == 0)
@@ -23,31 +18,27 @@ static bool has_hooks(const char *event) {
 
 // ---- The start of a conversation ----
 
-// A hook may write `export NAME=value` lines to $CLAUDE_ENV_FILE, for later commands. Only a shell
-// can tell what such a value is, so one is asked to print each.
-static void import_variables(const char *file) {
-  Arena *arena = firing.arena;
-  Buf *text = read_text(arena, file, MB);
-  if (!text || !text->len)
-    return;
-
-  buf_replace(text, "declare -x ", "export "); // This is how bash's `export -p` writes them.
-  Buf *script = buf_of(arena, ". \"$CLAUDE_ENV_FILE\" >/dev/null 2>&1");
-  for (const char *at = strstr(text->data, "export "); at; at = strstr(at + 1, "export ")) {
-    const char *start = at + strlen("export ");
-    const char *name = arena_copy(arena, start, strspn(start, ALNUM "_"));
-    if (*name)
-      buf_printf(script, "; printf '%%s\\0' \"%s=$%s\"", name, name);
-  }
-
+// Lists the NAME=value entries that a shell exports once it has run `script`.
+static List list_exports(const char *script) {
   Output output = {0};
   Command command = {
-      .text = script->data, .env = firing.env, .deadline = now_ms() + 10000, .output = &output};
+      .text = script, .env = firing.env, .deadline = now_ms() + 10000, .output = &output};
   command_run(&command);
-  const char *entries = buf_str(&output.text);
-  for (const char *at = entries; at < entries + output.text.len; at += strlen(at) + 1)
-    list_add(lasting, &child_env, arena_text(lasting, at));
+
+  List entries = {0};
+  for (size_t at = 0; at < output.text.len; at += strlen(output.text.data + at) + 1)
+    list_add(lasting, &entries, arena_text(lasting, output.text.data + at));
   buf_free(&output.text);
+  return entries;
+}
+
+// A hook may write a script to $CLAUDE_ENV_FILE. Later commands get whatever that exports.
+static void import_variables(void) {
+  List before = list_exports("trap '/usr/bin/env -0' EXIT");
+  List after = list_exports("trap '/usr/bin/env -0' EXIT; . \"$CLAUDE_ENV_FILE\" >/dev/null 2>&1");
+  EACH_TEXT (entry, &after)
+    if (!list_has(&before, entry))
+      list_add(lasting, &child_env, entry);
 }
 
 static void start_session(const char *source) {
@@ -64,7 +55,7 @@ static void start_session(const char *source) {
     list_add(firing.arena, &firing.env, arena_printf(firing.arena, "CLAUDE_ENV_FILE=%s", file));
   fire();
   if (fd >= 0) {
-    import_variables(file);
+    import_variables();
     unlink(file);
     close(fd);
   }
@@ -75,8 +66,8 @@ static void start_session(const char *source) {
 }
 
 static void begin(void) {
-  if (!has_begun)
-    hooks_check_matchers();
+  if (!has_begun && !config.runs_no_hooks)
+    hooks_load();
 
   const char *source = has_begun ? "clear" : "startup";
   has_begun = true;
@@ -199,8 +190,6 @@ static void after_call(Job *job) {
 }
 
 static bool on_event(const Event *event) {
-  if (event->kind == EVENT_CONFIGURE)
-    configure();
   if (event->kind == EVENT_BEGIN)
     begin();
   if (event->kind == EVENT_PROMPT)

@@ -120,10 +120,8 @@ static Buf *read_instructions(const char *path, const char *target) {
   }
 
   Buf *text = read_text(gatherer.arena, target, 4 * MB);
-  if (!text) {
-    warning("skipped instructions: %s", last_error.text);
-    note(path, BROKEN, last_error.text, 0);
-  }
+  if (!text)
+    report_broken("instructions", arena_text(lasting, path), last_error.text);
   return text;
 }
 

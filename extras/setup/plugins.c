@@ -4,6 +4,8 @@
 // enable. This file only finds their parts, and hands each to the code that reads that kind.
 #include "setup.h"
 
+Sources plugin_agents;
+
 static List given_folders; // Come from --plugin-dir
 static List loaded_names;
 
@@ -16,20 +18,6 @@ typedef struct {
 
 static Plugin plugin; // The one that is being loaded
 
-static void report_broken(const char *name, const char *why) {
-  warning("in the plugin %s: %s", name, why);
-  note_broken("plugin", name, why);
-}
-
-// Returns NULL if the file is not there, or is broken, which is then reported.
-static const Json *read_optional(const char *name, const char *path) {
-  const char *problem;
-  const Json *json = read_optional_json(path, &problem);
-  if (problem)
-    report_broken(name, problem);
-  return json;
-}
-
 // ---- The parts of one plugin ----
 
 static void add_named_path(const Json *name, List *paths) {
@@ -37,7 +25,7 @@ static void add_named_path(const Json *name, List *paths) {
     return;
   const char *path = path_clean(lasting, plugin.root, name->text);
   if (!exists(path))
-    report_broken(plugin.name, arena_printf(lasting, "%s is missing", path));
+    report_broken("plugin file", path, "the manifest names it, but it is missing");
   else if (!list_has(paths, path))
     list_add(lasting, paths, path);
 }
@@ -81,7 +69,7 @@ static void add_source(Sources *sources, const char *path, const Json *json) {
 static void add_json_part(const char *key, const char *usual, Sources *out) {
   List paths = find_part(key, usual);
   EACH_TEXT (path, &paths) {
-    const Json *json = read_optional(plugin.name, path);
+    const Json *json = read_if_there("plugin file", path);
     if (json)
       add_source(out, path, unwrap(json, key));
   }
@@ -182,7 +170,7 @@ static void load_plugin(const char *folder, const char *id) {
     isolation_show(folder);
   plugin = (Plugin){.root = folder};
   plugin.manifest =
-      read_optional(fallback, path_clean(lasting, folder, ".claude-plugin/plugin.json"));
+      read_if_there("plugin file", path_clean(lasting, folder, ".claude-plugin/plugin.json"));
   plugin.name = or_else(json_string(plugin.manifest, "name"), fallback);
 
   if (list_has(&loaded_names, plugin.name)) {
@@ -206,7 +194,7 @@ static void load_plugin(const char *folder, const char *id) {
   add_json_part("mcpServers", ".mcp.json", &setup.servers);
   List folders = find_folders("agents");
   EACH_TEXT (each, &folders)
-    add_source(&setup.agent_folders, each, NULL);
+    add_source(&plugin_agents, each, NULL);
 }
 
 // ---- Installed plugins ----
@@ -236,7 +224,7 @@ static const char *find_install_path(const Json *installs) {
 static void load_installed(const char *id, const Json *installed) {
   const char *path = find_install_path(json_get(json_get(installed, "plugins"), id));
   if (!is_folder(path)) {
-    report_broken(id, "it is enabled, but Claude Code has not installed it here");
+    report_broken("plugin", id, "it is enabled, but Claude Code has not installed it here");
     return;
   }
   load_plugin(path_resolve(lasting, places.cwd, path), id);
@@ -281,7 +269,7 @@ static bool configure(void) {
   if (!enabled.count || !places.home)
     return true;
   const char *list = path_clean(lasting, places.home, ".claude/plugins/installed_plugins.json");
-  const Json *installed = read_optional("list", list);
+  const Json *installed = read_if_there("plugin file", list);
   EACH_TEXT (id, &enabled)
     load_installed(id, installed);
   return true;

@@ -1,177 +1,16 @@
-// Decides whether the project may run things, and applies the settings that depend on that.
-//
-// Opening a repository that was just cloned must not run its code or widen anything. So a project's
-// hooks, servers, plugins, variables and directories count only with --trust-project, or after a
-// yes to the list of them. That yes is kept together with the list, and lapses when it changes.
+// The flags that choose what is loaded, and the environment variables that the settings give.
 #include "setup.h"
-
-Setup setup;
 
 static List chosen_tools; // The operands of --tools
 
-const char *shown_mode_name(void) {
-  return policy.mode == MODE_SANDBOX ? "sandbox" : mode_name();
-}
-
-const char *why_untrusted(void) {
-  return policy.isolates ? "with --isolate, only your own count"
-                         : "it is the project's, and needs --trust-project";
-}
-
-void tell_if_isolated(const char *kind, const char *name, const Source *source) {
-  if (policy.isolates)
-    warning(source->is_trusted ? "your own %s runs outside the sandbox: %s (%s)"
-                               : "--isolate leaves out the %s %s (%s)",
-            kind, name, source->path);
-}
-
-bool settings_are_trusted(const SettingsFile *file) {
-  return !file->project || setup.trusts_project;
+const char *fill_placeholders(const char *text, const Variables *variables) {
+  EACH (const Variable, variable, variables)
+    text = replaced(lasting, text, variable->name, variable->value);
+  return text;
 }
 
 static const Json *sandbox_paths_in(const SettingsFile *file, const char *key) {
   return json_get(json_get(json_get(file->json, "sandbox"), "filesystem"), key);
-}
-
-static const Json *directories_in(const SettingsFile *file) {
-  return json_get(json_get(file->json, "permissions"), "additionalDirectories");
-}
-
-// ---- What the project asks for ----
-
-static Buf shown; // The user is shown this, with a line for each thing.
-static Buf exact; // All the JSON behind those lines
-static List kinds;
-
-static void add_demand(const char *kind, const char *name, const char *detail) {
-  buf_printf(&shown, "  %s: %s%s%s\n", kind, name, *name && *detail ? " " : "", detail);
-  if (!list_has(&kinds, kind))
-    list_add(lasting, &kinds, kind);
-}
-
-// Adds each member of an object, or each item of an array.
-static void add_demands(const char *kind, const Json *all) {
-  for (const Json *each = all ? all->child : NULL; each; each = each->next) {
-    add_demand(kind, or_else(each->key, ""), json_write(lasting, each));
-    if (each->key)
-      json_printf(&exact, "%s:", each->key);
-    json_printf(&exact, "%p", each);
-  }
-}
-
-static void add_hook_demands(const Source *source) {
-  json_put_members(&exact, source->json, "");
-  HookList named = hooks_in(source);
-  EACH (const Hook, hook, &named) {
-    const char *command = json_string(hook->handler, "command");
-    bool is_simple = *command && !json_get(hook->handler, "args");
-    add_demand("hooks", hook->event, is_simple ? command : json_write(lasting, hook->handler));
-  }
-}
-
-static void list_demands(void) {
-  EACH (const Source, source, &setup.hooks)
-    if (!source->is_trusted)
-      add_hook_demands(source);
-  EACH (const Source, source, &setup.servers)
-    add_demands("MCP servers", source->json);
-
-  EACH (const SettingsFile, file, &settings) {
-    if (!file->project)
-      continue;
-    if (!setup.is_bare)
-      add_demands("plugins", json_get(file->json, "enabledPlugins"));
-    add_demands("env", json_get(file->json, "env"));
-    add_demands("directories", directories_in(file));
-    add_demands("hosts",
-                json_get(json_get(json_get(file->json, "sandbox"), "network"), "allowedDomains"));
-    add_demands("writable folders", sandbox_paths_in(file, "allowWrite"));
-  }
-}
-
-// ---- Whether it gets it ----
-
-// The record is a file for each folder, which holds exactly what the user said yes to.
-static const char *record_path(void) {
-  const char *cwd = places.cwd;
-  unsigned long long name = hash_text(0, cwd);
-  return arena_printf(lasting, "%s/trust/%016llx", places.state, name);
-}
-
-static bool was_trusted(const Buf *record) {
-  if (!places.state)
-    return false;
-  const Buf *saved = read_file(lasting, record_path(), MAX_FILE);
-  return saved && equals(saved->data, record->data);
-}
-
-static void remember_trust(const Buf *record) {
-  if (!may_save())
-    return;
-  const char *path = record_path();
-  if (!make_parents(path, 0700) || !save_file(path_resolve(lasting, "/", path), record))
-    warning("can't remember that in %s: %s", path, strerror(errno));
-}
-
-static bool decide_trust(void) {
-  if (policy.trust_project)
-    return true;
-  list_demands();
-  if (kinds.count && policy.isolates)
-    warning("--isolate leaves out the project's %s", join(lasting, &kinds, ", "));
-  if (!kinds.count || policy.isolates)
-    return false;
-
-  Buf *record = arena_buf(lasting);
-  buf_printf(record, "%s\n%s%s\n", places.cwd, buf_str(&shown), buf_str(&exact));
-  if (was_trusted(record))
-    return true;
-
-  const char *question = arena_printf(
-      lasting, "This project's settings would run or change these, outside the sandbox:\n%s",
-      buf_str(&shown));
-  if (frontend.confirm && frontend.confirm(question)) {
-    remember_trust(record);
-    return true;
-  }
-
-  warning("left out the project's %s; --trust-project, or a yes at the terminal, allows them",
-          join(lasting, &kinds, ", "));
-  return false;
-}
-
-// ---- Finding hooks and servers ----
-
-static void find_hooks(void) {
-  EACH (const SettingsFile, file, &settings) {
-    Source source = {.path = file->path,
-                     .json = json_get(file->json, "hooks"),
-                     .project = file->project,
-                     .is_trusted = !file->project};
-    if (source.json)
-      APPEND(lasting, setup.hooks.items, setup.hooks.count, source);
-  }
-}
-
-// The nearest file comes first.
-static void find_servers(void) {
-  const List *project = &places.project;
-  EACH_TEXT (folder, project) {
-    const char *problem;
-    Source source = {.path = path_clean(lasting, folder, ".mcp.json")};
-    source.json = unwrap(read_optional_json(source.path, &problem), "mcpServers");
-    if (source.json)
-      APPEND(lasting, setup.servers.items, setup.servers.count, source);
-    if (problem) {
-      warning("skipped a project's servers: %s", problem);
-      note_broken("server", source.path, problem);
-    }
-  }
-}
-
-static void trust_all(Sources *sources) {
-  EACH (Source, source, sources)
-    source->is_trusted = true;
 }
 
 // ---- Variables and directories ----
@@ -224,13 +63,6 @@ static void apply_settings(const SettingsFile *file) {
       add_variable(variable);
     else
       note_left_out("env", variable->key, why_untrusted());
-  }
-
-  EACH_ITEM (name, directories_in(file)) {
-    if (is_trusted)
-      add_folder("directory", or_else(file->project, places.cwd), name, &places.workspace);
-    else
-      note_left_out("directory", json_text(name), why_untrusted());
   }
 
   const char *base = or_else(file->project, path_parent(lasting, file->path));
@@ -305,17 +137,6 @@ static void begin(void) {
 }
 
 static void configure(void) {
-  if (!setup.is_bare)
-    find_hooks();
-  if (!setup.is_bare && !setup.is_strict_mcp)
-    find_servers();
-
-  setup.trusts_project = decide_trust();
-  if (setup.trusts_project) {
-    trust_all(&setup.hooks);
-    trust_all(&setup.servers);
-  }
-
   EACH (const SettingsFile, file, &settings) {
     apply_settings(file);
     note_ignored_settings(file);

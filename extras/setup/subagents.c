@@ -32,6 +32,9 @@ static const Profile *find_profile(const char *name) {
 
 // ---- Agent files ----
 
+static const char known_fields[] =
+    "name description model tools disallowedTools maxTurns skills permissionMode";
+
 // A rule such as `Bash(git:*)` names its tool. Returns NULL if the field is not there.
 static const List *read_tool_names(const char *field) {
   if (!*field || starts_with_nocase(field, "all"))
@@ -73,49 +76,49 @@ static Subagent read_subagent(const Frontmatter *front, const Source *source) {
                     .idle_guard = find_idle_guard(front)};
 }
 
-static void keep_subagent(const Subagent *subagent, const Frontmatter *front, const char *file) {
+// The first agent of a name wins.
+static void keep_subagent(const Subagent *subagent, const char *origin) {
   const char *name = subagent->profile.name;
-  const char *known =
-      arena_printf(lasting, "name description model tools disallowedTools maxTurns skills %s",
-                   subagent->profile.must_not_write ? "permissionMode" : "");
-  const char *ignored = frontmatter_others(lasting, front, known);
-  if (*ignored)
-    file = arena_printf(lasting, "%s; ignored fields: %s", file, ignored);
+  if (find_subagent(name)) {
+    note_left_out("agent", origin, "an earlier agent has that name");
+    return;
+  }
 
   APPEND(lasting, subagents.items, subagents.count, *subagent);
   note_finding((Finding){.kind = "agent",
                          .name = name,
-                         .note = file,
+                         .note = origin,
                          .bytes = strlen(name) + strlen(subagent->description) + strlen("\n- : ")});
 }
 
-// The first agent of a name wins. People also keep a README among their agents.
+// People also keep a README among their agents.
 static bool load_file(const char *file, const Source *source) {
   Frontmatter front = {0};
   const char *folder = path_resolve(lasting, "/", path_parent(lasting, file));
   if (!frontmatter_read_checked(lasting, file, folder, source->is_trusted, &front))
     return false;
 
-  Subagent subagent = read_subagent(&front, source);
-  if (!front.head)
+  if (!front.head) {
     note_left_out("agent", file, "it has no frontmatter, so it is no agent");
-  else if (!*subagent.profile.name || !*subagent.description)
+    return true;
+  }
+
+  Subagent subagent = read_subagent(&front, source);
+  if (!*subagent.profile.name || !*subagent.description)
     return fail("%s needs both a name and a description", file);
-  else if (find_subagent(subagent.profile.name))
-    note_left_out("agent", file, "an earlier agent has that name");
-  else
-    keep_subagent(&subagent, &front, file);
+
+  const char *ignored = frontmatter_others(lasting, &front, known_fields);
+  if (*ignored)
+    file = arena_printf(lasting, "%s; ignored fields: %s", file, ignored);
+  keep_subagent(&subagent, file);
   return true;
 }
 
 static void load_folder(const Source *source) {
   List files = find_markdown(lasting, source->path);
-  EACH_TEXT (file, &files) {
-    if (!load_file(file, source)) {
-      warning("skipped an agent: %s", last_error.text);
-      note_broken("agent", file, last_error.text);
-    }
-  }
+  EACH_TEXT (file, &files)
+    if (!load_file(file, source))
+      report_broken("agent", file, last_error.text);
 }
 
 // The project's agents win over the user's, those over plugins', and all over the built-in ones.
@@ -127,7 +130,7 @@ static void load_subagents(void) {
   if (places.home)
     load_folder(
         &(Source){.path = path_clean(lasting, places.home, ".claude/agents"), .is_trusted = true});
-  EACH (const Source, source, &setup.agent_folders)
+  EACH (const Source, source, &plugin_agents)
     load_folder(source);
 }
 
@@ -180,8 +183,7 @@ static void start(void) {
   if (!setup.is_bare)
     load_subagents();
   EACH_IN (const Subagent, each, built_in, COUNT(built_in))
-    if (!find_subagent(each->profile.name))
-      APPEND(lasting, subagents.items, subagents.count, *each);
+    keep_subagent(each, "built in");
   agent.find_profile = find_profile;
 
   if (!setup.is_bare)

@@ -118,7 +118,7 @@ class Hooks(Case):
 
     def test_a_blocked_prompt_makes_no_request_and_is_not_saved(self):
         self.hooks(UserPromptSubmit=group("echo No secrets. >&2; exit 2"))
-        self.fails(0, "blocked the prompt: No secrets", "-p", "go")
+        self.fails(1, "blocked the prompt: No secrets", "-p", "go")
         self.assertEqual([self.server.connections, list(self.home.rglob("*.jsonl"))], [0, []])
 
     def test_continue_false_ends_the_task(self):

@@ -1,24 +1,16 @@
-// Reads the shapes in which people write hooks and servers, and keeps the list of what was found.
-#include "setup.h"
+// Finds the hooks and the servers that the settings and the project name, in whatever shape.
+//
+// Nothing is run here. The question of trust and the code that runs them both use this one reading.
+#include "guard.h"
 
-// ---- Findings ----
+Setup setup;
 
-Findings findings;
-
-void note_finding(Finding finding) {
-  APPEND(lasting, findings.items, findings.count, finding);
+const Json *read_if_there(const char *kind, const char *path) {
+  const Json *json = json_read_file(lasting, path);
+  if (!json && last_error.kind != ERR_MISSING)
+    report_broken(kind, path, last_error.text);
+  return json;
 }
-
-void note_left_out(const char *kind, const char *name, const char *why) {
-  note_finding((Finding){.kind = kind, .name = name, .standing = LEFT_OUT, .note = why});
-}
-
-void note_broken(const char *kind, const char *name, const char *why) {
-  note_finding(
-      (Finding){.kind = kind, .name = name, .standing = BROKEN, .note = arena_text(lasting, why)});
-}
-
-// ---- Shapes ----
 
 const Json *read_optional_json(const char *path, const char **problem) {
   const Json *json = json_read_file(lasting, path);
@@ -28,12 +20,6 @@ const Json *read_optional_json(const char *path, const char **problem) {
 
 const Json *unwrap(const Json *json, const char *key) {
   return json_get(json, key) ? json_get(json, key) : json;
-}
-
-const char *fill_placeholders(const char *text, const Variables *variables) {
-  EACH (const Variable, variable, variables)
-    text = replaced(lasting, text, variable->name, variable->value);
-  return text;
 }
 
 // A group holds a matcher and a list of handlers. People also write a handler in its place, or
@@ -62,4 +48,29 @@ HookList hooks_in(const Source *source) {
       add_group(source, event->key, group, &found);
   }
   return found;
+}
+
+void sources_find(void) {
+  if (setup.is_bare)
+    return;
+
+  EACH (const SettingsFile, file, &settings) {
+    Source source = {.path = file->path,
+                     .json = json_get(file->json, "hooks"),
+                     .project = file->project,
+                     .is_trusted = !file->project};
+    if (source.json)
+      APPEND(lasting, setup.hooks.items, setup.hooks.count, source);
+  }
+
+  if (setup.is_strict_mcp)
+    return;
+
+  // The nearest file comes first.
+  EACH_TEXT (folder, &places.project) {
+    Source source = {.path = path_clean(lasting, folder, ".mcp.json")};
+    source.json = unwrap(read_if_there("server", source.path), "mcpServers");
+    if (source.json)
+      APPEND(lasting, setup.servers.items, setup.servers.count, source);
+  }
 }
