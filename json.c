@@ -73,8 +73,6 @@ static bool accept_word(Parser *p, const char *word) {
 
 // Consumes white space, and then `c` if it follows.
 static bool accept_token(Parser *p, char c) {
-  if (accept(p, c))
-    return true;
   accept_many(p, SPACES);
   return accept(p, c);
 }
@@ -309,44 +307,30 @@ void json_add_text(Buf *out, const Json *object, const char *key) {
 
 // ---- The writer ----
 
-// Writes one byte of a text, and returns where the next goes.
-static char *put_byte(char *to, char c) {
-  static const char letters[128] = {['"'] = '"',  ['\\'] = '\\', ['\b'] = 'b', ['\f'] = 'f',
-                                    ['\n'] = 'n', ['\r'] = 'r',  ['\t'] = 't'};
-  if (!needs_escape(c)) {
-    *to = c;
-    return to + 1;
-  }
-  if (!letters[(int)c])
-    return to + snprintf(to, sizeof "\\u0000", "\\u%04x", c);
-
-  to[0] = '\\';
-  to[1] = letters[(int)c];
-  return to + 2;
-}
-
-// This is the hottest loop in mote, so it makes room for many bytes at once.
-static void write_valid_text(Buf *out, const char *bytes, size_t len) {
-  enum { BLOCK = 1024, LONGEST_ESCAPE = 6 };
-  for (size_t start = 0; start < len; start += BLOCK) {
-    size_t end = MIN(start + BLOCK, len);
-    char *to = buf_room(out, (end - start) * LONGEST_ESCAPE);
-    for (size_t at = start; at < end; at++)
-      to = put_byte(to, bytes[at]);
-    buf_cut(out, to - out->data);
+static void write_escape(Buf *out, char c) {
+  if (is_in(c, escape_bytes)) {
+    buf_putc(out, '\\');
+    buf_putc(out, escape_letters[strchr(escape_bytes, c) - escape_bytes]);
+  } else {
+    buf_printf(out, "\\u%04x", c);
   }
 }
 
 static void write_string(Buf *out, const char *bytes, size_t len) {
-  buf_putc(out, '"');
+  Buf text = {0};
+  buf_putc(&text, '"');
   for (size_t at = 0; at < len; at++) {
-    size_t valid = utf8_span(bytes + at, len - at);
-    write_valid_text(out, bytes + at, valid);
-    at += valid;
+    size_t plain = plain_span(bytes + at, len - at);
+    buf_add(&text, bytes + at, plain);
+    at += plain;
     if (at < len)
-      utf8_encode(out, NOT_UTF8);
+      write_escape(&text, bytes[at]);
   }
-  buf_putc(out, '"');
+  buf_putc(&text, '"');
+
+  utf8_repair(&text);
+  buf_add(out, text.data, text.len);
+  buf_free(&text);
 }
 
 size_t json_size(const char *bytes, size_t len) {
@@ -354,13 +338,6 @@ size_t json_size(const char *bytes, size_t len) {
   for (size_t at = 0; at < len; at++)
     size += needs_escape(bytes[at]);
   return size;
-}
-
-static void write_number(Buf *out, double number) {
-  if (number == (double)(int)MIN(MAX(number, 0), INT_MAX))
-    buf_printf(out, "%d", (int)number); // Printing a double is slow.
-  else
-    buf_printf(out, "%.15g", number);
 }
 
 void json_put_members(Buf *out, const Json *object, const char *except) {
@@ -393,7 +370,7 @@ static void write_argument(Buf *out, const char *spec, va_list *args) {
   if (*spec == 'p')
     write_value(out, va_arg(*args, const Json *));
   else if (*spec == 'g')
-    write_number(out, va_arg(*args, double));
+    buf_printf(out, "%.15g", va_arg(*args, double));
   else if (*spec == '.')
     write_string(out, text, (size_t)len);
   else if (text)

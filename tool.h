@@ -35,14 +35,17 @@ struct Tool {
   const char *alias;            // Calls and rules may use this other name. It may be NULL.
   const char *group;            // A rule with this name covers the tool too. It may be NULL.
   Param params[MAX_PARAMS + 1]; // Rules look at the first. One without a name ends them.
-  const char *schema;           // A tool that is found at run time has this, and no params.
-  Category category;            // Says which rules apply
-  Risk risk;                    // The mode `sandbox` reads this.
-  bool requires_approval;       // The mode `default` reads this.
-  bool needs_person;            // Each call needs the user's yes, whatever the mode and the rules.
-  bool side_effect;             // The mode `plan` reads this.
-  bool idempotent;              // It may be run again after a transient failure or a crash.
-  int timeout_ms;               // 0 if its work is short and must not stop halfway
+  // A call may also give these parameters, which change nothing. Spaces separate them. NAME takes
+  // any value, and NAME=VALUE only that one.
+  const char *harmless;
+  const char *schema;     // A tool that is found at run time has this, and no params.
+  Category category;      // Says which rules apply
+  Risk risk;              // The mode `sandbox` reads this.
+  bool requires_approval; // The mode `default` reads this.
+  bool needs_person;      // Each call needs the user's yes, whatever the mode and the rules.
+  bool side_effect;       // The mode `plan` reads this.
+  bool idempotent;        // It may be run again after a transient failure or a crash.
+  int timeout_ms;         // 0 if its work is short and must not stop halfway
   bool (*run)(Job *job);
   // If it is set, this works out the change without making it, before the user is asked.
   bool (*preview)(Job *job);

@@ -34,162 +34,29 @@ static bool changed_since_seen(Job *job) {
 
 // ---- Read ----
 
-// A line that is longer than a third of a page counts as several, so that `offset` can reach into
-// it. Even a piece of nothing but invalid bytes, each of which becomes three, then fits on a page.
-enum { MAX_PIECE = 16000 };
-
-// Lines reads a file of any size through a small window.
-typedef struct {
-  int fd; // -1 once the end of the file is in the window
-  Buf *window;
-  size_t at;
-} Lines;
-
-// Makes sure that the window holds a whole piece, or else all the rest of the file.
-static bool refill(Job *job, Lines *lines) {
-  enum { STEP = 16384 };
-  while (lines->fd >= 0 && lines->window->len - lines->at <= MAX_PIECE + 3) {
-    buf_drop(lines->window, lines->at);
-    lines->at = 0;
-
-    ssize_t got = buf_read(lines->window, lines->fd, STEP);
-    if (got < 0)
-      return fail_errno("read", job->action.target);
-    if (got == 0)
-      close_fd(&lines->fd);
-  }
-  return true;
-}
-
-// Returns the length of the next line, or of a piece of it that ends between two characters.
-static size_t measure_line(const char *text, size_t len, size_t room) {
-  size_t longest = MIN(room / 3 - 3, MAX_PIECE);
-  const char *newline = memchr(text, '\n', MIN(len, longest + 1));
-  if (newline)
-    return newline - text + 1;
-
-  size_t piece = MIN(len, longest);
-  while (piece < MIN(len, longest + 3) && (text[piece] & 0xC0) == 0x80)
-    piece++;
-  return piece;
-}
-
-// Adds a line to the page if it fits there, also when its invalid bytes have been replaced.
-static bool add_line(Buf *page, const char *line, size_t len, size_t room) {
-  Buf repaired = {0};
-  if (utf8_span(line, len) < len) {
-    buf_add(&repaired, line, len);
-    utf8_repair(&repaired);
-    line = repaired.data;
-    len = repaired.len;
-  }
-
-  bool fits = page->len + len <= room;
-  if (fits)
-    buf_add(page, line, len);
-  buf_free(&repaired);
-  return fits;
-}
-
-static bool read_page(Job *job, Lines *lines, Buf *page) {
-  long first = (long)MAX(json_number(job->args, "offset"), 1);
-  long limit = (long)json_number(job->args, "limit");
-  size_t room = conversation->history.result_room;
-  room -= MAX(room / 50, 100); // This leaves space for the note at the end.
-
-  // Most files are short, valid and wanted whole, and so need not be taken apart into lines.
-  Buf *window = lines->window;
-  bool is_whole = first == 1 && !limit && lines->fd < 0 && window->len <= room;
-  if (is_whole && utf8_span(window->data, window->len) == window->len)
-    buf_move(page, window);
-
-  long number = 1;
-  for (; lines->at < lines->window->len; number++) {
-    if (number % 1024 == 0 && (now_ms() >= job->deadline || caught_signal))
-      return fail("timed out or interrupted at line %ld", number);
-
-    const char *line = lines->window->data + lines->at;
-    size_t len = measure_line(line, lines->window->len - lines->at, room);
-    bool is_past_limit = limit > 0 && number - first >= limit;
-    if (is_past_limit || (number >= first && !add_line(page, line, len, room))) {
-      const char *why = page->data[page->len - 1] == '\n' ? "There is more" : "This line goes on";
-      buf_printf(page, "\n[%s. To go on, Read with offset=%ld.]", why, number);
-      return true;
-    }
-
-    lines->at += len;
-    if (!refill(job, lines))
-      return false;
-  }
-
-  if (!page->len && first > 1)
-    return fail("that offset is past the end: there are %ld lines", number - 1);
-  if (!page->len)
-    buf_puts(page, "[The file is empty.]");
-  return true;
-}
-
-const char *image_type(const Buf *start) {
-  if (starts_with(start->data, "\x89PNG\r\n\x1A\n"))
-    return "image/png";
-  if (starts_with(start->data, "\xFF\xD8\xFF"))
-    return "image/jpeg";
-  if (starts_with(start->data, "GIF87a") || starts_with(start->data, "GIF89a"))
-    return "image/gif";
-  if (start->len >= 12 && starts_with(start->data, "RIFF") && starts_with(start->data + 8, "WEBP"))
-    return "image/webp";
-  return NULL;
-}
-
-const char *image_url(Arena *arena, const Buf *bytes) {
-  Buf *url = arena_buf(arena);
-  buf_printf(url, "data:%s;base64,", image_type(bytes));
-  base64_encode(url, bytes->data, bytes->len);
-  return url->data;
-}
-
-static bool read_image(Job *job, const char *type) {
-  const Buf *bytes = read_file(&job->arena, job->action.target, 5 * MB);
-  if (!bytes)
-    return false;
-
-  list_add(&job->arena, &job->images, image_url(&job->arena, bytes));
-  buf_printf(&job->output.text, "[%s is an image: %s, %zu bytes.]", job->action.target, type,
-             bytes->len);
-  return true;
-}
-
-static bool read_open_file(Job *job, Lines *lines) {
-  if (!refill(job, lines))
-    return false;
-  const char *type = image_type(lines->window);
-  if (type)
-    return read_image(job, type);
-
-  // Only UTF-16 has to be read whole.
-  if (is_utf16(lines->window->data, lines->window->len)) {
-    close_fd(&lines->fd);
-    lines->window = read_file(&job->arena, job->action.target, MAX_FILE);
-    if (!lines->window)
-      return false;
-    utf16_to_utf8(lines->window);
-  }
-
-  if (memchr(lines->window->data, '\0', MIN(lines->window->len, 8192)))
-    return fail("%s is a binary file; look into it with Bash", job->action.target);
-  return read_page(job, lines, &job->output.text);
-}
-
 static bool run_read(Job *job) {
-  Lines lines = {.fd = open_file(job->action.target), .window = arena_buf(&job->arena)};
-  if (lines.fd < 0)
+  Buf *out = &job->output.text;
+  size_t room = conversation->history.result_room;
+  Page page = {.first = (long)MAX(json_number(job->args, "offset"), 1),
+               .limit = (long)json_number(job->args, "limit"),
+               .room = room - MAX(room / 50, 100), // This leaves space for the note at the end.
+               .deadline = job->deadline,
+               .text = out};
+  if (!read_page(&job->arena, job->action.target, &page))
     return false;
+  remember(job);
 
-  bool ok = read_open_file(job, &lines);
-  close_fd(&lines.fd);
-  if (ok)
-    remember(job);
-  return ok;
+  if (page.image) {
+    list_add(&job->arena, &job->images, image_url(&job->arena, page.image));
+    buf_printf(out, "[%s is an image: %s, %zu bytes.]", job->action.target, image_type(page.image),
+               page.image->len);
+  } else if (page.next) {
+    const char *why = out->data[out->len - 1] == '\n' ? "There is more" : "This line goes on";
+    buf_printf(out, "\n[%s. To go on, Read with offset=%ld.]", why, page.next);
+  } else if (!out->len) {
+    buf_puts(out, "[The file is empty.]");
+  }
+  return true;
 }
 
 // ---- Write and Edit ----
@@ -200,17 +67,13 @@ static const Buf *text_argument(Job *job, const char *name) {
   return text;
 }
 
-// The model sees a file in another encoding with U+FFFD for what could not be decoded, and writes
-// UTF-8 only. So only ASCII can go back into such a file unharmed, and nothing into UTF-16.
-static bool check_encoding(const char *path, const Buf *file, const Buf *new) {
-  if (is_utf16(file->data, file->len))
-    return fail("%s is UTF-16, which this would damage; use iconv", path);
-
-  bool is_utf8 = utf8_span(file->data, file->len) == file->len;
-  if (!is_utf8 && ascii_span(new->data, new->len) < new->len)
-    return fail("%s is not UTF-8, so this would damage it; Edit only its ASCII parts, or use iconv",
-                path);
-  return true;
+// The model sees a file in another encoding with U+FFFD for each byte that is not UTF-8, and it can
+// write only UTF-8. So at best it can exchange one piece of ASCII for another there.
+static bool check_encoding(Job *job, const Buf *file, bool changes_only_ascii) {
+  if (is_utf8(file) || (changes_only_ascii && !is_utf16(file->data, file->len)))
+    return true;
+  return fail("%s is not UTF-8, so this would damage it; use iconv, or Edit only ASCII parts",
+              job->action.target);
 }
 
 static bool preview_write(Job *job) {
@@ -227,9 +90,7 @@ static bool preview_write(Job *job) {
   // The model never sees the API key, so it would write the mask over it.
   if (strstr(content->data, KEY_MASK) && !strstr(old->data, KEY_MASK))
     return fail("this would replace a key by " KEY_MASK "; Edit around it");
-
-  bool stems_from_old = was_seen(job) || strstr(content->data, "\xEF\xBF\xBD");
-  return !stems_from_old || check_encoding(job->action.target, old, content);
+  return check_encoding(job, old, false);
 }
 
 static void describe_replaced(Job *job, const Buf *old, Buf *out) {
@@ -258,7 +119,7 @@ static size_t prepare_edit(Job *job) {
   const Buf *text = read_file(&job->arena, job->action.target, MAX_FILE);
   const Buf *old = text_argument(job, "old_string");
   const Buf *new = text_argument(job, "new_string");
-  if (!text || !check_encoding(job->action.target, text, new))
+  if (!text || !check_encoding(job, text, ascii_span(new->data, new->len) == new->len))
     return 0;
 
   Buf *edited = arena_buf(&job->arena);

@@ -6,6 +6,7 @@
 //   globs.c        lists of globs, and the choices in their braces
 //   ignore.c       reading .gitignore files, and matching their rules
 //   letters.c      the letters of any script, and their case
+//   pages.c        reading a long file in pages, or an image
 //   edit.c         changing a text, and saving it without loss
 //   places.c       the working directory, the project and the home folder
 //   frontmatter.c  the fields at the top of a Markdown file
@@ -204,8 +205,10 @@ void utf8_repair(Buf *text);                      // Invalid bytes become U+FFFD
 size_t utf8_floor(const char *text, size_t at);   // Finds the start of the character at `at`.
 size_t ascii_span(const char *bytes, size_t len); // Counts the ASCII bytes at the start.
 bool is_utf16(const char *bytes, size_t len);     // Judges by the byte-order mark.
-void utf16_to_utf8(Buf *text);                    // Leaves any other text as it is.
-void windows_to_utf8(Buf *text);                  // Reads invalid bytes as Windows-1252.
+bool is_utf8(const Buf *text);
+bool is_continuation(char byte); // It is not the first byte of its character.
+// Takes the mark off the start of UTF-8, and fails for UTF-16. The error calls the text `name`.
+bool skip_byte_order_mark(Buf *text, const char *name);
 bool read_hex(const char *text, int digits, uint32_t *value); // Needs exactly that many digits.
 // Reads a \uXXXX, or two that make a pair. Returns the bytes used, or 0 if there is no escape.
 size_t read_unicode_escape(const char *bytes, size_t len, Buf *out);
@@ -217,18 +220,22 @@ bool ends_with(const char *text, const char *suffix);
 bool starts_with_nocase(const char *text, const char *prefix);
 bool ends_with_nocase(const char *text, const char *suffix);
 
-// Spaces part the words, and bars part the phrases. has_words_nocase() finds whole words only.
+// `words` are separated by spaces, and `phrases` by bars.
+typedef int Comparison(const char *, const char *, size_t); // strncmp() or strncasecmp()
+bool is_listed(const char *word, size_t len, const char *words, Comparison *compare);
 bool is_one_of_nocase(const char *word, const char *words);
 bool mentions_nocase(const char *text, const char *phrases);
-bool has_words_nocase(const char *text, const char *phrases);
+bool has_words_nocase(const char *text, const char *phrases); // Finds whole words only.
 
 bool is_in(char c, const char *set);                            // A NUL is in no set.
 bool is_made_of(const char *text, const char *set);             // An empty text is made of any set.
 bool is_in_ranges(uint32_t code, const uint_least32_t *ranges); // They are pairs of first and last.
 bool is_blank(const char *text);
 bool is_visible_ascii(const char *text);
-const char *or_else(const char *text, const char *fallback); // Takes NULL and "" for absent.
-const char *next_line(const char *line);                     // Returns "" after the last line.
+const char *or_else(const char *text, const char *fallback);     // Takes NULL and "" for absent.
+const char *next_line(const char *line);                         // Returns "" after the last line.
+const char *next_word(const char *text, const char *separators); // Likewise.
+size_t line_length(const char *bytes, size_t len); // Measures the first line, with any newline.
 size_t count_lines(const char *text);
 const char *trim(Arena *arena, const char *text);
 char *text_until(Arena *arena, const char *text, const char *stops); // Copies up to any of them.
@@ -265,7 +272,7 @@ extern bool (*is_in_sight)(const char *path);
 int open_parent(const char *path, bool makes_folders);
 int open_file(const char *path); // Opens a regular file for reading, or returns -1.
 Buf *read_file(Arena *arena, const char *path, size_t limit);
-// Reads what a person saved, in whatever encoding, as UTF-8 with \n line ends.
+// Reads what a person saved, with \n line ends and no byte-order mark. Fails unless it is UTF-8.
 Buf *read_text(Arena *arena, const char *path, size_t limit);
 void close_fd(int *fd); // Closes the descriptor if it is open, and sets it to -1.
 DIR *open_listing(int parent, const char *name); // Follows no link. May return NULL.
@@ -316,6 +323,23 @@ const IgnoreFile *ignore_above(Arena *arena, const char *top, const char *path,
                                const IgnoreFile *weaker);
 // Judges the path itself. A walk does not enter an ignored folder, and so never asks what is in it.
 bool is_ignored(const IgnoreFile *rules, const char *path, bool names_folder);
+
+// ---- pages.c ----
+
+// Judges by the first bytes, and returns a media type, or NULL if it is no image.
+const char *image_type(const Buf *start);
+const char *image_url(Arena *arena, const Buf *bytes); // Returns a data: URL.
+
+typedef struct {
+  long first, limit; // The first line, from 1, and the most lines, or 0 for all that fit
+  size_t room;       // The most bytes
+  int64_t deadline;
+  Buf *text;        // read_page() writes the lines here as valid UTF-8, and sets the fields below.
+  long next;        // The line at which the next page starts, or 0 if this one is the last
+  const Buf *image; // If the file is an image, these are its bytes, and there is no text.
+} Page;
+
+bool read_page(Arena *arena, const char *path, Page *page);
 
 // ---- edit.c ----
 

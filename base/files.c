@@ -57,7 +57,7 @@ int open_file(const char *path) {
     return -1;
   }
   if (!S_ISREG(info.st_mode)) {
-    const char *kind = S_ISDIR(info.st_mode) ? "a folder" : "a device, FIFO or socket";
+    const char *kind = S_ISDIR(info.st_mode) ? "a directory" : "a device, FIFO or socket";
     fail("%s is %s, not a regular file", path, kind);
     return -1;
   }
@@ -91,25 +91,22 @@ Buf *read_file(Arena *arena, const char *path, size_t limit) {
   return ok ? out : NULL;
 }
 
+// No other encoding can be told from its bytes alone, and a wrong guess garbles a text in silence.
+static bool check_utf8(const Buf *text, const char *path) {
+  if (is_utf8(text) && strlen(text->data) == text->len)
+    return true;
+  return fail("%s is not UTF-8 text; convert it with iconv -f ITS-ENCODING -t UTF-8", path);
+}
+
 Buf *read_text(Arena *arena, const char *path, size_t limit) {
   Buf *text = read_file(arena, path, limit);
-  if (!text)
+  if (!text || !skip_byte_order_mark(text, path) || !check_utf8(text, path))
     return NULL;
 
-  utf16_to_utf8(text);
-  if (strlen(text->data) != text->len) {
-    fail("%s holds NUL bytes, so it is not text; save it as UTF-8", path);
-    return NULL;
-  }
-
-  windows_to_utf8(text);
-  if (strstr(text->data, BYTE_ORDER_MARK))
-    buf_replace(text, BYTE_ORDER_MARK, "");
-  if (strchr(text->data, '\r')) {
-    buf_replace(text, "\r\r\n", "\n"); // This is a CRLF that was converted twice.
-    buf_replace(text, "\r\n", "\n");
-    buf_replace(text, "\r", "\n");
-  }
+  buf_replace(text, BYTE_ORDER_MARK, ""); // Files that were joined have more of these.
+  buf_replace(text, "\r\r\n", "\n");      // This is a CRLF that was converted twice.
+  buf_replace(text, "\r\n", "\n");
+  buf_replace(text, "\r", "\n");
   return text;
 }
 
@@ -339,11 +336,6 @@ bool touches_any(const char *path, const List *folders) {
 
 // ---- Globs ----
 
-static const char *next_name(const char *path) {
-  path += strcspn(path, "/");
-  return path + strspn(path, "/");
-}
-
 // Compares the first name of a glob with the first name of a path.
 static bool name_matches(const char *glob, const char *path) {
   Arena arena = {0};
@@ -361,14 +353,14 @@ bool glob_matches(const char *glob, const char *path, bool covers_contents) {
 
   while (*glob || (*path && !covers_contents)) {
     if (starts_with(glob, "**") && strcspn(glob, "/") == 2) {
-      glob = next_name(glob);
+      glob = next_word(glob, "/");
       after_stars = glob;
       taken = path;
     } else if (*glob && *path && name_matches(glob, path)) {
-      glob = next_name(glob);
-      path = next_name(path);
+      glob = next_word(glob, "/");
+      path = next_word(path, "/");
     } else if (after_stars && *taken) {
-      taken = next_name(taken);
+      taken = next_word(taken, "/");
       glob = after_stars;
       path = taken;
     } else {

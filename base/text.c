@@ -10,7 +10,7 @@ static bool is_surrogate(uint32_t code) {
   return code >= 0xD800 && code <= 0xDFFF;
 }
 
-static bool is_continuation(char byte) {
+bool is_continuation(char byte) {
   return (byte & 0xC0) == 0x80;
 }
 
@@ -59,14 +59,7 @@ void utf8_encode(Buf *out, uint32_t code) {
 }
 
 size_t ascii_span(const char *bytes, size_t len) {
-  // Most text is ASCII, so it is checked eight bytes at a time.
   size_t at = 0;
-  for (uint64_t eight; at + sizeof eight <= len; at += sizeof eight) {
-    memcpy(&eight, bytes + at, sizeof eight);
-    if (eight & 0x8080808080808080U)
-      break;
-  }
-
   while (at < len && (uint8_t)bytes[at] < 0x80)
     at++;
   return at;
@@ -85,38 +78,21 @@ size_t utf8_span(const char *bytes, size_t len) {
   return at;
 }
 
-// Replaces each byte that is not part of a valid character by what `meaning` makes of it.
-static void replace_invalid(Buf *text, uint32_t (*meaning)(uint8_t byte)) {
-  if (utf8_span(text->data, text->len) == text->len)
-    return;
-
-  Buf out = {0};
-  for (size_t at = 0; at < text->len; at++) {
-    size_t valid = utf8_span(text->data + at, text->len - at);
-    buf_add(&out, text->data + at, valid);
-    at += valid;
-    if (at < text->len)
-      utf8_encode(&out, meaning((uint8_t)text->data[at]));
-  }
-  buf_move(text, &out);
-}
-
-static uint32_t as_unknown(uint8_t byte) {
-  (void)byte;
-  return NOT_UTF8;
-}
-
-static uint32_t as_windows_1252(uint8_t byte) {
-  static const uint16_t from_0x80[] = u"€�‚ƒ„…†‡ˆ‰Š‹Œ�Ž��‘’“”•–—˜™š›œ�žŸ";
-  return byte < 0xA0 ? from_0x80[byte - 0x80] : byte;
+bool is_utf8(const Buf *text) {
+  return utf8_span(text->data, text->len) == text->len;
 }
 
 void utf8_repair(Buf *text) {
-  replace_invalid(text, as_unknown);
-}
+  if (is_utf8(text))
+    return;
 
-void windows_to_utf8(Buf *text) {
-  replace_invalid(text, as_windows_1252);
+  Buf out = {0};
+  for (size_t at = 0; at < text->len;) {
+    uint32_t code;
+    at += utf8_decode(text->data + at, text->len - at, &code);
+    utf8_encode(&out, code);
+  }
+  buf_move(text, &out);
 }
 
 size_t utf8_floor(const char *text, size_t at) {
@@ -125,7 +101,7 @@ size_t utf8_floor(const char *text, size_t at) {
   return at;
 }
 
-// ---- Other encodings ----
+// ---- Escapes, marks and base64 ----
 
 bool read_hex(const char *text, int digits, uint32_t *value) {
   *value = 0;
@@ -139,27 +115,22 @@ bool read_hex(const char *text, int digits, uint32_t *value) {
   return true;
 }
 
-// Returns the character that two UTF-16 units stand for, or 0 if they are no pair.
-static uint32_t join_surrogates(uint32_t high, uint32_t low) {
-  if (high >> 10 != 0xD800 >> 10 || low >> 10 != 0xDC00 >> 10)
-    return 0;
-  return 0x10000 + ((high & 0x3FF) << 10 | (low & 0x3FF));
-}
-
 static bool read_unit(const char *bytes, size_t len, uint32_t *unit) {
   return len >= 6 && memcmp(bytes, "\\u", 2) == 0 && read_hex(bytes + 2, 4, unit);
 }
 
 size_t read_unicode_escape(const char *bytes, size_t len, Buf *out) {
-  uint32_t first, second;
-  if (!read_unit(bytes, len, &first))
+  uint32_t high, low;
+  if (!read_unit(bytes, len, &high))
     return 0;
 
-  if (read_unit(bytes + 6, len - 6, &second) && join_surrogates(first, second)) {
-    utf8_encode(out, join_surrogates(first, second));
+  // A character past U+FFFF is written as two surrogates, each of which carries ten bits.
+  bool has_second = read_unit(bytes + 6, len - 6, &low);
+  if (has_second && high >> 10 == 0xD800 >> 10 && low >> 10 == 0xDC00 >> 10) {
+    utf8_encode(out, 0x10000 + ((high & 0x3FF) << 10 | (low & 0x3FF)));
     return 12;
   }
-  utf8_encode(out, first);
+  utf8_encode(out, high);
   return 6;
 }
 
@@ -169,33 +140,13 @@ bool is_utf16(const char *bytes, size_t len) {
   return memcmp(bytes, "\xFF\xFE", 2) == 0 || memcmp(bytes, "\xFE\xFF", 2) == 0;
 }
 
-static uint32_t utf16_unit(const Buf *text, size_t at) {
-  if (at + 1 >= text->len)
-    return NOT_UTF8;
-
-  const uint8_t *bytes = (const uint8_t *)text->data;
-  bool is_little_endian = bytes[0] == 0xFF;
-  if (is_little_endian)
-    return (uint32_t)bytes[at + 1] << 8 | bytes[at];
-  return (uint32_t)bytes[at] << 8 | bytes[at + 1];
-}
-
-void utf16_to_utf8(Buf *text) {
-  if (!is_utf16(text->data, text->len))
-    return;
-
-  Buf out = {0};
-  buf_puts(&out, "");
-  for (size_t at = 2; at < text->len; at += 2) {
-    uint32_t code = utf16_unit(text, at);
-    uint32_t pair = join_surrogates(code, utf16_unit(text, at + 2));
-    if (pair) {
-      code = pair;
-      at += 2;
-    }
-    utf8_encode(&out, code);
-  }
-  buf_move(text, &out);
+bool skip_byte_order_mark(Buf *text, const char *name) {
+  if (is_utf16(text->data, text->len))
+    return fail("%s is UTF-16, and mote reads only UTF-8; convert it with iconv -f UTF-16 -t UTF-8",
+                name);
+  if (starts_with(buf_str(text), BYTE_ORDER_MARK))
+    buf_drop(text, strlen(BYTE_ORDER_MARK));
+  return true;
 }
 
 void base64_encode(Buf *out, const char *bytes, size_t len) {
@@ -243,15 +194,15 @@ bool ends_with_nocase(const char *text, const char *suffix) {
   return strcasecmp(tail_of(text, strlen(suffix)), suffix) == 0;
 }
 
-bool is_one_of_nocase(const char *word, const char *words) {
-  while (*words) {
-    size_t len = strcspn(words, " ");
-    if (strncasecmp(word, words, len) == 0 && word[len] == '\0')
+bool is_listed(const char *word, size_t len, const char *words, Comparison *compare) {
+  for (; words && *words; words = next_word(words, " "))
+    if (strcspn(words, " ") == len && compare(word, words, len) == 0)
       return true;
-    words += len;
-    words += strspn(words, " ");
-  }
   return false;
+}
+
+bool is_one_of_nocase(const char *word, const char *words) {
+  return is_listed(word, strlen(word), words, strncasecmp);
 }
 
 // A capital may start a word too, as in "RequestsPerDay".
@@ -318,6 +269,16 @@ const char *next_line(const char *line) {
   return *line ? line + 1 : line;
 }
 
+const char *next_word(const char *text, const char *separators) {
+  text += strcspn(text, separators);
+  return text + strspn(text, separators);
+}
+
+size_t line_length(const char *bytes, size_t len) {
+  const char *newline = memchr(bytes, '\n', len);
+  return newline ? (size_t)(newline + 1 - bytes) : len;
+}
+
 size_t count_lines(const char *text) {
   size_t count = 0;
   for (const char *line = text; *line; line = next_line(line))
@@ -343,11 +304,8 @@ uint64_t hash_text(uint64_t seed, const char *text) {
 
 List split(Arena *arena, const char *text, const char *separators) {
   List pieces = {0};
-  for (text += strspn(text, separators); *text; text += strspn(text, separators)) {
-    size_t len = strcspn(text, separators);
-    list_add(arena, &pieces, arena_copy(arena, text, len));
-    text += len;
-  }
+  for (text += strspn(text, separators); *text; text = next_word(text, separators))
+    list_add(arena, &pieces, text_until(arena, text, separators));
   return pieces;
 }
 

@@ -47,23 +47,14 @@ void buf_puts(Buf *buf, const char *text) {
 }
 
 void buf_putc(Buf *buf, char c) {
-  *buf_room(buf, 1) = c;
-  buf_cut(buf, buf->len + 1);
+  buf_add(buf, &c, 1);
 }
 
 void buf_vprintf(Buf *buf, const char *format, va_list args) {
-  va_list again;
-  va_copy(again, args);
-
-  // Most texts fit at the first attempt. Otherwise it tells how much room the second needs.
-  char *end = buf_room(buf, 128);
-  size_t room = buf->cap - buf->len;
-  size_t len = (size_t)vsnprintf(end, room, format, args);
-  if (len >= room)
-    vsnprintf(buf_room(buf, len), len + 1, format, again);
-
-  va_end(again);
-  buf->len += len;
+  char *text;
+  int len = vasprintf(&text, format, args);
+  buf_add(buf, or_exit(len < 0 ? NULL : text), (size_t)len);
+  free(text);
 }
 
 void buf_printf(Buf *buf, const char *format, ...) {
@@ -86,15 +77,6 @@ void buf_paragraph(Buf *buf, const char *text, size_t len) {
 }
 
 ssize_t buf_read(Buf *buf, int fd, size_t most) {
-  // A short read goes through the stack, so that the Buf grows only by what came. For room that a
-  // small file never fills, musl would map and unmap memory each time.
-  char bytes[16384];
-  if (most <= sizeof bytes) {
-    ssize_t got = read(fd, bytes, most);
-    buf_add(buf, bytes, (size_t)MAX(got, 0));
-    return got;
-  }
-
   ssize_t got = read(fd, buf_room(buf, most), most);
   buf_cut(buf, buf->len + (size_t)MAX(got, 0));
   return got;
@@ -418,15 +400,10 @@ bool write_all(int fd, const char *bytes, size_t len) {
 
 // ---- Chance, and the environment ----
 
+// This fails only on a kernel that is too old for mote's other needs too.
 static void fill_randomly(void *out, size_t len) {
-  if (getentropy(out, len) == 0)
-    return;
-
-  // Ids and jitter need variety rather than secrecy, so the clock will do on an old kernel.
-  struct timespec now;
-  clock_gettime(CLOCK_REALTIME, &now);
-  for (size_t i = 0; i < len; i++)
-    ((uint8_t *)out)[i] = (uint8_t)hash_bytes(i + (size_t)getpid(), (char *)&now, sizeof now);
+  if (getentropy(out, len) != 0)
+    abort();
 }
 
 uint32_t random_below(uint32_t bound) {

@@ -43,7 +43,7 @@ typedef struct {
 
 extern SlashCommands slash_commands; // config_load() gathers those of all the extensions.
 
-const SlashCommand *find_command(const char *name); // May return NULL.
+const SlashCommand *command_at(const char *typed); // Returns NULL unless it starts with one.
 // Adds the task's message to the main conversation, unless an extension blocks it.
 bool task_add_message(Arena *arena, const Task *task);
 // Runs one task, and leaves its answer in the conversation. An empty task goes on with unfinished
@@ -53,13 +53,19 @@ bool task_run(const Task *task);
 // ---- print.c ----
 
 extern const Extension print_extension;
-int report_failure(void); // Prints it, and returns the exit status.
-// Opens the agent, and runs what the operand and stdin give.
-bool run_command_line_task(void);
 extern Buf result_members; // Extensions add members to the JSON result of the present task here.
 const char *outcome_name(Outcome outcome);
 void write_usage(const Usage *usage, Buf *out);
-void write_result(bool ok, int64_t duration_ms, Buf *out); // Writes the members.
+void print_json(Buf *line); // Ends an open object with its ids, prints it, and frees it.
+
+// These return the exit status.
+int report_failure(void);   // Prints `last_error`.
+int run_one_task(void);     // Opens the agent, and runs what the operand and stdin give.
+int finish_run(int status); // Prints the result, unless the last one printed had this status.
+
+// A front end that runs several tasks prints a result for each, with these.
+void begin_result(void);
+void print_result(int status);
 
 // ---- lists.c ----
 

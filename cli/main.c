@@ -32,6 +32,8 @@ static int run(void) {
   EACH (const Extension, each, &extensions)
     if (status == PASS && each->run)
       status = each->run();
+
+  status = finish_run(status);
   agent_close();
   return status;
 }

@@ -12,10 +12,15 @@ Buf result_members;
 
 static const char *trace_path;
 static int trace_fd;
-static bool is_front_end, shows_progress;
+static bool shows_progress;
+static int64_t started_ms;        // Of the present task. It stays 0 unless results are printed.
+static int printed_status = PASS; // Of the last result
+static bool has_lost_output;
 static bool awaits_input; // Stdin was silent at the start, and has not ended since.
 
 int report_failure(void) {
+  if (caught_signal == SIGPIPE)
+    return 1; // print_output() has named the cause.
   if (caught_signal)
     fail_interrupted();
   warning("%s", last_error.text);
@@ -105,7 +110,8 @@ static bool read_input(int64_t timeout_ms, Buf *input) {
       return fail_as(ERR_USAGE, "stdin is over the limit of 10 MB; name the file in the prompt");
   }
 
-  utf16_to_utf8(input);
+  if (!skip_byte_order_mark(input, "stdin"))
+    return fail_as(ERR_USAGE, "%s", last_error.text);
   if (strspn(buf_str(input), SPACES) == input->len)
     buf_cut(input, 0);
   if (caught_signal)
@@ -175,36 +181,71 @@ static const char *failure_name(ErrorKind kind) {
   return "error_during_execution";
 }
 
-void write_result(bool ok, int64_t duration_ms, Buf *out) {
-  const Buf *answer = conversation->answer;
-  json_printf(out, "'type': 'result', 'subtype': %s, 'is_error': %p",
-              ok ? "success" : failure_name(last_error.kind), json_bool(!ok));
-  if (ok)
-    json_printf(out, "'result': %.*s", (int)answer->len, answer->data);
-  else
-    json_printf(out, "'errors': [%s]", last_error.text);
-  if (ok && result_members.len)
-    json_printf(out, "%p", json_raw(result_members.data));
-
-  json_printf(out, "'session_id': %s, 'num_turns': %g, 'duration_ms': %g, 'total_cost_usd': %g",
-              agent.id, (double)chat.turns, (double)duration_ms, chat.usage.cost);
-  write_usage(&chat.usage, out);
-  json_printf(out, "'permission_denials': [%p]", json_raw(buf_str(&denials)));
-}
-
-static bool print_output(Buf *out) {
+// If nobody reads any more, there is no point in going on, so that ends the run as a signal does.
+static void print_output(Buf *out) {
   if (isatty(STDOUT_FILENO))
     make_printable(out);
   buf_separate(out, "\n");
 
   if (!write_masked(STDOUT_FILENO, out))
-    return fail_errno("write", "stdout");
-  return true;
+    has_lost_output = true;
+  if (has_lost_output && !caught_signal) {
+    warning("can't write stdout: %s", strerror(errno));
+    caught_signal = SIGPIPE;
+  }
+  buf_free(out);
+}
+
+void print_json(Buf *line) {
+  json_printf(line, "'session_id': %s, 'uuid': %s}", agent.id, random_uuid(lasting));
+  print_output(line);
+}
+
+void begin_result(void) {
+  started_ms = now_ms();
+  chat.waited_ms = 0;
+  buf_cut(&denials, 0);
+}
+
+void print_result(int status) {
+  printed_status = status;
+  const Buf *answer = conversation->answer;
+  Buf out = {0};
+  if (equals(config.output_format, "text")) {
+    if (status == 0)
+      buf_add(&out, answer->data, answer->len);
+    print_output(&out);
+    return;
+  }
+
+  json_printf(&out, "{'type': 'result', 'subtype': %s, 'is_error': %p",
+              status ? failure_name(last_error.kind) : "success", json_bool(status));
+  if (status)
+    json_printf(&out, "'errors': [%s]", last_error.text);
+  else
+    json_printf(&out, "'result': %.*s", (int)answer->len, answer->data);
+  if (status == 0 && result_members.len)
+    json_printf(&out, "%p", json_raw(result_members.data));
+
+  json_printf(&out, "'num_turns': %g, 'duration_ms': %g, 'duration_api_ms': %g", (double)chat.turns,
+              (double)(now_ms() - started_ms), (double)chat.waited_ms);
+  write_usage(&chat.usage, &out);
+  json_printf(&out, "'total_cost_usd': %g, 'permission_denials': [%p]", chat.usage.cost,
+              json_raw(buf_str(&denials)));
+  print_json(&out);
+}
+
+// The last result is printed from the final status, so that the two can't disagree.
+int finish_run(int status) {
+  bool is_wrong_from_start = status == 2 && !chat.turns;
+  if (started_ms && status != printed_status && !is_wrong_from_start)
+    print_result(status);
+  return has_lost_output && status == 0 ? report_failure() : status;
 }
 
 // ---- The run ----
 
-bool run_command_line_task(void) {
+static bool run_command_line_task(void) {
   frontend.add_late_input = add_late_input;
 
   Task task = task_open(lasting, or_else(config.prompt, ""));
@@ -224,33 +265,19 @@ bool run_command_line_task(void) {
   return task_run(&task);
 }
 
+int run_one_task(void) {
+  begin_result();
+  return run_command_line_task() ? 0 : report_failure();
+}
+
 static int run(void) {
-  bool wants_json = equals(config.output_format, "json");
-  if (!wants_json && !equals(config.output_format, "text")) {
-    fail_as(ERR_USAGE, "unknown --output-format \"%s\"; use text or json, or see --help",
-            config.output_format);
-    return report_failure();
-  }
-
-  int64_t started = now_ms();
-  is_front_end = true;
   shows_progress = config.verbose || isatty(STDERR_FILENO);
-  bool ok = run_command_line_task();
-  int status = ok ? 0 : report_failure();
+  if (equals(config.output_format, "text") || equals(config.output_format, "json"))
+    return run_one_task();
 
-  // Wrong usage that is found before the model's first reply gets no result.
-  Buf *out = arena_buf(lasting);
-  if (wants_json && (status != 2 || chat.turns)) {
-    json_printf(out, "{");
-    write_result(ok, now_ms() - started, out);
-    json_printf(out, "}");
-  } else if (ok) {
-    buf_add(out, conversation->answer->data, conversation->answer->len);
-  }
-
-  if (!print_output(out))
-    return report_failure();
-  return status;
+  fail_as(ERR_USAGE, "unknown --output-format \"%s\"; use text or json, or see --help",
+          config.output_format);
+  return report_failure();
 }
 
 // clang-format off
@@ -264,7 +291,7 @@ static const Flag flags[] = {
 static bool on_event(const Event *event) {
   if (event->kind == EVENT_START)
     return start();
-  if (is_front_end && (event->kind == EVENT_CALL || event->kind == EVENT_NOTE))
+  if (started_ms && (event->kind == EVENT_CALL || event->kind == EVENT_NOTE))
     show_progress(event);
   if (shows_progress && event->kind == EVENT_RESULT && event->job->outcome != OUTCOME_OK)
     show_failure(event->job);

@@ -17,16 +17,15 @@ static Arena *memory;
 static Buf *message;
 static Buf *skill_names; // Of those whose bodies are in the message
 
-static const char *next_word(const char *text) {
-  text += strcspn(text, SPACES);
-  return text + strspn(text, SPACES);
-}
-
 // Returns the skill that a text starts with, as /name, or NULL.
 static const Skill *skill_at(const char *text) {
   if (*text != '/')
     return NULL;
-  return skills_find(text_until(memory, text + 1, SPACES));
+
+  // In "/api/test fails", the first word is a path, though a skill may be called "test".
+  const char *name = text_until(memory, text + 1, SPACES);
+  bool is_path = strchr(name, '/') && !strchr(name, '@');
+  return is_path ? NULL : skills_find(name);
 }
 
 static Buf *load_skill(const Skill *skill, const char *args) {
@@ -82,9 +81,9 @@ static bool add_fork(const Task *task, const Skill *skill, const char *args) {
 static bool add_skills(const char *typed) {
   const char *args = typed;
   while (skill_at(args) && !skill_at(args)->forks)
-    args = next_word(args);
+    args = next_word(args, SPACES);
 
-  for (const char *word = typed; word < args; word = next_word(word))
+  for (const char *word = typed; word < args; word = next_word(word, SPACES))
     if (!add_skill(skill_at(word), args))
       return false;
   return true;
@@ -102,7 +101,7 @@ static bool compose(const Task *task) {
   const char *typed = trim(memory, task->prompt);
   const Skill *skill = skill_at(typed);
   if (skill && skill->forks)
-    return add_fork(task, skill, next_word(typed));
+    return add_fork(task, skill, next_word(typed, SPACES));
 
   if (skill && !add_skills(typed))
     return false;
@@ -117,7 +116,11 @@ static bool compose(const Task *task) {
 
 // ---- Working on it ----
 
-const SlashCommand *find_command(const char *name) {
+const SlashCommand *command_at(const char *typed) {
+  if (*typed != '/')
+    return NULL;
+  const char *name = text_until(lasting, typed + 1, SPACES);
+
   // A skill of the user's takes the place of a command, but for the three that must always work.
   const Skill *skill = skills_find(name);
   if (skill && skill->for_user && !is_one_of_nocase(name, "help clear exit"))
@@ -162,10 +165,9 @@ static bool work(Arena *arena, const Task *task) {
     return false;
 
   const char *typed = trim(arena, task->prompt);
-  const SlashCommand *command =
-      *typed == '/' ? find_command(text_until(arena, typed + 1, SPACES)) : NULL;
+  const SlashCommand *command = command_at(typed);
   if (command && command->is_task)
-    return command->run(next_word(typed));
+    return command->run(next_word(typed, SPACES));
   if (!task_add_message(arena, task))
     return false;
 

@@ -6,32 +6,17 @@
 
 #define MAX_LINE (32 * MB)
 
-static const char *input_format;
+static const char *input_format = "text";
 static bool is_front_end;
 static bool has_introduced;
 static Buf unread;  // Bytes that don't make a whole line yet
 static List queue;  // User messages, as lines
 static size_t done; // How many have been worked on
-static bool is_working, was_interrupted, has_bad_input, cant_write;
+static bool is_working, was_interrupted;
+static Error bad_input;  // Says why a line was skipped, if one was
 static bool is_skipping; // The line that is being read is over the limit.
 
 // ---- Output ----
-
-// If nobody reads any more, there is no point in going on.
-static void send_line(Buf *line) {
-  json_printf(line, "}\n");
-  if (!write_masked(STDOUT_FILENO, line) && !caught_signal) {
-    cant_write = errno != EPIPE;
-    if (cant_write)
-      warning("can't write stdout: %s", strerror(errno));
-    caught_signal = SIGPIPE;
-  }
-  buf_free(line);
-}
-
-static void put_uuid(Buf *line) {
-  json_printf(line, "'uuid': %s", random_uuid(lasting));
-}
 
 static void put_findings(const char *key, const char *kind, Buf *line) {
   static const char *const statuses[] = {"connected", "disabled", "failed"};
@@ -68,20 +53,15 @@ static void introduce_once(void) {
               json_raw(json_list(&arena, &agents)));
   put_findings("mcp_servers", "server", &line);
   put_findings("plugins", "plugin", &line);
-  json_printf(&line, "'session_id': %s", agent.id);
-  put_uuid(&line);
-  send_line(&line);
+  print_json(&line);
   arena_free(&arena);
 }
 
 // Starts a line about a message, and leaves the one block of its content open.
 static void open_block(const Event *event, const char *reply_id, const char *type, Buf *line) {
   const char *role = reply_id ? "assistant" : "user";
-  json_printf(line, "{'type': %s, 'parent_tool_use_id': %s, 'session_id': %s", role,
-              event->parent_id, agent.id);
-  put_uuid(line);
-
-  json_printf(line, "'message': {'role': %s", role);
+  json_printf(line, "{'type': %s, 'parent_tool_use_id': %s, 'message': {'role': %s", role,
+              event->parent_id, role);
   if (reply_id) {
     json_printf(line, "'id': %s, 'type': 'message', 'model': %s, 'stop_reason': null", reply_id,
                 conversation->turn.model);
@@ -92,7 +72,7 @@ static void open_block(const Event *event, const char *reply_id, const char *typ
 
 static void send_block(Buf *line) {
   json_printf(line, "}]}");
-  send_line(line);
+  print_json(line);
 }
 
 // A reply takes a line for its text and one for each call, all with the same id.
@@ -117,20 +97,6 @@ static void send_reply(const Event *event) {
     send_block(&line);
   }
   arena_free(&arena);
-}
-
-// Prints the result of a task, and returns the exit status for it.
-static int send_result(bool ok, int64_t started) {
-  int status = ok ? 0 : report_failure();
-  introduce_once();
-
-  Buf line = {0};
-  json_printf(&line, "{");
-  write_result(ok, now_ms() - started, &line);
-  json_printf(&line, "'duration_api_ms': %g", (double)chat.waited_ms);
-  put_uuid(&line);
-  send_line(&line);
-  return status;
 }
 
 // ---- Input ----
@@ -164,12 +130,12 @@ static void answer_control(const Json *message) {
   else
     json_printf(&line, "'response': {}");
   json_printf(&line, "}");
-  send_line(&line);
+  print_json(&line);
 }
 
 static void skip_input(const char *why) {
-  warning("skipped a line of stdin: %s", why);
-  has_bad_input = true;
+  bad_input.text = arena_printf(lasting, "skipped a line of stdin: %s", why);
+  warning("%s", bad_input.text);
 }
 
 static void take_line(const char *line, size_t len) {
@@ -261,9 +227,7 @@ static Task read_task(Arena *arena, const char *line) {
 static int work_on(const char *line) {
   Arena arena = {0};
   Task task = read_task(&arena, line);
-  int64_t started = now_ms();
-  chat.waited_ms = 0;
-  buf_cut(&denials, 0);
+  begin_result();
 
   is_working = true;
   bool ok = task_run(&task);
@@ -275,9 +239,10 @@ static int work_on(const char *line) {
   if (was_stopped)
     caught_signal = 0;
 
-  int status = send_result(ok, started);
+  int status = ok ? 0 : report_failure();
+  print_result(status);
   arena_free(&arena);
-  return was_stopped ? 0 : status;
+  return status;
 }
 
 static int serve_messages(void) {
@@ -285,7 +250,6 @@ static int serve_messages(void) {
     return report_failure();
 
   int status = 0;
-
   foreground = (Foreground){.fd = STDIN_FILENO, .tend = read_input};
   while (!caught_signal && (foreground.fd >= 0 || done < queue.count)) {
     if (done < queue.count)
@@ -297,47 +261,26 @@ static int serve_messages(void) {
 
   if (caught_signal && status < 128)
     return report_failure();
-  return has_bad_input && !status ? 2 : status;
+  if (status || !bad_input.text)
+    return status;
+  last_error = bad_input;
+  return 2;
 }
 
-static int serve_prompt(void) {
-  int64_t started = now_ms();
-  bool ok = run_command_line_task();
+static int run(void) {
+  is_front_end = equals(config.output_format, "stream-json");
+  if (equals(input_format, "text"))
+    return is_front_end ? run_one_task() : PASS;
 
-  // As with --output-format json, wrong usage that is found at the start gets no result.
-  if (!ok && last_error.kind == ERR_USAGE && !chat.turns)
-    return report_failure();
-  return send_result(ok, started);
-}
-
-static int serve(const char *format) {
-  if (equals(format, "text"))
-    return serve_prompt();
-
-  if (!equals(format, "stream-json"))
-    fail_as(ERR_USAGE, "--input-format is text or stream-json, not \"%s\"", format);
-  else if (!equals(config.output_format, "stream-json"))
+  if (!equals(input_format, "stream-json"))
+    fail_as(ERR_USAGE, "--input-format is text or stream-json, not \"%s\"", input_format);
+  else if (!is_front_end)
     fail_as(ERR_USAGE, "--input-format stream-json needs --output-format stream-json");
   else if (config.prompt)
     fail_as(ERR_USAGE, "with --input-format stream-json, the prompts come on stdin");
   else
     return serve_messages();
   return report_failure();
-}
-
-static int run(void) {
-  const char *format = or_else(input_format, "text");
-  if (!is_one_of_nocase(config.output_format, "text json stream-json")) {
-    fail_as(ERR_USAGE, "unknown --output-format \"%s\"; use text, json or stream-json",
-            config.output_format);
-    return report_failure();
-  }
-  if (equals(format, "text") && !equals(config.output_format, "stream-json"))
-    return PASS;
-
-  is_front_end = true;
-  int status = serve(format);
-  return cant_write ? 1 : status;
 }
 
 // clang-format off
@@ -348,20 +291,17 @@ static const Flag flags[] = {
 // clang-format on
 
 static bool on_event(const Event *event) {
-  if (!is_front_end || event->kind < EVENT_MESSAGE || event->kind >= EVENT_STOP)
+  if (!is_front_end || event->kind < EVENT_MESSAGE || event->kind == EVENT_CLOSE)
     return true;
   introduce_once();
-  if (event->kind == EVENT_NOTE && event->wait_ms >= 1000)
-    warning("%s", event->text);
   if (event->kind == EVENT_COMPACTED && !event->parent_id) {
+    size_t tokens = event->compaction->size_before / 4;
     Buf line = {0};
     json_printf(&line,
-                "{'type': 'system', 'subtype': 'compact_boundary', 'session_id': %s, "
+                "{'type': 'system', 'subtype': 'compact_boundary', "
                 "'compact_metadata': {'trigger': %s, 'pre_tokens': %g}",
-                agent.id, event->compaction->trigger,
-                (double)(size_t)((double)event->compaction->size_before / 4));
-    put_uuid(&line);
-    send_line(&line);
+                event->compaction->trigger, (double)tokens);
+    print_json(&line);
   }
   if (event->kind != EVENT_MESSAGE)
     return true;

@@ -19,9 +19,7 @@ typedef struct {
 static Side split_lines(Arena *arena, const Buf *text) {
   Side side = {0};
   for (size_t at = 0; at < text->len;) {
-    const char *start = text->data + at;
-    const char *newline = memchr(start, '\n', text->len - at);
-    Line line = {.start = start, .len = newline ? (size_t)(newline + 1 - start) : text->len - at};
+    Line line = {.start = text->data + at, .len = line_length(text->data + at, text->len - at)};
     APPEND(arena, side.lines, side.count, line);
     at += line.len;
   }

@@ -7,7 +7,7 @@
 #define ESC "\033"
 #define CTRL_C '\003'
 
-// Spaces part the sequences of one key. A control key is in octal, from \001 for Ctrl-A.
+// Spaces separate the sequences of one key. A control key is in octal, from \001 for Ctrl-A.
 static const char *const sequences[] = {
     [PRESS_LEFT] = "\002 \033[D \033OD",
     [PRESS_RIGHT] = "\006 \033[C \033OC",
@@ -95,17 +95,6 @@ static size_t measure_character(const char *bytes, size_t len) {
 
 // ---- What it means ----
 
-static bool is_listed(const char *list, const char *bytes, size_t len) {
-  while (list && *list) {
-    size_t size = strcspn(list, " ");
-    if (size == len && memcmp(list, bytes, len) == 0)
-      return true;
-    list += size;
-    list += strspn(list, " ");
-  }
-  return false;
-}
-
 static Press identify(const char *bytes, size_t len, bool is_pasting) {
   Press press = {.kind = PRESS_TEXT};
   bool is_control = is_between(bytes[0], 0, 0x1F) || bytes[0] == 0x7F;
@@ -117,7 +106,7 @@ static Press identify(const char *bytes, size_t len, bool is_pasting) {
   if (is_pasting)
     return (Press){.kind = is_in(bytes[0], "\r\n") ? PRESS_NEWLINE : PRESS_IGNORED};
   for (size_t kind = 0; kind < COUNT(sequences); kind++)
-    if (is_listed(sequences[kind], bytes, len))
+    if (is_listed(bytes, len, sequences[kind], strncmp))
       return (Press){.kind = (PressKind)kind};
   return (Press){.kind = PRESS_IGNORED};
 }
@@ -148,7 +137,7 @@ bool keyboard_next(Keyboard *keyboard, bool has_paused, Press *press) {
   *press = identify(bytes, size, keyboard->is_pasting);
   if (keyboard->after_cr && bytes[0] == '\n')
     press->kind = PRESS_IGNORED;
-  if (is_listed(ESC "[200~ " ESC "[201~", bytes, size))
+  if (is_listed(bytes, size, ESC "[200~ " ESC "[201~", strncmp))
     keyboard->is_pasting = bytes[4] == '0';
 
   keyboard->after_cr = bytes[size - 1] == '\r';

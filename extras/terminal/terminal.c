@@ -51,7 +51,7 @@ static double fullness(const Turn *turn) {
   const Usage *usage = &turn->reply.usage;
   if (usage->input >= 1)
     return (usage->input + usage->output) / (double)limits->window;
-  return (double)turn->history->size / (double)MAX(turn->history->whole, 1);
+  return (double)turn->history->size / (double)MAX(turn->history->room, 1);
 }
 
 static void show_usage(Arena *arena, const Usage *before) {
@@ -129,9 +129,9 @@ static bool show_help(const char *args) {
   screen_line(PLAIN, "%s", keys);
 
   EACH (const SlashCommand, command, &slash_commands) {
-    const char *usage = arena_printf(lasting, "%s %s", command->name, command->operand);
-    if (find_command(command->name))
-      screen_line(PLAIN, "  /%-13s %s", usage, command->help);
+    const char *usage = arena_printf(lasting, "/%s %s", command->name, command->operand);
+    if (command_at(usage))
+      screen_line(PLAIN, "  %-14s %s", usage, command->help);
   }
   List names = skills_named(lasting, false);
   screen_line(PLAIN, "  /NAME ARGS     start a skill: %s",
@@ -241,15 +241,12 @@ static bool act(Arena *arena, const char *line) {
     return true;
   }
 
-  size_t len = strcspn(line, SPACES);
-  const SlashCommand *command = NULL;
-  if (*line == '/')
-    command = find_command(arena_copy(arena, line + 1, len - 1));
+  const SlashCommand *command = command_at(line);
   if (!command || command->is_task)
     return send_message(arena, line);
 
   console.phase = PHASE_COMMAND;
-  return command->run(trim(arena, line + len));
+  return command->run(next_word(line, SPACES));
 }
 
 // SIGINT only stops what is being done. Any other signal ends the run.
@@ -313,9 +310,8 @@ static bool on_event(const Event *event) {
 
   // The system prompt speaks of the mode. The tools change with it, so the cache is lost anyway.
   Mode mode = policy.mode;
-  if (event->kind == EVENT_TURN && !event->parent_id && mode != briefed_mode) {
+  if (event->kind == EVENT_TURN && !event->parent_id && mode != briefed_mode)
     agent_brief();
-  }
   if (event->kind == EVENT_BRIEF && !event->parent_id)
     briefed_mode = mode;
 

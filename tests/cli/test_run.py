@@ -277,7 +277,6 @@ class Stdin(Case):
             ([], b"task", "task"),
             (["go"], b"a\0\xff", "go\n\na\0\ufffd"),
             (["go"], b"\n", "go"),
-            (["go"], "é".encode("utf-16"), "go\n\né"),
         ]:
             self.mote("-p", *args, input=given, script=[say("ok")])
             self.assertEqual(self.server.requests[0].last, wanted)
@@ -320,7 +319,8 @@ class JsonOutput(Case):
     def test_success(self):
         script = [calls(("Bash", {"command": "ls"}), usage=USAGE), say("done", usage=USAGE)]
         result = self.result("--permission-mode", "default", script=script)
-        self.assertIsInstance(result.pop("duration_ms"), int)
+        self.assertGreaterEqual(result.pop("duration_ms"), result.pop("duration_api_ms"))
+        self.assertNotEqual(result.pop("uuid"), result["session_id"])
         self.assertRegex(result.pop("session_id"), r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
         self.assertEqual(
             result,

@@ -45,8 +45,6 @@ class Read(Case):
         table = {
             b"a\r\n\tb": "a\r\n\tb",
             b"caf\xe9": "caf\ufffd",
-            "\ufeffé😀\n".encode("utf-16-le"): "é😀\n",
-            "\ufeffé😀\n".encode("utf-16-be"): "é😀\n",
             b"": "[The file is empty.]",
         }
         paths = [self.write(f"f{i}", content) for i, content in enumerate(table)]
@@ -70,7 +68,7 @@ class Read(Case):
         table = {
             "fifo": "FIFO",
             "/dev/zero": "device",
-            ".": "folder",
+            ".": "directory",
             "binary": "binary",
             "loop": "loop",
             "no": "No such",
@@ -142,7 +140,7 @@ class WriteAndEdit(Case):
             self.assertEqual(self.edit(text, old, "x"), text)
             self.assertIn(words, self.result)
         self.assertEqual(self.edit("a".encode("utf-16"), "a", "xy"), "a".encode("utf-16"))
-        self.assertIn("UTF-16", self.result)
+        self.assertIn("iconv", self.result)
         self.assertEqual(self.edit(b"a a a", "a", "aa", replace_all=True), b"aa aa aa")
 
     def test_mode_owner_and_links_are_kept(self):
