@@ -1,8 +1,6 @@
 // Finds the hooks in the settings and in plugins, and tells the user of each that can't run.
 #include "setup.h"
 
-#include <regex.h>
-
 HookList hooks;
 
 static const char supported_events[] =
@@ -16,31 +14,18 @@ static const char foreign_events[] =
     "ConfigChange CwdChanged FileChanged InstructionsLoaded PermissionDenied PostToolBatch "
     "WorktreeCreate WorktreeRemove Elicitation ElicitationResult UserPromptExpansion";
 
-// Returns 0 for a match, REG_NOMATCH, or another code if the pattern is broken.
-static int try_pattern(const char *pattern, const char *text) {
-  regex_t compiled;
-  pattern = replaced(lasting, pattern, "(?:", "(");
-  pattern = replaced(lasting, pattern, "\\d", "[0-9]");
-  if (strstr(pattern, "(?") ||
-      regcomp(&compiled, pattern, REG_EXTENDED | REG_NOSUB | REG_ICASE) != 0)
-    return REG_BADPAT;
-  int result = regexec(&compiled, text, 0, NULL, 0);
-  regfree(&compiled);
-  return result;
-}
-
 // Plain names with "|" or "," between them are exact. Anything else is already an expression.
 static const char *to_pattern(const char *matcher) {
   if (is_blank(matcher) || equals(matcher, "*"))
     return "^";
   if (!is_made_of(matcher, ALNUM "_-|, "))
-    return matcher;
+    return arena_printf(lasting, "(?i)%s", matcher);
   List names = split(lasting, matcher, "|, ");
-  return arena_printf(lasting, "^(%s)$", join(lasting, &names, "|"));
+  return arena_printf(lasting, "(?i)^(%s)$", join(lasting, &names, "|"));
 }
 
 bool hook_matches(const Hook *hook, const char *subject) {
-  return subject && try_pattern(hook->pattern, subject) == 0;
+  return subject && pattern_matches(hook->pattern, subject, strlen(subject));
 }
 
 bool hook_matches_tool(const Hook *hook, const Tool *tool) {
@@ -121,8 +106,8 @@ static const char *why_broken(Hook *hook) {
     return "it has no command";
   if (!json_get(handler, "args") && strstr(hook->command, "${user_config."))
     return "a shell would run what is in ${user_config.*}; use `args`, or $CLAUDE_PLUGIN_OPTION_*";
-  if (try_pattern(hook->pattern, "") == REG_BADPAT)
-    return "its matcher is not a regular expression that mote can read";
+  if (!pattern_read(hook->pattern, JAVASCRIPT))
+    return name_with_note("mote can't read its matcher", last_error.text);
   if (!rules_add_list(&hook->filter, ASK, json_string(handler, "if")))
     return "its `if` is not a rule";
   return NULL;

@@ -9,13 +9,6 @@ static Buf opening;     // SessionStart's text waits here for the next message.
 static bool has_begun;  // There has been a conversation before this one.
 static int stop_blocks; // Counted for each task
 
-static bool has_hooks(const char *event) {
-  EACH (const Hook, hook, &hooks)
-    if (strcasecmp(hook->event, event) == 0)
-      return true;
-  return false;
-}
-
 // ---- The start of a conversation ----
 
 // Lists the NAME=value entries that a shell exports once it has run `script`.
@@ -42,7 +35,7 @@ static void import_variables(void) {
 }
 
 static void start_session(const char *source) {
-  if (!has_hooks("SessionStart"))
+  if (!hooks.count)
     return;
 
   firing_open("SessionStart", NULL);
@@ -54,11 +47,12 @@ static void start_session(const char *source) {
   if (fd >= 0)
     list_add(firing.arena, &firing.env, arena_printf(firing.arena, "CLAUDE_ENV_FILE=%s", file));
   fire();
-  if (fd >= 0) {
+
+  struct stat info;
+  if (stat(file, &info) == 0 && info.st_size)
     import_variables();
-    unlink(file);
-    close(fd);
-  }
+  unlink(file);
+  close_fd(&fd);
 
   if (firing.reasons->len)
     warning("a SessionStart hook says: %s", firing.reasons->data);
@@ -115,8 +109,6 @@ static bool hear(Prompt *prompt) {
   if (conversation->parent)
     return true;
   stop_blocks = 0;
-  if (!hooks.count)
-    return true;
 
   firing_open("UserPromptSubmit", NULL);
   json_printf(firing.fields, "'prompt': %s", prompt->typed);
@@ -132,7 +124,7 @@ static bool hear(Prompt *prompt) {
 }
 
 static void stop(Buf *follow_up) {
-  if (agent.is_halted || !has_hooks("Stop"))
+  if (agent.is_halted)
     return;
 
   firing_open("Stop", NULL);
@@ -155,9 +147,6 @@ static void stop(Buf *follow_up) {
 
 // Among several hooks, deny wins over ask, and ask over allow.
 static void before_call(Job *job) {
-  if (!has_hooks("PreToolUse"))
-    return;
-
   firing_open("PreToolUse", job);
   fire();
   add_hook_text(&job->context, buf_str(firing.context));
@@ -174,11 +163,7 @@ static void before_call(Job *job) {
 
 static void after_call(Job *job) {
   bool ok = job->outcome == OUTCOME_OK;
-  const char *event = ok ? "PostToolUse" : "PostToolUseFailure";
-  if (!has_hooks(event))
-    return;
-
-  firing_open(event, job);
+  firing_open(ok ? "PostToolUse" : "PostToolUseFailure", job);
   if (!ok)
     json_printf(firing.fields, "'error': %s", job->error.text);
   fire();

@@ -18,6 +18,10 @@ typedef struct {
 
 static Plugin plugin; // The one that is being loaded
 
+static const char *in_plugins_folder(const char *name) {
+  return arena_printf(lasting, "%s/plugins/%s", or_else(places.config, "/dev/null"), name);
+}
+
 // ---- The parts of one plugin ----
 
 static void add_named_path(const Json *name, List *paths) {
@@ -100,33 +104,27 @@ static void add_skills(const char *key) {
 
 // ---- Its variables ----
 
-// `variable` is its name in the environment.
-static void add_variable(const char *name, char *variable, const char *value, bool is_secret) {
+static void add_variable(const char *name, const char *value, bool is_secret) {
   const char *placeholder = arena_printf(lasting, "${%s}", name);
   variables_add(lasting, &plugin.source.variables, placeholder, value);
   if (!is_secret)
     variables_add(lasting, &plugin.shown, placeholder, value);
 
+  char *variable = replaced(lasting, name, "user_config.", "CLAUDE_PLUGIN_OPTION_");
   for (char *at = variable; *at; at++)
     *at = (char)toupper((uint8_t)*at);
   list_add(lasting, &plugin.source.env, arena_printf(lasting, "%s=%s", variable, value));
 }
 
-// It is the folder that Claude Code uses, so that both find the same data.
-static const char *make_data_folder(const char *id) {
-  const char *name = legal_name(lasting, id, ALNUM "_-", '-');
-
-  const char *folder =
-      arena_printf(lasting, "%s/.claude/plugins/data/%s", or_else(places.home, "/dev/null"), name);
-  if (!policy.isolates)
-    make_parents(arena_printf(lasting, "%s/", folder), 0700);
-  return folder;
-}
-
 // A project must not choose what a plugin runs with, so only the user's settings give values.
 static void add_variables(const char *id) {
-  add_variable("CLAUDE_PLUGIN_ROOT", (char[]){"CLAUDE_PLUGIN_ROOT"}, plugin.root, false);
-  add_variable("CLAUDE_PLUGIN_DATA", (char[]){"CLAUDE_PLUGIN_DATA"}, make_data_folder(id), false);
+  // This is the directory that Claude Code uses, so that both find the same data.
+  const char *data =
+      path_clean(lasting, in_plugins_folder("data"), legal_name(lasting, id, ALNUM "_-", '-'));
+  if (!policy.isolates)
+    make_parents(arena_printf(lasting, "%s/", data), 0700);
+  add_variable("CLAUDE_PLUGIN_ROOT", plugin.root, false);
+  add_variable("CLAUDE_PLUGIN_DATA", data, false);
 
   EACH_MEMBER (option, json_get(plugin.manifest, "userConfig")) {
     const Json *value = json_get(option, "default");
@@ -139,8 +137,7 @@ static void add_variables(const char *id) {
 
     const char *name = arena_printf(lasting, "user_config.%s", option->key);
     if (value)
-      add_variable(name, arena_printf(lasting, "CLAUDE_PLUGIN_OPTION_%s", option->key),
-                   value->text ? value->text : json_write(lasting, value),
+      add_variable(name, value->text ? value->text : json_write(lasting, value),
                    json_true(option, "sensitive"));
     else
       note_left_out("plugin", plugin.name,
@@ -199,17 +196,6 @@ static void load_plugin(const char *folder, const char *id) {
 
 // ---- Installed plugins ----
 
-// The strongest settings file that counts and names the plugin decides.
-static bool is_enabled(const char *id) {
-  bool enabled = false;
-  EACH (const SettingsFile, file, &settings) {
-    const Json *value = json_get(json_get(file->json, "enabledPlugins"), id);
-    if (value && settings_are_trusted(file))
-      enabled = value->type == JSON_TRUE;
-  }
-  return enabled;
-}
-
 // A plugin may be installed several times. One for this project wins over one for the user.
 static const char *find_install_path(const Json *installs) {
   const char *path = json_string(installs, "installPath");
@@ -221,33 +207,32 @@ static const char *find_install_path(const Json *installs) {
   return path;
 }
 
-static void load_installed(const char *id, const Json *installed) {
+static void load_installed(const char *id) {
+  const Json *installed = read_if_there("plugin file", in_plugins_folder("installed_plugins.json"));
   const char *path = find_install_path(json_get(json_get(installed, "plugins"), id));
-  if (!is_folder(path)) {
+  if (is_folder(path))
+    load_plugin(path_resolve(lasting, places.cwd, path), id);
+  else
     report_broken("plugin", id, "it is enabled, but Claude Code has not installed it here");
-    return;
-  }
-  load_plugin(path_resolve(lasting, places.cwd, path), id);
 }
 
-// Lists the plugins that are enabled, and notes those that are named but are not.
-static List find_enabled(void) {
-  List seen = {0};
-  List enabled = {0};
-  EACH (const SettingsFile, file, &settings) {
+// The strongest trusted file that names a plugin decides whether it is enabled.
+static void load_enabled(void) {
+  List decided = {0};
+  for (size_t i = settings.count; i-- > 0;) {
+    const SettingsFile *file = &settings.items[i];
     EACH_MEMBER (entry, json_get(file->json, "enabledPlugins")) {
-      if (list_has(&seen, entry->key))
-        continue;
-      list_add(lasting, &seen, entry->key);
-
-      const char *why = settings_are_trusted(file) ? "it is not enabled" : why_untrusted();
-      if (is_enabled(entry->key))
-        list_add(lasting, &enabled, entry->key);
-      else
-        note_left_out("plugin", entry->key, why);
+      if (!settings_are_trusted(file)) {
+        note_left_out("plugin", entry->key, why_untrusted());
+      } else if (!list_has(&decided, entry->key)) {
+        list_add(lasting, &decided, entry->key);
+        if (entry->type == JSON_TRUE)
+          load_installed(entry->key);
+        else
+          note_left_out("plugin", entry->key, "it is not enabled");
+      }
     }
   }
-  return enabled;
 }
 
 static bool configure(void) {
@@ -265,13 +250,7 @@ static bool configure(void) {
     load_plugin(folder, NULL);
   }
 
-  List enabled = find_enabled();
-  if (!enabled.count || !places.home)
-    return true;
-  const char *list = path_clean(lasting, places.home, ".claude/plugins/installed_plugins.json");
-  const Json *installed = read_if_there("plugin file", list);
-  EACH_TEXT (id, &enabled)
-    load_installed(id, installed);
+  load_enabled();
   return true;
 }
 
@@ -283,9 +262,7 @@ static const Flag flags[] = {
 // clang-format on
 
 static bool on_event(const Event *event) {
-  if (event->kind == EVENT_CONFIGURE)
-    return configure();
-  return true;
+  return event->kind != EVENT_CONFIGURE || configure();
 }
 
 const Extension plugins_extension = {.flags = flags, .on_event = on_event};

@@ -54,7 +54,7 @@ class Hooks(Case):
 
     def test_matchers(self):
         table = {"": 1, "*": 1, "Write": 1, "Edit|Write": 1, "Edit, Write": 1, "Writ": 0}
-        table |= {"write": 1, "rit.": 1, "^(?:Wr)\\w+$": 1, "Notebook.*": 0}
+        table |= {"write": 1, "rit.": 1, "^(?:Wr)\\w+$": 1, "Notebook.*": 0, r"^[\w-]{5}$": 1}
         groups = [group(f"echo {n} >>log", matcher=each) for n, each in enumerate(table)]
         groups += [
             group("echo a >>log", **{"if": "Edit(f)"}),
@@ -265,6 +265,13 @@ class Hooks(Case):
         command = 'export A="b c"; export -p | grep " A=" >>"$CLAUDE_ENV_FILE"'
         self.configure(self.home, hooks={"SessionStart": [group(command)]})
         self.assertEqual(self.bash("printenv A", BYPASS), "b c\n")
+
+    def test_the_shell_says_what_the_env_file_exports(self):
+        script = "export A=1 B='x\ny'; C=3; export C; D=4 # export D\nPATH=/none:$PATH; exit 1"
+        self.write("script", script)
+        self.hooks(SessionStart=group('cat script >"$CLAUDE_ENV_FILE"'))
+        said = self.bash('echo "$A|$B|$C|$D|${PATH%%:*}|$CLAUDE_ENV_FILE"', BYPASS)
+        self.assertEqual(said, "1|x\ny|3||/none|\n")
 
     def test_a_matcher_that_can_never_fire_is_left_out(self):
         for event, matcher, is_mistake in [
