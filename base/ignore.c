@@ -64,7 +64,7 @@ static void add_rule(Arena *arena, IgnoreFile *file, const char *text, size_t li
 const IgnoreFile *ignore_read(Arena *arena, const char *file, const char *folder,
                               const IgnoreFile *weaker) {
   Error earlier = last_error; // Most folders have no such file, which is no failure.
-  const Buf *text = read_text(arena, file, 10 * MB);
+  Buf *text = read_file(arena, file, 10 * MB);
   last_error = earlier;
   if (!text)
     return weaker;
@@ -73,7 +73,9 @@ const IgnoreFile *ignore_read(Arena *arena, const char *file, const char *folder
   rules->folder_len = strlen(folder);
   rules->weaker = weaker;
 
-  List lines = split(arena, text->data, "\n");
+  // As git does, this takes the rules as bytes, in whatever encoding.
+  buf_replace(text, BYTE_ORDER_MARK, "");
+  List lines = split(arena, text->data, "\r\n");
   for (size_t i = 0; i < lines.count; i++)
     if (*lines.items[i] != '#')
       add_rule(arena, rules, lines.items[i], i);

@@ -1,8 +1,6 @@
-// A checkpoint's life in the store. It is taken before a message changes anything, grows by the
-// files that Write and Edit reach beyond it, and is closed with a record of what has changed.
+// Takes a checkpoint before a message changes anything, and extends it by the files that Write and
+// Edit reach beyond it.
 #include "saved.h"
-
-enum { KEPT_CHECKPOINTS = 10, KEPT_DAYS = 30 };
 
 // Format 2 added absolute paths, entries for what is not there, and identities. The layout is that
 // of format 1. The number only seeds the checksum, so that 0.2.0 refuses what it would misread.
@@ -14,7 +12,7 @@ Checkpoint checkpoint;
 // ---- Lists of entries ----
 
 // The file holds each entry as it lies in memory, followed by its path, and ends with a checksum.
-static bool snapshot_save(const char *part, const char *name, const Snapshot *snapshot) {
+bool snapshot_save(const char *part, const char *name, const Snapshot *snapshot) {
   Buf bytes = {0};
   EACH (const Entry, entry, snapshot) {
     buf_add(&bytes, entry, ENTRY_SIZE);
@@ -26,6 +24,10 @@ static bool snapshot_save(const char *part, const char *name, const Snapshot *sn
   bool ok = store_write(store_path(part, name), &bytes);
   buf_free(&bytes);
   return ok;
+}
+
+const Entry *snapshot_find(const Snapshot *snapshot, const char *path) {
+  return map_get(&snapshot->by_path, path);
 }
 
 static void index_entries(Arena *arena, Snapshot *snapshot) {
@@ -45,30 +47,34 @@ static bool strip_checksum(Buf *bytes) {
          checksum == hash_bytes(FIRST_FORMAT, bytes->data, len);
 }
 
-bool snapshot_load(Arena *arena, const char *file, Snapshot *snapshot) {
-  Buf *bytes = read_file(arena, file, 1024 * MB);
-  if (!bytes)
-    return false;
+Snapshot snapshot_load(Arena *arena, const char *part, const char *name) {
+  Snapshot snapshot = {0};
+  const char *file = store_path(part, name);
+  Buf *bytes = arena_buf(arena);
+  if (!read_content(AT_FDCWD, file, S_IFREG, bytes))
+    note_failure(file);
   if (!strip_checksum(bytes))
-    return fail("the checkpoint is damaged");
+    return snapshot;
 
   for (size_t at = 0; at + ENTRY_SIZE < bytes->len;) {
     Entry entry = {.path = bytes->data + at + ENTRY_SIZE};
     memcpy(&entry, bytes->data + at, ENTRY_SIZE);
     entry.digest[sizeof entry.digest - 1] = '\0';
-    APPEND(arena, snapshot->items, snapshot->count, entry);
+    APPEND(arena, snapshot.items, snapshot.count, entry);
     at += ENTRY_SIZE + strlen(entry.path) + 1;
   }
-  index_entries(arena, snapshot);
-  return true;
+  index_entries(arena, &snapshot);
+  return snapshot;
 }
 
-// Loads a list that mote can do without, so a failure is not reported.
-static bool snapshot_try(Arena *arena, const char *file, Snapshot *snapshot) {
-  Error earlier = last_error;
-  bool ok = snapshot_load(arena, file, snapshot);
-  last_error = earlier;
-  return ok;
+bool checkpoint_load(void) {
+  checkpoint.before = snapshot_load(store_arena, "checkpoints", checkpoint.name);
+  checkpoint.record = (Snapshot){0};
+  return checkpoint.before.count || fail_damaged_list();
+}
+
+bool fail_damaged_list(void) {
+  return fail("%s", or_else(last_error.text, "the checkpoint is damaged"));
 }
 
 // ---- Taking a checkpoint ----
@@ -78,15 +84,15 @@ bool checkpoints_list(List *names) {
   return list_folder(store_arena, folder, names) || !note_failure(folder);
 }
 
-static void remove_checkpoint(const char *name) {
+void checkpoint_remove(const char *name) {
   unlink(store_path("checkpoints", name));
   unlink(store_path("records", name));
   unlink(store_path("prompts", name));
 }
 
 void checkpoint_drop(void) {
-  rename(store_path("checkpoints", checkpoint.name), store_spare);
-  remove_checkpoint(checkpoint.name);
+  rename(store_path("checkpoints", checkpoint.name), store_path("checkpoints", SPARE));
+  checkpoint_remove(checkpoint.name);
 }
 
 // A copy that is there already is compared, which mends one that was damaged.
@@ -115,43 +121,36 @@ static bool store_contents(void) {
 }
 
 // A name comes round again, and must not inherit a record.
-static const char *name_after(const char *newest, const char *id) {
-  const char *name = arena_printf(store_arena, "%09lu-%s", strtoul(newest, NULL, 10) + 1, id);
-  remove_checkpoint(name);
+const char *checkpoint_name_after(const char *newest, const char *id) {
+  const char *name = arena_printf(lasting, "%09lu-%s", strtoul(newest, NULL, 10) + 1, id);
+  checkpoint_remove(name);
   return name;
 }
 
+// A file whose stamp is the same as in an earlier list is stored already, and need not be read.
+static void reuse_digests(const char *name) {
+  Snapshot earlier = snapshot_load(store_arena, "checkpoints", name);
+  EACH (Entry, entry, &checkpoint.before) {
+    const Entry *known = snapshot_find(&earlier, entry->path);
+    if (known && entry->stamp && entry->stamp == known->stamp && !*entry->digest)
+      memcpy(entry->digest, known->digest, sizeof entry->digest);
+  }
+}
+
+// The scan comes first, so that nothing is copied from a directory that is past the limits.
 void checkpoint_take(void) {
   List names = {0};
-  if (!checkpoints_list(&names))
-    return;
-  const char *newest = names.count ? names.items[names.count - 1] : "";
-
-  // Without a sound earlier list, every file is read.
-  Snapshot earlier = {0};
-  const char *file = exists(store_spare) ? store_spare : store_path("checkpoints", newest);
-  snapshot_try(store_arena, file, &earlier);
-
-  // The scan comes first, so that nothing is copied from a folder that is past the limits.
-  if (!scan_workspace(&earlier) || !store_contents())
+  if (!checkpoints_list(&names) || !scan_workspace())
     return;
 
-  Snapshot *snapshot = &checkpoint.before;
-  const char *name = name_after(newest, agent.id);
+  const char *newest = names.count ? names.items[names.count - 1] : "none";
+  const char *spare = store_path("checkpoints", SPARE);
+  reuse_digests(exists(spare) ? SPARE : newest);
 
-  // If nothing has changed since the spare was dropped, it serves again. A scan borrows the paths
-  // of the earlier snapshot, so equal entries have equal bytes.
-  file = store_path("checkpoints", name);
-  bool is_unchanged = snapshot->count == earlier.count &&
-                      memcmp(snapshot->items, earlier.items, earlier.count * sizeof(Entry)) == 0;
-  if (is_unchanged && rename(store_spare, file) == 0) {
-    *snapshot = earlier;
-  } else {
-    index_entries(store_arena, snapshot);
-    if (!snapshot_save("checkpoints", name, snapshot))
-      return;
-    unlink(store_spare);
-  }
+  const char *name = checkpoint_name_after(newest, agent.id);
+  if (!store_contents() || !snapshot_save("checkpoints", name, &checkpoint.before))
+    return;
+  unlink(spare);
   checkpoint.name = name;
 }
 
@@ -174,7 +173,6 @@ static Entry *list_path(const char *path) {
 }
 
 void checkpoint_cover(const char *file) {
-  Snapshot *snapshot = &checkpoint.before;
   Entry *entry = list_path(entry_path(file));
 
   // Even a large file is stored now, unless a command has moved or changed it in the meantime.
@@ -186,165 +184,6 @@ void checkpoint_cover(const char *file) {
     }
   }
 
-  if (store_contents() && snapshot_save("checkpoints", checkpoint.name, snapshot))
-    return;
-
-  // The record must be made against what an undo will read.
-  *snapshot = (Snapshot){0};
-  snapshot_try(store_arena, store_path("checkpoints", checkpoint.name), snapshot);
-}
-
-// ---- Closing it ----
-
-// What is new and left alone is no change, and a new folder is judged by what it holds.
-static bool has_changes(void) {
-  const Snapshot *record = &checkpoint.record;
-  for (size_t i = 0; i < record->count; i++) {
-    const Entry *entry = &record->items[i];
-    bool holds_next = i + 1 < record->count && path_within(entry[1].path, entry->path);
-    if (snapshot_find(&checkpoint.before, entry->path) || (!entry->is_left_alone && !holds_next))
-      return true;
-  }
-  return false;
-}
-
-// NULL stands for a path that is not there.
-static bool is_same(const Entry *a, const Entry *b) {
-  return a && b ? a->mode == b->mode && equals(a->digest, b->digest) : a == b;
-}
-
-// A job also sees what other jobs in its folder have changed meanwhile. A change is theirs to undo
-// if it came after this job's last call, and if one of them has recorded just the same.
-static void leave_out_work_of(const char *name) {
-  Snapshot before = {0};
-  Snapshot after = {0};
-  int64_t idle_ns = checkpoint.idle_ns;
-  if (!idle_ns || file_time_ns(store_path("records", name)) <= idle_ns)
-    return;
-  snapshot_try(store_arena, store_path("checkpoints", name), &before);
-  snapshot_try(store_arena, store_path("records", name), &after);
-
-  Snapshot *record = &checkpoint.record;
-  int64_t began_ns = file_time_ns(store_path("prompts", name));
-  size_t kept = 0;
-  EACH (const Entry, entry, record) {
-    const Entry *theirs = snapshot_find(&after, entry->path);
-    bool came_later = MAX(began_ns, file_time_ns(entry->path)) > idle_ns;
-    if (!theirs || !came_later || !is_same(entry, theirs) ||
-        !is_same(snapshot_find(&checkpoint.before, entry->path),
-                 snapshot_find(&before, entry->path)))
-      record->items[kept++] = *entry;
-  }
-  record->count = kept;
-}
-
-// A job that others have overtaken takes the next number, so that it is not the first to be pruned.
-static void make_newest(const char *newest) {
-  const char *old = checkpoint.name;
-  if (!checkpoint.idle_ns || strcmp(old, newest) >= 0)
-    return;
-
-  const char *name = name_after(newest, strchr(old, '-') + 1);
-  if (rename(store_path("checkpoints", old), store_path("checkpoints", name)) == 0) {
-    rename(store_path("prompts", old), store_path("prompts", name));
-    checkpoint.name = name;
-  }
-}
-
-bool checkpoint_close(void) {
-  if (!scan_changes())
-    return false;
-
-  List names = {0};
-  checkpoints_list(&names);
-  EACH_TEXT (name, &names)
-    leave_out_work_of(name);
-  if (has_changes()) {
-    make_newest(names.count ? names.items[names.count - 1] : "");
-    return snapshot_save("records", checkpoint.name, &checkpoint.record);
-  }
-
-  checkpoint.record.count = 0;
-  checkpoint_drop();
-  return true;
-}
-
-// ---- Pruning ----
-
-// A store holds a whole copy of its folder, which is of no use once that is gone and has no undo.
-static bool is_abandoned(const char *path) {
-  Error earlier = last_error;
-  const Buf *folder = read_file(store_arena, path_clean(store_arena, path, "folder"), MB);
-  last_error = earlier;
-
-  List names = {0};
-  list_folder(store_arena, path_clean(store_arena, path, "checkpoints"), &names);
-  return folder && !names.count && !may_exist(folder->data);
-}
-
-static void remove_old_folders(const char *part) {
-  const char *parent = path_clean(store_arena, store_state, part);
-  List names = {0};
-  list_folder(store_arena, parent, &names);
-  time_t oldest = time(NULL) - (time_t)KEPT_DAYS * 24 * 60 * 60;
-  EACH_TEXT (name, &names) {
-    const char *path = path_clean(store_arena, parent, name);
-    struct stat info;
-    if (lstat(path, &info) == 0 && (info.st_mtime < oldest || is_abandoned(path)))
-      remove_tree(path);
-  }
-}
-
-static bool add_digests(const char *file, Map *digests) {
-  Arena scratch = {0};
-  Snapshot snapshot = {0};
-  bool ok = snapshot_try(&scratch, file, &snapshot);
-  EACH (const Entry, entry, &snapshot)
-    if (!map_get(digests, entry->digest))
-      map_put(store_arena, digests, arena_text(store_arena, entry->digest), file);
-  arena_free(&scratch);
-  return ok;
-}
-
-// Nothing is removed if a list can't be read, since it might need any of the contents.
-static void remove_unused_contents(void) {
-  List names = {0};
-  if (!checkpoints_list(&names))
-    return;
-  if (may_exist(store_spare))
-    list_add(store_arena, &names, "../spare");
-
-  Map used = {0};
-  EACH_TEXT (name, &names)
-    if (!add_digests(store_path("checkpoints", name), &used))
-      return;
-
-  List digests = {0};
-  list_folder(store_arena, store_path("contents", ""), &digests);
-  EACH_TEXT (digest, &digests)
-    if (!map_get(&used, digest))
-      unlink(store_path("contents", digest));
-}
-
-// A checkpoint without a record may be a running job's. That job needs the later ones too, to tell
-// its own changes from theirs.
-void store_prune(void) {
-  int claim = store_lock("running", LOCK_EX);
-  bool others_run = claim < 0;
-  close_fd(&claim);
-
-  List names = {0};
-  checkpoints_list(&names);
-  size_t closed = 0;
-  EACH_TEXT (name, &names)
-    closed += !others_run || exists(store_path("records", name));
-  for (size_t i = 0; i + KEPT_CHECKPOINTS < closed; i++) {
-    if (others_run && !exists(store_path("records", names.items[i])))
-      break;
-    remove_checkpoint(names.items[i]);
-  }
-
-  remove_unused_contents();
-  remove_old_folders("undo");
-  remove_old_folders("replaced");
+  if (store_contents())
+    snapshot_save("checkpoints", checkpoint.name, &checkpoint.before);
 }

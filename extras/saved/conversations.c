@@ -18,7 +18,6 @@ static bool resumes_newest;
 
 static bool is_saving, has_written;
 static int file_fd = -1; // -1 until the first message
-static Buf pending;      // Records that are not in the file yet
 
 static const char *path_of(const char *id) {
   return arena_printf(lasting, "%s/%s.jsonl", places.state, id);
@@ -37,9 +36,15 @@ static void stop_saving(void) {
   is_saving = false;
 }
 
-static bool create_file(void) {
-  json_printf(&pending, "{'format': %g, 'cwd': %s}\n", (double)FORMAT_VERSION, places.cwd);
+// Appends a record, and frees it.
+static void save_record(Buf *record) {
+  if (is_saving && !write_masked(file_fd, record))
+    stop_saving();
+  buf_free(record);
+  has_written = true;
+}
 
+static bool create_file(void) {
   if (!make_parents(config.transcript, 0700))
     return false;
   file_fd = open(config.transcript, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0600);
@@ -90,40 +95,25 @@ static void write_record(const Message *message, Buf *out) {
   json_printf(out, "}}\n");
 }
 
-static void flush(void) {
-  if (!pending.len)
-    return;
-  if (is_saving && !write_masked(file_fd, &pending))
-    stop_saving();
-  buf_cut(&pending, 0);
-  has_written = true;
-}
-
-// A child conversation is not saved. Its answer is, as a result in the main one.
-static void save_event(const Event *event) {
-  if (event->kind == EVENT_COMPACTED && !event->parent_id)
-    json_printf(
-        &pending,
-        "{'summary_keeps': %g, 'has_gap': %p, 'message': {'role': 'user', 'content': %s}}\n",
-        (double)event->compaction->kept, json_bool(conversation->history.has_gap), event->text);
-  if (event->kind == EVENT_DONE || event->kind == EVENT_COMPACTED)
-    flush();
-  if (event->kind != EVENT_MESSAGE || event->parent_id || !is_saving)
-    return;
-  if (file_fd < 0 && !create_file()) {
-    stop_saving();
-    return;
+static void save_message(const Message *message) {
+  Buf record = {0};
+  if (file_fd < 0) {
+    if (!create_file()) {
+      stop_saving();
+      return;
+    }
+    json_printf(&record, "{'format': %g, 'cwd': %s}\n", (double)FORMAT_VERSION, places.cwd);
   }
-
-  // A reply with calls waits for the first of them, so that a mere read costs one write, not two.
-  write_record(event->message, &pending);
-  if (!event->message->call_count)
-    flush();
+  write_record(message, &record);
+  save_record(&record);
 }
 
-static void before_call(Job *job) {
-  if (job->tool->category != CATEGORY_READ || !job->tool->idempotent)
-    flush();
+static void save_summary(const Event *event) {
+  Buf record = {0};
+  json_printf(
+      &record, "{'summary_keeps': %g, 'has_gap': %p, 'message': {'role': 'user', 'content': %s}}\n",
+      (double)event->compaction->kept, json_bool(conversation->history.has_gap), event->text);
+  save_record(&record);
 }
 
 // ---- Loading ----
@@ -392,8 +382,6 @@ static int print_list(void) {
 // ---- Beginning a conversation ----
 
 static void close_file(void) {
-  flush();
-
   // The file system's own clock is too coarse to tell which of two conversations was the later.
   struct timespec now[2];
   clock_gettime(CLOCK_REALTIME, now);
@@ -404,7 +392,6 @@ static void close_file(void) {
   if (file_fd >= 0 && close(file_fd) != 0 && is_saving)
     stop_saving();
   file_fd = -1;
-  buf_free(&pending);
 }
 
 static bool resume(const char *id) {
@@ -476,11 +463,16 @@ static const Flag flags[] = {
 static bool on_event(const Event *event) {
   if (event->kind == EVENT_BEGIN)
     return begin();
-  if (event->kind == EVENT_BEFORE_CALL)
-    before_call(event->job);
   if (event->kind == EVENT_CLOSE)
     close_file();
-  save_event(event);
+
+  // A child conversation is not saved. Its answer is, as a result in the main one.
+  if (event->parent_id || !is_saving)
+    return true;
+  if (event->kind == EVENT_MESSAGE)
+    save_message(event->message);
+  if (event->kind == EVENT_COMPACTED)
+    save_summary(event);
   return true;
 }
 

@@ -306,14 +306,6 @@ bool fail_unusable(void) {
               store_path("checkpoints", checkpoint.name));
 }
 
-// Returns the text of one of mote's own files, which is empty if there is none.
-static Buf *read_own(const char *path) {
-  Buf *text = arena_buf(store_arena);
-  if (!read_content(AT_FDCWD, path, S_IFREG, text))
-    note_failure(path);
-  return text;
-}
-
 static void name_message(void) {
   const char *file = store_path("prompts", checkpoint.name);
   const Buf *prompt = read_own(file);

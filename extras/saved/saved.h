@@ -1,10 +1,13 @@
-// What mote keeps in its state folder.
+// What mote keeps in its state directory.
 //
 //   undo.c           a checkpoint for each message; --undo and /undo
 //   rollback.c       taking one message's changes back
-//   checkpoint.c     the lists in a store: taking, loading and pruning them
-//   scan.c           what is in the workspace, and what has changed there
-//   store.c          the folder that holds copies of the files
+//   prune.c          removing what has expired
+//   changes.c        recording what a message has changed
+//   checkpoint.c     taking, saving and loading a checkpoint
+//   scan.c           listing a directory tree
+//   entry.c          describing one path
+//   store.c          the directory that holds copies of the files
 //   conversations.c  saving, listing and resuming conversations
 #ifndef SAVED_H
 #define SAVED_H
@@ -50,12 +53,15 @@ typedef struct {
 } Entry;
 
 // A store holds the checkpoints of one working directory. store_open() sets these.
-extern Arena *store_arena; // All that the functions below return lasts as long as this.
-extern const char *store_state, *store_folder; // mote's state folder, and the store's own
-extern const char *store_spare;
-extern Buf *store_content; // Of the file that was read last
+extern Arena *const store_arena; // All that the functions below return lasts until store_close().
+extern const char *store_state, *store_folder; // mote's state directory, and the store's own
+extern int64_t store_opened_ns;                // Nothing that has changed since gets a stamp.
+extern Buf *store_content;                     // The content of the file that was read last
 
-bool store_open(Arena *arena); // Empties `last_error`, and waits for other runs.
+// As the name of a checkpoint, this stands for the one that was dropped last.
+#define SPARE "../spare"
+
+bool store_open(void); // Empties `last_error`, and waits for other runs.
 void store_close(void);
 
 bool was_refused(void); // Tells whether errno says that mote may not do that, now or ever.
@@ -69,6 +75,7 @@ bool store_accepts(const char *folder); // It may be copied whole.
 // and a lock that another run holds is no error.
 int store_lock(const char *name, int kind);
 const char *store_path(const char *part, const char *name);
+Buf *read_own(const char *path); // Reads one of mote's own files, which may be missing.
 bool store_write(const char *path, const Buf *bytes);
 int64_t file_time_ns(const char *path); // Returns when it was last written, or 0.
 // Reads the stored content of an entry. Fails if the stored copy is missing or damaged.
@@ -79,31 +86,41 @@ void write_digest(const char *bytes, size_t len, char digest[static DIGEST_SIZE]
 // Reads a file or, if `mode` says so, the target of a link.
 bool read_content(int folder, const char *name, mode_t mode, Buf *out);
 
-// ---- scan.c ----
-
-typedef struct {
-  Entry *items; // A folder comes before what it holds.
-  size_t count;
-
-  Map by_path; // Only a checkpoint needs this.
-} Snapshot;
-
-const Entry *snapshot_find(const Snapshot *snapshot, const char *path); // May return NULL.
+// ---- entry.c ----
 
 int64_t clock_ns(void);                        // The time of day, as files have it
 int64_t born_ns(int folder, const char *name); // Returns 0 if that is unknown.
 const char *entry_path(const char *absolute);  // As an Entry has it
-Entry entry_at(const char *path);              // As it is now. A folder is left alone.
+// Describes a path in the open directory `parent`. If that is -1, errno must tell why. What can't
+// be examined is left alone.
+Entry entry_in(int parent, const char *path);
+DIR *open_folder(int parent, const char *path); // May return NULL.
+void leave_folder_alone(int parent, Entry *entry);
+Entry entry_at(const char *path); // As it is now. A folder is left alone.
 bool entry_lacks_digest(const Entry *entry);
 void entry_read(Entry *entry); // Sets the digest, or leaves the entry alone.
 bool entry_matches(const Entry *known, Entry *now);
 // Tells whether a folder or a large file that is left alone has gone, been emptied or shrunk.
 bool entry_is_lost(const Entry *then, const Entry *now);
 
-// Lists the workspace in `checkpoint.before`, and reads no content.
-bool scan_workspace(const Snapshot *last);
-// Fills `checkpoint.record` with the present state of each path that differs from the checkpoint.
-bool scan_changes(void);
+// ---- scan.c ----
+
+typedef struct {
+  Entry *items; // A directory comes before what it holds.
+  size_t count;
+  Map by_path; // Only a snapshot that was loaded has this.
+} Snapshot;
+
+typedef struct {
+  Snapshot *found;
+  bool has_limits;
+  uint64_t total_size;
+  Map folders_met; // By their absolute paths
+} Scan;
+
+bool list_paths(DIR *folder, const char *path, List *paths); // Lists what a directory holds.
+bool scan_tree(Scan *scan, const char *path);                // Adds the path and all below it.
+bool scan_workspace(void);                                   // Fills `checkpoint.before`.
 
 // ---- checkpoint.c ----
 
@@ -118,15 +135,28 @@ typedef struct {
 
 extern Checkpoint checkpoint; // That of the present message, or the one that is being undone
 
-bool snapshot_load(Arena *arena, const char *file, Snapshot *snapshot);
+const Entry *snapshot_find(const Snapshot *snapshot, const char *path); // May return NULL.
+bool snapshot_save(const char *part, const char *name, const Snapshot *snapshot);
+// A list that is missing or damaged is empty, which a sound one never is.
+Snapshot snapshot_load(Arena *arena, const char *part, const char *name);
+bool fail_damaged_list(void); // Says so, unless a read has failed.
 
 bool checkpoints_list(List *names); // Lists their names. The oldest comes first.
-void checkpoint_take(void);         // Sets the name if it succeeds.
+const char *checkpoint_name_after(const char *newest, const char *id);
+void checkpoint_take(void); // Sets the name if it succeeds.
+bool checkpoint_load(void); // Reads `before` afresh, as each opening of the store needs.
 // Makes sure that the checkpoint covers a file that is about to be written, wherever that lies.
 void checkpoint_cover(const char *file);
+void checkpoint_drop(void); // Keeps its list as the spare.
+void checkpoint_remove(const char *name);
+
+// ---- changes.c ----
+
 // Saves the record. If nothing has changed, it drops the checkpoint, and leaves the record empty.
 bool checkpoint_close(void);
-void checkpoint_drop(void);
+
+// ---- prune.c ----
+
 void store_prune(void);
 
 // ---- rollback.c ----

@@ -11,8 +11,10 @@
 // store is sound wherever mote is killed.
 #include "saved.h"
 
-Arena *store_arena;
-const char *store_state, *store_folder, *store_spare;
+static Arena memory;
+Arena *const store_arena = &memory;
+const char *store_state, *store_folder;
+int64_t store_opened_ns;
 Buf *store_content;
 
 static int lock = -1;
@@ -82,28 +84,27 @@ int store_lock(const char *name, int kind) {
 
 bool store_accepts(const char *folder) {
   if (is_home(folder))
-    return fail("this is the home folder");
+    return fail("this is the home directory");
   if (equals(folder, "/") || path_within(folder, store_state) ||
       path_within_any(folder, &places.credentials))
     return fail("mote takes no checkpoints of %s", folder);
   return true;
 }
 
-bool store_open(Arena *arena) {
-  store_arena = arena;
+bool store_open(void) {
+  store_opened_ns = clock_ns();
   last_error.text = "";
-  store_content = arena_buf(arena);
+  store_content = arena_buf(store_arena);
   if (!places.state)
     return fail("neither HOME nor XDG_STATE_HOME is set");
-  store_state = path_resolve(arena, "/", places.state);
+  store_state = path_resolve(store_arena, "/", places.state);
 
   if (!store_accepts(places.cwd))
     return false;
 
   char name[DIGEST_SIZE];
   write_digest(places.cwd, strlen(places.cwd), name);
-  store_folder = arena_printf(arena, "%s/undo/%s", places.state, name);
-  store_spare = store_path(".", "spare");
+  store_folder = arena_printf(store_arena, "%s/undo/%s", places.state, name);
 
   // This marks the store as in use, so that it is not removed for its age.
   utimensat(AT_FDCWD, store_folder, NULL, 0);
@@ -119,6 +120,7 @@ bool store_open(Arena *arena) {
 
 void store_close(void) {
   close_fd(&lock);
+  arena_free(store_arena);
 }
 
 // ---- Writing and reading ----
@@ -129,6 +131,13 @@ int64_t file_time_ns(const char *path) {
     return modified_ns(&info);
   note_failure(path);
   return 0;
+}
+
+Buf *read_own(const char *path) {
+  Buf *text = buf_of(store_arena, "");
+  if (!read_content(AT_FDCWD, path, S_IFREG, text))
+    note_failure(path);
+  return text;
 }
 
 bool store_write(const char *path, const Buf *bytes) {
@@ -151,6 +160,6 @@ bool store_read(const Entry *entry) {
     return true;
 
   // An empty spare vouches for no content, so the next checkpoint stores this one afresh.
-  store_write(store_spare, &(Buf){0});
+  store_write(store_path("checkpoints", SPARE), &(Buf){0});
   return fail("the copy of %s is missing or damaged", entry->path);
 }

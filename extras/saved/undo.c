@@ -8,8 +8,6 @@
 static bool has_warned;
 
 // The rest belongs to the present message.
-static Arena message_arena;
-
 static const char *opening_words = "";
 
 static bool has_tried; // It has tried to take its checkpoint.
@@ -51,10 +49,10 @@ static void before_run(const Job *job) {
   if (!may_save() || (has_tried && !job->action.target))
     return;
 
-  if (store_open(&message_arena)) {
+  if (store_open()) {
     if (!has_tried)
       take_checkpoint();
-    if (checkpoint.name && job->action.target)
+    if (checkpoint.name && job->action.target && checkpoint_load())
       checkpoint_cover(job->action.target);
   }
   leave_store();
@@ -63,9 +61,9 @@ static void before_run(const Job *job) {
 
 static void end_message(void) {
   if (checkpoint.name) {
-    bool is_open = store_open(&message_arena);
+    bool is_open = store_open();
     close_fd(&running);
-    if (is_open) {
+    if (is_open && checkpoint_load()) {
       checkpoint_close();
       if (checkpoint.record.count || checkpoint.added_contents)
         store_prune();
@@ -73,7 +71,6 @@ static void end_message(void) {
     leave_store();
   }
 
-  arena_free(&message_arena);
   opening_words = "";
   has_tried = false;
   checkpoint = (Checkpoint){0};
@@ -85,10 +82,10 @@ static void begin_message(Prompt *prompt) {
     return;
 
   end_message();
-  opening_words = summarize(&message_arena, prompt->typed, 60);
+  opening_words = summarize(lasting, prompt->typed, 60);
 
-  const char *note = arena_printf(&message_arena, NOTE_PATH, places.state, agent.id);
-  const Buf *paths = read_file(&message_arena, note, MB);
+  const char *note = arena_printf(lasting, NOTE_PATH, places.state, agent.id);
+  const Buf *paths = read_file(lasting, note, MB);
   if (!paths)
     return;
 
@@ -105,13 +102,13 @@ static void begin_message(Prompt *prompt) {
 
 // A missing record is made now, and saved, so that a second run does the same as the first.
 static bool load_checkpoint(void) {
-  const char *file = store_path("checkpoints", checkpoint.name);
-  if (!snapshot_load(store_arena, file, &checkpoint.before))
+  if (!checkpoint_load())
     return false;
 
-  file = store_path("records", checkpoint.name);
-  if (may_exist(file))
-    return snapshot_load(store_arena, file, &checkpoint.record);
+  if (may_exist(store_path("records", checkpoint.name))) {
+    checkpoint.record = snapshot_load(store_arena, "records", checkpoint.name);
+    return checkpoint.record.count || fail_damaged_list();
+  }
   if (!checkpoint_close())
     return false;
 
@@ -125,7 +122,7 @@ static bool load_checkpoint(void) {
 static bool go_back(void) {
   int claim = store_lock("running", LOCK_EX);
   if (claim < 0 && errno == EWOULDBLOCK)
-    fail("mote is at work in this folder; undo when it has finished");
+    fail("mote is at work in this directory; undo when it has finished");
   if (claim < 0)
     return false;
   close(claim);
@@ -142,15 +139,14 @@ static bool go_back(void) {
     if (checkpoint.record.count)
       return roll_back();
   }
-  return fail("there is nothing to undo in this %s", *agent.id ? "conversation" : "folder");
+  return fail("there is nothing to undo in this %s", *agent.id ? "conversation" : "directory");
 }
 
 static bool undo_command(const char *args) {
   if (!is_blank(args))
     return fail_as(ERR_USAGE, "undo takes no arguments; run it again to go further back");
 
-  Arena arena = {0};
-  bool ok = store_open(&arena);
+  bool ok = store_open();
   if (ok)
     ok = go_back();
   else
@@ -158,7 +154,6 @@ static bool undo_command(const char *args) {
 
   checkpoint = (Checkpoint){0};
   store_close();
-  arena_free(&arena);
   return ok;
 }
 
@@ -184,13 +179,11 @@ static const SlashCommand commands[] = {
 static bool on_event(const Event *event) {
   if (event->kind == EVENT_PROMPT)
     begin_message(event->prompt);
-  if (event->kind == EVENT_CLOSE)
-    end_message();
   if (event->kind == EVENT_RUN)
     before_run(event->job);
   if (event->kind == EVENT_RESULT && event->job->tool && event->job->tool->side_effect)
     checkpoint.idle_ns = clock_ns();
-  if (event->kind == EVENT_DONE)
+  if (event->kind == EVENT_DONE || event->kind == EVENT_CLOSE)
     end_message();
   return true;
 }

@@ -242,8 +242,10 @@ class AsOrdinaryUser(UndoCase):
 
 class LeftAlone(UndoCase):
     def test_ignore_rules(self):
-        self.write(".gitignore", "#c\r\nbuild/  \r\n/top\r\nout*\n!outline\nall/**\n!all/kept\n")
-        self.write("sub/.gitignore", "!build\ndeep/er\n")
+        self.write(
+            ".gitignore", b"#c\r\nbuild/  \r\n/top\r\n#\xe9\nout*\n!outline\nall/**\n!all/kept"
+        )
+        self.write("sub/.gitignore", "\ufeff!build\ndeep/er\n")
         ignored = ["build", "x/build", "top", "output", "all/other", "sub/deep/er"]
         covered = ["#c", "x/top", "outline", "all", "all/kept", "sub/build", "deep/er"]
         for folder in ignored + covered:
@@ -276,7 +278,7 @@ class LeftAlone(UndoCase):
         self.write("src/file", "old")
         self.change(
             "printf 'src\\nnode_modules' >.gitignore; echo new >src/file; "
-            "mkdir -p cache new/node_modules; echo >cache/a; echo >new/node_modules/a; echo >new/b"
+            "echo new >build/file; mkdir -p new/node_modules; echo >new/node_modules/a; echo >new/b"
         )
         self.assertCountEqual(
             self.undo().splitlines()[1:],
@@ -374,7 +376,7 @@ class Storing(UndoCase):
         self.assertEqual(self.stored("contents/*"), [])
 
     def test_the_home_folder(self):
-        self.check_goes_on_without("home folder", cwd=self.home)
+        self.check_goes_on_without("home directory", cwd=self.home)
 
     def test_too_many_bytes(self):
         for number in range(103):

@@ -74,7 +74,7 @@ class OwnWork(UndoCase):
         self.serve([call("Bash", command="echo >a"), later, say("done")])
         process = self.start("-p", "go", BYPASS)
         wait_until((self.project / "a").exists)
-        self.fails(1, "at work in this folder", "--undo")
+        self.fails(1, "at work in this directory", "--undo")
         go_on.set()
         self.finish(process)
         self.undo()

@@ -1,0 +1,137 @@
+// Describes one path as it is now, and compares it with an earlier description.
+//
+// A file is read only where its stamp and its size don't tell enough.
+#include "saved.h"
+
+#define MAX_CONTENT (10 * MB)
+
+static int64_t to_ns(struct timespec time) {
+  return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
+}
+
+int64_t clock_ns(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_REALTIME, &now);
+  return to_ns(now);
+}
+
+// A file that has just changed can change again within the same tick of the file system's clock,
+// so it gets no stamp. A time without a fraction suggests ticks of up to two seconds.
+static uint64_t stamp_of(const struct stat *info) {
+#ifdef __APPLE__
+  struct timespec changed = info->st_ctimespec;
+#else
+  struct timespec changed = info->st_ctim;
+#endif
+  int64_t tick_ns = changed.tv_nsec ? 25000000 : 2025000000;
+  if (to_ns(changed) >= store_opened_ns - tick_ns)
+    return 0;
+
+  uint64_t facts[] = {info->st_size, modified_ns(info), to_ns(changed), info->st_ino,
+                      info->st_mode};
+  return hash_bytes(0, (const char *)facts, sizeof facts);
+}
+
+int64_t born_ns(int folder, const char *name) {
+#ifdef STATX_BTIME
+  struct statx info;
+  if (statx(folder, name, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &info) != 0)
+    note_failure(name);
+  else if (info.stx_mask & STATX_BTIME)
+    return to_ns((struct timespec){info.stx_btime.tv_sec, info.stx_btime.tv_nsec});
+#endif
+  (void)folder;
+  (void)name;
+  return 0;
+}
+
+DIR *open_folder(int parent, const char *path) {
+  DIR *folder = open_listing(parent, path_name(path));
+  if (!folder)
+    note_failure(path);
+  return folder;
+}
+
+void leave_folder_alone(int parent, Entry *entry) {
+  entry->is_left_alone = true;
+  DIR *folder = open_folder(parent, entry->path);
+  if (!folder)
+    return;
+  entry->size = next_entry(folder) != NULL;
+  if (errno)
+    note_failure(entry->path);
+  closedir(folder);
+}
+
+Entry entry_in(int parent, const char *path) {
+  const char *name = path_name(path);
+  struct stat info;
+  if (parent < 0 || fstatat(parent, name, &info, AT_SYMLINK_NOFOLLOW) != 0)
+    return (Entry){.path = path, .is_left_alone = note_failure(path)};
+
+  Entry entry = {.stamp = stamp_of(&info),
+                 .size = S_ISDIR(info.st_mode) ? 0 : info.st_size,
+                 .mode = S_ISLNK(info.st_mode) ? S_IFLNK : info.st_mode,
+                 .owner = info.st_uid,
+                 .group = info.st_gid,
+                 .path = path};
+  bool is_ordinary = S_ISREG(entry.mode) || S_ISLNK(entry.mode) || S_ISDIR(entry.mode);
+  entry.is_left_alone = !is_ordinary || entry.size > MAX_CONTENT || equals(name, ".git");
+
+  // An inode is used again at once, so it takes a time as well to make an identity.
+  if (S_ISDIR(entry.mode) || entry.size > MAX_CONTENT) {
+    int64_t time_ns = entry.size ? modified_ns(&info) : born_ns(parent, name);
+    uint64_t facts[] = {info.st_ino, entry.size, time_ns};
+    write_digest((const char *)facts, sizeof facts, entry.digest);
+  }
+  return entry;
+}
+
+const char *entry_path(const char *absolute) {
+  if (path_within(absolute, places.cwd))
+    return arena_printf(store_arena, ".%s", absolute + strlen(places.cwd));
+  return arena_text(store_arena, absolute);
+}
+
+Entry entry_at(const char *path) {
+  int parent = open_parent(path, false);
+  Entry entry = entry_in(parent, path);
+  if (S_ISDIR(entry.mode))
+    leave_folder_alone(parent, &entry);
+  close_fd(&parent);
+  return entry;
+}
+
+bool entry_lacks_digest(const Entry *entry) {
+  return entry->mode && !entry->is_left_alone && !*entry->digest;
+}
+
+void entry_read(Entry *entry) {
+  int parent = open_parent(entry->path, false);
+  if (parent >= 0 && read_content(parent, path_name(entry->path), entry->mode, store_content)) {
+    write_digest(store_content->data, store_content->len, entry->digest);
+  } else {
+    note_failure(entry->path);
+    entry->is_left_alone = true;
+  }
+  close_fd(&parent);
+}
+
+bool entry_matches(const Entry *known, Entry *now) {
+  if (now->mode != known->mode)
+    return false;
+  if (!now->mode || S_ISDIR(now->mode))
+    return true;
+  if (now->size != known->size)
+    return false;
+
+  if (!known->is_left_alone && (now->is_left_alone || !*now->digest))
+    entry_read(now);
+  return equals(now->digest, known->digest);
+}
+
+bool entry_is_lost(const Entry *then, const Entry *now) {
+  if (!S_ISDIR(then->mode) && then->size <= MAX_CONTENT)
+    return false;
+  return (now->mode & S_IFMT) != (then->mode & S_IFMT) || now->size < then->size;
+}

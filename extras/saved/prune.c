@@ -1,0 +1,79 @@
+// Removes what has expired: old checkpoints, the contents that only they needed, unused stores, and
+// what earlier undos have saved.
+#include "saved.h"
+
+enum { KEPT_CHECKPOINTS = 10, KEPT_DAYS = 30 };
+
+// A store holds a whole copy of its folder, which is of no use once that is gone and has no undo.
+static bool is_abandoned(const char *path) {
+  const char *folder = read_own(path_clean(store_arena, path, "folder"))->data;
+  List names = {0};
+  list_folder(store_arena, path_clean(store_arena, path, "checkpoints"), &names);
+  return *folder && !names.count && !may_exist(folder);
+}
+
+static void remove_old_folders(const char *part) {
+  const char *parent = path_clean(store_arena, store_state, part);
+  List names = {0};
+  list_folder(store_arena, parent, &names);
+  time_t oldest = time(NULL) - (time_t)KEPT_DAYS * 24 * 60 * 60;
+  EACH_TEXT (name, &names) {
+    const char *path = path_clean(store_arena, parent, name);
+    struct stat info;
+    if (lstat(path, &info) == 0 && (info.st_mtime < oldest || is_abandoned(path)))
+      remove_tree(path);
+  }
+}
+
+static bool add_digests(const char *name, Map *digests) {
+  Arena scratch = {0};
+  Snapshot snapshot = snapshot_load(&scratch, "checkpoints", name);
+  EACH (const Entry, entry, &snapshot)
+    if (!map_get(digests, entry->digest))
+      map_put(store_arena, digests, arena_text(store_arena, entry->digest), name);
+  arena_free(&scratch);
+  return snapshot.count;
+}
+
+// Nothing is removed if a list can't be read, since it might need any of the contents.
+static void remove_unused_contents(void) {
+  List names = {0};
+  if (!checkpoints_list(&names))
+    return;
+  if (may_exist(store_path("checkpoints", SPARE)))
+    list_add(store_arena, &names, SPARE);
+
+  Map used = {0};
+  EACH_TEXT (name, &names)
+    if (!add_digests(name, &used))
+      return;
+
+  List digests = {0};
+  list_folder(store_arena, store_path("contents", ""), &digests);
+  EACH_TEXT (digest, &digests)
+    if (!map_get(&used, digest))
+      unlink(store_path("contents", digest));
+}
+
+// A checkpoint without a record may be a running job's. That job needs the later ones too, to tell
+// its own changes from theirs.
+void store_prune(void) {
+  int claim = store_lock("running", LOCK_EX);
+  bool others_run = claim < 0;
+  close_fd(&claim);
+
+  List names = {0};
+  checkpoints_list(&names);
+  size_t closed = 0;
+  EACH_TEXT (name, &names)
+    closed += !others_run || exists(store_path("records", name));
+  for (size_t i = 0; i + KEPT_CHECKPOINTS < closed; i++) {
+    if (others_run && !exists(store_path("records", names.items[i])))
+      break;
+    checkpoint_remove(names.items[i]);
+  }
+
+  remove_unused_contents();
+  remove_old_folders("undo");
+  remove_old_folders("replaced");
+}
