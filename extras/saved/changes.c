@@ -9,58 +9,34 @@ static bool has_changed(const Entry *then, Entry *now) {
   return entry_is_lost(then, now);
 }
 
-// Records whatever a directory holds that the checkpoint does not list.
-static bool scan_new_paths(Scan *scan, int parent, const char *path) {
-  DIR *folder = open_folder(parent, path);
-  if (!folder)
-    return true;
-
-  List paths = {0};
-  bool ok = list_paths(folder, path, &paths);
-  closedir(folder);
-  EACH_TEXT (inner, &paths)
-    if (ok && !snapshot_find(&checkpoint.before, inner))
-      ok = scan_tree(scan, inner);
-  return ok;
-}
-
-static bool compare(Scan *scan, int parent, const Entry *then) {
-  Entry now = entry_in(parent, then->path);
-  if (now.stamp && now.stamp == then->stamp)
-    return true;
-
-  if (then->is_left_alone)
-    now = entry_at(then->path);
-  if (has_changed(then, &now))
-    APPEND(store_arena, scan->found->items, scan->found->count, now);
-  return !S_ISDIR(now.mode) || now.is_left_alone || scan_new_paths(scan, parent, now.path);
-}
-
-// This scan has no limits, since a flood of new files must be undone too.
+// The scan has no limits, since a flood of new files must be undone too.
 static bool find_changes(void) {
   Scan scan = {.found = &checkpoint.record};
   map_put(store_arena, &scan.folders_met, places.cwd, ".");
 
-  // Neighbours in the list mostly have the same parent, which then stays open.
-  const char *previous = "";
-  int parent = -1;
-  bool ok = true;
+  // Once a link has appeared, it may lead to a directory that was moved with its files untouched.
+  bool has_new_link = false;
   EACH (const Entry, then, &checkpoint.before) {
-    size_t len = path_name(then->path) - then->path;
-    if (parent < 0 || path_name(previous) != previous + len ||
-        strncmp(previous, then->path, len) != 0) {
-      close_fd(&parent);
-      parent = open_parent(then->path, false);
-    }
-    previous = then->path;
-    ok = ok && compare(&scan, parent, then);
+    if (!has_new_link && entry_is_untouched(then))
+      continue;
+
+    Entry now = entry_at(then->path);
+    has_new_link |= S_ISDIR(then->mode) && S_ISLNK(now.mode);
+    if (S_ISDIR(now.mode))
+      now.is_left_alone = then->is_left_alone;
+    if (has_changed(then, &now))
+      APPEND(store_arena, checkpoint.record.items, checkpoint.record.count, now);
+
+    bool may_hold_new = S_ISDIR(now.mode) && !now.is_left_alone;
+    bool is_closed = access(now.path, R_OK) != 0 && was_refused();
+    if (may_hold_new && !is_closed && !scan_inside(&scan, now.path))
+      return false;
   }
-  close_fd(&parent);
 
   EACH (Entry, entry, &checkpoint.record)
-    if (ok && entry_lacks_digest(entry))
+    if (entry_lacks_digest(entry))
       entry_read(entry);
-  return ok;
+  return true;
 }
 
 // ---- Closing it ----

@@ -13,17 +13,15 @@ Checkpoint checkpoint;
 
 // The file holds each entry as it lies in memory, followed by its path, and ends with a checksum.
 bool snapshot_save(const char *part, const char *name, const Snapshot *snapshot) {
-  Buf bytes = {0};
+  Buf *bytes = arena_buf(store_arena);
   EACH (const Entry, entry, snapshot) {
-    buf_add(&bytes, entry, ENTRY_SIZE);
-    buf_add(&bytes, entry->path, strlen(entry->path) + 1);
+    buf_add(bytes, entry, ENTRY_SIZE);
+    buf_add(bytes, entry->path, strlen(entry->path) + 1);
   }
 
-  uint64_t checksum = hash_bytes(FORMAT, bytes.data, bytes.len);
-  buf_add(&bytes, &checksum, sizeof checksum);
-  bool ok = store_write(store_path(part, name), &bytes);
-  buf_free(&bytes);
-  return ok;
+  uint64_t checksum = hash_bytes(FORMAT, bytes->data, bytes->len);
+  buf_add(bytes, &checksum, sizeof checksum);
+  return store_write(store_path(part, name), bytes);
 }
 
 const Entry *snapshot_find(const Snapshot *snapshot, const char *path) {
@@ -49,10 +47,7 @@ static bool strip_checksum(Buf *bytes) {
 
 Snapshot snapshot_load(Arena *arena, const char *part, const char *name) {
   Snapshot snapshot = {0};
-  const char *file = store_path(part, name);
-  Buf *bytes = arena_buf(arena);
-  if (!read_content(AT_FDCWD, file, S_IFREG, bytes))
-    note_failure(file);
+  Buf *bytes = read_own(arena, store_path(part, name));
   if (!strip_checksum(bytes))
     return snapshot;
 
@@ -69,12 +64,11 @@ Snapshot snapshot_load(Arena *arena, const char *part, const char *name) {
 
 bool checkpoint_load(void) {
   checkpoint.before = snapshot_load(store_arena, "checkpoints", checkpoint.name);
-  checkpoint.record = (Snapshot){0};
-  return checkpoint.before.count || fail_damaged_list();
+  return check_loaded(&checkpoint.before);
 }
 
-bool fail_damaged_list(void) {
-  return fail("%s", or_else(last_error.text, "the checkpoint is damaged"));
+bool check_loaded(const Snapshot *snapshot) {
+  return snapshot->count || fail("%s", or_else(last_error.text, "the checkpoint is damaged"));
 }
 
 // ---- Taking a checkpoint ----
@@ -95,9 +89,8 @@ void checkpoint_drop(void) {
   checkpoint_remove(checkpoint.name);
 }
 
-// A copy that is there already is compared, which mends one that was damaged.
+// A copy that is there already is written again, which mends one that was damaged.
 static bool store_contents(void) {
-  Buf *copy = arena_buf(store_arena);
   EACH (Entry, entry, &checkpoint.before) {
     if (caught_signal)
       return fail_interrupted();
@@ -108,12 +101,7 @@ static bool store_contents(void) {
     entry_read(entry);
     if (entry->is_left_alone)
       continue;
-
-    const char *path = store_path("contents", entry->digest);
-    if (read_content(AT_FDCWD, path, S_IFREG, copy) && copy->len == store_content->len &&
-        memcmp(copy->data, store_content->data, copy->len) == 0)
-      continue;
-    if (!store_write(path, store_content))
+    if (!store_write(store_path("contents", entry->digest), store_content))
       return false;
     checkpoint.added_contents = true;
   }

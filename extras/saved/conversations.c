@@ -36,14 +36,6 @@ static void stop_saving(void) {
   is_saving = false;
 }
 
-// Appends a record, and frees it.
-static void save_record(Buf *record) {
-  if (is_saving && !write_masked(file_fd, record))
-    stop_saving();
-  buf_free(record);
-  has_written = true;
-}
-
 static bool create_file(void) {
   if (!make_parents(config.transcript, 0700))
     return false;
@@ -51,22 +43,19 @@ static bool create_file(void) {
   return file_fd >= 0 && flock(file_fd, LOCK_EX) == 0;
 }
 
-static void write_reasoning(const Reasoning *reasoning, Buf *out) {
+static void write_reasoning(Arena *arena, const Reasoning *reasoning, Buf *out) {
   json_printf(out, "'model': %s, 'protocol': %s", reasoning->model, reasoning->protocol);
   if (reasoning->plain)
     json_printf(out, "'reasoning': %s", reasoning->plain);
-
-  if (reasoning->sealed) {
-    char prefix[17];
-    snprintf(prefix, sizeof prefix, "%016" PRIx64, reasoning->prefix);
-    json_printf(out, "'sealed': %s, 'prefix': %s", reasoning->sealed, prefix);
-  }
+  if (reasoning->sealed)
+    json_printf(out, "'sealed': %s, 'prefix': %s", reasoning->sealed,
+                arena_printf(arena, "%016" PRIx64, reasoning->prefix));
 }
 
-static void write_record(const Message *message, Buf *out) {
+static void write_record(Arena *arena, const Message *message, Buf *out) {
   json_printf(out, "{");
   if (message->role == ROLE_ASSISTANT)
-    write_reasoning(&message->reasoning, out);
+    write_reasoning(arena, &message->reasoning, out);
   if (message->pinned)
     json_printf(out, "'pinned': true");
   if (message->is_error)
@@ -78,11 +67,8 @@ static void write_record(const Message *message, Buf *out) {
   if (message->added_len)
     json_printf(out, "'added_bytes': %g, 'list_bytes': %g", (double)message->added_len,
                 (double)message->list_len);
-
-  Arena arena = {0};
   if (message->images.count)
-    json_printf(out, "'images': %p", json_raw(json_list(&arena, &message->images)));
-  arena_free(&arena);
+    json_printf(out, "'images': %p", json_raw(json_list(arena, &message->images)));
 
   json_printf(out, "'message': {'role': %s", role_names[message->role]);
   if (message->call_id)
@@ -95,25 +81,24 @@ static void write_record(const Message *message, Buf *out) {
   json_printf(out, "}}\n");
 }
 
-static void save_message(const Message *message) {
-  Buf record = {0};
-  if (file_fd < 0) {
-    if (!create_file()) {
-      stop_saving();
-      return;
-    }
-    json_printf(&record, "{'format': %g, 'cwd': %s}\n", (double)FORMAT_VERSION, places.cwd);
-  }
-  write_record(message, &record);
-  save_record(&record);
-}
+// Saves a message, or the summary that has replaced the old ones.
+static void save_event(const Event *event) {
+  Arena arena = {0};
+  Buf *out = arena_buf(&arena);
+  if (file_fd < 0)
+    json_printf(out, "{'format': %g, 'cwd': %s}\n", (double)FORMAT_VERSION, places.cwd);
+  if (event->kind == EVENT_MESSAGE)
+    write_record(&arena, event->message, out);
+  else
+    json_printf(
+        out, "{'summary_keeps': %g, 'has_gap': %p, 'message': {'role': 'user', 'content': %s}}\n",
+        (double)event->compaction->kept, json_bool(conversation->history.has_gap), event->text);
 
-static void save_summary(const Event *event) {
-  Buf record = {0};
-  json_printf(
-      &record, "{'summary_keeps': %g, 'has_gap': %p, 'message': {'role': 'user', 'content': %s}}\n",
-      (double)event->compaction->kept, json_bool(conversation->history.has_gap), event->text);
-  save_record(&record);
+  bool is_open = file_fd >= 0 || create_file();
+  if (!is_open || !write_masked(file_fd, out))
+    stop_saving();
+  has_written = true;
+  arena_free(&arena);
 }
 
 // ---- Loading ----
@@ -207,59 +192,29 @@ static bool load_record(Arena *arena, const Json *record) {
   return true;
 }
 
-// These belong to the file that is being loaded.
-static const char *loaded_path;
-static size_t line_number;
-
-static bool fail_damaged(void) {
-  return fail_as(ERR_USAGE, "%s is damaged at line %zu; mend it, or start anew", loaded_path,
-                 line_number);
-}
-
-static bool check_header(const Json *header) {
-  if (json_number(header, "format") > FORMAT_VERSION)
-    return fail_as(ERR_USAGE, "%s was saved by a newer mote; upgrade to open it", loaded_path);
-  if (json_number(header, "format") < 1)
-    return fail_damaged();
-  return true;
-}
-
 // A last line without its end was being written during a crash. If it is whole, it gets its end,
 // and otherwise it is cut off, so that the file is ready for the next record.
-static bool load_line(Arena *arena, const Buf *text, size_t at, size_t len) {
-  const Json *record = json_parse(arena, text->data + at, len);
-  bool is_torn = at + len == text->len;
-  line_number++;
+static bool load_lines(Arena *arena, const char *path) {
+  const Buf *text = read_file(arena, path, SIZE_MAX);
+  if (!text)
+    return false;
 
-  if (line_number == 1) {
-    if (!check_header(record))
-      return false;
-  } else if (record || !is_torn) {
-    if (!load_record(arena, record))
-      return fail_damaged();
-  }
-  if (!is_torn || file_fd < 0)
-    return true;
-
-  bool is_mended = record ? write_all(file_fd, "\n", 1) : ftruncate(file_fd, (off_t)at) == 0;
-  if (!is_mended)
-    return fail_errno("mend", loaded_path);
-  return true;
-}
-
-static bool load_lines(const Buf *text) {
-  size_t at = 0;
-  do {
+  for (size_t number = 1, at = 0; number == 1 || at < text->len; number++) {
     const char *newline = memchr(text->data + at, '\n', text->len - at);
-    size_t len = newline ? (size_t)(newline - text->data) - at : text->len - at;
+    size_t end = newline ? (size_t)(newline - text->data) : text->len;
+    const Json *record = json_parse(arena, text->data + at, end - at);
+    double format = json_number(record, "format");
+    if (number == 1 && format > FORMAT_VERSION)
+      return fail_as(ERR_USAGE, "%s was saved by a newer mote; upgrade to open it", path);
 
-    Arena arena = {0};
-    bool ok = load_line(&arena, text, at, len);
-    arena_free(&arena);
-    if (!ok)
-      return false;
-    at += len + 1;
-  } while (at < text->len);
+    bool is_sound = number == 1 ? format >= 1 : (!record && !newline) || load_record(arena, record);
+    if (!is_sound)
+      return fail_as(ERR_USAGE, "%s is damaged at line %zu; mend it, or start anew", path, number);
+    if (!newline && is_saving)
+      if (record ? !write_all(file_fd, "\n", 1) : ftruncate(file_fd, (off_t)at) != 0)
+        return fail_errno("mend", path);
+    at = end + 1;
+  }
   return true;
 }
 
@@ -270,18 +225,16 @@ static bool load(const char *id) {
                    places.state);
 
   name_conversation(id);
-  if (is_saving)
+  if (is_saving) {
     file_fd = open(path, O_WRONLY | O_APPEND | O_NONBLOCK | O_CLOEXEC);
-  if (is_saving && file_fd < 0)
-    stop_saving();
+    if (file_fd < 0)
+      stop_saving();
+  }
   if (is_saving && flock(file_fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
     return fail_as(ERR_USAGE, "the conversation %s is in use by another run; wait for it", id);
 
   Arena arena = {0};
-  const Buf *text = read_file(&arena, path, SIZE_MAX);
-  loaded_path = path;
-  line_number = 0;
-  bool ok = text && load_lines(text);
+  bool ok = load_lines(&arena, path);
   arena_free(&arena);
   return ok;
 }
@@ -304,7 +257,7 @@ static const Json *read_record(Arena *arena, FILE *file) {
   return record;
 }
 
-// Returns a line about a conversation, or NULL if it was not saved in the folder `cwd`.
+// Returns a line about a conversation, or NULL if it was not saved in the directory `cwd`.
 static const char *summarize_file(Arena *arena, const char *path, const char *cwd, time_t when) {
   FILE *file = fopen(path, "r");
   if (!file) {
@@ -346,7 +299,7 @@ SavedConversations conversations_list(Arena *arena) {
   if (places.state && !list_folder(arena, places.state, &names))
     warn_unread(places.state);
 
-  // The folder's name is repaired as it was when the header was written.
+  // The directory's name is repaired as it was when the header was written.
   Buf *cwd = buf_of(arena, places.cwd);
   utf8_repair(cwd);
 
@@ -375,7 +328,7 @@ static int print_list(void) {
   EACH (const SavedConversation, one, &saved)
     print_safely(STDOUT_FILENO, "%s  %s\n", one->id, one->summary);
   if (!saved.count)
-    warning("no conversation was saved in this folder");
+    warning("no conversation was saved in this directory");
   return 0;
 }
 
@@ -402,7 +355,7 @@ static bool resume(const char *id) {
 
   SavedConversations saved = conversations_list(lasting);
   if (!saved.count)
-    return fail_as(ERR_USAGE, "no conversation was saved in this folder; start one without -c");
+    return fail_as(ERR_USAGE, "no conversation was saved in this directory; start one without -c");
   return load(saved.items[0].id);
 }
 
@@ -452,10 +405,10 @@ bool conversation_resume(const char *id) {
 
 // clang-format off
 static const Flag flags[] = {
-  {FOR_SESSIONS, "--continue -c", "", "go on with this folder's last conversation", .on = &resumes_newest},
+  {FOR_SESSIONS, "--continue -c", "", "go on with this directory's last conversation", .on = &resumes_newest},
   {FOR_SESSIONS, "--resume -r", "ID", "go on with that conversation", .text = &resume_id},
   {FOR_SESSIONS, "--session-id", "UUID", "give the new conversation this id", .text = &new_id},
-  {FOR_SESSIONS, "--list-conversations", "", "show this folder's, newest first", .run = print_list},
+  {FOR_SESSIONS, "--list-conversations", "", "show this directory's, newest first", .run = print_list},
   {0},
 };
 // clang-format on
@@ -467,12 +420,9 @@ static bool on_event(const Event *event) {
     close_file();
 
   // A child conversation is not saved. Its answer is, as a result in the main one.
-  if (event->parent_id || !is_saving)
-    return true;
-  if (event->kind == EVENT_MESSAGE)
-    save_message(event->message);
-  if (event->kind == EVENT_COMPACTED)
-    save_summary(event);
+  bool is_news = event->kind == EVENT_MESSAGE || event->kind == EVENT_COMPACTED;
+  if (is_news && is_saving && !event->parent_id)
+    save_event(event);
   return true;
 }
 

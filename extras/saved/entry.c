@@ -5,6 +5,10 @@
 
 #define MAX_CONTENT (10 * MB)
 
+#ifdef __APPLE__
+#define st_ctim st_ctimespec
+#endif
+
 static int64_t to_ns(struct timespec time) {
   return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
 }
@@ -18,18 +22,18 @@ int64_t clock_ns(void) {
 // A file that has just changed can change again within the same tick of the file system's clock,
 // so it gets no stamp. A time without a fraction suggests ticks of up to two seconds.
 static uint64_t stamp_of(const struct stat *info) {
-#ifdef __APPLE__
-  struct timespec changed = info->st_ctimespec;
-#else
-  struct timespec changed = info->st_ctim;
-#endif
-  int64_t tick_ns = changed.tv_nsec ? 25000000 : 2025000000;
-  if (to_ns(changed) >= store_opened_ns - tick_ns)
+  int64_t changed_ns = to_ns(info->st_ctim);
+  int64_t tick_ns = info->st_ctim.tv_nsec ? 25000000 : 2025000000;
+  if (changed_ns >= store_opened_ns - tick_ns)
     return 0;
 
-  uint64_t facts[] = {info->st_size, modified_ns(info), to_ns(changed), info->st_ino,
-                      info->st_mode};
+  uint64_t facts[] = {info->st_size, modified_ns(info), changed_ns, info->st_ino, info->st_mode};
   return hash_bytes(0, (const char *)facts, sizeof facts);
+}
+
+bool entry_is_untouched(const Entry *entry) {
+  struct stat info;
+  return entry->stamp && lstat(entry->path, &info) == 0 && stamp_of(&info) == entry->stamp;
 }
 
 int64_t born_ns(int folder, const char *name) {
@@ -52,7 +56,7 @@ DIR *open_folder(int parent, const char *path) {
   return folder;
 }
 
-void leave_folder_alone(int parent, Entry *entry) {
+static void leave_folder_alone(int parent, Entry *entry) {
   entry->is_left_alone = true;
   DIR *folder = open_folder(parent, entry->path);
   if (!folder)

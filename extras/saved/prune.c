@@ -6,7 +6,7 @@ enum { KEPT_CHECKPOINTS = 10, KEPT_DAYS = 30 };
 
 // A store holds a whole copy of its folder, which is of no use once that is gone and has no undo.
 static bool is_abandoned(const char *path) {
-  const char *folder = read_own(path_clean(store_arena, path, "folder"))->data;
+  const char *folder = read_own(store_arena, path_clean(store_arena, path, "folder"))->data;
   List names = {0};
   list_folder(store_arena, path_clean(store_arena, path, "checkpoints"), &names);
   return *folder && !names.count && !may_exist(folder);

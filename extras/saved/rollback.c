@@ -308,7 +308,7 @@ bool fail_unusable(void) {
 
 static void name_message(void) {
   const char *file = store_path("prompts", checkpoint.name);
-  const Buf *prompt = read_own(file);
+  const Buf *prompt = read_own(store_arena, file);
   began_ns = file_time_ns(file);
   if (began_ns)
     warning("taking back the message \"%s\"", buf_str(prompt));
@@ -319,7 +319,7 @@ static void leave_note_for_model(void) {
 
   const char *file = arena_printf(store_arena, NOTE_PATH, store_state,
                                   checkpoint.name + strspn(checkpoint.name, DIGITS) + 1);
-  Buf *note = read_own(file);
+  Buf *note = read_own(store_arena, file);
   for (size_t i = 0; i < checkpoint.record.count && i <= MAX_NAMED; i++)
     buf_printf(note, "\n%s", i < MAX_NAMED ? checkpoint.record.items[i].path : "and more");
   store_write(file, note);

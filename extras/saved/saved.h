@@ -75,7 +75,8 @@ bool store_accepts(const char *folder); // It may be copied whole.
 // and a lock that another run holds is no error.
 int store_lock(const char *name, int kind);
 const char *store_path(const char *part, const char *name);
-Buf *read_own(const char *path); // Reads one of mote's own files, which may be missing.
+// Reads one of mote's own files. The text is empty if there is none.
+Buf *read_own(Arena *arena, const char *path);
 bool store_write(const char *path, const Buf *bytes);
 int64_t file_time_ns(const char *path); // Returns when it was last written, or 0.
 // Reads the stored content of an entry. Fails if the stored copy is missing or damaged.
@@ -95,8 +96,8 @@ const char *entry_path(const char *absolute);  // As an Entry has it
 // be examined is left alone.
 Entry entry_in(int parent, const char *path);
 DIR *open_folder(int parent, const char *path); // May return NULL.
-void leave_folder_alone(int parent, Entry *entry);
-Entry entry_at(const char *path); // As it is now. A folder is left alone.
+Entry entry_at(const char *path);               // As it is now. A folder is left alone.
+bool entry_is_untouched(const Entry *entry); // Judges by the stamp, and follows links on the way.
 bool entry_lacks_digest(const Entry *entry);
 void entry_read(Entry *entry); // Sets the digest, or leaves the entry alone.
 bool entry_matches(const Entry *known, Entry *now);
@@ -118,9 +119,9 @@ typedef struct {
   Map folders_met; // By their absolute paths
 } Scan;
 
-bool list_paths(DIR *folder, const char *path, List *paths); // Lists what a directory holds.
-bool scan_tree(Scan *scan, const char *path);                // Adds the path and all below it.
-bool scan_workspace(void);                                   // Fills `checkpoint.before`.
+// Adds all below a directory that `checkpoint.before` is not known to list.
+bool scan_inside(Scan *scan, const char *path);
+bool scan_workspace(void); // Fills `checkpoint.before`.
 
 // ---- checkpoint.c ----
 
@@ -139,7 +140,7 @@ const Entry *snapshot_find(const Snapshot *snapshot, const char *path); // May r
 bool snapshot_save(const char *part, const char *name, const Snapshot *snapshot);
 // A list that is missing or damaged is empty, which a sound one never is.
 Snapshot snapshot_load(Arena *arena, const char *part, const char *name);
-bool fail_damaged_list(void); // Says so, unless a read has failed.
+bool check_loaded(const Snapshot *snapshot); // Fails with the cause if it is empty.
 
 bool checkpoints_list(List *names); // Lists their names. The oldest comes first.
 const char *checkpoint_name_after(const char *newest, const char *id);

@@ -1,5 +1,7 @@
-// Lists a directory tree. It reads no content, and it does not enter what is left alone: .git,
-// ignored directories, credential stores and mote's state directory.
+// Lists what a checkpoint does not know yet: at first the whole workspace, and later what is new.
+//
+// The scan reads no content, and it does not enter what is left alone: .git, ignored directories,
+// credential stores and mote's state directory.
 #include "saved.h"
 
 enum { MAX_ENTRIES = 100000 };
@@ -7,20 +9,17 @@ enum { MAX_ENTRIES = 100000 };
 
 // A scan without limits outlasts a signal unless it is long, because an interrupted task must still
 // record its changes.
-static bool check_limits(const Scan *scan) {
-  bool has_too_many = scan->found->count > MAX_ENTRIES;
-  if (has_too_many && caught_signal)
-    return fail_interrupted();
-  if (scan->has_limits && (has_too_many || scan->total_size > MAX_TOTAL))
-    return fail("this directory holds more than %s", has_too_many ? "100,000 files" : "1 GB");
-  return true;
-}
-
 static bool add_entry(Scan *scan, Entry entry) {
   APPEND(store_arena, scan->found->items, scan->found->count, entry);
   if (!entry.is_left_alone)
     scan->total_size += entry.size;
-  return check_limits(scan);
+
+  bool has_too_many = scan->found->count > MAX_ENTRIES;
+  if (has_too_many && caught_signal)
+    return fail_interrupted();
+  if (scan->has_limits && (has_too_many || scan->total_size > MAX_TOTAL))
+    return fail("this directory holds more than 100,000 files or 1 GB");
+  return true;
 }
 
 static bool is_off_limits(const char *folder) {
@@ -28,14 +27,26 @@ static bool is_off_limits(const char *folder) {
          strlen(folder) >= PATH_MAX;
 }
 
-bool list_paths(DIR *folder, const char *path, List *paths) {
-  for (const char *name = next_entry(folder); name; name = next_entry(folder))
-    list_add(store_arena, paths, arena_printf(store_arena, "%s/%s", path, name));
+static bool scan_entry(Scan *scan, int parent, const char *path, const IgnoreFile *rules);
+
+// Adds what an open directory holds, and closes it. `rules` are those of the directories above it.
+static bool scan_listing(Scan *scan, DIR *folder, const char *path, const IgnoreFile *rules) {
+  const char *absolute = path_clean(store_arena, places.cwd, path);
+  rules =
+      ignore_read(store_arena, path_clean(store_arena, absolute, ".gitignore"), absolute, rules);
+
+  bool ok = true;
+  for (const char *name = next_entry(folder); name && ok; name = next_entry(folder)) {
+    const char *inner = arena_printf(store_arena, "%s/%s", path, name);
+    if (!snapshot_find(&checkpoint.before, inner))
+      ok = scan_entry(scan, dirfd(folder), inner, rules);
+  }
 
   // Files that a listing has missed would later pass for new ones.
-  if (errno)
-    return fail_errno("list", path);
-  return true;
+  if (ok && errno)
+    ok = fail_errno("list", path);
+  closedir(folder);
+  return ok;
 }
 
 static bool scan_entry(Scan *scan, int parent, const char *path, const IgnoreFile *rules) {
@@ -52,60 +63,54 @@ static bool scan_entry(Scan *scan, int parent, const char *path, const IgnoreFil
   map_put(store_arena, &scan->folders_met, absolute, path);
 
   DIR *folder = NULL;
-  bool is_excluded = !equals(path, ".") && is_ignored(rules, absolute, true);
-  if (!entry.is_left_alone && !is_excluded && !is_off_limits(absolute))
+  if (!entry.is_left_alone && !is_ignored(rules, absolute, true) && !is_off_limits(absolute))
     folder = open_folder(parent, path);
-  if (!folder) {
-    leave_folder_alone(parent, &entry);
-    return add_entry(scan, entry);
-  }
+  if (!folder)
+    return add_entry(scan, entry_at(path));
 
-  List paths = {0};
-  rules =
-      ignore_read(store_arena, path_clean(store_arena, absolute, ".gitignore"), absolute, rules);
-  bool ok = add_entry(scan, entry) && list_paths(folder, path, &paths);
-  EACH_TEXT (inner, &paths)
-    ok = ok && scan_entry(scan, dirfd(folder), inner, rules);
-  closedir(folder);
-  return ok;
+  add_entry(scan, entry);
+  return scan_listing(scan, folder, path, rules);
 }
 
-bool scan_tree(Scan *scan, const char *path) {
+bool scan_inside(Scan *scan, const char *path) {
+  int parent = open_parent(path, false);
+  DIR *folder = parent < 0 ? NULL : open_folder(parent, path);
+  close_fd(&parent);
+  if (!folder)
+    return fail_errno("list", path);
+
   // The rules above a directory count too, up to the git root or the added directory that holds it.
   const char *absolute = path_clean(store_arena, places.cwd, path);
   const char *top = places.root;
-  EACH_TEXT (folder, &places.workspace)
+  EACH_TEXT (added, &places.workspace)
     if (!path_within(absolute, top))
-      top = folder;
-  const IgnoreFile *rules = is_folder(path) ? ignore_above(store_arena, top, absolute, NULL) : NULL;
-
-  int parent = open_parent(path, false);
-  bool ok = scan_entry(scan, parent, path, rules);
-  close_fd(&parent);
-  return ok;
+      top = added;
+  return scan_listing(scan, folder, path, ignore_above(store_arena, top, absolute, NULL));
 }
 
-// A directory that is past the limits keeps its own entry, or all in it could later pass for new.
-static void scan_added_folder(Scan *scan, const char *folder) {
-  size_t count = scan->found->count;
-  uint64_t size_without = scan->total_size;
-  if (store_accepts(folder) && scan_tree(scan, entry_path(folder)))
-    return;
-
-  fail("%s is left out (%s)", folder, last_error.text);
-  scan->total_size = size_without;
-  if (scan->found->count > count) {
-    scan->found->items[count].is_left_alone = true;
-    scan->found->count = count + 1;
-  }
-}
-
+// An added directory that is past the limits keeps its own entry, or all in it could later pass for
+// new.
 bool scan_workspace(void) {
-  Scan scan = {.found = &checkpoint.before, .has_limits = true};
-  if (!scan_tree(&scan, "."))
-    return false;
+  Snapshot *found = &checkpoint.before;
+  Scan scan = {.found = found, .has_limits = true};
+  EACH_TEXT (folder, &places.workspace) {
+    if (map_get(&scan.folders_met, folder) || !may_exist(folder))
+      continue;
+    map_put(store_arena, &scan.folders_met, folder, folder);
 
-  for (size_t i = 1; i < places.workspace.count; i++)
-    scan_added_folder(&scan, places.workspace.items[i]);
+    const char *path = entry_path(folder);
+    add_entry(&scan, entry_at(path));
+    size_t count = found->count;
+    uint64_t size_without = scan.total_size;
+    if (found->items[count - 1].mode && store_accepts(folder) && scan_inside(&scan, path)) {
+      found->items[count - 1].is_left_alone = false;
+    } else if (count == 1) {
+      return false;
+    } else {
+      fail("%s is left out (%s)", folder, last_error.text);
+      found->count = count;
+      scan.total_size = size_without;
+    }
+  }
   return true;
 }

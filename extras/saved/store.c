@@ -83,18 +83,16 @@ int store_lock(const char *name, int kind) {
 }
 
 bool store_accepts(const char *folder) {
-  if (is_home(folder))
-    return fail("this is the home directory");
-  if (equals(folder, "/") || path_within(folder, store_state) ||
+  if (is_home(folder) || equals(folder, "/") || path_within(folder, store_state) ||
       path_within_any(folder, &places.credentials))
-    return fail("mote takes no checkpoints of %s", folder);
+    return fail("mote takes no checkpoints of /, the home directory, its own state or credentials");
   return true;
 }
 
 bool store_open(void) {
   store_opened_ns = clock_ns();
   last_error.text = "";
-  store_content = arena_buf(store_arena);
+  store_content = buf_of(store_arena, "");
   if (!places.state)
     return fail("neither HOME nor XDG_STATE_HOME is set");
   store_state = path_resolve(store_arena, "/", places.state);
@@ -133,8 +131,8 @@ int64_t file_time_ns(const char *path) {
   return 0;
 }
 
-Buf *read_own(const char *path) {
-  Buf *text = buf_of(store_arena, "");
+Buf *read_own(Arena *arena, const char *path) {
+  Buf *text = buf_of(arena, "");
   if (!read_content(AT_FDCWD, path, S_IFREG, text))
     note_failure(path);
   return text;
@@ -151,11 +149,11 @@ bool store_write(const char *path, const Buf *bytes) {
 
 bool store_read(const Entry *entry) {
   const char *path = store_path("contents", entry->digest);
-  char digest[DIGEST_SIZE] = "none";
-  if (read_content(AT_FDCWD, path, S_IFREG, store_content))
-    write_digest(store_content->data, store_content->len, digest);
-  else if (note_failure(path))
+  if (!read_content(AT_FDCWD, path, S_IFREG, store_content) && note_failure(path))
     return false;
+
+  char digest[DIGEST_SIZE];
+  write_digest(store_content->data, store_content->len, digest);
   if (equals(digest, entry->digest))
     return true;
 

@@ -107,7 +107,7 @@ static bool load_checkpoint(void) {
 
   if (may_exist(store_path("records", checkpoint.name))) {
     checkpoint.record = snapshot_load(store_arena, "records", checkpoint.name);
-    return checkpoint.record.count || fail_damaged_list();
+    return check_loaded(&checkpoint.record);
   }
   if (!checkpoint_close())
     return false;

@@ -175,6 +175,11 @@ class Restoring(UndoCase):
         )
         self.assertEqual(tree(outside), untouched)
 
+    def test_a_link_to_a_moved_directory_does_not_hide_its_files(self):
+        self.write("src/inner/file", "old")
+        time.sleep(0.05)
+        self.check_round_trip("mv src real; ln -s real src")
+
     def test_it_works_when_the_settings_are_broken(self):
         self.write(".claude/settings.json", "{}")
         self.check_round_trip("echo { >.claude/settings.json")
