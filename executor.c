@@ -293,10 +293,14 @@ static void run(Job *job) {
   sandbox.can_ask = can_ask();
   emit((Event){.kind = EVENT_RUN, .job = job});
 
+  if (job->tool->side_effect)
+    watch_before_call();
   bool ok = caught_signal ? fail_interrupted() : attempt(job);
   job->outcome = ok ? OUTCOME_OK : OUTCOME_ERROR;
   job->error = last_error;
   emit((Event){.kind = EVENT_AFTER_CALL, .job = job});
+  if (job->tool->side_effect)
+    watch_after_call();
 }
 
 // ---- The result ----

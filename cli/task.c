@@ -209,6 +209,9 @@ bool task_run(const Task *task) {
   bool ok = work(&arena, task);
   arena_free(&arena);
 
+  Error cause = last_error;
+  watch_end_task();
+  last_error = cause;
   emit((Event){.kind = EVENT_DONE});
   return ok;
 }

@@ -6,8 +6,8 @@
 
 extern const Extension recording_extension, conversations_extension, undo_extension,
     setup_extension, plugins_extension, instructions_extension, hooks_extension,
-    subagents_extension, watch_extension, doctor_extension, hosts_extension, search_extension,
-    mcp_extension, skill_lists_extension, tool_search_extension, evals_extension, summary_extension,
+    subagents_extension, doctor_extension, hosts_extension, search_extension, mcp_extension,
+    skill_lists_extension, tool_search_extension, evals_extension, summary_extension,
     typed_extension, stream_json_extension, terminal_extension;
 
 // clang-format off
@@ -24,7 +24,6 @@ static const Extension *const built_extensions[] = {
     &instructions_extension,
     &hooks_extension,
     &subagents_extension,
-    &watch_extension,
     &doctor_extension,
 #endif
 #ifdef WITH_hosts

@@ -2,6 +2,11 @@
 //
 //   settings.c    the settings files and the mode, into a Policy
 //   permit.c      the decision: run, confine, ask or deny
+//   trust.c       whether the project may run things
+//   sources.c     the hooks and servers that the settings name
+//   findings.c    all that was set up, and what became of it
+//   hosts.c       which hosts and addresses a command may reach
+//   watch.c       the files that git or mote would later run or obey
 //   grants.c      the rules that a skill brings
 //   rules.c       reading and matching permission rules
 //   shell.c       a command line into its commands
@@ -13,6 +18,7 @@
 #ifndef GUARD_H
 #define GUARD_H
 
+#include "http.h"
 #include "tool.h"
 
 // ---- kernel.c and namespaces.c, which only the keeper calls ----
@@ -85,6 +91,25 @@ bool isolation_start(void);       // Starts the keeper, and says what this machi
 List isolation_env(Arena *arena); // Lists all the variables of a command.
 
 #include "policy.h"
+
+// ---- hosts.c ----
+
+// Each pattern has a host or *.domain as its name, and a port or "" as its value.
+extern Variables allowed_hosts, denied_hosts;
+
+// Returns the one spelling of a name or an address by which it is judged, or NULL if it is illegal.
+const char *host_spelling(Arena *arena, const char *host);
+bool hosts_load(const List *given); // Reads the settings, and the operands of --allow-host.
+bool hosts_add(Variables *patterns, const char *text);
+bool hosts_match(const Variables *patterns, const char *host, const char *port);
+bool is_host_allowed(const char *host, const char *port);
+bool is_address_allowed(const char *address, const char *port); // For one that a name has led to
+
+// ---- watch.c ----
+
+void watch_before_call(void);
+void watch_after_call(void);
+void watch_end_task(void);
 
 // ---- grants.c ----
 

@@ -16,12 +16,17 @@ static Script split_if_command(Arena *arena, const Action *action) {
 // ---- Rules ----
 
 // One suspect is enough to deny a script, or to ask about it.
+static const Rule *find_ban_in(const Rules *rules, Verdict verdict, const Action *action,
+                               const Script *script) {
+  const Rule *rule = rules_find(rules, verdict, action, action->subject);
+  for (size_t i = 0; !rule && i < script->suspects.count; i++)
+    rule = rules_find(rules, verdict, action, script->suspects.items[i]);
+  return rule;
+}
+
 const Rule *find_ban(Arena *arena, const Rules *rules, Verdict verdict, const Action *action) {
   Script script = split_if_command(arena, action);
-  const Rule *rule = rules_find(rules, verdict, action, action->subject);
-  for (size_t i = 0; !rule && i < script.suspects.count; i++)
-    rule = rules_find(rules, verdict, action, script.suspects.items[i]);
-  return rule;
+  return find_ban_in(rules, verdict, action, &script);
 }
 
 static bool is_allowed(const Rules *rules, const Action *action, const Script *script) {
@@ -239,7 +244,8 @@ bool policy_hides(const Action *action) {
 }
 
 Decision permit(Arena *arena, const Policy *policy, const Action *action) {
-  const Rule *rule = find_ban(arena, &policy->rules, DENY, action);
+  Script script = split_if_command(arena, action);
+  const Rule *rule = find_ban_in(&policy->rules, DENY, action, &script);
   if (rule)
     return deny(arena_printf(arena, "the deny rule %s covers it", rule->text),
                 "removing that rule");
@@ -265,7 +271,7 @@ Decision permit(Arena *arena, const Policy *policy, const Action *action) {
   else if (policy->isolates && action->category == CATEGORY_SHELL)
     decision.confinement = CONFINED;
 
-  rule = find_ban(arena, &policy->rules, ASK, action);
+  rule = find_ban_in(&policy->rules, ASK, action, &script);
   if (rule)
     return ask_firmly(decision.confinement,
                       arena_printf(arena, "the ask rule %s covers it", rule->text),
@@ -282,7 +288,6 @@ Decision permit(Arena *arena, const Policy *policy, const Action *action) {
                       policy->isolates ? "a yes at the terminal"
                                        : "--dangerously-skip-permissions");
 
-  Script script = split_if_command(arena, action);
   if (is_allowed(&policy->rules, action, &script))
     return decision;
 

@@ -14,61 +14,9 @@ static void describe_hosts(void) {
   sandbox.hosts = summarize(lasting, text->data, 2000);
 }
 
-// A list under a name that is only similar would leave the user believing in it.
-static void warn_if_lookalike(const SettingsFile *file, const Json *member) {
-  bool is_alike =
-      mentions_nocase(member->key, "host|domain") || is_one_of_nocase(member->key, "allow deny");
-  if (is_alike && member->child)
-    warning("%s: %s is ignored; use sandbox.network.allowedDomains or deniedDomains", file->path,
-            member->key);
-}
-
-// An entry that is skipped allows less in one list, but would deny less in the other. So this
-// returns whether all were understood.
-static bool read_list(const SettingsFile *file, const Json *list, Variables *patterns) {
-  bool is_understood = list->type == JSON_ARRAY;
-  EACH_ITEM (entry, list)
-    is_understood = hosts_add(patterns, trim(lasting, json_text(entry))) && is_understood;
-  if (!is_understood)
-    warning("%s: in %s, %s", file->path, list->key,
-            list->child ? last_error.text : "a list is needed");
-  return is_understood;
-}
-
 static bool configure(void) {
-  bool can_deny = true;
-  EACH (const SettingsFile, file, &settings) {
-    const Json *outer = json_get(file->json, "sandbox");
-    const Json *network = json_get(outer, "network");
-    EACH_MEMBER (member, outer)
-      warn_if_lookalike(file, member);
-
-    // Only the list that the question about trust shows may allow anything.
-    EACH_MEMBER (list, network) {
-      if (is_one_of_nocase(list->key, "deniedDomains"))
-        can_deny = read_list(file, list, &denied_hosts) && can_deny;
-      else if (list != json_get(network, "allowedDomains"))
-        warn_if_lookalike(file, list);
-      else if (settings_are_trusted(file))
-        read_list(file, list, &allowed_hosts);
-    }
-  }
-
-  List patterns = split(lasting, join(lasting, &given, ","), ", ");
-  EACH_TEXT (pattern, &patterns)
-    if (!hosts_add(&allowed_hosts, pattern))
-      return fail_as(ERR_USAGE, "--allow-host: %s", last_error.text);
-
-  if (!can_deny && allowed_hosts.count) {
-    warning("no host is open until deniedDomains is mended");
-    allowed_hosts.count = 0;
-  }
-  EACH (const Variable, host, &allowed_hosts) {
-    note_finding((Finding){.kind = "host", .name = host->name});
-    if (is_one_of_nocase(host->name, "localhost 127.0.0.1 ::1"))
-      warning("%s is the sandbox's own, and the machine's only if a command clears no_proxy",
-              host->name);
-  }
+  if (!hosts_load(&given))
+    return false;
 
   sandbox.network_flags = "--allow-host or --allow-net";
   if (allowed_hosts.count)

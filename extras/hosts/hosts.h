@@ -1,27 +1,14 @@
 // The network by host: --allow-host, and a gate through which commands reach those hosts.
 //
-//   hosts.c     the flag and the settings, and what the model and the user are told
+//   hosts.c     the flag, and what the model and the user are told
 //   gate.c      the proxy on the sandbox's loopback
 //   request.c   reading what a client asks of it
-//   patterns.c  which hosts and addresses are allowed
 //
-// The last two do no I/O.
+// guard/hosts.c decides which hosts are allowed.
 #ifndef HOSTS_H
 #define HOSTS_H
 
-#include "extras/setup/setup.h"
-
-// ---- patterns.c ----
-
-// Each pattern has a host or *.domain as its name, and a port or "" as its value.
-extern Variables allowed_hosts, denied_hosts;
-
-// Returns the one spelling of a name or an address by which it is judged, or NULL if it is illegal.
-const char *host_spelling(Arena *arena, const char *host);
-bool hosts_add(Variables *patterns, const char *text);
-bool hosts_match(const Variables *patterns, const char *host, const char *port);
-bool is_host_allowed(const char *host, const char *port);
-bool is_address_allowed(const char *address, const char *port); // For one that a name has led to
+#include "mote.h"
 
 // ---- request.c ----
 

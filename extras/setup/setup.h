@@ -1,7 +1,6 @@
 // A Claude Code set-up: all that the user and the project have configured beyond permissions.
 //
 //   doctor.c        the list of all that was found
-//   watch.c         telling the user when a call changes the settings
 //   subagents.c     the Agent tool
 //   hooks.c         the fixed points at which the user's commands run
 //   hook_run.c      running those, and reading what they decide

@@ -14,7 +14,7 @@ TARGETS = {
     "guard/grants.c": ".*",
     "guard/isolation.c": "is_visible|isolation_show|is_passed",
     "base/files.c": r"take_link|walk_path|path_\w+|touches_any|next_name|\w+_matches",
-    "extras/hosts/patterns.c": ".*",
+    "guard/hosts.c": ".*",
     "skills.c": "keep_first_guards|find_override|apply_settings|skill_grants|may_leave_sandbox"
     "|skill_apply_rules",
 }

@@ -34,7 +34,7 @@ NEAREST = {
     "guard/isolation.c": "test_isolation",
     "guard/settings.c": GUARD,
     "base/files.c": f"{GUARD} test_paths",
-    "extras/hosts/patterns.c": "test_host_rules",
+    "guard/hosts.c": "test_host_rules",
     "skills.c": "test_grants test_permissions.Settings test_guards.Skills test_refusals.Protection "
     "test_a_skill_lifts and_hooks_are_named",
 }

@@ -3,7 +3,7 @@
 // A command may write anywhere in the project, and so in its settings, in its list of servers and
 // in git's configuration. Such a change is often wanted, so it is reported and not refused. After
 // each call with a side effect, a survey of those few small files is compared with the last one.
-#include "setup.h"
+#include "guard.h"
 
 // A git setting names a program, or a file that may name one, if its name ends in one of these.
 static const char risky_keys[] =
@@ -140,7 +140,7 @@ static void take_survey(void) {
     add_git(git);
 }
 
-static void report_changes(void) {
+void watch_after_call(void) {
   if (!has_survey)
     return;
 
@@ -158,38 +158,16 @@ static void report_changes(void) {
   arena_free(&last.arena);
 }
 
-static void before_run(const Job *job) {
-  if (job->tool->side_effect && !has_survey)
+void watch_before_call(void) {
+  if (!has_survey)
     take_survey();
 }
 
-static void after_call(Job *job) {
-  if (job->tool->side_effect)
-    report_changes();
-}
-
-static void forget_survey(void) {
+// What changes between two tasks is the user's own doing, unless a background job is at work.
+void watch_end_task(void) {
+  watch_after_call();
+  if (has_background_jobs())
+    return;
   arena_free(&survey.arena);
   has_survey = false;
 }
-
-// What changes between two tasks is the user's own doing, unless a background job is at work.
-static void end_task(void) {
-  report_changes();
-  if (!has_background_jobs())
-    forget_survey();
-}
-
-static bool on_event(const Event *event) {
-  if (event->kind == EVENT_AFTER_CALL)
-    after_call(event->job);
-  if (event->kind == EVENT_CLOSE)
-    forget_survey();
-  if (event->kind == EVENT_RUN)
-    before_run(event->job);
-  if (event->kind == EVENT_DONE)
-    end_task();
-  return true;
-}
-
-const Extension watch_extension = {.on_event = on_event};

@@ -1,5 +1,5 @@
 // Decides which hosts a command may reach. A deny wins, and nothing is allowed that is not named.
-#include "hosts.h"
+#include "guard.h"
 
 #include <arpa/inet.h>
 #include <netinet/in.h>
@@ -71,4 +71,51 @@ bool is_address_allowed(const char *address, const char *port) {
     if (fnmatch(pattern, address, 0) == 0)
       return is_host_allowed(address, port);
   return !hosts_match(&denied_hosts, address, port);
+}
+
+// ---- The settings ----
+
+// An entry that is skipped allows less in one list, but would deny less in the other. So this
+// returns whether all were understood.
+static bool read_list(const SettingsFile *file, const Json *list, Variables *patterns) {
+  bool is_understood = list->type == JSON_ARRAY;
+  EACH_ITEM (entry, list)
+    is_understood = hosts_add(patterns, trim(lasting, json_text(entry))) && is_understood;
+  if (!is_understood)
+    warning("%s: in %s, %s", file->path, list->key,
+            list->child ? last_error.text : "a list is needed");
+  return is_understood;
+}
+
+bool hosts_load(const List *given) {
+  bool can_deny = true;
+  EACH (const SettingsFile, file, &settings) {
+    const Json *network = json_get(json_get(file->json, "sandbox"), "network");
+
+    // Only the list that the question about trust shows may allow anything.
+    EACH_MEMBER (list, network) {
+      if (is_one_of_nocase(list->key, "deniedDomains"))
+        can_deny = read_list(file, list, &denied_hosts) && can_deny;
+      else if (list == json_get(network, "allowedDomains") && settings_are_trusted(file))
+        read_list(file, list, &allowed_hosts);
+    }
+  }
+
+  List patterns = split(lasting, join(lasting, given, ","), ", ");
+  EACH_TEXT (pattern, &patterns)
+    if (!hosts_add(&allowed_hosts, pattern))
+      return fail_as(ERR_USAGE, "--allow-host: %s", last_error.text);
+
+  if (!can_deny && allowed_hosts.count) {
+    warning("no host is open until deniedDomains is mended");
+    allowed_hosts.count = 0;
+  }
+  EACH (const Variable, host, &allowed_hosts) {
+    note_finding((Finding){.kind = "host", .name = host->name});
+    if (is_one_of_nocase(host->name, "localhost 127.0.0.1 ::1"))
+      warning("%s is the sandbox's own, and the machine's only if a command clears no_proxy",
+              host->name);
+  }
+
+  return true;
 }
