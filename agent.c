@@ -1,8 +1,7 @@
 // The agent: ask the model, run the calls that it makes, and repeat until it answers.
 //
-// The loop is agent_converse(), in the middle of this file, and everything else in mote serves
-// those few lines. Before it comes what opens a conversation. After it come child conversations,
-// which are the same loop with a history of their own, and then the start and end of a run.
+// The loop comes first, and everything else in mote serves those few lines. Then come its two
+// halves, what opens a conversation, child conversations, and the start and the end of a run.
 #include "mote.h"
 
 #include <sys/utsname.h>
@@ -11,39 +10,25 @@ Agent agent = {.id = ""};
 Conversation *conversation = &agent.main;
 Extensions extensions;
 
-static const char base_prompt[] =
-    "You are mote, a coding agent in a terminal. Do the user's task with your tools, check your "
-    "work, then answer briefly. If an answer format is requested, follow it exactly.";
+// ---- The loop ----
 
-bool emit(Event event) {
-  if (!event.parent_id)
-    event.parent_id = conversation->parent_id;
-
-  // An event may follow a failure, whose cause must outlast whatever the listeners try.
-  Error callers = last_error;
-  EACH (const Extension, each, &extensions)
-    if (each->on_event && !each->on_event(&event))
+bool agent_converse(void) {
+  conversation->answer = NULL;
+  while (!conversation->answer && !agent.is_halted) {
+    if (!agent_take_turn())
       return false;
-  last_error = callers;
+
+    while (history_next_call(&conversation->history) && !agent.is_halted)
+      if (!agent_run_call())
+        return false;
+  }
+
+  if (!conversation->answer)
+    agent_conclude("", 0);
   return true;
 }
 
-// ---- Opening a conversation ----
-
-// Tells the model what it can't know by itself.
-static void describe_surroundings(Buf *out) {
-  buf_printf(out, "\nWorking directory: %s", places.cwd);
-
-  time_t now = time(NULL);
-  struct tm today;
-  struct utsname system;
-  if (localtime_r(&now, &today) && uname(&system) >= 0)
-    buf_printf(out, "\nDate: %d-%02d-%02d. System: %s on %s.", today.tm_year + 1900,
-               today.tm_mon + 1, today.tm_mday, system.sysname, system.machine);
-
-  if (policy.mode == MODE_SANDBOX || policy.mode == MODE_PLAN)
-    buf_printf(out, "\n%s", sandbox_promise());
-}
+// ---- Asking the model ----
 
 // Brings the tools that the model sees up to date, and returns whether one of them loads skills.
 static bool offer_tools(void) {
@@ -74,51 +59,124 @@ static bool offer_tools(void) {
   return loads_skills;
 }
 
-void agent_brief(void) {
-  bool has_skills = offer_tools();
-  const char *role = conversation->profile.prompt;
-  Buf *prompt = arena_buf(&conversation->history.arena);
-
-  if (!role && agent.system_prompt) {
-    buf_puts(prompt, agent.system_prompt);
-  } else {
-    buf_puts(prompt, or_else(role, base_prompt));
-    describe_surroundings(prompt);
-  }
-  if (policy.mode == MODE_PLAN)
-    buf_puts(prompt, "\nThis is plan mode: look and advise, but change nothing.");
-
-  emit((Event){.kind = EVENT_BRIEF, .out = prompt});
-  if (has_skills && !skills.is_ranked)
-    skills_catalog(prompt);
-  if (agent.append_system_prompt)
-    buf_printf(prompt, "\n\n%s", agent.append_system_prompt);
-
-  mask_keys(prompt);
-  conversation->history.system = prompt->data;
-  history_drop_seals(&conversation->history);
-}
-
-static const char *choose_model(void) {
+static const char *current_model(void) {
   return or_else(conversation->profile.model, or_else(endpoint.model, ""));
 }
 
-static void open_conversation(void) {
-  History *history = &conversation->history;
-  history_open(history);
-  conversation->turn = (Turn){.history = history, .model = choose_model()};
-  agent_brief();
-  chat_measure(&conversation->turn);
+// Gets one turn from the model, and adds it to the conversation.
+bool agent_take_turn(void) {
+  Turn *turn = &conversation->turn;
+  long max_turns = conversation->profile.max_turns;
+  if (max_turns > 0 && conversation->turns >= max_turns)
+    return fail("the agent was cut short at its limit of %ld turns, so its work may be unfinished. "
+                "It last said: %s",
+                max_turns, turn->message.text);
+  conversation->turns++;
+
+  agent_add_late_input();
+  emit((Event){.kind = EVENT_TURN});
+  offer_tools();
+  turn->model = current_model();
+  if (!chat_ask(turn))
+    return false;
+
+  // No provider takes an empty message back.
+  if (turn->message.call_count || !is_blank(turn->message.text))
+    agent_add(turn->message);
+
+  const char *nudge;
+  if (!stalls_check_turn(&conversation->stalls, turn, &nudge))
+    return false;
+  if (nudge)
+    agent_interject(nudge);
+
+  // A sound reply without a call is the answer.
+  const Message *last = history_last(&conversation->history);
+  if (!nudge && !last->call_count) {
+    const char *answer = answer_of(last->text);
+    agent_conclude(answer, last->text + last->len - answer);
+  }
+  return true;
 }
 
-static void close_conversation(void) {
-  arena_free(&conversation->turn.arena);
-  history_close(&conversation->history);
+void agent_conclude(const char *answer, size_t len) {
+  Buf *copy = arena_buf(&conversation->history.arena);
+  buf_add(copy, answer, len);
+  conversation->answer = copy;
+}
+
+// ---- Running the model's calls ----
+
+// Most failures are for the model to deal with. These few would only happen again.
+static bool ends_the_run(ErrorKind kind) {
+  return kind == ERR_USAGE || kind == ERR_MAX_TURNS || kind == ERR_MAX_BUDGET ||
+         kind == ERR_WRONG_SHAPE;
+}
+
+// Runs the next call, and adds its result. This fails only if the whole run must end.
+bool agent_run_call(void) {
+  if (caught_signal)
+    return fail_interrupted();
+
+  Job job = {.call = history_next_call(&conversation->history)};
+  executor_run(&job);
+  bool has_failed = job.outcome != OUTCOME_OK;
+  Buf *result = &job.output.text;
+
+  const char *arguments = job.args ? json_write(&job.arena, job.args) : job.call->arguments;
+  const char *call = arena_printf(&job.arena, "%s(%s)", job.call->name, arguments);
+  bool goes_on = stalls_check_call(&conversation->stalls, call, has_failed, result);
+  if (has_failed && ends_the_run(job.error.kind))
+    goes_on = fail_as(job.error.kind, "%s", job.error.text);
+
+  if (job.context.len)
+    buf_printf(result, "\n\n%s", job.context.data);
+  agent_add((Message){.role = ROLE_TOOL,
+                      .text = buf_str(result),
+                      .len = result->len,
+                      .images = job.images,
+                      .is_error = has_failed,
+                      .skill = job.skill ? job.skill->name : NULL,
+                      .pinned = job.skill != NULL});
+  job_free(&job);
+  return goes_on;
+}
+
+// Every call needs a result, also one that a signal or a crash left open. Such a call may already
+// have taken effect, so it is run again only if that can do no harm.
+bool agent_answer_open_calls(void) {
+  static const Message interrupted = {
+      .role = ROLE_TOOL,
+      .text = "Error: this call was interrupted, and may or may not have run.",
+      .is_error = true};
+
+  const History *history = &conversation->history;
+  while (history_next_call(history)) {
+    const Tool *tool = registry_find(history_next_call(history)->name);
+    if (!tool || !tool->idempotent)
+      agent_add(interrupted);
+    else if (!agent_run_call())
+      return false;
+  }
+  return true;
+}
+
+// ---- Events and messages ----
+
+bool emit(Event event) {
+  if (!event.parent_id)
+    event.parent_id = conversation->parent_id;
+
+  // An event may follow a failure, whose cause must outlast whatever the listeners try.
+  Error callers = last_error;
+  EACH (const Extension, each, &extensions)
+    if (each->on_event && !each->on_event(&event))
+      return false;
+  last_error = callers;
+  return true;
 }
 
 void agent_add(Message message) {
-  if (!message.len)
-    message.len = strlen(message.text);
   const Message *added = history_add(&conversation->history, &message);
   emit((Event){.kind = EVENT_MESSAGE, .message = added});
 }
@@ -147,163 +205,67 @@ void agent_add_prompt(const Prompt *prompt, Message message) {
   buf_free(&text);
 }
 
-// ---- Running the model's calls ----
-
-// Most failures are for the model to deal with. These few would only happen again.
-static bool ends_the_run(ErrorKind kind) {
-  return kind == ERR_USAGE || kind == ERR_MAX_TURNS || kind == ERR_MAX_BUDGET ||
-         kind == ERR_WRONG_SHAPE;
-}
-
-// Two failures are the same if the tool, the arguments and the result all are.
-static uint64_t hash_failure(Job *job) {
-  const char *arguments = job->args ? json_write(&job->arena, job->args) : job->call->arguments;
-  const Buf *text = &job->output.text;
-  uint64_t hash = hash_text(0, job->call->name);
-  hash = hash_text(hash, arguments);
-  return hash_bytes(hash, text->data, text->len);
-}
-
-static bool check_repeats(Stalls *stalls, Job *job) {
-  enum { REPEATS_BEFORE_WARNING = 3, MAX_REPEATS = 10 };
-
-  // A call that succeeds may be repeated without end, as when the model waits for something.
-  if (job->outcome == OUTCOME_OK) {
-    stalls->repeats = 0;
-    return true;
-  }
-
-  uint64_t failure = hash_failure(job);
-  stalls->repeats = failure == stalls->last_failure ? stalls->repeats + 1 : 1;
-  stalls->last_failure = failure;
-
-  if (stalls->repeats >= MAX_REPEATS)
-    return fail("the model repeated the same failing call %d times: %s(%s)", stalls->repeats,
-                job->call->name, job->summary);
-  if (stalls->repeats >= REPEATS_BEFORE_WARNING) {
-    buf_separate(&job->context, "\n\n");
-    buf_printf(&job->context,
-               "[This same call has now failed in the same way %d times. Do not repeat it; try "
-               "something else.]",
-               stalls->repeats);
-  }
-  return true;
-}
-
-static void add_result(Job *job) {
-  Buf *text = &job->output.text;
-  if (job->context.len)
-    buf_printf(text, "\n\n%s", job->context.data);
-
-  agent_add((Message){.role = ROLE_TOOL,
-                      .text = buf_str(text),
-                      .len = text->len,
-                      .images = job->images,
-                      .is_error = job->outcome != OUTCOME_OK,
-                      .skill = job->skill ? job->skill->name : NULL,
-                      .pinned = job->skill != NULL});
-}
-
-// Runs the next call, and adds its result. This fails only if the whole run must end.
-bool agent_run_call(void) {
-  if (caught_signal)
-    return fail_interrupted();
-
-  Job job = {.call = history_next_call(&conversation->history)};
-  executor_run(&job);
-
-  bool goes_on = check_repeats(&conversation->stalls, &job);
-  if (job.outcome != OUTCOME_OK && ends_the_run(job.error.kind))
-    goes_on = fail_as(job.error.kind, "%s", job.error.text);
-
-  add_result(&job);
-  job_free(&job);
-  return goes_on;
-}
-
-// Every call needs a result, also one that a signal or a crash left open. Such a call may already
-// have taken effect, so it is run again only if that can do no harm.
-bool agent_answer_open_calls(void) {
-  static const Message interrupted = {
-      .role = ROLE_TOOL,
-      .text = "Error: this call was interrupted, and may or may not have run.",
-      .is_error = true};
-
-  const History *history = &conversation->history;
-  while (history_next_call(history)) {
-    const Tool *tool = registry_find(history_next_call(history)->name);
-    if (!tool || !tool->idempotent)
-      agent_add(interrupted);
-    else if (!agent_run_call())
-      return false;
-  }
-  return true;
-}
-
-// ---- Asking the model ----
-
 bool agent_add_late_input(void) {
   return !conversation->parent && frontend.add_late_input && frontend.add_late_input();
 }
 
-void agent_conclude(const char *answer, size_t len) {
-  Buf *copy = arena_buf(&conversation->history.arena);
-  buf_add(copy, answer, len);
-  conversation->answer = copy;
+// ---- Opening a conversation ----
+
+static const char base_prompt[] =
+    "You are mote, a coding agent in a terminal. Do the user's task with your tools, check your "
+    "work, then answer briefly. If an answer format is requested, follow it exactly.";
+
+// Tells the model what it can't know by itself.
+static void describe_surroundings(Buf *out) {
+  buf_printf(out, "\nWorking directory: %s", places.cwd);
+
+  time_t now = time(NULL);
+  struct tm today;
+  struct utsname system;
+  if (localtime_r(&now, &today) && uname(&system) >= 0)
+    buf_printf(out, "\nDate: %d-%02d-%02d. System: %s on %s.", today.tm_year + 1900,
+               today.tm_mon + 1, today.tm_mday, system.sysname, system.machine);
+
+  if (policy.mode == MODE_SANDBOX || policy.mode == MODE_PLAN)
+    buf_printf(out, "\n%s", sandbox_promise());
 }
 
-// Gets one turn from the model, and adds it to the conversation.
-bool agent_take_turn(void) {
-  Turn *turn = &conversation->turn;
-  long max_turns = conversation->profile.max_turns;
-  if (max_turns > 0 && conversation->turns >= max_turns)
-    return fail("the agent was cut short at its limit of %ld turns, so its work may be unfinished. "
-                "It last said: %s",
-                max_turns, turn->message.text);
-  conversation->turns++;
+void agent_brief(void) {
+  bool has_skills = offer_tools();
+  const char *role = conversation->profile.prompt;
+  Buf *prompt = arena_buf(&conversation->history.arena);
 
-  agent_add_late_input();
-  emit((Event){.kind = EVENT_TURN});
-  offer_tools();
-  turn->model = choose_model();
-  if (!chat_ask(turn))
-    return false;
-
-  // No provider takes an empty message back.
-  if (turn->message.call_count || !is_blank(turn->message.text))
-    agent_add(turn->message);
-
-  const char *nudge;
-  if (!stalls_check_turn(&conversation->stalls, turn, &nudge))
-    return false;
-  if (nudge)
-    agent_interject(nudge);
-
-  // A sound reply without a call is the answer.
-  const Message *last = history_last(&conversation->history);
-  if (!nudge && !last->call_count) {
-    const char *answer = answer_of(last->text);
-    agent_conclude(answer, last->text + last->len - answer);
+  if (!role && agent.system_prompt) {
+    buf_puts(prompt, agent.system_prompt);
+  } else {
+    buf_puts(prompt, or_else(role, base_prompt));
+    describe_surroundings(prompt);
   }
-  return true;
+  if (policy.mode == MODE_PLAN)
+    buf_puts(prompt, "\nThis is plan mode: look and advise, but change nothing.");
+
+  emit((Event){.kind = EVENT_BRIEF, .out = prompt});
+  if (has_skills && !skills.is_ranked)
+    skills_catalog(prompt);
+  if (agent.append_system_prompt)
+    buf_printf(prompt, "\n\n%s", agent.append_system_prompt);
+
+  mask_keys(prompt);
+  conversation->history.system = prompt->data;
+  history_drop_seals(&conversation->history);
 }
 
-// ---- The loop ----
+static void open_conversation(void) {
+  History *history = &conversation->history;
+  history_open(history);
+  conversation->turn = (Turn){.history = history, .model = current_model()};
+  agent_brief();
+  chat_measure(&conversation->turn);
+}
 
-bool agent_converse(void) {
-  conversation->answer = NULL;
-  while (!conversation->answer && !agent.is_halted) {
-    if (!agent_take_turn())
-      return false;
-
-    while (history_next_call(&conversation->history) && !agent.is_halted)
-      if (!agent_run_call())
-        return false;
-  }
-
-  if (!conversation->answer)
-    agent_conclude("", 0);
-  return true;
+static void close_conversation(void) {
+  arena_free(&conversation->turn.arena);
+  history_close(&conversation->history);
 }
 
 // ---- Child conversations ----

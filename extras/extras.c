@@ -1,7 +1,7 @@
 // Lists the extras, as tools.c lists the tools. To add one, give it a folder and name it here.
 //
-// The Makefile defines WITH_NAME for each folder that it builds. At each fixed point, the
-// extensions are called in the order of this list.
+// The Makefile defines WITH_NAME for each folder that it builds. The extensions hear of each
+// event in the order of this list.
 #include "cli/cli.h"
 
 extern const Extension recording_extension, conversations_extension, undo_extension,

@@ -1,4 +1,6 @@
 // Claude Code's names for models: haiku, sonnet, opus and fable.
+//
+// A name is resolved where it is chosen, so every request and every display has the model's id.
 #include "model.h"
 
 typedef struct {
@@ -27,18 +29,20 @@ static const Family *find_family(const char *name) {
   return NULL;
 }
 
+static const char *id_of(const Family *family, bool is_for_gateway) {
+  const char *usual = is_for_gateway ? family->gateway_id : family->direct_id;
+  return without_suffix(trim(lasting, or_else(env(family->variable), usual)));
+}
+
 // Any other server gets the name as it is, since a gateway may know it.
 const char *resolve_model(const char *name) {
   name = without_suffix(name);
   const Family *family = find_family(name);
   const char *host = endpoint.url.host;
-  if (!family)
-    return name;
-  if (env(family->variable))
-    return without_suffix(trim(lasting, env(family->variable)));
-  if (is_one_of_nocase(host, "api.anthropic.com"))
-    return family->direct_id;
-  return is_one_of_nocase(host, "openrouter.ai") ? family->gateway_id : name;
+  if (family &&
+      (env(family->variable) || is_one_of_nocase(host, "api.anthropic.com openrouter.ai")))
+    return id_of(family, is_one_of_nocase(host, "openrouter.ai"));
+  return name;
 }
 
 // A name of Claude means nothing to a provider that does not serve it, and the parent's model is
@@ -47,13 +51,11 @@ const char *choose_child_model(const char *wanted) {
   const char *parents = or_else(endpoint.model, "");
   wanted = without_suffix(wanted);
   const Family *family = find_family(wanted);
-  bool serves_claude = strcasestr(parents, "claude");
-  if (family && serves_claude && !strcasestr(parents, family->name))
-    return without_suffix(or_else(env(family->variable), starts_with(parents, "anthropic/")
-                                                             ? family->gateway_id
-                                                             : family->direct_id));
-
-  if (family || !*wanted || is_one_of_nocase(wanted, "inherit default"))
+  bool is_claude = family || starts_with(wanted, "claude-");
+  if (is_one_of_nocase(wanted, "inherit default") || (is_claude && !strcasestr(parents, "claude")))
     return NULL;
-  return starts_with(wanted, "claude-") && !serves_claude ? NULL : wanted;
+  if (!family)
+    return or_else(wanted, NULL);
+  return strcasestr(parents, family->name) ? NULL
+                                           : id_of(family, starts_with(parents, "anthropic/"));
 }

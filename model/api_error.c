@@ -24,15 +24,9 @@ static const char quota_signs[] = "insufficient_quota|spend_limit|hard_limit|Per
 
 static const char *strip_tags(Arena *arena, const char *page) {
   char *text = arena_text(arena, page);
-  bool in_tag = false;
-  for (char *c = text; *c; c++) {
-    in_tag = in_tag || *c == '<';
-    bool ends_tag = *c == '>';
-    if (in_tag)
-      *c = ' ';
-    in_tag = in_tag && !ends_tag;
-  }
-  return text;
+  for (char *tag = strchr(text, '<'); tag; tag = strchr(tag, '<'))
+    memset(tag, ' ', strcspn(tag, ">"));
+  return replaced(arena, text, " >", " ");
 }
 
 // An error may stand alone, under "error", or in an array.

@@ -24,15 +24,10 @@ static void announce(const Turn *turn, Event event) {
   chat.emit(event);
 }
 
-static void note(const Turn *turn, int64_t wait_ms, const char *what, const char *detail) {
-  Buf text = {0};
-  buf_printf(&text, "%s: %s", what, detail);
-  announce(turn, (Event){.kind = EVENT_NOTE,
-
-                         .text = text.data,
-                         .len = text.len,
-                         .wait_ms = wait_ms});
-  buf_free(&text);
+static void note(Turn *turn, int64_t wait_ms, const char *what, const char *detail) {
+  const char *text = arena_printf(&turn->arena, "%s: %s", what, detail);
+  announce(turn,
+           (Event){.kind = EVENT_NOTE, .text = text, .len = strlen(text), .wait_ms = wait_ms});
 }
 
 // ---- Sizes ----
@@ -43,12 +38,10 @@ static Limits *limits_of(const Turn *turn) {
     return limits;
 
   limits = arena_alloc(lasting, sizeof *limits);
-  *limits = (Limits){.window = chat.context_window,
-                     .max_tokens = chat.max_tokens,
+  long usual_cap = MIN(DEFAULT_CAP, MAX(chat.context_window / 4, 1));
+*limits = (Limits){.window = chat.context_window, .max_tokens = chat.max_tokens ? chat.max_tokens : usual_cap,
                      .room = SIZE_MAX,
                      .bytes_per_token = 4};
-  if (!limits->max_tokens)
-    limits->max_tokens = MIN(DEFAULT_CAP, MAX(limits->window / 4, 1));
   map_put(lasting, &chat.limits, arena_text(lasting, turn->model), limits);
   return limits;
 }
@@ -66,28 +59,22 @@ static long estimate_tokens(const Turn *turn) {
                 turn->limits->bytes_per_token);
 }
 
-// Returns how many bytes of messages fit beside the head in so many tokens.
-static size_t bytes_in(double tokens, const Limits *limits, const History *history) {
-  size_t bytes = (size_t)(tokens * limits->bytes_per_token);
-  return MIN(bytes - MIN(bytes, head_size(history)), limits->room);
-}
-
-// The messages may take the window, less the answer's share and a margin of a tenth.
+// The messages may take the window, less the answer's share, a margin of a tenth and the head.
 void chat_measure(Turn *turn) {
   enum { MAX_RESULT = 50000, MIN_RESULT = 1000 };
   History *history = turn->history;
   turn->limits = limits_of(turn);
   const Limits *limits = turn->limits;
-  double window = (double)limits->window;
-  history->whole = bytes_in(window, limits, history);
-  history->most = bytes_in(window * 0.85, limits, history);
-  history->room =
-      MIN(bytes_in((window - MIN((double)limits->max_tokens, window / 4)) * 0.9, limits, history),
-          history->most);
-  if (turn->is_summary)
-    history->room = history->most;
-  history->result_room =
-      MIN(MAX((size_t)(window * limits->bytes_per_token / 4), MIN_RESULT), MAX_RESULT);
+  double window = (double)limits->window * limits->bytes_per_token;
+  double answer = MIN((double)limits->max_tokens * limits->bytes_per_token, window / 4);
+  size_t room = (size_t)MAX((window - answer) * 0.9 - (double)head_size(history), 0);
+
+  // A prompt can't be shortened, so one that is too large gets a little room to be worked on. The
+  // real window may be larger, and the server will say if it is not.
+  size_t prompt = history_prompt_size(history);
+  history->room = MIN(MAX(room, prompt + prompt / 8), limits->room);
+  history->whole = history->room;
+  history->result_room = MIN(MAX((size_t)window / 4, MIN_RESULT), MAX_RESULT);
 }
 
 // Some servers refuse a request unless the prompt and the cap together fit in the window.
@@ -153,8 +140,7 @@ static void write_next_message(const Turn *turn, Wire *wire) {
 // The messages come last, so each request is the one before with a few more bytes. That is what
 // lets a provider's cache hit, and only the new messages need to be written.
 static void write_request(Turn *turn) {
-  Limits *limits = turn->limits;
-
+  const Limits *limits = turn->limits;
   Wire *wire = &turn->history->wire;
 
   uint64_t form =
@@ -166,28 +152,9 @@ static void write_request(Turn *turn) {
     restart_wire(turn, wire);
   wire->form = form;
 
-  // A conversation that goes on will grow, and room that is made early spares copying it.
-  if (wire->written && wire->bytes->cap < MB)
-    buf_room(wire->bytes, MB);
-
   while (wire->written < turn->history->count)
     write_next_message(turn, wire);
   json_printf(wire->bytes, "]}");
-}
-
-static const char *write_headers(Arena *arena) {
-  Buf *headers = buf_of(arena, endpoint.protocol->headers);
-  buf_puts(headers, endpoint.headers);
-  if (!endpoint.key)
-    return headers->data;
-
-  const Provider *provider = endpoint.provider;
-  bool is_native = endpoint.protocol->provider == provider;
-  if (is_native && provider->key_header && endpoint.key_variable == provider->key_variable)
-    buf_printf(headers, "%s: %s\r\n", provider->key_header, endpoint.key);
-  else
-    buf_printf(headers, "Authorization: Bearer %s\r\n", endpoint.key);
-  return headers->data;
 }
 
 // ---- Reading the response ----
@@ -196,10 +163,8 @@ static const char *write_headers(Arena *arena) {
 static size_t show_text(const Turn *turn, size_t shown) {
   const Buf *text = turn->reply.text;
   if (text->len > shown)
-    announce(turn, (Event){.kind = EVENT_TEXT,
-
-                           .text = text->data + shown,
-                           .len = text->len - shown});
+    announce(turn,
+             (Event){.kind = EVENT_TEXT, .text = text->data + shown, .len = text->len - shown});
   return text->len;
 }
 
@@ -290,7 +255,7 @@ static void add_usage(Usage *total, const Usage *usage) {
   total->cache_read += usage->cache_read;
   total->cache_write += usage->cache_write;
   total->cost += usage->cost;
-  total->has_cost = total->has_cost || usage->has_cost;
+  total->has_cost |= usage->has_cost;
 }
 
 // A server that truncates in silence gives itself away. It counts far too few tokens for the size
@@ -336,7 +301,7 @@ static bool exchange(Turn *turn, ApiError *problem) {
   HttpRequest request = {
       .method = "POST",
       .path = arena_printf(arena, "%s%s", endpoint.url.path, endpoint.protocol->path),
-      .headers = write_headers(arena),
+      .headers = endpoint.headers,
       .body = turn->history->wire.bytes};
   Response response = {0};
   Stream stream = stream_open(arena, endpoint.protocol->read_event);
@@ -404,34 +369,24 @@ static bool attempt(Turn *turn, ApiError *problem) {
   return check_reply(turn);
 }
 
-// ---- Making room ----
+// ---- Compaction ----
 
-// Returns whether anything went. Once the provider has shown that the conversation is too long,
-// there is no margin to use up, and no hope of a larger window.
-static bool fit(Turn *turn, bool is_proven) {
+// Returns whether anything went.
+static bool fit(Turn *turn) {
   History *history = turn->history;
   size_t before = history->size;
   chat_measure(turn);
-  if (is_proven) {
-    history->most = history->room;
-    history->whole = SIZE_MAX;
-  }
-
-  // While the server has not objected, what the model has done is not given up for a trifle.
-  if (!is_proven &&
-      (history->size <= history->room || history_sheddable(history) < history->size / 16))
+  if (before <= history->room)
     return false;
 
   if (!turn->is_summary && history_needs_cut(history))
-    announce(turn, (Event){
-                       .kind = EVENT_FULL,
-                   });
+    announce(turn, (Event){.kind = EVENT_FULL});
   if (!caught_signal)
     history_fit(history);
 
   if (history->size >= before)
     return false;
-  warning("making room in the context: left out %zu KB of the conversation (see --context-window)",
+  warning("compaction left out %zu KB of the conversation (see --context-window)",
           (before - history->size + 1023) / 1024);
   return true;
 }
@@ -440,14 +395,14 @@ static bool fit(Turn *turn, bool is_proven) {
 static bool cut_by_a_quarter(Turn *turn) {
   size_t room = turn->limits->room;
   turn->limits->room = turn->history->size / 4 * 3;
-  if (fit(turn, true))
+  if (fit(turn))
     return true;
   turn->limits->room = room;
   return false;
 }
 
 // The provider knows better than the estimate, now and for the rest of the run.
-static bool make_room(Turn *turn, const ApiError *problem) {
+static bool send_less(Turn *turn, const ApiError *problem) {
   Limits *limits = turn->limits;
   long cap = turn->reply.cap;
   long prompt = estimate_tokens(turn);
@@ -457,7 +412,7 @@ static bool make_room(Turn *turn, const ApiError *problem) {
     limits->window = window;
     limits->max_tokens = MIN(limits->max_tokens, window / 4);
     bool cap_was_too_much = prompt + cap > window && limits->max_tokens < cap;
-    if (fit(turn, true) || cap_was_too_much)
+    if (fit(turn) || cap_was_too_much)
       return true;
   }
 
@@ -470,23 +425,20 @@ static bool make_room(Turn *turn, const ApiError *problem) {
 
 // ---- Other mends ----
 
+// OpenAI's newer models refuse tools over chat-completions, and name the path to use.
 static bool change_protocol(const ApiError *problem) {
-  for (const Protocol *const *other = endpoint.others; *other; other++) {
-    bool is_named = (*other)->is_offered_by_errors && strstr(problem->words, (*other)->path);
-    if (is_named && endpoint.protocol == &completions_protocol) {
-      endpoint.protocol = *other;
-      return true;
-    }
-  }
-  return false;
+  if (chat.protocol || endpoint.protocol != &completions_protocol ||
+      !strstr(problem->words, responses_protocol.path))
+    return false;
+  endpoint.protocol = &responses_protocol;
+  return true;
 }
 
 static bool drop_field(Turn *turn, const ApiError *problem) {
   List fields = split(&turn->arena, endpoint.protocol->optional_fields, " ");
   EACH_TEXT (field, &fields) {
     const char *as_sent = arena_printf(&turn->arena, "\"%s\":", field);
-    if (list_has(&turn->limits->rejected, field) ||
-        !strstr(turn->history->wire.bytes->data, as_sent))
+    if (is_rejected(turn, field) || !strstr(turn->history->wire.bytes->data, as_sent))
       continue;
 
     if (api_error_rejects_field(problem, field)) {
@@ -555,13 +507,9 @@ static bool mend(Turn *turn, const ApiError *problem) {
   if (!problem->body || problem->kind == API_RATE)
     return false;
   if (problem->kind == API_TOO_LARGE)
-    return make_room(turn, problem);
+    return send_less(turn, problem);
 
-  if (problem->kind == API_FINAL) {
-    if (change_protocol(problem))
-      return true;
-    if (drop_field(turn, problem) || lower_cap(turn, problem) || add_thoughts(turn, problem))
-      return true;
+  if (problem->kind == API_FINAL) { if (change_protocol(problem) || drop_field(turn, problem) || lower_cap(turn, problem) || add_thoughts(turn, problem)) return true;
     if (has_words_nocase(problem->body, "signature|signatures|encrypted") &&
         history_drop_seals(turn->history))
       return true;
@@ -640,9 +588,11 @@ bool chat_ask(Turn *turn) {
   if (turn->limits->rejects_images)
     history_drop_images(turn->history);
 
-  fit(turn, false);
+  // The request for a summary was made to fit already, and its few words go into the margin.
+  if (!turn->is_summary)
+    fit(turn);
 
-  // The limits are checked each time round, because making room may have taken a turn.
+  // The limits are checked each time round, because compaction may have taken a turn.
   long retries = 0;
   while (!caught_signal) {
     if (!check_limits())
@@ -666,7 +616,7 @@ bool chat_ask(Turn *turn) {
     bool is_mended = mend(turn, &problem);
     last_error = cause;
     if (is_mended) {
-      const char *what = problem.kind == API_TOO_LARGE ? "Making room" : "Mending the request";
+      const char *what = problem.kind == API_TOO_LARGE ? "Compacting" : "Repairing the request";
       note(turn, 0, what, last_error.text);
       continue;
     }

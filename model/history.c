@@ -22,11 +22,10 @@ void history_close(History *history) {
 
 // Signed reasoning is not counted, because most of its bytes are the signature.
 static size_t measure(const Message *message) {
-  size_t size = MESSAGE_OVERHEAD + json_size(message->text, message->len) +
-                message->images.count * IMAGE_SIZE;
+  size_t size = MESSAGE_OVERHEAD + message->len + message->images.count * IMAGE_SIZE;
   size += strlen(or_else(message->reasoning.plain, ""));
   EACH_IN (const Call, call, message->calls, message->call_count)
-    size += 2 * MESSAGE_OVERHEAD + json_size(call->input, strlen(call->input));
+    size += 2 * MESSAGE_OVERHEAD + strlen(call->input);
   return size;
 }
 
@@ -89,17 +88,10 @@ static Call *keep_calls(History *history, const Message *message) {
   return calls;
 }
 
-static Reasoning keep_reasoning(History *history, const Reasoning *reasoning) {
-  return (Reasoning){.model = keep_optional(history, reasoning->model),
-                     .protocol = keep_optional(history, reasoning->protocol),
-                     .plain = keep_optional(history, reasoning->plain),
-                     .sealed = keep_optional(history, reasoning->sealed),
-                     .prefix = reasoning->prefix};
-}
-
 const Message *history_add(History *history, const Message *message) {
   Arena *arena = &history->arena;
-  const Buf *text = keep_masked(history, message->text, message->len);
+  size_t len = message->len ? message->len : strlen(message->text);
+  const Buf *text = keep_masked(history, message->text, len);
   Message kept = *message;
   kept.text = text->data;
   kept.len = text->len;
@@ -113,7 +105,10 @@ const Message *history_add(History *history, const Message *message) {
   if (kept.role == ROLE_ASSISTANT) {
     kept.calls = keep_calls(history, message);
 
-    kept.reasoning = keep_reasoning(history, &message->reasoning);
+    kept.reasoning.model = keep_optional(history, kept.reasoning.model);
+    kept.reasoning.protocol = keep_optional(history, kept.reasoning.protocol);
+    kept.reasoning.plain = keep_optional(history, kept.reasoning.plain);
+    kept.reasoning.sealed = keep_optional(history, kept.reasoning.sealed);
     history->next_call = kept.calls;
     history->unanswered = kept.call_count;
   }
@@ -136,6 +131,12 @@ const Message *history_last(const History *history) {
 
 const Call *history_next_call(const History *history) {
   return history->unanswered ? history->next_call : NULL;
+}
+
+bool history_ends_results(const History *history, size_t index) {
+  const Message *message = &history->items[index];
+  return message->role == ROLE_TOOL &&
+         (index + 1 == history->count || message[1].role != ROLE_TOOL);
 }
 
 bool history_holds(const History *history, const char *text) {

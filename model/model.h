@@ -1,15 +1,17 @@
 // Talking to a model.
 //
 //   stalls.c       noticing that the model is stuck, and what to tell it
-//   aliases.c      haiku, sonnet, opus and fable
+//   aliases.c      names such as sonnet, and the models that they stand for
 //   provider.c     the endpoint and its key, from the environment
-//   chat.c         one request to the model, with retries and mends
+//   chat.c         one request to the model, with retries and repairs
 //   api_error.c    what a provider's error means
-//   responses.c    OpenAI's Responses wire format
-//   messages.c     Anthropic's Messages wire format
-//   completions.c  the chat-completions wire format, both ways
+//   completions.c  the chat-completions protocol, both ways; read this one first
+//   quirks.c       where the servers that speak it differ
+//   messages.c     Anthropic's protocol
+//   responses.c    OpenAI's newer protocol
+//   blocks.c       reasoning that must go back as it came
 //   stream.c       the bytes of a response into events, and a Reply
-//   window.c       fitting the conversation to the model's window
+//   window.c       compaction: fitting the conversation to the context window
 //   history.c      the conversation
 #ifndef MODEL_H
 #define MODEL_H
@@ -83,10 +85,9 @@ typedef struct {
   Message *items;
   size_t count;
   size_t size; // The sum of the messages' sizes
-  // The chat keeps these sizes, in bytes, in step with the model's window.
-  size_t room;         // Past this, room is made.
-  size_t most;         // The messages must not pass this.
-  size_t whole;        // A message of this size fills the window by itself.
+  // chat_measure() keeps these two sizes, in bytes, in step with the model's context window.
+  size_t room;         // The budget for all messages
+  size_t whole;
   size_t result_room;  // One result may take this much.
   const char *summary; // Of what was cut, or NULL
   bool has_gap;        // Something was cut that the summary does not cover.
@@ -98,10 +99,12 @@ typedef struct {
 } History;
 
 void history_open(History *history);
-// Copies the message, mending what a provider would refuse. A result answers the next call.
+// Copies the message, and repairs what a provider would refuse. A result answers the next call. A
+// `len` of 0 means that the text ends at its NUL.
 const Message *history_add(History *history, const Message *message);
 const Message *history_last(const History *history);   // Returns NULL if there is none.
 const Call *history_next_call(const History *history); // Returns NULL if all have results.
+bool history_ends_results(const History *history, size_t index); // It is its turn's last result.
 bool history_holds(const History *history, const char *text);
 bool history_holds_skill(const History *history, const char *body);
 void history_keep_tools(History *history, size_t count); // Must precede any change to the tools.
@@ -113,14 +116,14 @@ void history_close(History *history);
 
 // ---- window.c ----
 
-// Returns where the recent turns start: the last one, and as many before it as fit in `budget`.
-size_t history_recent(const History *history, size_t budget);
-// Returns the size of what a cut at `end` may take.
-size_t history_cuttable(const History *history, size_t end);
-size_t history_sheddable(const History *history); // The size of all but the user's newest words
-// Copies the first `count` messages. The copy borrows their texts, and must be closed first.
-History history_copy(const History *history, size_t count);
-bool history_needs_cut(const History *history); // Leaving out old output would not be enough.
+size_t history_prompt_size(const History *history); // The user's own words in the current exchange
+// Returns where the recent turns start: the last one, and those before it that fit in an eighth of
+// the room.
+size_t history_recent(const History *history);
+size_t history_cuttable(const History *history, size_t end);   // How much a cut at `end` may take
+bool history_gains_by_cut(const History *history, size_t end); // That is worth the cache it costs.
+bool history_needs_cut(const History *history); // It is over budget, and thinning is not enough.
+History history_copy(const History *history);   // Borrows the texts, and so must be closed first
 void history_thin(History *history);
 void history_cut(History *history, size_t end); // Replaces what is before `end` by a mark.
 void history_fit(History *history);
@@ -165,12 +168,26 @@ typedef struct {
   Usage usage;
 } Reply;
 
+// A Block is a part of a reply, such as its thinking, in the provider's own JSON. See blocks.c.
+typedef struct {
+  const char *type, *text_key;
+  double index;
+  Buf *text, *signature;
+  Buf *others; // Its other members
+} Block;
+
+typedef struct {
+  Block *items;
+  size_t count;
+  bool is_signed;
+  bool must_go_back; // They say more than the reply's text and calls do.
+} Blocks;
+
 // A Stream cuts the body of a response into JSON events.
 typedef struct Stream {
   Arena *arena;
   bool (*on_event)(struct Stream *stream, const Json *event);
   Reply *reply;
-  void *state;      // For on_event()
   Buf *line, *data; // The line and the event that are being read
   Buf *error;       // The JSON of an error that came in place of a turn
   char first_byte;
@@ -178,6 +195,12 @@ typedef struct Stream {
   bool has_events, after_cr;
   bool is_whole; // All that matters has come.
   bool is_done;  // Nothing more will come.
+
+  // These are for the protocol.
+  Blocks blocks;
+  size_t text_in_blocks; // How much of the reply's text lies in finished blocks
+  bool has_open_call;
+  void *state;
 } Stream;
 
 // None of these does I/O.
@@ -187,32 +210,46 @@ bool stream_finish(Stream *stream); // Fails unless the stream is whole.
 bool stream_fail(Stream *stream, const Json *error);
 void stream_end(Stream *stream, const char *reason); // Notes the provider's finish reason.
 Reply reply_open(Arena *arena);
-Draft *reply_add_call(Reply *reply, double index);     // Returns NULL past the limit.
+Draft *reply_add_call(Reply *reply, double index); // Returns NULL past the limit.
+void draft_add_arguments(const Draft *draft, const Json *function);
 void reply_read_cost(Reply *reply, const Json *usage); // Some gateways add it to the usage.
 // Reads the usage in the form that OpenAI's protocols share, under these two names.
 void reply_read_usage(Reply *reply, const Json *usage, const char *input, const char *output);
 Message reply_message(Reply *reply);     // Has no calls unless the reply is whole.
 const char *answer_of(const char *text); // Skips a leading <think> block.
 
-// ---- completions.c ----
+// ---- blocks.c ----
 
-// A Provider is a set of environment variables that choose an endpoint.
-typedef struct {
-  const char *key_variable, *url_variable;
-  const char *token_variable, *model_variable; // May be NULL
-  const char *key_header;  // The key goes in this header, if it is set, and else as a Bearer token.
-  const char *url, *model; // Defaults
-  // If it is set, this does what else the provider needs to the endpoint.
-  bool (*complete)(void);
-  bool is_openrouter;
-} Provider;
+Block *blocks_add(Arena *arena, Blocks *blocks, double index, const Json *start);
+void blocks_extend(Blocks *blocks, const Block *block, const Json *piece);
+// Adds them to the reply's reasoning as a list, which is a member called `field` unless that is
+// NULL.
+void blocks_keep(const Blocks *blocks, const char *field, Reply *reply);
+// Writes a reply as the blocks that were kept of it, or else as its text and its calls.
+// write_call() gets the block in whose place the call stands, or NULL.
+void blocks_write(const Message *message, const Reasoning *reasoning, const char *text_template,
+                  void (*write_call)(const Call *, const Json *, Buf *), Buf *out);
+
+// ---- quirks.c ----
+
+// A provider that serves Claude caches a request only as far as such a mark.
+#define CACHE_MARK "'cache_control': {'type': 'ephemeral'}"
+#define CACHED_TEXT "[{'type': 'text', 'text': %s, " CACHE_MARK "}]"
+
+bool takes_cache_marks(const Turn *turn);
+void quirks_write_options(const Turn *turn, Buf *out);
+void quirks_write_reasoning(const Turn *turn, const Reasoning *reasoning, Buf *out);
+// Writes any message that must stand between two of these roles.
+void quirks_write_filler(const Turn *turn, Role previous, Role next, Buf *out);
+Draft *quirks_find_call(Reply *reply, const Json *fragment); // Starts a new call if need be.
+void quirks_read_reasoning(Stream *stream, const Json *delta);
+void quirks_keep_reasoning(Stream *stream);
+
+// ---- completions.c, messages.c, responses.c ----
 
 struct Protocol {
-  const char *name, *path, *headers;
+  const char *name, *path;
   const char *optional_fields; // The writer can do without each of these, if it is rejected.
-  const Provider *provider;    // If it is set, these variables choose this protocol.
-  const char *home_host;       // If it is set, this host gets this protocol by default.
-  bool is_offered_by_errors;   // An error that names its path moves the run to it.
   // Writes the request as far as the "[" that opens its messages.
   void (*write_head)(const Turn *turn, Buf *out);
   // `reasoning` holds only what may go back. It is NULL for a reply of another model.
@@ -224,6 +261,8 @@ struct Protocol {
 extern const Protocol completions_protocol, messages_protocol, responses_protocol;
 // Writes the tools on offer. The template takes the name, the description and the schema of each.
 void write_tools(const Turn *turn, const char *template, Buf *out);
+// Writes a message's text, or a list of it and its images. The template takes an image's URL.
+void write_content(const Message *message, const char *text_type, const char *image_template, Buf *out);
 // Saved conversations hold calls in this shape too, so it must not change.
 void completions_write_calls(const Message *message, bool with_extras, Buf *out);
 
@@ -306,18 +345,6 @@ typedef struct {
   Buf *out;
 } Event;
 
-typedef struct {
-  const Provider *provider;
-  const Protocol *protocol;
-  const Protocol *const *others;  // The run may move to one of these. A NULL ends them.
-  Url url;                        // The base URL
-  const char *key, *key_variable; // `key` may be NULL.
-  const char *headers, *model;
-  const char *problem; // If it is set, this says why no endpoint could be chosen.
-} Endpoint;
-
-extern Endpoint endpoint; // provider_choose() sets it at start-up.
-
 // Limits is what mote has learned of one model from the provider's answers.
 typedef struct {
   long window, max_tokens;
@@ -376,9 +403,30 @@ bool chat_ask(Turn *turn);
 
 // ---- provider.c ----
 
+// A Provider is a set of environment variables that choose an endpoint.
+typedef struct {
+  const char *key_variable, *url_variable;
+  const char *token_variable, *model_variable, *headers_variable; // Each may be NULL.
+  const char *url, *model;                                        // The defaults
+  bool is_openrouter, is_anthropic;
+} Provider;
+
+typedef struct {
+  const Provider *provider;
+  const Protocol *protocol;
+  Url url;                        // The base URL
+  const char *key, *key_variable; // `key` may be NULL.
+  const char *headers;            // Whole lines, the key's among them
+  const char *model;
+  const char *problem; // If it is set, this says why no endpoint could be chosen.
+} Endpoint;
+
+extern Endpoint endpoint; // provider_choose() sets it at start-up.
+
 // Chooses the endpoint. Whether or not that works, the keys are moved from the environment into
 // `api_keys`, so that no child inherits them.
 void provider_choose(void);
+const Protocol *find_protocol(const char *name); // May return NULL.
 
 // Takes the usual provider, without a key, for a run that sends nothing.
 void provider_assume(void);
@@ -400,5 +448,8 @@ typedef struct {
 bool turn_is_answer(const Turn *turn); // It is a whole text, with no call in any form.
 // Sets `nudge` to what the model must be told about its turn, or to NULL if the turn is sound.
 bool stalls_check_turn(Stalls *stalls, const Turn *turn, const char **nudge);
+// Counts how often a call has failed with the same result. Adds a warning to that, and at last
+// fails. `call` is the tool's name with its arguments.
+bool stalls_check_call(Stalls *stalls, const char *call, bool has_failed, Buf *result);
 
 #endif

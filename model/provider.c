@@ -1,7 +1,7 @@
 // Chooses the endpoint from the environment: the URL, the key, the model and the protocol.
 //
-// Each provider has its own variables, and the first provider with any of them set is used. A key
-// goes only to the URL of its own provider, and never to a child process.
+// Each provider is a row of the table below, with environment variables of its own. A key goes
+// only to the URL of its own provider, and never to a child process.
 #include "model.h"
 
 extern char **environ;
@@ -17,137 +17,120 @@ static const Provider providers[] = {
     {.key_variable = "OPENAI_API_KEY",
      .url_variable = "OPENAI_BASE_URL",
      .url = "https://api.openai.com/v1"},
+    {.key_variable = "ANTHROPIC_API_KEY",
+     .url_variable = "ANTHROPIC_BASE_URL",
+     .token_variable = "ANTHROPIC_AUTH_TOKEN",
+     .model_variable = "ANTHROPIC_MODEL",
+     .headers_variable = "ANTHROPIC_CUSTOM_HEADERS",
+     .url = "https://api.anthropic.com",
+     .model = "claude-haiku-4-5",
+     .is_anthropic = true},
 };
 
-// Returns the trimmed value of a variable, or NULL. The name may be NULL too.
+// Returns the trimmed value of an environment variable, or NULL. The name may be NULL too.
 static const char *read_variable(const char *name) {
   if (!name || !env(name))
     return NULL;
   return trim(lasting, env(name));
 }
 
-// ---- The provider and its protocol ----
-
-static bool is_set_up(const Provider *provider) {
-  if (provider->token_variable && env(provider->token_variable))
-    return true;
-  return env(provider->key_variable) || env(provider->url_variable);
+static const Provider *find_provider(void) {
+  EACH_IN (const Provider, each, providers, COUNT(providers))
+    if (env(each->url_variable) || env(each->key_variable) || read_variable(each->token_variable))
+      return each;
+  return NULL;
 }
 
-static bool choose_provider(void) {
-  if (endpoint.provider)
-    return true;
-  EACH_IN (const Provider, each, providers, COUNT(providers)) {
-    if (is_set_up(each)) {
-      endpoint.provider = each;
-      return true;
-    }
-  }
-
-  fail_as(ERR_USAGE, "no API key. Set OPENROUTER_API_KEY");
-  for (const Protocol *const *other = endpoint.others; *other; other++) {
-    const Provider *provider = (*other)->provider;
-    if (provider && is_set_up(provider)) {
-      endpoint.provider = provider;
-      endpoint.protocol = *other;
-      return true;
-    }
-    if (provider)
-      fail_as(ERR_USAGE, "%s or %s", last_error.text, provider->key_variable);
-  }
-  return fail_as(ERR_USAGE, "%s; or OPENAI_API_KEY or OPENAI_BASE_URL, with --model.",
-                 last_error.text);
-}
-
-static void choose_protocol_by_host(void) {
-  for (const Protocol *const *other = endpoint.others; *other; other++)
-    if ((*other)->home_host && ends_with_nocase(endpoint.url.host, (*other)->home_host))
-      endpoint.protocol = *other;
-}
-
-// A protocol that the user has named is kept for the whole run.
-static bool choose_protocol_by_name(const char *name) {
-  static const Protocol *const none[] = {NULL};
-  const Protocol *const *others = endpoint.others;
-  endpoint.others = none;
-  endpoint.protocol = &completions_protocol;
-  if (equals(name, completions_protocol.name))
-    return true;
-
-  fail_as(ERR_USAGE, "unknown --protocol \"%s\"; use %s", name, completions_protocol.name);
-  for (; *others; others++) {
-    if (equals(name, (*others)->name)) {
-      endpoint.protocol = *others;
-      return true;
-    }
-    fail_as(ERR_USAGE, "%s or %s", last_error.text, (*others)->name);
-  }
-  return false;
-}
-
-// ---- Its variables ----
-
-static bool choose_key(void) {
-  const Provider *provider = endpoint.provider;
-  endpoint.key_variable = provider->key_variable;
-  if (read_variable(provider->token_variable))
-    endpoint.key_variable = provider->token_variable;
-
-  endpoint.key = read_variable(endpoint.key_variable);
-  if (endpoint.key && !is_visible_ascii(endpoint.key))
-    return fail_as(ERR_USAGE, "%s holds a stray character; copy the key again",
-                   endpoint.key_variable);
-  return true;
-}
-
-static bool parse_base_url(const Provider *provider, Url *url) {
-  const char *base = or_else(read_variable(provider->url_variable), provider->url);
-  if (!url_parse(lasting, base, url))
-    return false;
-  if (url->userinfo)
-    return fail_as(ERR_USAGE, "a key belongs in %s", provider->key_variable);
-  return true;
-}
-
-static bool choose_url(void) {
-  const Provider *provider = endpoint.provider;
+static bool choose_url(const Provider *provider) {
   Url *url = &endpoint.url;
-  if (!parse_base_url(provider, url))
-    return fail_as(ERR_USAGE, "%s is not a valid base URL: %s; write it like %s",
-                   provider->url_variable, last_error.text, provider->url);
+  bool ok = url_parse(lasting, or_else(read_variable(provider->url_variable), provider->url), url);
+  if (ok && url->userinfo)
+    ok = fail("a key belongs in %s", provider->key_variable);
+  if (!ok)
+    return fail("%s is not a valid base URL: %s; write it like %s", provider->url_variable,
+                last_error.text, provider->url);
 
   while (ends_with(url->path, "/"))
     url->path = arena_copy(lasting, url->path, strlen(url->path) - 1);
+  if (provider->is_anthropic && !ends_with(url->path, "/v1"))
+    url->path = arena_printf(lasting, "%s/v1", url->path);
   return true;
 }
 
-static bool choose_model(void) {
-  const Provider *provider = endpoint.provider;
+static bool choose_protocol(const Provider *provider) {
+  const char *name = provider->is_anthropic ? "messages" : "chat";
+  if (ends_with_nocase(endpoint.url.host, "api.openai.com"))
+    name = "responses";
+
+  endpoint.protocol = find_protocol(or_else(chat.protocol, name));
+  if (!endpoint.protocol)
+    return fail("unknown --protocol \"%s\"; use chat or messages or responses", chat.protocol);
+  return true;
+}
+
+const Protocol *find_protocol(const char *name) {
+  if (equals(name, messages_protocol.name))
+    return &messages_protocol;
+  if (equals(name, responses_protocol.name))
+    return &responses_protocol;
+  return equals(name, completions_protocol.name) ? &completions_protocol : NULL;
+}
+
+static bool choose_headers(const Provider *provider) {
+  Buf *headers = buf_of(lasting, "");
+  List lines = split(lasting, or_else(read_variable(provider->headers_variable), ""), "\r\n");
+  EACH_TEXT (line, &lines) {
+    line = trim(lasting, line);
+    if (line[strspn(line, ALNUM "-_")] != ':')
+      return fail("each line of %s must look like Name: value", provider->headers_variable);
+    buf_printf(headers, "%s\r\n", line);
+  }
+
+  const char *token = read_variable(provider->token_variable);
+  endpoint.key_variable = token ? provider->token_variable : provider->key_variable;
+  endpoint.key = read_variable(endpoint.key_variable);
+  if (endpoint.key && !is_visible_ascii(endpoint.key))
+    return fail("%s holds a stray character; copy the key again", endpoint.key_variable);
+
+  bool is_messages = endpoint.protocol == &messages_protocol;
+  if (is_messages)
+    buf_puts(headers, "anthropic-version: 2023-06-01\r\n");
+  if (endpoint.key) {
+    bool is_bearer = token || !is_messages || !provider->is_anthropic;
+    buf_printf(headers, "%s %s\r\n",
+               is_bearer ? "Authorization: Bearer" : "x-api-key:", endpoint.key);
+  }
+  endpoint.headers = buf_str(headers);
+  return true;
+}
+
+static bool choose_endpoint(const Provider *provider) {
+  if (!provider)
+    return fail("no API key. Set OPENROUTER_API_KEY or ANTHROPIC_API_KEY; or OPENAI_API_KEY or "
+                "OPENAI_BASE_URL, with --model.");
+  if (!choose_url(provider) || !choose_protocol(provider) || !choose_headers(provider))
+    return false;
+
   const char *choices[] = {chat.model, read_variable("MOTE_MODEL"),
                            read_variable(provider->model_variable), provider->model};
   for (size_t i = 0; i < COUNT(choices); i++) {
-    endpoint.model = choices[i];
-    if (choices[i] && !is_blank(choices[i]))
+    if (choices[i] && !is_blank(choices[i])) {
+      endpoint.model = resolve_model(choices[i]);
       return true;
+    }
   }
-  return fail_as(ERR_USAGE, "no model is chosen; give --model or MOTE_MODEL");
+  return fail("no model is chosen for %s; give --model or MOTE_MODEL", endpoint.url.authority);
 }
 
-static bool choose_endpoint(void) {
-  if (!choose_provider() || !choose_key())
-    return false;
-  if (!choose_url() || !choose_model())
-    return false;
-  if (endpoint.provider->complete && !endpoint.provider->complete())
-    return false;
-
-  if (chat.protocol)
-    return choose_protocol_by_name(chat.protocol);
-  choose_protocol_by_host();
-  return true;
+// Much can be done without a model, so the lack of an endpoint is not an error yet.
+static void use_provider(const Provider *provider) {
+  endpoint.provider = provider;
+  endpoint.problem = choose_endpoint(provider) ? NULL : arena_text(lasting, last_error.text);
 }
 
-// ---- Hiding the keys ----
+void provider_assume(void) {
+  use_provider(providers);
+}
 
 // Takes a key out of the environment, and empties any other variable that holds it. The bytes are
 // overwritten, because /proc/PID/environ would go on showing them.
@@ -172,27 +155,14 @@ static void hide_key(const char *variable) {
   }
 }
 
-static void find_endpoint(void) {
-  endpoint.problem = choose_endpoint() ? NULL : last_error.text;
-}
-
-void provider_assume(void) {
-  endpoint.provider = providers;
-
-  find_endpoint();
-}
-
-// Much can be done without a model, so the lack of an endpoint is not an error yet.
 void provider_choose(void) {
-  static const Protocol *const others[] = {&messages_protocol, &responses_protocol, NULL};
-  endpoint = (Endpoint){.headers = "", .protocol = &completions_protocol, .others = others};
-  find_endpoint();
+  use_provider(find_provider());
 
-  // Any other provider's keys may be there for the user's own programs, unless mote uses them.
-  EACH_IN (const Provider, provider, providers, COUNT(providers))
-    hide_key(provider->key_variable);
-  if (endpoint.provider) {
-    hide_key(endpoint.provider->key_variable);
-    hide_key(endpoint.provider->token_variable);
+  // Anthropic's keys may be there for the user's own programs, unless mote uses them.
+  EACH_IN (const Provider, each, providers, COUNT(providers)) {
+    if (!each->is_anthropic || each == endpoint.provider) {
+      hide_key(each->key_variable);
+      hide_key(each->token_variable);
+    }
   }
 }

@@ -125,3 +125,28 @@ bool stalls_check_turn(Stalls *stalls, const Turn *turn, const char **nudge) {
     return fail("%d of the model's %s", stalls->nudges, stall.problem);
   return true;
 }
+
+// ---- Calls ----
+
+bool stalls_check_call(Stalls *stalls, const char *call, bool has_failed, Buf *result) {
+  enum { REPEATS_BEFORE_WARNING = 3, MAX_REPEATS = 10 };
+
+  // A call that succeeds may be repeated without end, as when the model waits for something.
+  if (!has_failed) {
+    stalls->repeats = 0;
+    return true;
+  }
+
+  uint64_t hash = hash_text(hash_text(0, call), buf_str(result));
+  stalls->repeats = hash == stalls->last_failure ? stalls->repeats + 1 : 1;
+  stalls->last_failure = hash;
+
+  if (stalls->repeats >= MAX_REPEATS)
+    return fail("the model repeated the same failing call %d times: %.200s", stalls->repeats, call);
+  if (stalls->repeats >= REPEATS_BEFORE_WARNING)
+    buf_printf(result,
+               "\n\n[This same call has now failed in the same way %d times. Do not repeat it; try "
+               "something else.]",
+               stalls->repeats);
+  return true;
+}

@@ -84,19 +84,12 @@ static bool take_line(Stream *stream) {
   return take_data(stream, line + skipped, stream->line->len - skipped);
 }
 
-// Returns the first CR or LF, or `end`.
-static const char *find_line_end(const char *at, const char *end) {
-  const char *lf = memchr(at, '\n', end - at);
-  if (lf)
-    end = lf;
-  const char *cr = memchr(at, '\r', end - at);
-  return cr ? cr : end;
-}
-
 static bool take_lines(Stream *stream, const char *at, const char *end) {
   while (at < end && !stream->is_done) {
     bool ends_crlf = stream->after_cr && *at == '\n';
-    const char *stop = find_line_end(at, end);
+    const char *stop = at;
+    while (stop < end && *stop != '\n' && *stop != '\r')
+      stop++;
     buf_add(stream->line, at, stop - at);
     stream->after_cr = stop < end && *stop == '\r';
     if (stop == end)
@@ -128,9 +121,7 @@ bool stream_feed(Stream *stream, const char *bytes, size_t len) {
 }
 
 bool stream_finish(Stream *stream) {
-  bool ok = take_line(stream);
-  if (ok)
-    ok = dispatch(stream);
+  bool ok = take_line(stream) && dispatch(stream);
 
   // Once the turn is whole, a torn last event costs the usage at most.
   if (!ok && (!stream->is_whole || stream->error->len))
@@ -194,6 +185,16 @@ Draft *reply_add_call(Reply *reply, double index) {
                  .index = index};
   APPEND(arena, reply->drafts, reply->draft_count, draft);
   return &reply->drafts[reply->draft_count - 1];
+}
+
+// Some servers send the arguments as an object, and then whole.
+void draft_add_arguments(const Draft *draft, const Json *function) {
+  const Json *arguments = json_get(function, "arguments");
+  json_add_text(draft->arguments, function, "arguments");
+  if (arguments && arguments->type != JSON_STRING) {
+    buf_cut(draft->arguments, 0);
+    json_printf(draft->arguments, "%p", arguments);
+  }
 }
 
 void reply_read_cost(Reply *reply, const Json *usage) {

@@ -116,7 +116,7 @@ class Live(Case):
         self.write("log.txt", " ".join(str(number * 7919) for number in range(3000)))
         result, made = self.ask("Read the file log.txt.", "--verbose")
         self.assertEqual(made[0][0], "Read")
-        self.assertRegex(self.err, rb"Making room: .*context size")
+        self.assertRegex(self.err, rb"Compacting: .*context size")
         self.assertFalse(result["is_error"], result)
 
 

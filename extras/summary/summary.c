@@ -1,11 +1,10 @@
-// Has the model sum a conversation up, before its old exchanges are cut.
+// Has the model summarise a conversation before its old exchanges are cut.
 //
 // The request is the conversation as it stands and one more message, so the provider's cache hits.
 // It is made on a copy, and so nothing changes if it fails. The core then cuts without a summary.
 #include "summary.h"
 
 enum { MOST_ROUNDS = 4 };
-enum { SHORTEST_ROOM = 2000 }; // A smaller one holds no useful summary.
 
 static const char request[] =
     "[The context is nearly full. Call no tool. Write a summary of this conversation, which will "
@@ -16,30 +15,24 @@ static const char insistence[] =
     "[A tool can't be called now. Write a summary of this conversation, as plain text.]";
 
 static void add_request(History *copy, const char *text) {
-  history_add(copy, &(Message){.role = ROLE_USER,
-                               .text = text,
-                               .len = strlen(text),
-                               .is_interjection = true,
-                               .pinned = true});
+  history_add(copy,
+              &(Message){.role = ROLE_USER, .text = text, .is_interjection = true, .pinned = true});
 }
 
-// Copies as much of the conversation as fits in `room`, giving up the least useful first:
-//
-//   1. The turns from `end` on are left off. They stay in the conversation anyway.
-//   2. Old output is thinned.
-//   3. Turns before `end` are left off too. The summary can't cover those, so `end` moves back.
-static History copy_what_fits(const History *history, size_t room, size_t *end) {
-  History copy = history_copy(history, history->size <= room ? history->count : *end);
-  copy.room = room;
-  copy.summary = NULL;
-  if (copy.size > room)
+// Copies the start of the conversation, as far as it fits. The turns from `end` on stay in the
+// conversation anyway. If earlier ones are left off too, the summary can't cover them, and so `end`
+// moves back.
+static History copy_what_fits(const History *history, size_t *end) {
+  History copy = history_copy(history);
+  if (history_cuttable(history, *end) > history->room)
     history_thin(&copy);
 
-  // A reply must not be parted from its results.
-  while (copy.count && (copy.size > room ||
-                        (copy.count < *end && history->items[copy.count].role == ROLE_TOOL))) {
-    copy.count--;
-    copy.size -= copy.items[copy.count].size;
+  // A reply must not be separated from its results.
+  bool lacks_results = false;
+  while (copy.size > copy.room || lacks_results) {
+    const Message *last = &copy.items[--copy.count];
+    copy.size -= last->size;
+    lacks_results = last->role == ROLE_TOOL;
   }
   *end = MIN(*end, copy.count);
   return copy;
@@ -65,12 +58,11 @@ static bool ask(History *history, size_t *end, const char *focus) {
   const char *text =
       arena_printf(&history->arena, request, words, *focus ? " Attend to this: " : "", focus);
   size_t wanted_end = *end;
-  History copy = copy_what_fits(history, history->most - MIN(history->most, 2 * strlen(text)), end);
+  History copy = copy_what_fits(history, end);
   add_request(&copy, text);
 
   // If little but the last summary fits into the request, a new one would gain nothing.
-  size_t least = strlen(or_else(history->summary, "")) + history->room / 8;
-  bool is_useless = *end < wanted_end && history_cuttable(history, *end) < least;
+  bool is_useless = *end < wanted_end && !history_gains_by_cut(history, *end);
   Turn turn = {.history = &copy, .model = conversation->turn.model, .is_summary = true};
   bool ok = is_useless ? fail_as(ERR_LIMIT, "one message or turn fills the window")
                        : ask_until_answered(&turn);
@@ -91,9 +83,7 @@ static bool compact(size_t end, const char *trigger, const char *focus) {
   Compaction compaction = {
       .trigger = trigger, .focus = arena_buf(&history->arena), .size_before = history->size};
   buf_puts(compaction.focus, focus);
-  Event event = {.kind = EVENT_COMPACTING,
-
-                 .compaction = &compaction};
+  Event event = {.kind = EVENT_COMPACTING, .compaction = &compaction};
   emit(event);
   if (compaction.is_blocked)
     return fail("a hook prevented the summary");
@@ -110,27 +100,27 @@ static bool compact(size_t end, const char *trigger, const char *focus) {
 
 static bool compact_now(const char *focus) {
   if (!conversation->history.count)
-    return fail("there is nothing to sum up; add -c to go on with a conversation");
+    return fail("there is nothing to summarise; add -c to go on with a conversation");
 
   conversation->turn.model = endpoint.model;
   if (!compact(conversation->history.count, "manual", focus))
     return false;
   conversation->turn.reply.usage = (Usage){0};
-  warning("summed the conversation up in %zu bytes", strlen(conversation->history.summary));
+  warning("summarised the conversation in %zu bytes", strlen(conversation->history.summary));
   return true;
 }
 
 static const SlashCommand commands[] = {
     {.name = "compact",
      .operand = "[FOCUS]",
-     .help = "sum the conversation up",
+     .help = "summarise the conversation",
      .run = compact_now,
      .is_task = true},
     {0},
 };
 
 static bool on_event(const Event *event) {
-  if (event->kind != EVENT_FULL || conversation->history.room < SHORTEST_ROOM)
+  if (event->kind != EVENT_FULL)
     return true;
 
   const History *history = &conversation->history;
@@ -138,7 +128,7 @@ static bool on_event(const Event *event) {
   // A conversation that is resumed in a smaller window takes several summaries, each of a part.
   bool ok = true;
   for (int round = 0; ok && round < MOST_ROUNDS && history_needs_cut(history); round++)
-    ok = compact(history_recent(history, history->room / 8), "auto", "");
+    ok = compact(history_recent(history), "auto", "");
   if (!ok && !caught_signal)
     warning("old exchanges go without a summary: %s", last_error.text);
   return true;

@@ -48,7 +48,7 @@ class NoAnswer(Case):
 
     def test_a_proxy_is_named(self):
         proxy = self.serve([]).url
-        variables = {"http_proxy": proxy[: -len("/v1")]}
+        variables = {"http_proxy": proxy[: -len("/v1")], "OPENROUTER_BASE_URL": "http://model.test/v1"}
         self.fails(1, "HTTP_PROXY", "-p", "go", env=variables)
 
 
@@ -74,7 +74,7 @@ class Histories(Case):
         self.mote("-p", "go", "--context-window=16000", script=script)
         replies = [m for m in self.server.requests[-1].messages if m.get("tool_calls")]
         self.assertEqual({"reasoning_details" in each for each in replies}, {True})
-        self.assertIn("making room", self.err)
+        self.assertIn("compaction", self.err)
 
     def test_reasoning_content_goes_with_every_reply_once_that_is_demanded(self):
         refusal = error(400, "The reasoning_content must be passed back")

@@ -93,7 +93,7 @@ class Mends(Case):
 
             requests = self.direct(limited(refusal, *[READ] * 6))
             self.assertEqual(requests[-1].last, "x" * 9000)
-            self.assertIn("making room", self.err)
+            self.assertIn("compaction", self.err)
 
     def test_a_429_is_no_overflow_whatever_it_says(self):
         self.write("f", "x" * 40000)

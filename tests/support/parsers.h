@@ -71,12 +71,8 @@ static void describe_gate(Feed feed, Buf *out) {
 }
 
 // The parser "stream" is that of chat-completions. The others go by their protocol's name.
-static const Protocol *find_protocol(const char *parser) {
-  static const Protocol *const others[] = {&messages_protocol, &responses_protocol, NULL};
-  for (const Protocol *const *other = others; *other; other++)
-    if (equals(parser, (*other)->name))
-      return *other;
-  return equals(parser, "stream") ? &completions_protocol : NULL;
+static const Protocol *protocol_of(const char *parser) {
+  return find_protocol(equals(parser, "stream") ? "chat" : parser);
 }
 
 // The reply is also written back into a request, which must then be valid JSON.
@@ -103,7 +99,7 @@ static void describe_reply(const Protocol *protocol, Reply *reply, Buf *out) {
 }
 
 static void describe_stream(Feed feed, Buf *out) {
-  const Protocol *protocol = find_protocol(feed.parser);
+  const Protocol *protocol = protocol_of(feed.parser);
   Arena arena = {0};
   Reply reply = reply_open(&arena);
   Stream stream = stream_open(&arena, protocol->read_event);
@@ -161,7 +157,7 @@ static bool describe_input(const char *parser, const char *bytes, size_t len, si
     describe_however_split(describe_http, feed, splits, out);
   } else if (equals(parser, "gate")) {
     describe_however_split(describe_gate, feed, MIN(splits, 100), out);
-  } else if (find_protocol(parser)) {
+  } else if (protocol_of(parser)) {
     describe_however_split(describe_stream, feed, splits, out);
   } else if (!strcmp(parser, "frontmatter")) {
     Frontmatter front;

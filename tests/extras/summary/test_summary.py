@@ -118,7 +118,7 @@ class Summaries(Case):
         self.assertEqual(self.server.requests[self.asked()[0].number + 1].last, "REMEMBER")
 
     def test_a_compact_that_fails_changes_nothing(self):
-        self.fails(1, "nothing to sum up", "-p", "/compact")
+        self.fails(1, "nothing to summarise", "-p", "/compact")
         self.first_request()
         file = next(self.home.rglob("*.jsonl"))
         before = file.read_bytes()

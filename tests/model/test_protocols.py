@@ -111,7 +111,7 @@ class InAllThree(Case):
             seals = [request.raw.count(b"seal-") for request in requests]
             self.assertEqual(seals[:3], [0, 1, 2])
             self.assertIn((0, 1), list(pairwise(seals[3:])))
-            self.assertIn("making room", self.err)
+            self.assertIn("compaction", self.err)
 
             # The saved file has everything, so what was signed after a cut is stale there.
             self.mote("-p", "-c", "on", "--protocol", requests[0].protocol, script=[DONE])
