@@ -39,7 +39,8 @@ static Limits *limits_of(const Turn *turn) {
 
   limits = arena_alloc(lasting, sizeof *limits);
   long usual_cap = MIN(DEFAULT_CAP, MAX(chat.context_window / 4, 1));
-*limits = (Limits){.window = chat.context_window, .max_tokens = chat.max_tokens ? chat.max_tokens : usual_cap,
+  *limits = (Limits){.window = chat.context_window,
+                     .max_tokens = chat.max_tokens ? chat.max_tokens : usual_cap,
                      .room = SIZE_MAX,
                      .bytes_per_token = 4};
   map_put(lasting, &chat.limits, arena_text(lasting, turn->model), limits);
@@ -73,7 +74,6 @@ void chat_measure(Turn *turn) {
   // real window may be larger, and the server will say if it is not.
   size_t prompt = history_prompt_size(history);
   history->room = MIN(MAX(room, prompt + prompt / 8), limits->room);
-  history->whole = history->room;
   history->result_room = MIN(MAX((size_t)window / 4, MIN_RESULT), MAX_RESULT);
 }
 
@@ -509,7 +509,10 @@ static bool mend(Turn *turn, const ApiError *problem) {
   if (problem->kind == API_TOO_LARGE)
     return send_less(turn, problem);
 
-  if (problem->kind == API_FINAL) { if (change_protocol(problem) || drop_field(turn, problem) || lower_cap(turn, problem) || add_thoughts(turn, problem)) return true;
+  if (problem->kind == API_FINAL) {
+    if (change_protocol(problem) || drop_field(turn, problem) || lower_cap(turn, problem) ||
+        add_thoughts(turn, problem))
+      return true;
     if (has_words_nocase(problem->body, "signature|signatures|encrypted") &&
         history_drop_seals(turn->history))
       return true;

@@ -87,7 +87,6 @@ typedef struct {
   size_t size; // The sum of the messages' sizes
   // chat_measure() keeps these two sizes, in bytes, in step with the model's context window.
   size_t room;         // The budget for all messages
-  size_t whole;
   size_t result_room;  // One result may take this much.
   const char *summary; // Of what was cut, or NULL
   bool has_gap;        // Something was cut that the summary does not cover.
@@ -262,7 +261,8 @@ extern const Protocol completions_protocol, messages_protocol, responses_protoco
 // Writes the tools on offer. The template takes the name, the description and the schema of each.
 void write_tools(const Turn *turn, const char *template, Buf *out);
 // Writes a message's text, or a list of it and its images. The template takes an image's URL.
-void write_content(const Message *message, const char *text_type, const char *image_template, Buf *out);
+void write_content(const Message *message, const char *text_type, const char *image_template,
+                   Buf *out);
 // Saved conversations hold calls in this shape too, so it must not change.
 void completions_write_calls(const Message *message, bool with_extras, Buf *out);
 

@@ -48,7 +48,10 @@ class NoAnswer(Case):
 
     def test_a_proxy_is_named(self):
         proxy = self.serve([]).url
-        variables = {"http_proxy": proxy[: -len("/v1")], "OPENROUTER_BASE_URL": "http://model.test/v1"}
+        variables = {
+            "http_proxy": proxy[: -len("/v1")],
+            "OPENROUTER_BASE_URL": "http://model.test/v1",
+        }
         self.fails(1, "HTTP_PROXY", "-p", "go", env=variables)
 
 

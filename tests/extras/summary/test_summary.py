@@ -1,8 +1,11 @@
 """Summaries, and /compact."""
 
 import json
+import os
+import pty
+import select
 
-from harness import KEY, Case
+from harness import KEY, PATIENCE, Case, wait_until
 from server import call, calls, error, say
 
 WINDOW = "--context-window=16000"
@@ -109,6 +112,23 @@ class Summaries(Case):
         self.assertEqual([given["trigger"], given["custom_instructions"]], ["manual", "the tests"])
         summary, newest = texts(self.first_request("-c"))
         self.assertEqual([summary[-9:], newest], ["SUMMED-UP", "go"])
+
+    def test_compact_sends_the_id_of_an_alias_that_was_just_chosen(self):
+        self.first_request()
+        self.serve(model())
+        keyboard, terminal = pty.openpty()
+        self.addCleanup(os.close, keyboard)
+        self.addCleanup(os.close, terminal)
+        variables = {"ANTHROPIC_DEFAULT_SONNET_MODEL": "the-full-id"}
+        self.start("-c", env=variables, stdin=terminal, stdout=terminal, stderr=terminal)
+        for sign, line in [(b"> ", b"/model sonnet\r"), (b"The model is", b"/compact\r")]:
+            shown = b""
+            while sign not in shown:
+                self.assertTrue(select.select([keyboard], [], [], PATIENCE)[0], shown)
+                shown += os.read(keyboard, 65536)
+            os.write(keyboard, line)
+        wait_until(self.asked)
+        self.assertEqual(self.asked()[0].body["model"], "the-full-id")
 
     def test_session_start_runs_after_one(self):
         self.hooks(SessionStart='grep -q \'"source":"compact\' && echo REMEMBER || :')
