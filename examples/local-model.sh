@@ -6,13 +6,14 @@
 # Arguments that start with a dash go to mote itself. The first run fetches llama.cpp from
 # conda-forge, unless llama-server is on the PATH, and a model from Hugging Face.
 #
-#   LOCAL_MODEL    qwen3, qwen2.5 or smollm2; by default the first of them that can be had
-#   LOCAL_CONTEXT  the server's context in tokens (8192)
+#   LOCAL_MODEL    smollm3 (the default, a download of 6 GB), qwen3 or qwen2.5
+#   LOCAL_CONTEXT  the server's context window in tokens (8192)
+#   LOCAL_THREADS  how many threads the server uses (one for each core)
 #   LOCAL_CACHE    where downloads are kept (~/.cache/mote-local-model)
 set -eu
 here=$(dirname -- "$(readlink -f -- "$0")")
 cache=${LOCAL_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/mote-local-model}
-models=${LOCAL_MODEL:-qwen3 qwen2.5 smollm2}
+model=${LOCAL_MODEL:-smollm3}
 
 say() { echo "local-model: $*" >&2; }
 die() {
@@ -26,10 +27,11 @@ download() { # REPOSITORY FILE TARGET
   curl -fsSL -o "$3.part" "https://huggingface.co/$1/resolve/main/$2" && mv "$3.part" "$3"
 }
 
-convert_smollm2() { # TARGET
+convert_smollm3() { # TARGET
   mkdir -p "$cache/checkpoint"
-  for file in config.json tokenizer.json model.safetensors; do
-    download HuggingFaceTB/SmolLM2-1.7B-Instruct "$file" "$cache/checkpoint/$file" || return
+  for file in config.json tokenizer.json chat_template.jinja \
+    model-00001-of-00002.safetensors model-00002-of-00002.safetensors; do
+    download HuggingFaceTB/SmolLM3-3B "$file" "$cache/checkpoint/$file" || return
   done
   say "converting to GGUF"
   python3 -m venv "$cache/python" && "$cache/python/bin/pip" install -q gguf >&2 &&
@@ -41,15 +43,9 @@ fetch() { # MODEL
   case $1 in
   qwen3) download Qwen/Qwen3-0.6B-GGUF Qwen3-0.6B-Q8_0.gguf "$cache/$1.gguf" ;;
   qwen2.5) download Qwen/Qwen2.5-0.5B-Instruct-GGUF qwen2.5-0.5b-instruct-q8_0.gguf "$cache/$1.gguf" ;;
-  smollm2) convert_smollm2 "$cache/$1.gguf" ;;
-  *) die "LOCAL_MODEL is qwen3, qwen2.5 or smollm2, not $1" ;;
+  smollm3) convert_smollm3 "$cache/$1.gguf" ;;
+  *) die "LOCAL_MODEL is smollm3, qwen3 or qwen2.5, not $1" ;;
   esac
-}
-
-choose_model() {
-  for model in $models; do [ -f "$cache/$model.gguf" ] && return; done
-  for model in $models; do fetch "$model" && return; done
-  die "no model could be fetched; check the connection to huggingface.co"
 }
 
 find_server() {
@@ -65,8 +61,7 @@ find_server() {
 start_server() {
   port=$(python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
   set -- --model "$cache/$model.gguf" --host 127.0.0.1 --port "$port" --jinja --parallel 1 \
-    --ctx-size "${LOCAL_CONTEXT:-8192}" --temp 0.2
-  [ "$model" != smollm2 ] || set -- "$@" --chat-template-file "$here/local-model/smollm2.jinja"
+    --ctx-size "${LOCAL_CONTEXT:-8192}" --threads "${LOCAL_THREADS:--1}" --temp 0.2 --reasoning off
   env -i HOME="$cache" "$server" "$@" </dev/null >"$cache/server.log" 2>&1 &
   pid=$!
   trap 'kill "$pid" 2>/dev/null && wait "$pid" || :' EXIT
@@ -81,7 +76,8 @@ start_server() {
 [ $# -gt 0 ] || die "give a command to run, or flags for mote such as: -p \"task\""
 case $1 in -*) set -- "$here/../your_program.sh" "$@" ;; esac
 mkdir -p "$cache"
-choose_model
+[ -f "$cache/$model.gguf" ] || fetch "$model" ||
+  die "$model could not be fetched; check the connection to huggingface.co"
 find_server
 start_server
 env -u OPENROUTER_API_KEY -u OPENROUTER_BASE_URL -u OPENAI_API_KEY \

@@ -1,4 +1,4 @@
-"""Converts a SmolLM2 checkpoint to 8-bit GGUF: to_gguf.py FOLDER OUTPUT.
+"""Converts a SmolLM3 checkpoint to 8-bit GGUF: to_gguf.py DIRECTORY OUTPUT.
 
 llama.cpp's own converter needs PyTorch; this one needs only the gguf package and NumPy.
 """
@@ -6,6 +6,7 @@ llama.cpp's own converter needs PyTorch; this one needs only the gguf package an
 import json
 import sys
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -49,27 +50,33 @@ def add_vocabulary(
 ) -> None:
     numbers = tokenizer["model"]["vocab"]
     tokens = sorted(numbers, key=numbers.get)
-    special = {token["content"] for token in tokenizer["added_tokens"]}
-    kinds = gguf.TokenType
+    kinds = [gguf.TokenType.NORMAL] * len(tokens)
+
+    # The server leaves control tokens out of a reply, so <tool_call> must not become one.
+    for added in sorted(tokenizer["added_tokens"], key=lambda token: token["id"]):
+        tokens.append(added["content"])
+        kinds.append(gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED)
+
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre("smaug-bpe")
     writer.add_token_list(tokens)
-    writer.add_token_types(
-        [kinds.CONTROL if token in special else kinds.NORMAL for token in tokens]
-    )
-    writer.add_token_merges(tokenizer["model"]["merges"])
+    writer.add_token_types(kinds)
+    writer.add_token_merges([" ".join(pair) for pair in tokenizer["model"]["merges"]])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
 
 
-def convert(folder: Path, output: Path) -> None:
-    config = json.loads((folder / "config.json").read_bytes())
-    writer = gguf.GGUFWriter(output, "llama")
+def convert(directory: Path, output: Path) -> None:
+    config = json.loads((directory / "config.json").read_bytes())
+    writer = gguf.GGUFWriter(output, "smollm3")
     add_shape(writer, config)
-    add_vocabulary(writer, json.loads((folder / "tokenizer.json").read_bytes()), config)
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    for name, weights in read_tensors(folder / "model.safetensors"):
+    add_vocabulary(writer, json.loads((directory / "tokenizer.json").read_bytes()), config)
+    writer.add_chat_template((directory / "chat_template.jinja").read_text(encoding="utf-8"))
+
+    files = sorted(directory.glob("*.safetensors"))
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.SMOLLM3, config["num_hidden_layers"])
+    for name, weights in chain.from_iterable(map(read_tensors, files)):
         if "q_proj" in name:
             weights = interleave(weights, config["num_attention_heads"])
         if "k_proj" in name:
@@ -78,7 +85,7 @@ def convert(folder: Path, output: Path) -> None:
         kind = types.Q8_0 if weights.ndim == 2 else types.F32
         new_name = names.get_name(name, try_suffixes=[".weight"])
         if new_name is None:
-            sys.exit(f"{name} is not a tensor of a Llama model")
+            sys.exit(f"{name} is not a tensor of SmolLM3")
         writer.add_tensor(new_name, gguf.quantize(weights, kind), raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
