@@ -1,89 +1,263 @@
 // Skills: instructions that the user wrote, which the model loads when they fit the task.
 //
-// The model is shown only each skill's name and description, in the catalog. That costs a line
-// for each, however long their bodies are. A body is read from disk when the skill is called, and
-// its placeholders are then filled in.
+// A skill is a Markdown file, and this file does three things with it, in this order:
 //
-// This file reads one skill, and then finds them all. The catalog and expansion come last, and are
-// the parts to read first.
+//   1. It parses the frontmatter, the fields at the top.
+//   2. It lists each skill's name and description in the catalog, which is all that the model sees
+//      at first. That costs one line for a skill, however long its body is.
+//   3. It expands a body when the skill is called, by filling in its placeholders.
+//
+// What follows those, the naming and loading of skills, can wait for a second reading.
 #include "mote.h"
-
-enum { MAX_DESCRIPTION = 1536 };
 
 Skills skills;
 
-static Origin *origins;
-static size_t origin_count;
-static bool was_scanned;
-static Map first_versions; // Each guarded skill as it was when the run began, by its file
+// ---- 1. The frontmatter ----
+//
+// The fields between two lines of "---" are meant to be YAML, but much of what people write is not
+// valid YAML. So this reads what they mean: top-level fields, each flattened to one line of text.
+// A list keeps its brackets and commas, and loses its dashes. Start at frontmatter_parse().
 
-// These belong to the last scan.
-static Arena scanned;
-static Map visited; // The folders that it has walked
-static Map grouped; // The first skill of each name among those that lie in a group
-
-// ---- Reading one skill ----
-
-static void read_description(Arena *arena, const Frontmatter *front, Skill *skill) {
-  Buf *text = buf_of(arena, frontmatter_get(front, "description"));
-  buf_putc(text, ' ');
-  buf_puts(text, frontmatter_get(front, "when_to_use"));
-
-  // A skill without a description is described by its first paragraph.
-  skill->has_description = !is_blank(text->data);
-  if (!skill->has_description)
-    add_first_paragraph(front->body, text);
-  squeeze(text);
-  skill->description = text;
+static size_t indent_of(const char *line) {
+  return strspn(line, " \t");
 }
 
-static bool read_switch(const Frontmatter *front, const Skill *skill, const char *key, bool usual) {
-  const char *value = frontmatter_get(front, key);
-  if (!*value)
-    return usual;
-  if (is_yes(value))
-    return true;
-  if (is_no(value))
+static bool ends_line(const char *at) {
+  at += indent_of(at);
+  return *at == '\n' || *at == '\0';
+}
+
+static bool ends_value(const char *at) {
+  return ends_line(at) || at[indent_of(at)] == '#';
+}
+
+static bool is_fence(const char *line) {
+  return starts_with(line, "---") && ends_line(line + 3);
+}
+
+// If `line` starts a top-level field, returns where its value starts. Else returns NULL.
+static const char *find_value(const char *line, size_t indent) {
+  const char *key = line + indent_of(line);
+  size_t key_len = strspn(key, ALNUM "_-\"'");
+  if (!key_len || *key == '-' || indent_of(line) > indent)
+    return NULL;
+
+  const char *colon = key + key_len + indent_of(key + key_len);
+  if (*colon != ':' || starts_with(colon, "://"))
+    return NULL;
+  return colon + 1;
+}
+
+// Reads the escape that starts at a backslash, and returns what follows it.
+static const char *read_escape(const char *at, Buf *out) {
+  size_t used = read_unicode_escape(at, strnlen(at, 12), out);
+  if (used)
+    return at + used;
+
+  char letter = at[1];
+  int digits = letter == 'x' ? 2 : 8;
+  uint32_t code;
+  if (is_in(letter, "xU") && read_hex(at + 2, digits, &code)) {
+    utf8_encode(out, code);
+    return at + 2 + digits;
+  }
+
+  // A backslash at the end of a line joins it to the next.
+  if (letter == '\n')
+    return at + 2 + indent_of(at + 2);
+
+  // An escape that YAML lacks, as in C:\Users, stays as it is.
+  if (!is_in(letter, "\"\\/ntr _")) {
+    buf_putc(out, '\\');
+    return at + 1;
+  }
+  buf_add(out, is_in(letter, "\"\\/") ? at + 1 : " ", 1);
+  return at + 2;
+}
+
+// Returns the line after a quoted value, or NULL if the value is not wholly in quotes.
+static const char *read_quoted(const char *at, Buf *out) {
+  char quote = *at++;
+  while (*at) {
+    if (*at == '\\' && quote == '"') {
+      at = read_escape(at, out);
+    } else if (*at != quote) {
+      buf_putc(out, *at++);
+    } else if (starts_with(at, "''")) {
+      buf_putc(out, '\'');
+      at += 2;
+    } else {
+      return ends_value(at + 1) ? next_line(at) : NULL;
+    }
+  }
+  return NULL;
+}
+
+// Tells whether a value is just the ">" or "|" that announces a block of text below it.
+static bool opens_block(const char *value) {
+  const char *mark = value + indent_of(value);
+  return is_in(*mark, "|>") && ends_value(mark + 1 + strspn(mark + 1, "+-" DIGITS));
+}
+
+// Adds a line without its comment. Unlike in YAML, "#12" is text, as its author meant it to be.
+static void add_without_comment(const char *text, Buf *out) {
+  size_t len = 0;
+  for (; text[len] && text[len] != '\n'; len++) {
+    const char *at = text + len;
+    if (*at == '#' && is_in(at[-1], SPACES) && (!at[1] || is_in(at[1], SPACES)))
+      break;
+  }
+  buf_add(out, text, len);
+}
+
+// Reads a plain value, a list or a block, up to the next field. Returns that field's line.
+static const char *read_unquoted(const char *value, size_t indent, Buf *out) {
+  bool is_block = opens_block(value);
+  if (!is_block)
+    add_without_comment(value, out);
+
+  const char *line = next_line(value);
+  for (; *line && !find_value(line, indent); line = next_line(line)) {
+    const char *text = line + indent_of(line);
+    if (*text == '#' && indent_of(line) <= indent)
+      continue;
+
+    buf_putc(out, ' ');
+    if (is_block)
+      buf_add(out, text, strcspn(text, "\n"));
+    else
+      add_without_comment(starts_with(text, "- ") ? text + 2 : text, out);
+  }
+  return line;
+}
+
+static const char *read_value(const char *value, size_t indent, Buf *out) {
+  const char *first = value + strspn(value, SPACES);
+  const char *next = is_in(*first, "\"'") ? read_quoted(first, out) : NULL;
+  if (next)
+    return next;
+
+  buf_cut(out, 0);
+  return read_unquoted(value, indent, out);
+}
+
+static void read_head(Arena *arena, const char *line, Frontmatter *out) {
+  // A line that is indented further than the first field belongs to the field above it.
+  size_t indent = SIZE_MAX;
+
+  while (*line) {
+    const char *value = find_value(line, indent);
+    if (!value) {
+      line = next_line(line);
+      continue;
+    }
+    indent = MIN(indent, indent_of(line));
+
+    const char *key = line + strspn(line, " \t\"'");
+    Buf *text = arena_buf(arena);
+    line = read_value(value, indent, text);
+    squeeze(text);
+    list_add(arena, &out->keys, arena_copy(arena, key, strspn(key, ALNUM "_-")));
+    list_add(arena, &out->values, buf_str(text));
+  }
+}
+
+// Skips blank lines, and comments such as a licence's, which people put above the fields.
+static const char *skip_preamble(const char *text) {
+  for (;;) {
+    text += strspn(text, SPACES);
+    const char *end = starts_with(text, "<!--") ? strstr(text, "-->") : NULL;
+    if (!end)
+      return text;
+    text = end + strlen("-->");
+  }
+}
+
+bool frontmatter_parse(Arena *arena, const char *text, Frontmatter *out) {
+  *out = (Frontmatter){.body = text};
+
+  const char *fence = skip_preamble(text);
+  if (is_fence(fence)) {
+    const char *start = next_line(fence);
+    const char *end = start;
+    while (*end && !is_fence(end))
+      end = next_line(end);
+    if (!*end)
+      return fail("its frontmatter is never closed; add a line of ---");
+
+    out->head = replaced(arena, arena_copy(arena, start, end - start), NO_BREAK_SPACE, " ");
+    read_head(arena, out->head, out);
+    out->body = next_line(end);
+  }
+
+  while (*out->body && ends_line(out->body))
+    out->body = next_line(out->body);
+  return true;
+}
+
+bool frontmatter_read(Arena *arena, const char *file, Frontmatter *out) {
+  const Buf *text = read_text(arena, file, MB);
+  if (!text)
     return false;
-
-  if (!was_scanned)
-    warning("%s: %s must be true or false, not \"%s\"; it is ignored", skill->file, key, value);
-  return usual;
+  if (!frontmatter_parse(arena, text->data, out))
+    return fail("%s: %s", file, last_error.text);
+  return true;
 }
 
-// Codex keeps its switch for skills that only the user may start in a file of its own.
-static bool is_users_alone_in_codex(Arena *scratch, const Skill *skill) {
-  const char *file = path_clean(scratch, skill->folder, "agents/openai.yaml");
-  const Buf *text = read_text(scratch, file, MB);
-  const char *key = text ? strstr(text->data, "allow_implicit_invocation:") : NULL;
-  return key && is_no(strchr(key, ':') + 1);
+// If `text` starts with `key`, returns what follows it. Case, dashes, underscores and spaces make
+// no difference, so `allowedTools` is `allowed-tools`.
+static const char *skip_key(const char *text, const char *key) {
+  for (; *key; key++) {
+    if (is_in(*key, "-_"))
+      continue;
+    text += strspn(text, "-_ ");
+    if (tolower((uint8_t)*text) != tolower((uint8_t)*key))
+      return NULL;
+    text++;
+  }
+  return text;
 }
 
-// These fields always have an effect. `context` and `agent` have one only in a fork.
-#define SKILL_FIELDS                                                                               \
-  "name description when_to_use allowed-tools disallowed-tools user-invocable "                    \
-  "disable-model-invocation"
+static bool is_key(const char *text, const char *key) {
+  const char *rest = skip_key(text, key);
+  return rest && !*rest;
+}
 
-static void read_fields(Arena *scratch, const Frontmatter *front, Skill *skill) {
-  skill->own_name = arena_text(&scanned, frontmatter_get(front, "name"));
-  skill->digest = skill->placing == GROUPED_SKILL ? hash_text(0, front->body) : 0;
-  read_description(&scanned, front, skill);
-  skill->body_len = strlen(front->body);
-  skill->allowed_tools = arena_text(&scanned, frontmatter_get(front, "allowed-tools"));
-  skill->denied_tools = arena_text(&scanned, frontmatter_get(front, "disallowed-tools"));
-  skill->has_hooks = *frontmatter_get(front, "hooks");
-  skill->forks = is_one_of_nocase(frontmatter_get(front, "context"), "fork");
-  skill->profile = skill->forks ? arena_text(&scanned, frontmatter_get(front, "agent")) : "";
-  skill->for_user = read_switch(front, skill, "user-invocable", true);
+const char *frontmatter_get(const Frontmatter *front, const char *key) {
+  const char *value = "";
+  for (size_t i = 0; i < front->keys.count; i++)
+    if (is_key(front->keys.items[i], key))
+      value = front->values.items[i];
+  return value;
+}
 
-  // This switch is a guard, so it holds even where the fields around it could not be read.
-  static const char user_only[] = "disable-model-invocation";
-  bool is_user_only = read_switch(front, skill, user_only, false);
-  skill->for_model = !is_user_only && !frontmatter_hints(front, user_only) &&
-                     !is_users_alone_in_codex(scratch, skill);
+const char *frontmatter_others(Arena *arena, const Frontmatter *front, const char *known) {
+  List keys = split(arena, known, " ");
+  List others = {0};
+  EACH_TEXT (text, &front->keys) {
+    bool is_known = false;
+    EACH_TEXT (key, &keys)
+      is_known = is_known || is_key(text, key);
+    if (!is_known)
+      list_add(arena, &others, text);
+  }
+  return join(arena, &others, ", ");
+}
 
-  const char *known = skill->forks ? SKILL_FIELDS " context agent" : SKILL_FIELDS;
-  skill->ignored_fields = arena_text(&scanned, frontmatter_others(scratch, front, known));
+// Only the first word counts, so that `true #careful` and `"true",` are true.
+static bool first_word_is(const char *value, const char *words) {
+  char word[8];
+  value += strspn(value, " \t\"'`*");
+  snprintf(word, sizeof word, "%.*s", (int)strspn(value, ALNUM), value);
+  return is_one_of_nocase(word, words);
+}
+
+bool is_yes(const char *value) {
+  return first_word_is(value, "true yes on y 1");
+}
+
+static bool is_no(const char *value) {
+  return first_word_is(value, "false no off n 0");
 }
 
 // No skill may come from among the credentials. A project's must also be a Markdown file that the
@@ -102,404 +276,367 @@ bool frontmatter_read_checked(Arena *arena, const char *file, const char *folder
   return frontmatter_read(arena, is_in_sight ? target : file, out);
 }
 
-// The model can write or edit a skill, and must not gain rights by that. So a skill allows no more
-// than it did when the run began, and bans no less.
-static void keep_first_guards(Skill *skill) {
-  bool is_guarded = *skill->allowed_tools || *skill->denied_tools || !skill->for_model;
-  if (!was_scanned && is_guarded) {
-    Skill *copy = arena_alloc(lasting, sizeof *copy);
-    copy->allowed_tools = arena_text(lasting, skill->allowed_tools);
-    copy->denied_tools = arena_text(lasting, skill->denied_tools);
-    copy->for_model = skill->for_model;
-    map_put(lasting, &first_versions, arena_text(lasting, skill->file), copy);
-  }
+// ---- 2. The catalog ----
 
-  const Skill *first = map_get(&first_versions, skill->file);
-  if (!first || !equals(skill->allowed_tools, first->allowed_tools))
-    skill->allowed_tools = "";
-  if (first && !equals(skill->denied_tools, first->denied_tools))
-    skill->denied_tools =
-        arena_printf(&scanned, "%s, %s", first->denied_tools, skill->denied_tools);
-  if (first && !first->for_model)
-    skill->for_model = false;
-}
-
-// Reads the file into the skill. A failure changes nothing.
-static bool load_skill(Skill *skill) {
-  Arena scratch = {0};
-  Frontmatter front = {.body = ""};
-  bool ok = frontmatter_read_checked(&scratch, skill->file, skill->folder,
-                                     skill->origin->is_trusted, &front);
-  if (ok) {
-    read_fields(&scratch, &front, skill);
-    keep_first_guards(skill);
-  }
-  arena_free(&scratch);
-  return ok;
-}
-
-// Returns what skillOverrides says of it. Only a trusted file can switch a skill back on.
-static const char *find_override(const Skill *skill) {
-  const char *value = "on";
-  EACH (const SettingsFile, file, &settings) {
-    EACH_MEMBER (entry, json_get(file->json, "skillOverrides")) {
-      bool may_widen = !file->project || policy.trust_project;
-      bool narrows =
-          !is_one_of_nocase(json_text(entry), "on name-only") && !is_one_of_nocase(value, "off");
-      if (list_has(&skill->names, entry->key) && (may_widen || narrows))
-        value = json_text(entry);
-    }
-  }
-  return value;
-}
-
-// An override that is not understood counts as "off".
-static void apply_settings(Skill *skill) {
-  const char *override = find_override(skill);
-  if (!is_one_of_nocase(override, "on name-only user-invocable-only"))
-    skill->for_user = false;
-  if (is_one_of_nocase(override, "name-only"))
-    buf_cut(skill->description, 0);
-
-  Action action = {.category = CATEGORY_SKILL, .subject = skill->name, .aliases = skill->names};
-  if (!is_one_of_nocase(override, "on name-only") || rules_find(&policy.rules, DENY, &action, NULL))
-    skill->for_model = false;
-}
-
-// ---- Its names ----
-
-static const char *add_name(Skill *skill, const char *prefix, const char *name) {
-  if (*prefix)
-    name = arena_printf(&scanned, "%s%s", prefix, name);
-  if (!list_has(&skill->names, name))
-    list_add(&scanned, &skill->names, name);
-  return name;
-}
-
-// A skill answers to the name of its folder and to its `name` field, with its plugin's prefix or
-// without. One in kit/skills/web/test also answers to kit:test and web:test.
-static void name_skill(Skill *skill, const List *groups) {
-  const char *prefix = skill->origin->prefix;
-  const char *given = skill->name;
-  const char *colon = strrchr(given, ':');
-  add_name(skill, "", colon ? colon + 1 : given);
-  skill->name = add_name(skill, prefix, given);
-
-  if (*skill->own_name && is_made_of(skill->own_name, ALNUM "_-.:")) {
-    add_name(skill, "", skill->own_name);
-    const char *chosen = add_name(skill, prefix, skill->own_name);
-    if (*prefix && !skill->origin->holds_commands && !strchr(skill->own_name, ':'))
-      skill->name = chosen;
-  }
-
-  const char *qualified = skill->name;
-  EACH_TEXT (group, groups)
-    if (!equals(group, "skills"))
-      qualified = add_name(skill, arena_printf(&scanned, "%s%s:", prefix, group), given);
-
-  // Two groups may each have a skill `test`. Unless it is a copy, the second goes by its group.
-  const uint64_t *first = map_get(&grouped, skill->name);
-  if (skill->placing == GROUPED_SKILL && first && *first != skill->digest)
-    skill->name = qualified;
-  else if (skill->placing == GROUPED_SKILL)
-    map_put(&scanned, &grouped, skill->name,
-            arena_copy(&scanned, (char *)&skill->digest, sizeof *first));
-}
-
-// ---- Discovery ----
-
-static void report_skipped(void) {
-  if (!was_scanned)
-    warning("skipped a skill: %s", last_error.text);
-  list_add(&scanned, &skills.failures, last_error.text);
-}
-
-static void add_skill(Skill skill, const List *groups) {
-  skill.rank = skills.count;
-  EACH_TEXT (group, groups)
-    skill.placing = *group == '.' ? HIDDEN_SKILL : MAX(skill.placing, GROUPED_SKILL);
-
-  if (load_skill(&skill)) {
-    name_skill(&skill, groups);
-    apply_settings(&skill);
-    APPEND(&scanned, skills.items, skills.count, skill);
-  } else {
-    report_skipped();
-  }
-}
-
-// Lists a folder. One that is not there is no failure, unless it is a broken link.
-static List list_or_report(const char *folder) {
-  List names = {0};
-  if (list_folder(&scanned, folder, &names) || errno == ENOTDIR)
-    return names;
-
-  fail_errno("open", folder);
-  struct stat link;
-  if (last_error.kind != ERR_MISSING || lstat(folder, &link) == 0)
-    report_skipped();
-  return names;
-}
-
-// Tells the user of something that lies among the skills, but holds none.
-static void report_stray(const char *path, const List *names) {
-  bool was_meant = ends_with_nocase(path, ".md") && !is_one_of_nocase(path_name(path), "README.md");
-  EACH_TEXT (name, names)
-    was_meant = was_meant || strcasestr(name, "skill");
-
-  if (was_meant && !was_scanned)
-    warning("skipped %s: a skill must be saved as skills/NAME/SKILL.md", path);
-  else if (is_folder(path))
-    list_add(&scanned, &skills.strays, path);
-}
-
-// A collection that was cloned whole has its skills in group/NAME, in kit/skills/.curated/NAME or
-// deeper still. Beside its skills/ it may keep samples, which are not meant to be used.
-static bool may_hold_skills(const char *name, const List *neighbours) {
-  if (list_has(neighbours, "skills") &&
-      is_one_of_nocase(name, "examples template templates test tests"))
-    return false;
-  return !is_one_of_nocase(name, ".git .venv node_modules");
-}
-
-// Adds the skill in a folder, or else those below it. `resolved` is the folder without links.
-static void scan_folder(const Origin *origin, const char *folder, const char *resolved, int depth) {
-  enum { DEEPEST = 8, MOST_FOLDERS = 20000 };
-  const char *key =
-      *origin->prefix ? arena_printf(&scanned, "%s%s", origin->prefix, resolved) : resolved;
-  if (map_get(&visited, key))
-    return;
-
-  // Most folders are skills, and need not be listed.
-  bool may_be_skill = depth > 0 ? *path_name(folder) != '.' : *origin->prefix;
-  List names = {0};
-  const char *file = path_clean(&scanned, folder, "SKILL.md");
-  bool is_skill = may_be_skill && exists(file);
-  if (!is_skill)
-    names = list_or_report(folder);
-  EACH_TEXT (name, &names) {
-    if (may_be_skill && is_one_of_nocase(name, "SKILL.md")) {
-      file = path_clean(&scanned, folder, name);
-      is_skill = true;
-    }
-  }
-
-  if (is_skill) {
-    List groups =
-        depth > 1 ? split(&scanned, path_below(path_parent(&scanned, folder), origin->folder), "/")
-                  : (List){0};
-    add_skill(
-        (Skill){.origin = origin, .name = path_name(folder), .file = file, .folder = resolved},
-        &groups);
-    return;
-  }
-
-  size_t before = skills.count + skills.failures.count;
-  if (names.count)
-    map_put(&scanned, &visited, key, key);
-  if (names.count && visited.count == MOST_FOLDERS)
-    warning("stopped looking for skills at %s, after %d folders", folder, MOST_FOLDERS);
-  EACH_TEXT (name, &names)
-    if (depth < DEEPEST && visited.count < MOST_FOLDERS &&
-        may_hold_skills(name, depth ? &names : &(List){0}))
-      scan_folder(origin, path_clean(&scanned, folder, name),
-                  path_resolve(&scanned, resolved, name), depth + 1);
-
-  if (depth == 1 && *path_name(folder) != '.' && skills.count + skills.failures.count == before)
-    report_stray(folder, &names);
-}
-
-// The file commands/a/b.md is the skill a:b.
-static void scan_commands(const Origin *origin) {
-  Arena *arena = &scanned;
-  List files = find_markdown(arena, origin->folder);
-  EACH_TEXT (file, &files) {
-    char *name = replaced(arena, path_below(file, origin->folder), "/", ":");
-    name[strlen(name) - MIN(strlen(name), strlen(".md"))] = '\0';
-    add_skill((Skill){.origin = origin,
-                      .name = name,
-                      .file = file,
-                      .folder = path_resolve(arena, "/", path_parent(arena, file))},
-              &(List){0});
-  }
-}
-
-void skills_add_origin(Origin origin) {
-  APPEND(lasting, origins, origin_count, origin);
-}
-
-static void add_place(const char *place, bool is_projects) {
-  static const char *const folders[] = {".claude/skills", ".agents/skills", ".claude/commands"};
-  for (size_t i = 0; i < COUNT(folders); i++)
-    skills_add_origin((Origin){.folder = path_clean(lasting, place, folders[i]),
-                               .prefix = "",
-                               .holds_commands = ends_with(folders[i], "commands"),
-                               .is_trusted = !is_projects || policy.trust_project,
-                               .is_projects = is_projects});
-}
-
-void skills_open(void) {
-  // The catalog may take a sixteenth of the window, at four bytes a token.
-  skills.budget = MIN(chat.context_window / 4, 32768);
-  if (places.home)
-    add_place(places.home, false);
-  EACH_TEXT (folder, &places.project)
-    if (!is_home(folder))
-      add_place(folder, true);
-}
-
-// ---- The catalog ----
-
-static int compare_skills(const void *left, const void *right) {
-  const Skill *a = left;
-  const Skill *b = right;
-  if (!equals(a->name, b->name))
-    return strcmp(a->name, b->name);
-  if (a->placing != b->placing)
-    return a->placing < b->placing ? -1 : 1;
-  return a->rank < b->rank ? -1 : 1;
-}
-
-// Of the skills with one name, the first that was found wins, and shadows the others. One in a
-// collection gives way to any that is not.
-static void resolve_names(void) {
-  if (skills.count)
-    qsort(skills.items, skills.count, sizeof *skills.items, compare_skills);
-
-  size_t kept = 0;
-  const Skill *winner = NULL;
-  EACH (const Skill, each, &skills) {
-    Skill skill = *each;
-    if (!winner || !equals(winner->name, skill.name)) {
-      winner = &skills.items[kept];
-    } else if (equals(winner->folder, skill.folder)) {
-      continue; // The same skill, reached again through a link
-    } else {
-      skill.shadowed_by = winner->file;
-      skill.for_model = false;
-      skill.for_user = false;
-    }
-
-    if (skill.for_model)
-      skills.offered++;
-    skills.items[kept++] = skill;
-  }
-  skills.count = kept;
-}
-
-// Returns how many bytes the first `count` characters of a text take.
-static size_t bytes_of_characters(const Buf *text, size_t count) {
-  if (text->len <= count)
-    return text->len;
-
-  size_t at = 0;
-  uint32_t code;
-  for (size_t i = 0; i < count && at < text->len; i++)
-    at += utf8_decode(text->data + at, text->len - at, &code);
-  return at;
-}
-
-// Returns the size that the catalog would have if no description were longer than `most`.
-static size_t catalog_size(size_t most) {
-  size_t size = 256; // This allows for the sentences around the list.
-  EACH (const Skill, skill, &skills) {
-    if (skill->for_model)
-      size += strlen("- : \n") + strlen(skill->name) +
-              MIN(bytes_of_characters(skill->description, MAX_DESCRIPTION), most);
-  }
-  return size;
-}
-
-static void shorten_all(void) {
-  // A binary search finds the greatest length at which all the descriptions fit.
-  size_t most = 0;
-  for (size_t step = 4096; step; step /= 2)
-    if (catalog_size(most + step) <= skills.budget)
-      most += step;
-
-  size_t shortened = 0;
-  EACH (const Skill, skill, &skills) {
-    Buf *text = skill->description;
-    size_t before = text->len;
-    if (bytes_of_characters(text, MAX_DESCRIPTION) < before)
-      shorten(text, bytes_of_characters(text, MAX_DESCRIPTION - 3) + 3);
-    shorten(text, most);
-    if (skill->for_model && text->len != before)
-      shortened++;
-  }
-
-  if (shortened && !was_scanned)
-    warning("shortened %zu description(s) to fit the catalog; see --list-skills", shortened);
-}
-
-void skills_scan(void) {
-  Arena *arena = &scanned;
-  arena_free(arena);
-  skills.count = 0;
-  skills.offered = 0;
-  skills.failures = (List){0};
-  skills.strays = (List){0};
-  visited = (Map){0};
-  grouped = (Map){0};
-
-  EACH_IN (const Origin, origin, origins, origin_count) {
-    if (origin->holds_commands)
-      scan_commands(origin);
-    else if (lstat(origin->folder, &(struct stat){0}) == 0)
-      scan_folder(origin, origin->folder, path_resolve(arena, "/", origin->folder), 0);
-  }
-
-  resolve_names();
-  skills.is_ranked = skills.can_rank && catalog_size(SIZE_MAX) > skills.budget;
-  if (!skills.is_ranked)
-    shorten_all();
-  was_scanned = true;
-}
-
-const Skill *skills_find(const char *name) {
-  const Skill *found = NULL;
-  size_t count = 0;
-  EACH (const Skill, skill, &skills) {
-    if (equals(skill->name, name))
-      return skill;
-    if (!skill->shadowed_by && list_has(&skill->names, name)) {
-      found = skill;
-      count++;
-    }
-  }
-  const char *colon = strchr(name, ':');
-  if (count || !colon)
-    return count == 1 ? found : NULL;
-
-  // Skills refer to each other as `toolkit:plans`, also after they were copied out of the toolkit.
-  // A skill that belongs to another group or plugin is not the one that is meant.
-  found = skills_find(colon + 1);
-  bool is_loose = found && found->placing == PLAIN_SKILL && !*found->origin->prefix;
-  return is_loose && equals(found->name, colon + 1) ? found : NULL;
-}
-
-const Skill *skills_reload(const char *name) {
-  Skill *skill = (Skill *)skills_find(name);
-  if (skill && load_skill(skill)) {
-    apply_settings(skill);
-    return skill;
-  }
-  skills_scan();
-  return skills_find(name);
-}
-
-void skill_list(const Skill *skill, Buf *out) {
-  buf_printf(out, "- %s%s%s\n", skill->name, skill->description->len ? ": " : "",
-             skill->description->data);
+const char *skill_line(Arena *arena, const Skill *skill) {
+  const char *description = skill->description->data;
+  return arena_printf(arena, "- %s%s%s\n", skill->name, *description ? ": " : "", description);
 }
 
 void skills_catalog(Buf *out) {
   buf_puts(out, "\n\nYou have access to the following skills:\n\n");
   EACH (const Skill, skill, &skills)
     if (skill->for_model)
-      skill_list(skill, out);
+      buf_puts(out, skill_line(lasting, skill));
   buf_puts(out, "\nIf a skill matches the user's request, call the Skill tool with its name\n"
                 "and follow the instructions it returns.");
+}
+
+// Returns how many bytes of a description the catalog shows, which is `most` or fewer.
+static size_t shown_length(const Buf *text, size_t most) {
+  enum { MOST_CHARACTERS = 1534 }; // One that is cut gains dots, and then has at most 1,536.
+  size_t len = 0;
+  uint32_t code;
+  for (int i = 0; i < MOST_CHARACTERS && len < text->len; i++)
+    len += utf8_decode(text->data + len, text->len - len, &code);
+  return MIN(len, most);
+}
+
+// Tells whether the catalog fits its budget if no description is longer than `most`.
+static bool catalog_fits(size_t most) {
+  size_t size = 256; // This allows for the sentences around the list.
+  EACH (const Skill, skill, &skills)
+    if (skill->for_model && size <= skills.budget)
+      size += strlen("- : \n") + strlen(skill->name) + shown_length(skill->description, most);
+  return size <= skills.budget;
+}
+
+// Returns whether the model loses any of a description.
+static bool shorten_descriptions(void) {
+  // A binary search finds the greatest length at which all the descriptions fit.
+  size_t most = 0;
+  for (size_t step = 4096; step; step /= 2)
+    if (catalog_fits(most + step))
+      most += step;
+
+  bool has_lost = false;
+  EACH (const Skill, skill, &skills) {
+    size_t len = shown_length(skill->description, most);
+    has_lost |= skill->for_model && len < skill->description->len;
+    shorten(skill->description, len);
+  }
+  return has_lost;
+}
+
+// ---- 3. Expansion ----
+
+// This makes one pass over the text, so that no value is ever taken for a placeholder itself.
+const char *expand_placeholders(Arena *arena, const char *text, const Variables *fixed,
+                                Matcher *match, void *context) {
+  Buf *out = arena_buf(arena);
+  while (*text) {
+    Placeholder found = {0};
+    EACH (const Variable, each, fixed)
+      if (starts_with(text, each->name))
+        found = (Placeholder){strlen(each->name), each->value};
+    if (!found.value && match)
+      found = match(text, context);
+
+    if (found.value) {
+      buf_puts(out, found.value);
+    } else {
+      found.len = 1 + strcspn(text + 1, "$\\{");
+      buf_add(out, text, found.len);
+    }
+    text += found.len;
+  }
+  return buf_str(out);
+}
+
+typedef struct {
+  const char *all;
+  List words;
+  bool was_used;
+} Arguments;
+
+// Reads one word as a shell would, and returns what follows it. A quote that is never closed, as
+// in "it's", is a plain letter.
+static const char *read_word(const char *at, Buf *word) {
+  char quote = '\0';
+  for (; *at && (quote || !is_in(*at, SPACES)); at++) {
+    if (*at == '\\' && quote != '\'' && is_in(at[1], "\"'\\ ")) {
+      at++;
+      buf_putc(word, *at);
+    } else if (*at == quote) {
+      quote = '\0';
+    } else if (!quote && is_in(*at, "\"'") && strchr(at + 1, *at)) {
+      quote = *at;
+    } else {
+      buf_putc(word, *at);
+    }
+  }
+  return at;
+}
+
+static Arguments split_arguments(Arena *arena, const char *text) {
+  Arguments args = {.all = text};
+  while (!is_blank(text)) {
+    Buf *word = arena_buf(arena);
+    text = read_word(text + strspn(text, SPACES), word);
+    list_add(arena, &args.words, buf_str(word));
+  }
+  return args;
+}
+
+// Returns the word with that number, or NULL if there is none.
+static const char *take_word(Arguments *args, size_t number) {
+  if (number >= args->words.count)
+    return NULL;
+  args->was_used = true;
+  return args->words.items[number];
+}
+
+// Matches $ARGUMENTS[2], $ARGUMENTS and $2, and the backslash that keeps one of them as it is.
+static Placeholder match_argument(const char *at, void *context) {
+  Arguments *args = context;
+  if (starts_with(at, "\\\\"))
+    return (Placeholder){2, "\\\\"};
+  if (starts_with(at, "\\$") && (is_in(at[2], DIGITS) || starts_with(at + 2, "ARGUMENTS")))
+    return (Placeholder){2, "$"};
+
+  char *end;
+  if (starts_with(at, "$ARGUMENTS")) {
+    const char *after = at + strlen("$ARGUMENTS");
+    if (*after == '[' && is_in(after[1], DIGITS)) {
+      size_t number = strtoul(after + 1, &end, 10);
+      if (*end == ']')
+        return (Placeholder){end + 1 - at, or_else(take_word(args, number), "")};
+    }
+    if (!is_in(*after, ALNUM "_")) {
+      args->was_used = true;
+      return (Placeholder){after - at, args->all};
+    }
+  }
+
+  // A price such as $1.50 stays, and so does the $7 of an awk script if there is no such word.
+  if (*at == '$' && is_in(at[1], DIGITS)) {
+    size_t number = strtoul(at + 1, &end, 10);
+    bool is_price = is_in(*end, ".,") && is_in(end[1], DIGITS);
+    if (!is_price && !is_in(*end, ALNUM "_"))
+      return (Placeholder){end - at, take_word(args, number)};
+  }
+  return (Placeholder){0};
+}
+
+// Fills in the paths that a skill may name, and its arguments unless `args` is NULL.
+static const char *fill_in(Arena *arena, const Skill *skill, const char *text, Arguments *args) {
+  Variables fixed = {0};
+  variables_add(arena, &fixed, "${CLAUDE_SKILL_DIR}", skill->folder);
+  variables_add(arena, &fixed, "{baseDir}", skill->folder);
+  variables_add(arena, &fixed, "${CLAUDE_PROJECT_DIR}", places.root);
+  EACH (const Variable, variable, &skill->origin->variables)
+    variables_add(arena, &fixed, variable->name, variable->value);
+  return expand_placeholders(arena, text, &fixed, args ? match_argument : NULL, args);
+}
+
+// Looks for !`command`, which Claude Code runs as it loads a skill.
+static bool has_inline_command(const char *body) {
+  for (const char *at = strstr(body, "!`"); at; at = strstr(at + 1, "!`")) {
+    size_t len = strcspn(at + 2, "`\n");
+    bool starts_word = at == body || is_in(at[-1], SPACES);
+    if (starts_word && len && at[2 + len] == '`')
+      return true;
+  }
+  return false;
+}
+
+static bool expand_body(Arena *arena, const Skill *skill, const char *given, Buf *out) {
+  // The body is read only now. Its links are followed afresh, since a command may have moved them.
+  const char *folder = path_resolve(arena, "/", path_parent(arena, skill->file));
+  Frontmatter front = {.body = ""};
+  if (!frontmatter_read_checked(arena, skill->file, folder, skill->origin->is_trusted, &front))
+    return false;
+  const char *body = front.body;
+  buf_printf(out, "Base directory for this skill: %s\n\n", skill->folder);
+
+  // Loading a skill runs nothing. Left to the model, such commands pass the permission rules.
+  if (has_inline_command(body))
+    buf_puts(out, "First run each command marked !`like this` with Bash, and use its output.\n\n");
+  if (starts_with(body, "```!") || strstr(body, "\n```!"))
+    buf_puts(out, "First run each block that opens with ```! with Bash, and use its output.\n\n");
+
+  Arguments args = split_arguments(arena, given);
+  buf_puts(out, fill_in(arena, skill, body, &args));
+  if (!args.was_used && !is_blank(given))
+    buf_printf(out, "\n\nARGUMENTS: %s", given);
+  return true;
+}
+
+bool skill_expand(const Skill *skill, const char *args, Buf *out) {
+  Arena arena = {0};
+  bool ok = expand_body(&arena, skill, args, out);
+  arena_free(&arena);
+  return ok;
+}
+
+Rules skill_grants(const Skill *skill) {
+  return grants_read(
+      fill_in(lasting, skill, skill->origin->is_trusted ? skill->allowed_tools : "", NULL),
+      skill->file);
+}
+
+// A grant may lift the sandbox, but never in silence. A user who is there is asked, once.
+static bool may_leave_sandbox(const Skill *skill, const char *leaving) {
+  static List accepted;
+  const char *news = arena_printf(lasting, "the skill %s lets this run outside the sandbox: %s",
+                                  skill->name, leaving);
+  if (list_has(&accepted, news))
+    return true;
+  if (!frontend.confirm)
+    warning("%s; --isolate prevents that", news);
+  else if (!frontend.confirm(arena_printf(lasting, "If you agree, %s", news)))
+    return false;
+  list_add(lasting, &accepted, news);
+  return true;
+}
+
+void skill_apply_rules(const Skill *skill, Buf *told) {
+  bans_apply(fill_in(lasting, skill, skill->denied_tools, NULL), skill->file);
+  if (strstr(skill->ignored_fields, "hooks"))
+    warning("%s: the hooks of a skill do not run; put them in a settings file", skill->file);
+
+  Rules grants = skill_grants(skill);
+  const char *leaving = grants_leaving(&grants, true);
+  if (*leaving && !may_leave_sandbox(skill, leaving))
+    return;
+  EACH (const Rule, rule, &grants)
+    APPEND(lasting, policy.rules.items, policy.rules.count, *rule);
+
+  if (*leaving) {
+    buf_separate(told, "\n\n");
+    buf_printf(told, "[These now run outside the sandbox: %s.]", leaving);
+  }
+}
+
+// ---- Names ----
+//
+// A skill is listed by the shortest ending of its path that no other skill has, and answers to the
+// longer ones too. So kit/skills/web/test is `test`, or `web:test` if there is an api/test as well.
+
+static Arena *scanned; // Holds what the last scan found
+
+// A plugin's skill answers to each name with its prefix and without. Returns the one with it.
+static const char *add_name(Skill *skill, const char *name) {
+  const char *full = arena_printf(scanned, "%s%s", skill->origin->prefix, name);
+  list_add(scanned, &skill->names, full);
+  if (*skill->origin->prefix)
+    list_add(scanned, &skill->names, name);
+  return full;
+}
+
+// Lists all that a skill answers to. `field` is what its `name` field says.
+static void list_names(Skill *skill, const char *field) {
+  const Origin *origin = skill->origin;
+  const char *folder = path_parent(scanned, skill->file);
+  const char *own = path_name(folder);
+  List parts = split(scanned, path_below(folder, origin->folder), "/");
+
+  // The file commands/a/b.md is always listed as a:b.
+  if (origin->holds_commands) {
+    const char *path = path_below(skill->file, origin->folder);
+    path = arena_copy(scanned, path, strlen(path) - MIN(strlen(path), strlen(".md")));
+    add_name(skill, path_name(path));
+    own = replaced(scanned, path, "/", ":");
+    parts.count = 0;
+  }
+  const char *ending = own;
+  add_name(skill, own);
+
+  // A field with spaces is only a title. In a plugin, the field takes the directory's place.
+  if (*field && is_made_of(field, ALNUM "_-.:")) {
+    add_name(skill, field);
+    if (*origin->prefix && !origin->holds_commands && !strchr(field, ':'))
+      ending = field;
+  }
+  list_add(scanned, &skill->endings, add_name(skill, ending));
+
+  // Directories that are hidden, or are called "skills", tell no skills apart.
+  const char *path = own;
+  for (size_t i = parts.count; i > 1; i--) {
+    const char *group = parts.items[i - 2];
+    path = arena_printf(scanned, "%s:%s", group, path);
+    if (equals(group, "skills"))
+      continue;
+
+    add_name(skill, path);
+    add_name(skill, arena_printf(scanned, "%s:%s", group, own));
+    if (*group != '.') {
+      ending = arena_printf(scanned, "%s:%s", group, ending);
+      list_add(scanned, &skill->endings, add_name(skill, ending));
+    }
+  }
+  skill->name = skill->endings.items[skill->endings.count - 1];
+}
+
+// Returns the skill that claimed this key first, or NULL if none has yet.
+static Skill *claim(Map *claims, const char *key, Skill *skill) {
+  Skill *first = (Skill *)map_get(claims, key);
+  if (!first)
+    map_put(scanned, claims, key, skill);
+  return first;
+}
+
+static void choose_names(void) {
+  Map paths = {0}, texts = {0}, endings = {0}, shared = {0};
+
+  // A skill is shadowed by an earlier one that has its whole path, or of which it is a copy. Those
+  // outside any group come first, because a user who copies one out of a collection means to use
+  // it.
+  for (int grouped = 0; grouped <= 1; grouped++) {
+    EACH (Skill, skill, &skills) {
+      if ((skill->endings.count > 1) != grouped)
+        continue;
+      Skill *first = claim(&paths, skill->name, skill);
+      Skill *original = claim(
+          &texts, arena_printf(scanned, "%s %s", *skill->endings.items, skill->version), skill);
+      if (original) {
+        list_extend(scanned, &original->names, &skill->names);
+        first = original;
+      }
+      if (first)
+        skill->shadowed_by = first->file;
+
+      EACH_TEXT (ending, &skill->endings)
+        if (!first && claim(&endings, ending, skill))
+          claim(&shared, ending, skill);
+    }
+  }
+
+  EACH (Skill, skill, &skills)
+    for (size_t i = skill->endings.count; i > 0; i--)
+      if (!map_get(&shared, skill->endings.items[i - 1]))
+        skill->name = skill->endings.items[i - 1];
+}
+
+const Skill *skills_find(const char *name) {
+  const Skill *first = NULL;
+  size_t count = 0;
+  EACH (const Skill, skill, &skills) {
+    if (skill->shadowed_by || !list_has(&skill->names, name))
+      continue;
+    if (equals(skill->name, name))
+      return skill;
+    if (!first || skill->rank < first->rank)
+      first = skill;
+    count++;
+  }
+  if (count)
+    return count == 1 || list_has(&first->endings, name) ? first : NULL;
+
+  // Skills refer to each other as `toolkit:plans`, also after they were copied out of the toolkit.
+  const char *colon = strchr(name, ':');
+  first = colon ? skills_find(colon + 1) : NULL;
+  return first && equals(first->name, colon + 1) ? first : NULL;
 }
 
 // Counts the pairs of letters that two names share, as a part of all their letters.
@@ -534,215 +671,235 @@ const char *skills_nearest(Arena *arena, const char *name, bool for_model) {
                       or_else(join(arena, &nearest, ", "), "none"));
 }
 
-// ---- Expansion ----
+// ---- Loading ----
 
-typedef struct {
-  const char *all;
-  List words;
-  bool was_used;
-} Arguments;
+static Origin *origins;
+static size_t origin_count;
+static bool was_scanned;
+static SkillWalk walk;
+static Map first_versions; // Each skill as it was when the run began, by its file
 
-// A Placeholder is a piece of a body, and what replaces it. Its length is 0 if there is none.
-typedef struct {
-  size_t len;
-  const char *value;
-} Placeholder;
-
-// Reads one word as a shell would, and returns what follows it. A quote that is never closed, as
-// in "it's", is a plain letter.
-static const char *read_word(const char *at, Buf *word) {
-  char quote = '\0';
-  for (; *at && (quote || !is_in(*at, SPACES)); at++) {
-    if (*at == '\\' && quote != '\'' && is_in(at[1], "\"'\\ ")) {
-      at++;
-      buf_putc(word, *at);
-    } else if (*at == quote) {
-      quote = '\0';
-    } else if (!quote && is_in(*at, "\"'") && strchr(at + 1, *at)) {
-      quote = *at;
-    } else {
-      buf_putc(word, *at);
-    }
-  }
-  return at;
+void skills_add_origin(Origin origin) {
+  APPEND(lasting, origins, origin_count, origin);
 }
 
-static Arguments split_arguments(Arena *arena, const char *text) {
-  Arguments args = {.all = text};
-  for (text += strspn(text, SPACES); *text; text += strspn(text, SPACES)) {
-    Buf word = {0};
-    text = read_word(text, &word);
-    list_add(arena, &args.words, arena_take(arena, &word));
-  }
-  return args;
+// `claude` stands for .claude in that place. Either may be NULL, for a user without a home.
+static void add_place(const char *place, const char *claude, bool is_projects) {
+  const char *bases[] = {claude, place, claude};
+  const char *folders[] = {"skills", ".agents/skills", "commands"};
+  for (size_t i = 0; i < COUNT(folders); i++)
+    if (bases[i])
+      skills_add_origin((Origin){.folder = path_clean(lasting, bases[i], folders[i]),
+                                 .prefix = "",
+                                 .holds_commands = equals(folders[i], "commands"),
+                                 .is_trusted = !is_projects || policy.trust_project,
+                                 .is_projects = is_projects});
 }
 
-static bool is_word_char(char c) {
-  return is_in(c, ALNUM "_");
+void skills_open(void) {
+  // The catalog may take a sixteenth of the window, at four bytes a token.
+  skills.budget = MIN(chat.context_window / 4, 32768);
+  add_place(places.home, places.config, false);
+  EACH_TEXT (folder, &places.project)
+    if (!is_home(folder))
+      add_place(folder, path_clean(lasting, folder, ".claude"), true);
 }
 
-// Returns the word whose number stands at `digits`, or NULL if there is none.
-static const char *word_at(const Arguments *args, const char *digits) {
-  size_t index = strtoul(digits, NULL, 10);
-  return index < args->words.count ? args->words.items[index] : NULL;
+// Adds the first paragraph of a body, or its heading if it has no other text.
+static void add_first_paragraph(const char *body, Buf *out) {
+  const char *start = body;
+  while (*start && (*start == '#' || ends_line(start)))
+    start = next_line(start);
+  if (!*start)
+    start = body + strspn(body, "#");
+
+  const char *end = start;
+  while (!ends_line(end))
+    end = next_line(end);
+  buf_add(out, start, end - start);
 }
 
-// Matches `$ARGUMENTS` and `$ARGUMENTS[2]`.
-static Placeholder match_named(const char *at, Arguments *args) {
-  const char *after = at + strlen("$ARGUMENTS");
-  size_t digits = *after == '[' ? strspn(after + 1, DIGITS) : 0;
-  if (digits && after[1 + digits] == ']') {
-    const char *word = word_at(args, after + 1);
-    if (word)
-      args->was_used = true;
-    return (Placeholder){.len = after + digits + 2 - at, .value = or_else(word, "")};
-  }
-
-  if (is_word_char(*after))
-    return (Placeholder){0};
-  args->was_used = true;
-  return (Placeholder){.len = after - at, .value = args->all};
+static bool read_switch(const Frontmatter *front, const Skill *skill, const char *key, bool usual) {
+  const char *value = frontmatter_get(front, key);
+  if (is_yes(value) || is_no(value))
+    return is_yes(value);
+  if (*value && !was_scanned)
+    warning("%s: %s must be true or false, not \"%s\"; it is ignored", skill->file, key, value);
+  return usual;
 }
 
-// Matches `$2`, but not a price such as `$1.50`, or the `$7` of an awk script if there is no such
-// argument.
-static Placeholder match_numbered(const char *at, Arguments *args) {
-  const char *word = word_at(args, at + 1);
-  const char *after = at + 1 + strspn(at + 1, DIGITS);
-  bool is_price = is_in(*after, ".,") && is_in(after[1], DIGITS);
-  if (!word || is_word_char(*after) || is_price)
-    return (Placeholder){0};
-
-  args->was_used = true;
-  return (Placeholder){.len = after - at, .value = word};
-}
-
-static Placeholder match_placeholder(const char *at, const Variables *fixed, Arguments *args) {
-  EACH (const Variable, each, fixed)
-    if (starts_with(at, each->name))
-      return (Placeholder){.len = strlen(each->name), .value = each->value};
-
-  if (starts_with(at, "\\$") && is_in(at[2], DIGITS))
-    return (Placeholder){.len = 2, .value = "$"};
-  if (starts_with(at, "$ARGUMENTS"))
-    return match_named(at, args);
-  if (*at == '$' && is_in(at[1], DIGITS))
-    return match_numbered(at, args);
-  return (Placeholder){0};
-}
-
-static Variables list_fixed_placeholders(Arena *arena, const Skill *skill) {
-  Variables fixed = {0};
-  variables_add(arena, &fixed, "${CLAUDE_SKILL_DIR}", skill->folder);
-  variables_add(arena, &fixed, "{baseDir}", skill->folder);
-  variables_add(arena, &fixed, "${CLAUDE_PROJECT_DIR}", places.root);
-  variables_add(arena, &fixed, "\\$ARGUMENTS", "$ARGUMENTS");
-  variables_add(arena, &fixed, "\\\\", "\\\\");
-  EACH (const Variable, variable, &skill->origin->variables)
-    APPEND(arena, fixed.items, fixed.count, *variable);
-  return fixed;
-}
-
-// This makes one pass over the text, so that no value is ever taken for a placeholder itself.
-static void substitute(const char *text, const Variables *fixed, Arguments *args, Buf *out) {
-  while (*text) {
-    Placeholder placeholder = match_placeholder(text, fixed, args);
-    if (placeholder.len) {
-      buf_puts(out, placeholder.value);
-      text += placeholder.len;
-    } else {
-      size_t plain = 1 + strcspn(text + 1, "$\\{");
-      buf_add(out, text, plain);
-      text += plain;
-    }
-  }
-}
-
-// Looks for !`command`, which Claude Code runs as it loads a skill.
-static bool has_inline_command(const char *body) {
-  for (const char *at = strstr(body, "!`"); at; at = strstr(at + 1, "!`")) {
-    size_t len = strcspn(at + 2, "`\n");
-    bool starts_word = at == body || is_in(at[-1], SPACES);
-    if (starts_word && len && at[2 + len] == '`')
+// Tells whether any line near the top turns this switch on, however it is spelled or placed.
+// Without fences, the fields may stand anywhere before the first block of code. One that opens the
+// file is no example, but the fields themselves.
+static bool frontmatter_hints(const Frontmatter *front, const char *key) {
+  const char *first = front->head ? front->head : front->body;
+  for (const char *line = first; *line; line = next_line(line)) {
+    if (!front->head && line > first && starts_with(line, "```"))
+      break;
+    const char *rest = skip_key(line + strspn(line, " \t\"'`*{"), key);
+    if (rest && is_yes(rest + strspn(rest, " \t\"'`*:=")))
       return true;
   }
   return false;
 }
 
-static void expand_body(Arena *arena, const Skill *skill, const char *body, const char *given,
-                        Buf *out) {
-  buf_printf(out, "Base directory for this skill: %s\n\n", skill->folder);
-
-  // Loading a skill runs nothing. Left to the model, such commands pass the permission rules.
-  if (has_inline_command(body))
-    buf_puts(out, "First run each command marked !`like this` with Bash, and use its output.\n\n");
-  if (starts_with(body, "```!") || strstr(body, "\n```!"))
-    buf_puts(out, "First run each block that opens with ```! with Bash, and use its output.\n\n");
-
-  Variables fixed = list_fixed_placeholders(arena, skill);
-  Arguments args = split_arguments(arena, given);
-  substitute(body, &fixed, &args, out);
-  if (!args.was_used && !is_blank(given))
-    buf_printf(out, "\n\nARGUMENTS: %s", given);
+// Codex keeps its switch for skills that only the user may start in a file of its own.
+static bool is_users_alone_in_codex(Arena *scratch, const Skill *skill) {
+  const char *file = path_clean(scratch, skill->folder, "agents/openai.yaml");
+  const Buf *text = read_text(scratch, file, MB);
+  const char *key = text ? strstr(text->data, "allow_implicit_invocation:") : NULL;
+  return key && is_no(strchr(key, ':') + 1);
 }
 
-bool skill_expand(const Skill *skill, const char *args, Buf *out) {
-  // The links are followed afresh, because a command may have changed them since discovery.
-  Arena arena = {0};
-  const char *folder = path_resolve(&arena, "/", path_parent(&arena, skill->file));
+// These fields always have an effect. `context` and `agent` have one only in a fork.
+#define SKILL_FIELDS                                                                               \
+  "name description when_to_use allowed-tools disallowed-tools user-invocable "                    \
+  "disable-model-invocation"
+
+static const char *keep_field(const Frontmatter *front, const char *key) {
+  return arena_text(scanned, frontmatter_get(front, key));
+}
+
+static void read_fields(Arena *scratch, const Frontmatter *front, Skill *skill) {
+  Buf *text = arena_buf(scanned);
+  buf_printf(text, "%s %s", frontmatter_get(front, "description"),
+             frontmatter_get(front, "when_to_use"));
+  skill->has_description = !is_blank(text->data);
+  if (!skill->has_description)
+    add_first_paragraph(front->body, text);
+  squeeze(text);
+  skill->description = text;
+
+  skill->body_len = strlen(front->body);
+  skill->version =
+      arena_printf(scanned, "%jx", (uintmax_t)hash_text(hash_text(0, text->data), front->body));
+  skill->allowed_tools = keep_field(front, "allowed-tools");
+  skill->denied_tools = keep_field(front, "disallowed-tools");
+  skill->forks = is_one_of_nocase(frontmatter_get(front, "context"), "fork");
+  skill->profile = keep_field(front, "agent");
+  skill->for_user = read_switch(front, skill, "user-invocable", true);
+
+  // This switch is a guard, so it holds even where the fields around it could not be read.
+  static const char user_only[] = "disable-model-invocation";
+  skill->is_user_only = read_switch(front, skill, user_only, false) ||
+                        frontmatter_hints(front, user_only) ||
+                        is_users_alone_in_codex(scratch, skill);
+
+  const char *known = skill->forks ? SKILL_FIELDS " context agent" : SKILL_FIELDS;
+  skill->ignored_fields = arena_text(scanned, frontmatter_others(scratch, front, known));
+}
+
+// `folder` holds the file, and has its links resolved.
+static void add_skill(const Origin *origin, const char *file, const char *folder) {
+  Skill skill = {.origin = origin, .file = file, .folder = folder, .rank = skills.count};
+  Arena scratch = {0};
   Frontmatter front = {.body = ""};
-
-  bool ok =
-      frontmatter_read_checked(&arena, skill->file, folder, skill->origin->is_trusted, &front);
-  if (ok)
-    expand_body(&arena, skill, front.body, args, out);
-  arena_free(&arena);
-  return ok;
-}
-
-// ---- Its rules ----
-
-static const char *expand_rules(const Skill *skill, const char *list) {
-  Buf *rules = arena_buf(lasting);
-  Variables fixed = list_fixed_placeholders(lasting, skill);
-  substitute(list, &fixed, &(Arguments){.all = ""}, rules);
-  return buf_str(rules);
-}
-
-Rules skill_grants(const Skill *skill) {
-  return grants_read(expand_rules(skill, skill->origin->is_trusted ? skill->allowed_tools : ""),
-                     skill->file);
-}
-
-// A grant may lift the sandbox, but never in silence. A user who is there is asked, once.
-static bool may_leave_sandbox(const Skill *skill, const char *leaving) {
-  static List accepted;
-  const char *news = arena_printf(lasting, "the skill %s lets this run outside the sandbox: %s",
-                                  skill->name, leaving);
-  if (list_has(&accepted, news))
-    return true;
-  if (!frontend.confirm)
-    warning("%s; --isolate prevents that", news);
-  else if (!frontend.confirm(arena_printf(lasting, "If you agree, %s", news)))
-    return false;
-  list_add(lasting, &accepted, news);
-  return true;
-}
-
-void skill_apply_rules(const Skill *skill, Buf *told) {
-  bans_apply(expand_rules(skill, skill->denied_tools), skill->file);
-  if (skill->has_hooks)
-    warning("%s: the hooks of a skill do not run; put them in a settings file", skill->file);
-
-  Rules grants = skill_grants(skill);
-  const char *leaving = grants_leaving(&grants, true);
-  if (*leaving && !may_leave_sandbox(skill, leaving))
-    return;
-  EACH (const Rule, rule, &grants)
-    APPEND(lasting, policy.rules.items, policy.rules.count, *rule);
-
-  if (*leaving) {
-    buf_separate(told, "\n\n");
-    buf_printf(told, "[These now run outside the sandbox: %s.]", leaving);
+  if (frontmatter_read_checked(&scratch, file, folder, origin->is_trusted, &front)) {
+    read_fields(&scratch, &front, &skill);
+    list_names(&skill, keep_field(&front, "name"));
+    APPEND(scanned, skills.items, skills.count, skill);
+  } else {
+    list_add(scanned, &walk.failures, last_error.text);
   }
+  arena_free(&scratch);
+}
+
+static void add_skills(const Origin *origin) {
+  if (origin->holds_commands) {
+    List files = find_markdown(scanned, origin->folder);
+    EACH_TEXT (file, &files)
+      add_skill(origin, file, path_resolve(scanned, "/", path_parent(scanned, file)));
+    return;
+  }
+
+  walk.scope = origin->prefix;
+  find_skill_files(&walk, origin->folder);
+  EACH (const Variable, file, &walk.files)
+    add_skill(origin, file->name, file->value);
+}
+
+// The model can write or edit a skill, and must not gain rights by that. So a skill allows no more
+// than it did when the run began, and bans no less.
+static void keep_first_guards(Skill *skill) {
+  if (!was_scanned)
+    map_put(lasting, &first_versions, skill->file, skill);
+
+  const Skill *first = map_get(&first_versions, skill->file);
+  if (!first || !equals(skill->allowed_tools, first->allowed_tools))
+    skill->allowed_tools = "";
+  if (first && !equals(skill->denied_tools, first->denied_tools))
+    skill->denied_tools = arena_printf(scanned, "%s, %s", first->denied_tools, skill->denied_tools);
+  if (first && first->is_user_only)
+    skill->is_user_only = true;
+}
+
+// Applies skillOverrides and the deny rules. An override that is not understood counts as "off".
+static void apply_settings(Skill *skill) {
+  const char *override = "on";
+  EACH (const SettingsFile, file, &settings) {
+    EACH_MEMBER (entry, json_get(file->json, "skillOverrides")) {
+      // Only a trusted file can switch a skill back on.
+      bool may_widen = !file->project || policy.trust_project;
+      bool narrows =
+          !is_one_of_nocase(json_text(entry), "on name-only") && !is_one_of_nocase(override, "off");
+      if (list_has(&skill->names, entry->key) && (may_widen || narrows))
+        override = json_text(entry);
+    }
+  }
+  if (skill->shadowed_by)
+    override = "off";
+
+  Action action = {.category = CATEGORY_SKILL, .subject = skill->name, .aliases = skill->names};
+  bool is_denied = rules_find(&policy.rules, DENY, &action, NULL);
+  skill->for_model =
+      is_one_of_nocase(override, "on name-only") && !skill->is_user_only && !is_denied;
+  skill->for_user &= is_one_of_nocase(override, "on name-only user-invocable-only");
+  if (is_one_of_nocase(override, "name-only"))
+    buf_cut(skill->description, 0);
+}
+
+static int compare_skills(const void *left, const void *right) {
+  const Skill *a = left;
+  const Skill *b = right;
+  if (!equals(a->name, b->name))
+    return strcmp(a->name, b->name);
+  return a->rank < b->rank ? -1 : 1;
+}
+
+void skills_scan(void) {
+  // The first scan is kept for keep_first_guards(). Each later one replaces the one before it.
+  static Arena later;
+  arena_free(&later);
+  scanned = was_scanned ? &later : lasting;
+  skills.count = 0;
+  skills.offered = 0;
+  walk = (SkillWalk){.arena = scanned, .is_quiet = was_scanned};
+
+  EACH_IN (const Origin, origin, origins, origin_count)
+    add_skills(origin);
+  choose_names();
+  if (skills.count)
+    qsort(skills.items, skills.count, sizeof *skills.items, compare_skills);
+
+  EACH (Skill, skill, &skills) {
+    keep_first_guards(skill);
+    apply_settings(skill);
+    skills.offered += skill->for_model;
+  }
+
+  skills.is_ranked = skills.can_rank && !catalog_fits(SIZE_MAX);
+  if (!skills.is_ranked && shorten_descriptions() && !was_scanned)
+    warning("shortened descriptions to fit the catalog; see --list-skills");
+
+  skills.strays = walk.strays;
+  skills.failures = walk.failures;
+  EACH_TEXT (failure, &walk.failures)
+    if (!was_scanned)
+      warning("skipped a skill: %s", failure);
+  was_scanned = true;
+}
+
+const Skill *skills_reload(const char *name) {
+  skills_scan();
+  return skills_find(name);
 }

@@ -21,11 +21,6 @@ int list_tools(void) {
   return 0;
 }
 
-// Joiners and the first variation selectors are left out, because emoji and some scripts need them.
-static bool is_invisible(uint32_t code) {
-  return is_in_ranges(code, U"\u200B\u200B\u202A\u202E\u2060\u2069\U000E0000\U000E01EF");
-}
-
 List skill_cautions(const Skill *skill) {
   List cautions = {0};
   Rules grants = skill_grants(skill);
@@ -36,13 +31,15 @@ List skill_cautions(const Skill *skill) {
                           "it lets this run outside the sandbox, unless --isolate is given: %s",
                           leaving));
 
-  Arena arena = {0};
-  const Buf *text = read_text(&arena, skill->file, MB);
+  const Buf *text = read_text(lasting, skill->file, MB);
   size_t count = 0;
   for (size_t at = 0; text && at < text->len;) {
     uint32_t code;
     at += utf8_decode(text->data + at, text->len - at, &code);
-    count += is_invisible(code);
+
+    // Joiners and the first variation selectors don't count, because emoji and some scripts need
+    // them.
+    count += is_in_ranges(code, U"\u200B\u200B\u202A\u202E\u2060\u2069\U000E0000\U000E01EF");
   }
   if (count)
     list_add(
@@ -50,7 +47,6 @@ List skill_cautions(const Skill *skill) {
         arena_printf(lasting, "it holds %zu invisible characters, which the model reads", count));
   if (text && strstr(text->data, "<!--"))
     list_add(lasting, &cautions, "it holds an HTML comment, which a rendered page does not show");
-  arena_free(&arena);
   return cautions;
 }
 

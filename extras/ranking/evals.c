@@ -61,13 +61,13 @@ static bool ask(const char *request, List *chosen, Buf *deeds) {
 
 // An `expected_skill` that is null, or names another skill, means that this one must not load.
 static bool should_trigger(const char *name, const Json *each) {
+  const Skill *skill = skills_find(name);
   EACH_MEMBER (member, each) {
+    const char *value = or_else(member->text, "");
     if (equals(member->key, "should_trigger"))
-      return is_yes(or_else(member->text, ""));
-    const Skill *expected = skills_find(json_text(member));
+      return is_yes(value);
     if (equals(member->key, "expected_skill"))
-      return expected ? equals(expected->name, name)
-                      : *json_text(member) && ends_with(name, member->text);
+      return skill && (list_has(&skill->names, value) || skills_find(value) == skill);
   }
   return true;
 }
@@ -149,6 +149,7 @@ static bool test_skill(const char *name) {
     return fail_as(ERR_USAGE, "the model has no skill %s; %s", name,
                    skills_nearest(lasting, name, true));
 
+  // A search scans afresh, so only what lies in `lasting` may be kept.
   name = arena_text(lasting, skill->name);
   const char *folder = path_clean(lasting, skill->folder, "evals");
   List files = {0};
@@ -168,11 +169,9 @@ static bool test_skills(void) {
     return false;
 
   List names = config.operands;
-  for (size_t i = 0; i < skills.count && !config.operands.count; i++) {
-    const Skill *skill = &skills.items[i];
-    if (skill->for_model && !skill->origin->holds_commands)
-      list_add(lasting, &names, arena_text(lasting, skill->name));
-  }
+  EACH (const Skill, skill, &skills)
+    if (!config.operands.count && skill->for_model && !skill->origin->holds_commands)
+      list_add(lasting, &names, skill->name);
 
   EACH_TEXT (name, &names)
     if (!test_skill(name))

@@ -16,11 +16,9 @@ static const char idle_words[] =
     "a about after again ahead all also an and any are as at be been but by can continue could did "
     "do does done fine for from get good great had has have hello help hi how i if in into is it "
     "its just let lets like look looks me more my need needs next no not now of ok okay on or our "
-    "please proceed "
-    "right should so some sure than thank thanks that the their them then there these they this to "
-    "try us "
-    "use used using want wants was we what when where which while who why will with would yes you "
-    "your";
+    "please proceed right should so some sure than thank thanks that the their them then there "
+    "these they this to try us use used using want wants was we what when where which while who "
+    "why will with would yes you your";
 
 // A Term is one word of the request.
 typedef struct {
@@ -86,15 +84,16 @@ static void count_words(Ranker *ranker, Match *match, const char *text, double w
 }
 
 static void count_all(Ranker *ranker, const Matches *matches) {
-  Match *end = matches->items + matches->count;
   double totals[FIELDS] = {1, 1, 1};
-  for (const Match *match = matches->items; match < end; match++) {
+  EACH (const Match, match, matches) {
     totals[NAME] += (double)strlen(match->name);
     totals[DESCRIPTION] += (double)strlen(match->description);
     totals[BODY] += (double)match->body_len;
   }
 
-  for (Match *match = matches->items; match < end && !caught_signal; match++) {
+  EACH (Match, match, matches) {
+    if (caught_signal)
+      return;
     Arena scratch = {0};
     const Buf *file = match->file ? read_text(&scratch, match->file, MB) : NULL;
     const char *body = file ? file->data + file->len - MIN(file->len, match->body_len) : "";
@@ -112,17 +111,14 @@ static void count_all(Ranker *ranker, const Matches *matches) {
 // be left out.
 static void find_named(Arena *arena, const char *request, const Matches *matches) {
   Map words = {0};
-  for (const char *at = request; *at; at += *at != '\0') {
-    char word[128] = "";
-    for (size_t len = 0; is_in(*at, ALNUM "_-") && len + 1 < sizeof word; len++)
-      word[len] = (char)tolower(*at++);
-    if (!map_get(&words, word) && !is_one_of_nocase(word, idle_words))
-      map_put(arena, &words, arena_text(arena, word), request);
-  }
+  List typed = split(arena, lower_case(arena, legal_name(arena, request, ALNUM "_-", ' ')), " ");
+  EACH_TEXT (word, &typed)
+    map_put(arena, &words, word, word);
 
   EACH (Match, match, matches) {
-    const char *name = lower_case(arena, or_else(strrchr(match->name, ':'), match->name));
-    match->is_named = map_get(&words, name + (*name == ':')) != NULL;
+    const char *colon = strrchr(match->name, ':');
+    const char *name = lower_case(arena, colon ? colon + 1 : match->name);
+    match->is_named = map_get(&words, name) && !is_one_of_nocase(name, idle_words);
 
     // A name of several words is hardly there by chance. One such as "review" may be.
     if (match->is_named)
@@ -156,8 +152,7 @@ void rank(Arena *arena, const char *request, Matches *matches) {
   if (ranker->terms.count)
     count_all(ranker, matches);
 
-  for (size_t i = 0; i < ranker->hits.len / sizeof(Hit); i++) {
-    const Hit *hit = (Hit *)ranker->hits.data + i;
+  EACH_IN (const Hit, hit, (Hit *)ranker->hits.data, ranker->hits.len / sizeof(Hit)) {
     double weight = rarity(hit->term->texts, matches->count) / rarity(1, matches->count);
     hit->match->score += weight * hit->amount / (hit->amount + SATURATION);
     if (hit->match->words.count < MOST_WORDS_NAMED)

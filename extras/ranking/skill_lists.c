@@ -6,7 +6,7 @@
 #include "ranking.h"
 
 // With the two tools and the sentences about skills, a list adds at most 12 KB to a request.
-enum { MAX_LIST = 11000, MAX_FOUND = 6000, MAX_PRINTED = 20 };
+enum { MAX_LIST = 10800, MAX_FOUND = 6000, MAX_PRINTED = 20 };
 
 static const char *given_request; // The operand of --match-skills
 static Map versions; // Each skill's name, to the version that was there at the last message
@@ -28,35 +28,29 @@ static Matches rank_skills(Arena *arena, const char *request) {
 
 // ---- Lists ----
 
-// Takes a skill's line out of `room`, and returns it. Returns "" if it does not fit.
-static const char *take_line(Arena *arena, const Skill *skill, size_t *room) {
-  Buf *line = arena_buf(arena);
-  skill_list(skill, line);
-  size_t size = json_size(line->data, line->len);
-  if (size > *room)
-    return "";
-  *room -= size;
-  return line->data;
-}
-
 // What the conversation still shows is not listed again. It takes its room all the same, or a
 // request that is repeated would bring ever worse matches.
-static void list_matches(Arena *arena, const Matches *matches, const History *shown, size_t room,
-                         Buf *out) {
+static const char *list_matches(Arena *arena, const Matches *matches, const History *shown,
+                                size_t room) {
   enum { MOST_TRIED = 200 };
+  Buf *out = arena_buf(arena);
 
   // The best match, and any that the request names, are listed at least by name.
   EACH (const Match, match, matches)
     room -= match->is_named ? MIN(room, strlen(match->name) + strlen("- \\n")) : 0;
 
-  for (size_t i = 0; i < matches->count; i++) {
-    const Match *match = &matches->items[i];
-    const char *line = i < MOST_TRIED ? take_line(arena, match->item, &room) : "";
-    if (!*line && (i == 0 || match->is_named))
+  EACH (const Match, match, matches) {
+    const char *line = skill_line(arena, match->item);
+    if (strlen(line) <= room && match < matches->items + MOST_TRIED)
+      room -= strlen(line);
+    else if (match == matches->items || match->is_named)
       line = arena_printf(arena, "- %s\n", match->name);
-    if (*line && !(shown && (strstr(shown->system, line) || history_holds(shown, line))))
+    else
+      continue;
+    if (!shown || (!strstr(shown->system, line) && !history_holds(shown, line)))
       buf_puts(out, line);
   }
+  return buf_str(out);
 }
 
 static size_t list_room(void) {
@@ -68,7 +62,7 @@ static const char *list_own_skills(Arena *arena) {
   Buf *lines = arena_buf(arena);
   EACH (const Skill, skill, &skills)
     if (skill->for_model && skill->origin->is_projects)
-      skill_list(skill, lines);
+      buf_puts(lines, skill_line(arena, skill));
   return lines->len <= list_room() / 2 ? buf_str(lines) : "";
 }
 
@@ -93,27 +87,20 @@ static void brief(Buf *system) {
 static Matches find_changed(Arena *arena) {
   Matches changed = {0};
   EACH (const Skill, skill, &skills) {
-    const uint64_t *known = map_get(&versions, skill->name);
-    uint64_t version =
-        hash_bytes(skill->body_len, skill->description->data, skill->description->len);
-    if (!skill->for_model || (known && *known == version))
+    if (!skill->for_model || equals(skill->version, or_else(map_get(&versions, skill->name), "")))
       continue;
     map_put(lasting, &versions, arena_text(lasting, skill->name),
-            arena_copy(lasting, (char *)&version, sizeof version));
+            arena_text(lasting, skill->version));
     APPEND(arena, changed.items, changed.count, ((Match){.item = skill, .name = skill->name}));
   }
   return changed;
 }
 
-static void begin(void) {
-  find_changed(&conversation->history.arena);
-}
-
-static void add_list(Buf *out, const char *heading, const Buf *lines) {
-  if (!lines->len)
+static void add_list(Buf *out, const char *heading, const char *lines) {
+  if (!*lines)
     return;
   buf_separate(out, "\n");
-  buf_printf(out, "[%s]\n%s", heading, lines->data);
+  buf_printf(out, "[%s]\n%s", heading, lines);
 }
 
 static void hear(Prompt *prompt) {
@@ -121,16 +108,14 @@ static void hear(Prompt *prompt) {
     return;
 
   Arena arena = {0};
-  Buf *news = arena_buf(&arena);
   Matches matches = conversation->parent ? (Matches){0} : find_changed(&arena);
-  list_matches(&arena, &matches, NULL, list_room() / 2, news);
+  const char *news = list_matches(&arena, &matches, NULL, list_room() / 2);
   add_list(prompt->context, "These skills are new, or have changed:", news);
 
   matches = skills.is_ranked ? rank_skills(&arena, prompt->typed) : (Matches){0};
   if (matches.count && matches.items->score >= IDLE_SCORE) {
-    Buf *lines = arena_buf(&arena);
-    size_t used = MAX(strlen(list_own_skills(&arena)), news->len);
-    list_matches(&arena, &matches, &conversation->history, list_room() - used, lines);
+    size_t used = MAX(strlen(list_own_skills(&arena)), strlen(news));
+    const char *lines = list_matches(&arena, &matches, &conversation->history, list_room() - used);
     add_list(prompt->list, "Skills that may match this message:", lines);
   }
   arena_free(&arena);
@@ -151,11 +136,11 @@ static bool run_search(Job *job) {
   if (!query)
     return false;
 
-  Buf *out = &job->output.text;
   Matches matches = rank_skills(&job->arena, query);
-  list_matches(&job->arena, &matches, NULL, MIN(conversation->history.result_room, MAX_FOUND), out);
-  if (!out->len)
-    buf_puts(out, "No skill has any of those words. Try others, or English ones.");
+  const char *lines =
+      list_matches(&job->arena, &matches, NULL, MIN(conversation->history.result_room, MAX_FOUND));
+  buf_puts(&job->output.text,
+           or_else(lines, "No skill has any of those words. Try others, or English ones."));
   return true;
 }
 
@@ -179,11 +164,6 @@ static const Tool search_tool = {
     .is_shown = has_unlisted,
 };
 
-static void configure(void) {
-  skills.can_rank = true;
-  registry_add(search_tool);
-}
-
 // ---- --match-skills ----
 
 static int print_matches(void) {
@@ -191,8 +171,7 @@ static int print_matches(void) {
     return report_failure();
 
   Matches matches = rank_skills(lasting, given_request);
-  for (const Match *match = matches.items; match < matches.items + MIN(matches.count, MAX_PRINTED);
-       match++)
+  EACH_IN (const Match, match, matches.items, MIN(matches.count, MAX_PRINTED))
     print_safely(STDOUT_FILENO, "%5.2f  %s: %s\n", match->score, match->name,
                  join(lasting, &match->words, " "));
   if (!matches.count)
@@ -208,12 +187,14 @@ static const Flag flags[] = {
 // clang-format on
 
 static bool on_event(const Event *event) {
-  if (event->kind == EVENT_CONFIGURE)
-    configure();
+  if (event->kind == EVENT_CONFIGURE) {
+    skills.can_rank = true;
+    registry_add(search_tool);
+  }
   if (event->kind == EVENT_BRIEF)
     brief(event->out);
   if (event->kind == EVENT_BEGIN)
-    begin();
+    find_changed(&conversation->history.arena);
   if (event->kind == EVENT_PROMPT)
     hear(event->prompt);
   return true;

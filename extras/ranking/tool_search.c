@@ -4,8 +4,8 @@
 // shown changes. Every tool stays in the registry, so a call to one that was not loaded still runs.
 #include "ranking.h"
 
-// Providers take 128 tools, and some of those are mote's own.
-enum { MAX_TOOLS = 128, OWN_TOOLS = 12, MAX_FOUND = 5 };
+// Providers take 128 tools, and up to 12 of those are mote's own.
+enum { MAX_TOOLS = 116, MAX_FOUND = 5 };
 
 static bool is_needed;
 
@@ -28,27 +28,27 @@ static Matches list_deferred(Arena *arena, bool wants_all) {
   return matches;
 }
 
-static bool all_fit(const Matches *tools, size_t budget) {
+static bool all_fit(const Matches *tools) {
   size_t size = 0;
   EACH (const Match, match, tools)
     size += size_of(match->item);
-  return size <= budget && tools->count <= MAX_TOOLS - OWN_TOOLS;
+  return size <= skills.budget && tools->count <= MAX_TOOLS;
 }
 
 // The tools that were loaded longest ago make way, once all together take a quarter of the window.
 static void load(const Tool *tool) {
-  List before = conversation->loaded;
+  List loaded = {0};
   size_t size = size_of(tool);
-  conversation->loaded = (List){0};
-  list_add(&conversation->history.arena, &conversation->loaded, tool->name);
+  list_add(lasting, &loaded, tool->name);
 
-  for (size_t i = 0; i < before.count && conversation->loaded.count < MAX_TOOLS - OWN_TOOLS; i++) {
-    if (before.items[i] == tool->name)
+  EACH_TEXT (name, &conversation->loaded) {
+    if (name == tool->name)
       continue;
-    size += size_of(registry_find(before.items[i]));
-    if (size <= 4 * skills.budget)
-      list_add(&conversation->history.arena, &conversation->loaded, before.items[i]);
+    size += size_of(registry_find(name));
+    if (size <= 4 * skills.budget && loaded.count < MAX_TOOLS)
+      list_add(lasting, &loaded, name);
   }
+  conversation->loaded = loaded;
 }
 
 static bool run_search(Job *job) {
@@ -97,7 +97,7 @@ static const Tool search_tool = {
 static void start(void) {
   Matches tools = list_deferred(lasting, true);
 
-  is_needed = !all_fit(&tools, skills.budget);
+  is_needed = !all_fit(&tools);
   if (!is_needed)
     return;
 
@@ -111,17 +111,17 @@ static void brief(Buf *system) {
   if (!is_needed)
     return;
 
-  Matches tools = list_deferred(&conversation->history.arena, false);
+  Arena *arena = &conversation->history.arena;
+  Matches tools = list_deferred(arena, false);
   List names = {0};
   EACH (const Match, match, &tools)
-    list_add(&conversation->history.arena, &names, match->name);
+    list_add(arena, &names, match->name);
 
-  if (all_fit(&tools, skills.budget))
+  if (all_fit(&tools))
     conversation->loaded = names;
   else
     buf_printf(system, "\n\nThere are %zu more tools, which ToolSearch loads: %s", names.count,
-               summarize(&conversation->history.arena,
-                         join(&conversation->history.arena, &names, " "), skills.budget));
+               summarize(arena, join(arena, &names, " "), skills.budget));
 }
 
 static bool on_event(const Event *event) {

@@ -31,7 +31,7 @@ class Walk(Skills):
             },
         )
 
-    def test_a_known_skill_is_read_alone_and_afresh(self):
+    def test_a_skill_is_read_afresh_when_it_is_called(self):
         file = self.skill("a", "OLD")
 
         def change(_):
@@ -60,7 +60,7 @@ class Names(Skills):
                 for body, name in zip(["API", "WEB", "WEB", "API", "PLANS"], names)
             ],
         )
-        self.assertEqual(list(self.catalog()), ["plans", "test", "web:test"])
+        self.assertEqual(list(self.catalog()), ["api:test", "plans", "web:test"])
         self.assertIn("no skill", self.tool("Skill", name="ios:test"))
 
     def test_a_rule_binds_it_under_each(self):
@@ -76,6 +76,43 @@ class Names(Skills):
         made = [("Skill", {"name": name}) for name in ["ship", "lint", "p:ship"]]
         results = self.results(made, "--plugin-dir=p", "--plugin-dir=q")
         self.assertRegex("|".join(results), r"(?s)q ship\|[^|]*no skill[^|]*\|[^|]*no skill")
+
+
+@core_too
+class Endings(Skills):
+    def loads(self, *names):
+        """Returns the first line of what each name loads."""
+        return [body.split("\n")[0] for body in self.bodies(*[(name, name) for name in names])]
+
+    def test_each_is_listed_by_its_shortest_ending_and_answers_to_longer_ones(self):
+        for path in ["k/eu/skills/ops/up", "k/us/skills/ops/up", "k/jp/skills/ops/up", "k/dev/up"]:
+            self.skill(path, path.split("/")[1])
+        self.assertEqual(list(self.catalog()), ["dev:up", "eu:ops:up", "jp:ops:up", "us:ops:up"])
+        self.assertEqual(
+            self.loads("jp:ops:up", "k:jp:ops:up", "k:us:skills:ops:up", "eu:up", "k:dev:up", "up"),
+            ["jp", "jp", "us", "eu", "dev", "dev"],
+        )
+
+    def test_a_copy_is_listed_once_and_answers_to_both_names(self):
+        for path in ["k/a/same", "k/b/same", "k/b/other"]:
+            self.skill(path, path.split("/")[-1])
+        self.assertEqual(list(self.catalog()), ["other", "same"])
+        self.assertEqual(self.loads("k:a:same", "k:b:same"), ["same", "same"])
+
+    def test_a_copy_that_the_user_made_keeps_its_guards(self):
+        self.skill("a-kit/ship", place=self.home / ".claude/skills")
+        self.skill("ship", fields="description: Does things.\ndisable-model-invocation: true")
+        self.assertEqual(self.catalog(), {})
+
+    def test_a_clone_at_home_takes_no_name_from_the_project(self):
+        self.skill("kit/review", "THEIRS", place=self.home / ".claude/skills")
+        self.skill("review", "OURS")
+        self.assertEqual(self.loads("review", "kit:review"), ["OURS", "THEIRS"])
+
+    def test_a_rule_on_a_hidden_group_holds(self):
+        self.skill("k/skills/.experimental/a")
+        self.skill("k/skills/.curated/b")
+        self.assertEqual(list(self.catalog("--disallowedTools=Skill(.experimental:*)")), ["b"])
 
 
 @core_too
@@ -151,7 +188,7 @@ class Oddities(Skills):
         for number in range(20_001):
             self.write(f".claude/skills/{number // 200}/{number}/file", "")
         self.first_request()
-        self.assertEqual(self.err.count("after 20000 folders"), 1)
+        self.assertEqual(self.err.count("after 20000 directories"), 1)
 
     def test_in_a_plugin_a_command_keeps_its_files_name_and_a_skill_its_prefix(self):
         self.write("kit/commands/go.md", "---\ndescription: d\nname: other\n---\nBody.")

@@ -29,11 +29,8 @@ class Frontmatter(Skills):
         forms = [
             CLEAN,
             CLEAN.encode("utf-8-sig"),
-            CLEAN.encode("cp1252"),
             CLEAN.replace("\n", "\r\n"),
             CLEAN.replace("\n", "\r"),
-            CLEAN.replace("\n", "\r\n").encode("utf-16"),
-            ("\ufeff" + CLEAN).encode("utf-16-be"),
             "\n" + CLEAN,
             CLEAN.replace("---", "--- \t"),
             CLEAN.replace(": Use it", ":\xa0Use\xa0it"),
@@ -48,6 +45,15 @@ class Frontmatter(Skills):
         self.assertEqual(
             self.bodies(*[(name, "") for name in names]), ["Line one.\nLine two.\n"] * len(forms)
         )
+
+    def test_another_encoding_is_named_and_never_guessed(self):
+        text = "---\ndescription: Отчёт\n---\nШаги"
+        encodings = ["cp1251", "gbk", "utf-16"]
+        for encoding in encodings:
+            self.write(f".claude/skills/{encoding}/SKILL.md", text.encode(encoding))
+        self.assertEqual(self.catalog(), {})
+        for encoding in encodings:
+            self.assertRegex(self.err, f"{encoding}/SKILL.md .*UTF-8.*iconv")
 
     def test_values(self):
         table = {
@@ -128,7 +134,7 @@ class Frontmatter(Skills):
         os.symlink("loop", skills / "loop")
         causes = [
             "open/SKILL.md.*never closed",
-            "binary/.*NUL",
+            "binary/.*not UTF-8",
             "huge/.*limit of 1 MB",
             "folder/.*a folder",
             "fifo/.*FIFO",
@@ -171,6 +177,15 @@ class Discovery(Skills):
         }
         self.assertEqual(list(self.catalog(cwd=sub).items()), list(wanted.items()))
         self.assertEqual(self.err, "")
+
+    def test_claude_config_dir_takes_the_place_of_the_one_at_home(self):
+        other = self.top / "other"
+        self.skill("usual", place=self.home / ".claude/skills")
+        self.skill("shared", place=self.home / ".agents/skills")
+        self.skill("moved", place=other / "skills")
+        self.write(other / "commands/go.md", "Go.")
+        catalog = self.catalog(env={"CLAUDE_CONFIG_DIR": str(other)})
+        self.assertEqual(list(catalog), ["go", "moved", "shared"])
 
     def test_links(self):
         target = self.skill("real", place=self.top / "elsewhere")
@@ -226,10 +241,12 @@ class Discovery(Skills):
         self.assertEqual(self.catalog(), {"inner": "Text."})
         self.assertEqual(re.findall(r"skills/(\S+): ", self.err), ["loose.md", "notepad"])
 
-    def test_a_cloned_collection_loads_and_gives_way_to_the_users_own(self):
+    def test_a_cloned_collection_loads_and_takes_no_name_from_the_users_own(self):
         for name in ["kit/skills/tidy", "kit/skills/own", "kit/examples/sample", "own"]:
             self.skill(name, fields=f"description: {name}")
-        self.assertEqual(self.catalog(), {"tidy": "kit/skills/tidy", "own": "own"})
+        self.assertEqual(
+            self.catalog(), {"tidy": "kit/skills/tidy", "own": "own", "kit:own": "kit/skills/own"}
+        )
 
     def test_a_denied_skill_appears_nowhere(self):
         for name in ["deploy", "ops:ship", "other"]:
@@ -438,7 +455,7 @@ class Instructions(Case):
         self.write(".git/HEAD", "x")
         self.write(self.home / ".claude/CLAUDE.md", "<home>")
         self.write(self.top / "CLAUDE.md", "<above>")
-        self.write("CLAUDE.md", "<root>".encode("utf-16"))
+        self.write("CLAUDE.md", "<root>".encode("utf-8-sig"))
         self.write("AGENTS.md", "<unused>")
         self.write("a/AGENTS.md", "<agents>")
         self.write("a/b/.claude/CLAUDE.md", "<cwd>")

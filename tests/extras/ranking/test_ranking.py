@@ -228,6 +228,15 @@ class Evals(Case):
         )
         self.assertEqual([(self.project / "ran").exists(), list(self.home.iterdir())], [False, []])
 
+    def test_a_case_for_a_shorter_name_is_not_one_for_this_skill(self):
+        self.skill("pineapple")
+        shutil.rmtree(self.project / ".claude/skills/apple")
+        expected = ["apple", "pineapple", "shop:pineapple"]
+        cases = [{"query": name, "expected_skill": name} for name in expected]
+        self.write(".claude/skills/pineapple/evals/t.json", json.dumps(cases))
+        out = self.mote("--test-skills", script=call("Skill", name="pineapple"), status=1)
+        self.assertRegex(out, '^FAIL pineapple should not load for "apple".*\n2 passed, 1 failed')
+
     def test_the_model_may_look_around_first_but_nothing_runs(self):
         self.cases([{"query": "a"}])
         self.configure(self.home, hooks={"UserPromptSubmit": [{"command": "touch ran"}]})
