@@ -846,7 +846,11 @@ static void apply_settings(Skill *skill) {
         override = json_text(entry);
     }
   }
-  if (skill->shadowed_by)
+
+  bool is_wanted = !skills.only;
+  EACH_TEXT (name, &skill->names)
+    is_wanted = is_wanted || list_has(skills.only, name);
+  if (skill->shadowed_by || !is_wanted)
     override = "off";
 
   Action action = {.category = CATEGORY_SKILL, .subject = skill->name, .aliases = skill->names};

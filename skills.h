@@ -60,8 +60,9 @@ typedef struct {
 } Skill;
 
 typedef struct {
-  size_t budget; // The bytes that the catalog may take
-  bool can_rank; // An extension lists the skills if they don't fit, so none is shortened.
+  size_t budget;    // The bytes that the catalog may take
+  bool can_rank;    // An extension lists the skills if they don't fit, so none is shortened.
+  const List *only; // If it is set, the next scan switches all other skills off.
 
   Skill *items; // Sorted by name
   size_t count;
