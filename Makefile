@@ -27,7 +27,7 @@ SOURCES := $(CORE) $(sort $(wildcard extras/*.c $(CHOSEN:%=extras/%/*.c)))
 LIBRARY = $(filter-out cli/main.c,$(SOURCES))
 HEADERS := $(wildcard *.h base/*.h cli/*.h guard/*.h model/*.h)
 
-# Each kind of build has its objects in a folder of its own: $(call objects,KIND,SOURCES).
+# Each kind of build has its objects in a directory of its own: $(call objects,KIND,SOURCES).
 objects = $(patsubst %.c,build/$1/%.o,$2)
 
 # A step prints one short line. With V=1 it prints its whole command, and with -s nothing.
@@ -62,6 +62,26 @@ build/$1/extras/extras.o: $$(CHOICE)
 endef
 
 $(eval $(call compile_rules,plain,$$(CC) $$(USER_FLAGS)))
+
+# ---- A quick build, which your_program.sh makes for a first run ----
+
+# Only the files with the hottest loops are optimised. The others share a precompiled base.h, since
+# the system's headers take longer to compile than most of mote's files.
+HOT = %/json.o %/text.o %/automaton.o %/rank.o %/words.o
+QUICK = $(CC) $(USER_FLAGS) -w
+QUICK_OBJECTS = $(call objects,quick,$(SOURCES))
+$(eval $(call compile_rules,quick,$$(QUICK) $$(if $$(filter $$(HOT),$$@),-O1,-O0 -include build/quick/base.h)))
+
+build/quick/mote: $(QUICK_OBJECTS)
+	$(call SHOW,link $@)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) $(LDLIBS) $(INTO_PLACE)
+
+# The header is precompiled anew each time, because only the compiler that made it can read it. A
+# compiler that can't use it reads the empty file beside it, and then base.h as usual.
+$(QUICK_OBJECTS): | build/quick/base.h.gch
+build/quick/base.h.gch:
+	@mkdir -p $(@D)
+	@touch build/quick/base.h
+	$(call SHOW,cc base/base.h)$(QUICK) -O0 $(BASE_FLAGS) -x c-header base/base.h $(INTO_PLACE)
 
 # ---- Lessons ----
 
@@ -101,9 +121,15 @@ mote-static: $(call objects,static,$(SOURCES))
 mote-static-arm64: $(call objects,arm64,$(SOURCES))
 	$(call SHOW,link $@)$(ARM_CC) $(STATIC_LINK) -o $@ $^ $(STATIC_LIBS) $(QUIETLY)
 
-build/roots.inc: $(CA_BUNDLE) | build
-	@test -n "$(CA_BUNDLE)" || { echo "Install ca-certificates, or set CA_BUNDLE." >&2; exit 1; }
-	$(call SHOW,make $@)sed -n '/-BEGIN CERT/,/-END CERT/p' "$(CA_BUNDLE)" | od -An -v -tu1 | sed 's/[0-9][0-9]*/&,/g' >$@
+# The roots are embedded as DER, one after another, which takes a quarter less space than PEM.
+build/roots.der: $(CA_BUNDLE) | build
+	@grep -qs 'BEGIN CERTIFICATE' "$(CA_BUNDLE)" || \
+		{ echo "Install ca-certificates, or name a PEM file of roots in CA_BUNDLE." >&2; exit 1; }
+	$(call SHOW,make $@)sed -n '/-BEGIN CERTIFICATE/,/-END CERTIFICATE/p' "$(CA_BUNDLE)" | grep -v -e ----- | \
+		tr -d ' \r' | base64 -d >$@
+
+build/roots.inc: build/roots.der
+	$(call SHOW,make $@)od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' >$@
 
 build:
 	@mkdir -p build
@@ -131,11 +157,6 @@ $(THIS_OPENSSL):
 $(eval $(call compile_rules,small,$$(MUSL) $$(CPPFLAGS) $$(SMALL_FLAGS) $$(STATIC_CODE)))
 build/small/http.o: $(THIS_OPENSSL)
 
-# All of mote's memory comes from base/util.c.
-OWN_HEAP = -Dmalloc=heap_malloc -Drealloc=heap_realloc -Dfree=heap_free
-build/small/base/util.o: STATIC_CODE += $(if $(filter heap,$(CHOSEN)),$(OWN_HEAP))
-build/small/base/util.o: $(CHOICE)
-
 mote-small: $(call objects,small,$(SOURCES))
 	$(call SHOW,link $@)$(MUSL) $(SMALL_LINK) -o $@ $^ -lc $(LIBS)
 
@@ -149,8 +170,9 @@ install: mote
 dist:
 	git archive --prefix=mote-$(VERSION)/ -o mote-$(VERSION).tar.gz HEAD
 
-release: mote-static mote-static-arm64 dist
-	sha256sum mote-static mote-static-arm64 mote-$(VERSION).tar.gz >SHA256SUMS
+RELEASED = mote-small mote-static mote-static-arm64
+release: $(RELEASED) dist
+	sha256sum $(RELEASED) mote-$(VERSION).tar.gz >SHA256SUMS
 
 # ---- Trying and testing ----
 
@@ -254,10 +276,12 @@ build/tls-floor: bench/floor.c | build
 bench: mote-static mote-small build/floor build/tls-floor | build/measure
 	mkdir -p build/copies
 	cp $^ build/copies
-	$(PYTHON) bench/run.py
+	$(PYTHON) bench/run.py $(PARTS) $(RUNS:%=--runs=%)
 
 clean:
 	rm -rf build mote mote-core mote-small mote-static mote-static-arm64 mote-*.tar.gz SHA256SUMS
 
+.DELETE_ON_ERROR:
+.PHONY: build/quick/base.h.gch
 .PHONY: core lessons static static-arm64 small install dist release clean
 .PHONY: test-programs test test-musl test-arm64 demo size mutants coverage fuzz $(FUZZERS) bench

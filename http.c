@@ -13,10 +13,9 @@
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 #include <sys/socket.h>
-#include <sys/uio.h>
 
-// `make static` generates this file from the build machine's bundle of root certificates.
-static const char embedded_roots[] = {
+// A static build embeds the build machine's root certificates, in DER, one after another.
+static const uint8_t embedded_roots[] = {
 #ifdef MOTE_STATIC
 #include "build/roots.inc"
 #endif
@@ -24,6 +23,7 @@ static const char embedded_roots[] = {
 
 #define MAX_HEAD ((size_t)64 * 1024)
 #define MAX_RESPONSE (64 * MB)
+#define MAX_IDLE_SECONDS 60
 #define HEX_DIGITS DIGITS "abcdefABCDEF"
 
 // ---- URLs ----
@@ -155,10 +155,9 @@ static bool begin_body(Response *response) {
 }
 
 static bool parse_head_line(Response *response, const char *line) {
-  if (!response->status && *line)
-    return parse_status_line(response, line);
+  // Blank lines may come before the status line.
   if (!response->status)
-    return true;
+    return !*line || parse_status_line(response, line);
 
   if (!*line)
     return begin_body(response);
@@ -254,7 +253,7 @@ static void response_free(Response *response) {
 
 // ---- Whom to trust ----
 
-#define HASHED_FOLDER "/etc/ssl/certs"
+#define HASHED_DIRECTORY "/etc/ssl/certs"
 static const char *const bundles[] = {
     "/etc/ssl/certs/ca-certificates.crt",                // Debian, Alpine
     "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", // Fedora
@@ -263,9 +262,9 @@ static const char *const bundles[] = {
     "/etc/ssl/cert.pem",                                 // Alpine, macOS, the BSDs
 };
 
-static bool has_hashed_folder(void) {
+static bool has_hashed_directory(void) {
   glob_t hashed;
-  bool found = glob(HASHED_FOLDER "/*.0", GLOB_NOSORT, NULL, &hashed) == 0;
+  bool found = glob(HASHED_DIRECTORY "/*.0", GLOB_NOSORT, NULL, &hashed) == 0;
   globfree(&hashed);
   return found;
 }
@@ -276,21 +275,20 @@ static void load_bundle(X509_STORE *store) {
       return;
 
   // The embedded roots serve only on a machine that has no list of its own.
-  if (has_hashed_folder())
+  if (has_hashed_directory())
     return;
-  BIO *pem = BIO_new_mem_buf(embedded_roots, -1);
+  const uint8_t *next = embedded_roots;
   for (;;) {
-    X509 *root = PEM_read_bio_X509(pem, NULL, NULL, NULL);
+    X509 *root = d2i_X509(NULL, &next, embedded_roots + sizeof embedded_roots - next);
     if (!root)
-      break;
+      return;
     X509_STORE_add_cert(store, root);
     X509_free(root);
   }
-  BIO_free(pem);
 }
 
 // Parsing a bundle takes longer than all the rest of a short job, so it is done only if the
-// hashed folder holds no issuer for the server's chain.
+// hashed directory holds no issuer for the server's chain.
 static int verify_chain(X509_STORE_CTX *check, void *unused) {
   (void)unused;
   STACK_OF(X509) *chain = X509_STORE_CTX_get0_untrusted(check);
@@ -322,12 +320,12 @@ static bool tls_prepare(Http *http) {
   SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
 
   const char *file = env("SSL_CERT_FILE");
-  const char *folder = env("SSL_CERT_DIR");
-  if (!file && !folder) {
-    folder = HASHED_FOLDER;
+  const char *directory = env("SSL_CERT_DIR");
+  if (!file && !directory) {
+    directory = HASHED_DIRECTORY;
     SSL_CTX_set_cert_verify_callback(context, verify_chain, NULL);
   }
-  if (!SSL_CTX_load_verify_locations(context, file, folder))
+  if (!SSL_CTX_load_verify_locations(context, file, directory))
     return fail_as(ERR_USAGE, "can't read a certificate from %s; check SSL_CERT_FILE", file);
   return true;
 }
@@ -350,16 +348,16 @@ static bool fail_silent(const Http *http) {
 }
 
 // Does what read() or write() would, errno included. On EAGAIN, `events` says what to wait for.
-static ssize_t tls_step(Http *http, Transfer step, const struct iovec *part, short *events) {
+static ssize_t tls_step(Http *http, Transfer step, char *bytes, size_t len, short *events) {
   ERR_clear_error();
-  int size = (int)MIN(part->iov_len, MB);
+  int size = (int)MIN(len, MB);
   int moved;
   if (step == HANDSHAKE)
     moved = SSL_connect(http->tls);
   else if (step == SEND)
-    moved = SSL_write(http->tls, part->iov_base, size);
+    moved = SSL_write(http->tls, bytes, size);
   else
-    moved = SSL_read(http->tls, part->iov_base, size);
+    moved = SSL_read(http->tls, bytes, size);
 
   int code = SSL_get_error(http->tls, moved);
   if (code == SSL_ERROR_NONE)
@@ -388,18 +386,17 @@ static bool fail_handshake(const Http *http) {
 }
 
 // Takes one step, and waits if need be. Returns the bytes moved, 0 at the end of input, or -1.
-static ssize_t transfer(Http *http, Transfer step, const struct iovec *parts, int count,
-                        int64_t timeout_ms) {
+static ssize_t transfer(Http *http, Transfer step, char *bytes, size_t len, int64_t timeout_ms) {
   short events = step == SEND ? POLLOUT : POLLIN;
   int64_t deadline = now_ms() + timeout_ms;
   do {
     ssize_t moved;
     if (http->tls)
-      moved = tls_step(http, step, parts, &events);
+      moved = tls_step(http, step, bytes, len, &events);
     else if (step == SEND)
-      moved = writev(http->fd, parts, count);
+      moved = write(http->fd, bytes, len);
     else
-      moved = read(http->fd, parts->iov_base, parts->iov_len);
+      moved = read(http->fd, bytes, len);
     if (moved >= 0 && !caught_signal)
       return moved;
   } while (errno == EAGAIN && wait_for(http->fd, events, deadline));
@@ -413,20 +410,9 @@ static ssize_t transfer(Http *http, Transfer step, const struct iovec *parts, in
   return -1;
 }
 
-// Sends the head and the body together, so that they don't cost a packet each.
-static bool send_all(Http *http, const Buf *head, const Buf *body) {
-  size_t done = 0;
-  while (done < head->len + body->len) {
-    struct iovec parts[2];
-    int count = 0;
-    size_t body_done = done - MIN(done, head->len);
-    if (done < head->len)
-      parts[count++] = (struct iovec){.iov_base = head->data + done, .iov_len = head->len - done};
-    if (body_done < body->len)
-      parts[count++] =
-          (struct iovec){.iov_base = body->data + body_done, .iov_len = body->len - body_done};
-
-    ssize_t sent = transfer(http, SEND, parts, count, http->timeout_ms);
+static bool send_all(Http *http, const Buf *bytes) {
+  for (size_t done = 0; done < bytes->len;) {
+    ssize_t sent = transfer(http, SEND, bytes->data + done, bytes->len - done, http->timeout_ms);
     if (sent < 0)
       return false;
     done += (size_t)sent;
@@ -436,10 +422,10 @@ static bool send_all(Http *http, const Buf *head, const Buf *body) {
 
 bool http_receive(Http *http, Response *response, int64_t timeout_ms) {
   char bytes[16384];
-  struct iovec part = {.iov_base = bytes, .iov_len = sizeof bytes};
-  ssize_t got = transfer(http, RECEIVE, &part, 1, timeout_ms);
+  ssize_t got = transfer(http, RECEIVE, bytes, sizeof bytes, timeout_ms);
   if (got < 0)
     return false;
+  http->heard_at = time(NULL);
   if (got > 0)
     return http_parse(response, bytes, (size_t)got);
 
@@ -527,9 +513,7 @@ static bool open_tunnel(Http *http) {
   buf_puts(&head, "\r\n");
 
   Response response = {0};
-  bool ok = send_all(http, &head, &(Buf){0});
-  if (ok)
-    ok = receive_head(http, &response);
+  bool ok = send_all(http, &head) && receive_head(http, &response);
   int status = response.status;
   buf_move(&http->early, &response.body);
   response_free(&response);
@@ -546,8 +530,7 @@ static bool open_tunnel(Http *http) {
 // ---- Connecting ----
 
 static void disconnect(Http *http) {
-  if (http->tls)
-    SSL_free(http->tls);
+  SSL_free(http->tls);
   http->tls = NULL;
   close_fd(&http->fd);
   buf_free(&http->early);
@@ -591,8 +574,7 @@ static bool open_socket(Http *http) {
   const char *advice = http->proxy.host ? "check the proxy variables" : "check the base URL";
   const Url *url = peer(http);
 
-  if (!is_made_of(url->host, DIGITS "."))
-    use_built_in_lookups();
+  use_built_in_lookups();
   struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
   struct addrinfo *addresses;
   int problem = getaddrinfo(url->host, url->port, &hints, &addresses);
@@ -630,7 +612,7 @@ static bool start_tls(Http *http) {
   http->tls = SSL_new(http->tls_context);
   if (!http->tls || !SSL_set_fd(http->tls, http->fd) || !expect_host(http->tls, http->url.host))
     return fail("can't set up TLS for %s; check the base URL", http->url.host);
-  return transfer(http, HANDSHAKE, &(struct iovec){0}, 1, http->timeout_ms) > 0;
+  return transfer(http, HANDSHAKE, NULL, 0, http->timeout_ms) > 0;
 }
 
 bool http_connect(Http *http) {
@@ -664,15 +646,13 @@ static bool send_request(Http *http, const HttpRequest *request) {
   buf_printf(&head, "Content-Type: application/json\r\nContent-Length: %zu\r\n\r\n",
              request->body->len);
 
-  bool ok = send_all(http, &head, request->body);
+  bool ok = send_all(http, &head) && send_all(http, request->body);
   buf_free(&head);
   return ok;
 }
 
 bool http_send(Http *http, const HttpRequest *request) {
-  if (!reconnect(http))
-    return false;
-  return send_request(http, request);
+  return reconnect(http) && send_request(http, request);
 }
 
 static bool exchange(Http *http, const HttpRequest *request, Response *response) {
@@ -688,10 +668,17 @@ static bool exchange(Http *http, const HttpRequest *request, Response *response)
   return ok;
 }
 
+static bool can_reuse(const Http *http) {
+  // A router may forget an idle connection without telling either end. This goes by the wall
+  // clock, because the monotonic one stops while a laptop sleeps.
+  bool is_recent = llabs(time(NULL) - http->heard_at) < MAX_IDLE_SECONDS;
+
+  // An idle connection has nothing to read, unless the server has closed it.
+  return http->fd >= 0 && is_recent && !is_ready(http->fd, POLLIN);
+}
+
 bool http_request(Http *http, const HttpRequest *request, Response *response) {
-  // An idle connection has nothing to say, unless the server has closed it.
-  bool is_alive = http->fd >= 0 && !is_ready(http->fd, POLLIN);
-  if (is_alive) {
+  if (can_reuse(http)) {
     int64_t deadline = now_ms() + http->timeout_ms;
     if (exchange(http, request, response))
       return true;
@@ -701,9 +688,7 @@ bool http_request(Http *http, const HttpRequest *request, Response *response) {
       return false;
   }
 
-  if (!reconnect(http))
-    return false;
-  return exchange(http, request, response);
+  return reconnect(http) && exchange(http, request, response);
 }
 
 void http_finish(Http *http, Response *response) {
@@ -715,7 +700,6 @@ void http_finish(Http *http, Response *response) {
 
 void http_close(Http *http) {
   disconnect(http);
-  if (http->tls_context)
-    SSL_CTX_free(http->tls_context);
+  SSL_CTX_free(http->tls_context);
   http->tls_context = NULL;
 }

@@ -1,7 +1,9 @@
 #!/bin/sh
-# Builds mote if a source file is newer than it, then runs it in the caller's directory.
+# Runs mote in the caller's directory. If ./mote is missing or older than a source file, it makes
+# and runs a quick, mostly unoptimised build of its own. Run `make` to get the faster ./mote.
 set -eu
 root=$(dirname -- "$(readlink -f -- "$0")")
+quick=build/quick/mote
 
 lacks() {
   echo "mote: can't build without $1; install $2" >&2
@@ -19,16 +21,19 @@ build() (
   echo '#include <openssl/ssl.h>' | $compiler ${CPPFLAGS:-} ${CFLAGS:-} -E - >/dev/null 2>&1 ||
     lacks "OpenSSL's headers" "libssl-dev (Debian, Ubuntu), openssl-devel (Fedora) or openssl-dev (Alpine)"
   [ ! -t 2 ] || echo "mote: building from source, which takes a few seconds" >&2
-  make -s -j"$(getconf _NPROCESSORS_ONLN 2>/dev/null || echo 2)" -C "$root" mote </dev/null >&2
+  make -s -j"$(getconf _NPROCESSORS_ONLN 2>/dev/null || echo 2)" -C "$root" "$quick" </dev/null >&2
 )
 
-changed_sources() (
+sources_newer_than() (
   cd -- "$root"
   find . \( -name build -o -name tests -o -name bench -o -name lessons -o -name examples -o -name '.?*' \) \
-    -prune -o -name '*.[ch]' -newer mote -print
+    -prune -o -name '*.[ch]' -newer "$1" -print
 )
 
-if [ ! -x "$root/mote" ] || [ -n "$(changed_sources)" ]; then
-  build
-fi
-exec "$root/mote" "$@"
+for program in mote "$quick"; do
+  if [ -x "$root/$program" ] && [ -z "$(sources_newer_than "$program")" ]; then
+    exec "$root/$program" "$@"
+  fi
+done
+build
+exec "$root/$quick" "$@"

@@ -12,6 +12,7 @@ from harness import PATH, ROOT, STATIC, TARGET, Case, needs, needs_namespaces, s
 from server import skill_follower
 
 JOB = ["-p", "What is the database migration status?"]
+TRIMMED = ROOT / "build/openssl-musl"
 STORES = {
     "Debian": "etc/ssl/certs/ca-certificates.crt",
     "Fedora": "etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
@@ -35,7 +36,7 @@ def copy_project(target):
 @needs_namespaces
 @needs("openssl", "chroot", "strace")
 class OneFile(Case):
-    """The project folder is the root of a chroot that has no HOME, passwd, shell or library."""
+    """The project directory is the root of a chroot that has no HOME, passwd, shell or library."""
 
     def setUp(self):
         super().setUp()
@@ -76,7 +77,7 @@ class OneFile(Case):
                 self.refuses(SSL_CERT_DIR="/etc")
                 bundle.unlink()
 
-    def test_a_hashed_folder_spares_the_bundle(self):
+    def test_a_hashed_directory_spares_the_bundle(self):
         self.write("etc/ssl/certs/ca.pem", self.authority)
         self.shell("openssl rehash etc/ssl/certs")
         self.answers(["strace", "-o", "../log", "-e", "trace=file", *self.chroot])
@@ -84,14 +85,25 @@ class OneFile(Case):
 
     def test_embedded_roots_serve_only_where_there_is_no_store(self):
         source = copy_project(self.top / "source")
-        self.shell(
-            f"make -s static CFLAGS=-O0 CA_BUNDLE={self.top}/ca.pem && cp mote-static {self.project}/mote",
-            source,
+        self.write(source / "none.pem", "")
+        self.assertIn(
+            "CA_BUNDLE", self.shell("! make build/roots.inc CA_BUNDLE=none.pem 2>&1", source)
         )
+
+        # The authority comes last in a bundle with comments and CRLF line ends.
+        self.shell(
+            "openssl req -x509 -newkey ed25519 -nodes -keyout other.key -out other.pem -subj /CN=other",
+            self.top,
+        )
+        other = (self.top / "other.pem").read_bytes()
+        roots = b"# A comment\n".join([other, other, self.authority])
+        self.write(source / "roots.pem", roots.replace(b"\n", b"\r\n"))
+        self.shell("make -s static EXTRAS= CFLAGS=-O0 CA_BUNDLE=roots.pem", source)
+        shutil.copy(source / "mote-static", self.project / "mote")
         self.answers()
         self.refuses(SSL_CERT_DIR="/etc")
         for path in [STORES["SUSE"], "etc/ssl/certs/01234567.0"]:
-            store = self.write(path, (self.top / "leaf.pem").read_bytes().replace(b"\n", b"\r\n"))
+            store = self.write(path, other)
             self.refuses()
             store.unlink()
 
@@ -162,10 +174,10 @@ class Building(Case):
         self.shell(
             f"make -s dist; cd ..; tar xzf source/mote-*.tar.gz; git clone -q file://{self.project} clone"
         )
-        for number, folder in enumerate(["clone", "mote-[0-9]*"]):
+        for number, directory in enumerate(["clone", "mote-[0-9]*"]):
             stage = self.top / f"stage {number}"
             self.shell(
-                f"cd {folder}; make -s install CFLAGS=-O0 PREFIX=/opt DESTDIR='{stage}'; rm -rf \"$PWD\"",
+                f"cd {directory}; make -s install CFLAGS=-O0 PREFIX=/opt DESTDIR='{stage}'; rm -rf \"$PWD\"",
                 self.top,
             )
             self.assertTrue((stage / "opt/share/man/man1/mote.1").is_file())
@@ -182,7 +194,10 @@ class Building(Case):
     def test_each_extra_builds_alone_and_a_new_choice_is_rebuilt(self):
         source = copy_project(self.top / "source")
         helps = {}
-        for extra in [folder.name for folder in (source / "extras").glob("*/")] + ["mcp sdk", ""]:
+        for extra in [directory.name for directory in (source / "extras").glob("*/")] + [
+            "mcp sdk",
+            "",
+        ]:
             if "." not in extra:
                 self.shell(f"make -s -j2 EXTRAS='{extra}' CFLAGS='-O0 -Werror'", source)
                 self.runs_the_job(source / "mote")
@@ -199,7 +214,7 @@ class Building(Case):
 
     def test_several_first_runs_at_once(self):
         program = [copy_project(self.top / "source") / "your_program.sh"]
-        runs = [self.start("--version", program=program, env={"CFLAGS": "-O0"}) for _ in range(3)]
+        runs = [self.start("--version", program=program) for _ in range(3)]
         for run in runs:
             self.assertRegex(self.finish(run), "^mote ")
 
@@ -208,29 +223,43 @@ class Building(Case):
     @unittest.skipUnless(
         Path("/usr/lib/aarch64-linux-gnu/libssl.a").exists(), "needs libssl-dev:arm64"
     )
+    @unittest.skipUnless(TRIMMED.exists(), "needs make small")
     def test_two_clones_give_the_same_release(self):
+        """The clones share one OpenSSL for musl, which takes minutes to build."""
         self.project = copy_project(self.top / "source")
         self.make_repository()
         sums = []
-        for folder in ["one", "another/one"]:
-            self.shell(f"git clone -q source {folder}; make -s -j2 -C {folder} release", self.top)
-            self.shell("sha256sum -c SHA256SUMS", self.top / folder)
-            sums.append((self.top / folder / "SHA256SUMS").read_text())
-        self.assertEqual([sums[0], sums[0].count("\n")], [sums[1], 3])
+        for directory in ["one", "another/one"]:
+            self.shell(f"git clone -q source {directory}", self.top)
+            shutil.copytree(TRIMMED, self.top / directory / "build/openssl-musl")
+            self.shell("make -s -j2 release", self.top / directory)
+            self.shell("sha256sum -c SHA256SUMS", self.top / directory)
+            sums.append((self.top / directory / "SHA256SUMS").read_text())
+        self.assertEqual([sums[0], sums[0].count("\n")], [sums[1], 4])
+        self.assertIn(" mote-small\n", sums[0])
         for name in ["mote-static", "mote-static-arm64"]:
             self.assertLess((self.top / "one" / name).stat().st_size, 6_000_000)
 
     def test_your_program_builds_when_needed_and_works_through_a_link(self):
-        source = copy_project(self.top / "a folder")
+        source = copy_project(self.top / "a directory")
         link = self.top / "link"
         os.symlink(source / "your_program.sh", link)
         self.fails(2, "build-essential", "--version", program=[link], env={"CC": "no-such-cc"})
         self.fails(2, "libssl-dev", "--version", program=[link], env={"CFLAGS": "-nostdinc"})
-        self.runs_the_job(link, CFLAGS="-O0", PATH=None)
-        self.assertEqual(self.err, "")
+        self.runs_the_job(link, PATH=None)
+        self.assertEqual([self.err, (source / "mote").exists()], ["", False])
         self.runs_the_job(link, CC="no-such-cc")
+
+        # The quick build gives way to ./mote, but only while that is up to date.
+        self.write(source / "mote", "#!/bin/sh\necho optimised").chmod(0o755)
+        self.assertEqual(self.mote(program=[link]), "optimised\n")
         os.utime(source / "mote", (0, 0))
-        self.fails(2, "build-essential", "--version", program=[link], env={"CC": "no-such-cc"})
+        self.runs_the_job(link, CC="no-such-cc")
+
+        main = source / "cli/main.c"
+        main.write_text(main.read_text() + "#error changed\n")
+        self.mote("--version", program=[link], status=2)
+        self.assertIn("#error changed", self.err)
 
 
 if __name__ == "__main__":

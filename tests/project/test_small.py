@@ -25,7 +25,7 @@ class Small(Case):
     program = (SMALL,)
 
     def test_its_size_with_every_extra(self):
-        self.assertLessEqual(SMALL.stat().st_size, 2_800_000)
+        self.assertLessEqual(SMALL.stat().st_size, 2_400_000)
         self.assertEqual(self.mote("--help"), self.mote("--help", program=[ROOT / "mote"]))
 
 

@@ -33,6 +33,22 @@ HALF = delta(
 )
 READ = call("Read", file_path="f")
 
+# When a laptop sleeps, only its wall clock moves on. This one is ahead by the number in a file.
+SHIFTED_CLOCK = """
+#include <stdio.h>
+#include <time.h>
+time_t time(time_t *out) {
+  struct timespec now;
+  clock_gettime(CLOCK_REALTIME, &now);
+  int shift = 0;
+  FILE *file = fopen("shift", "r");
+  fscanf(file, "%d", &shift);
+  fclose(file);
+  now.tv_sec += shift;
+  return out ? *out = now.tv_sec : now.tv_sec;
+}
+"""
+
 
 def has_ipv6():
     try:
@@ -157,6 +173,17 @@ class Framing(Case):
         for script in [[lambda r: [*READ(r), CLOSE], say("ok")], [READ, [RESET], say("ok")]]:
             self.assertEqual(self.mote("-p", "go", "--max-retries=0", script=script), "ok\n")
             self.assertEqual(self.server.connections, 2)
+
+    @needs("cc")
+    def test_a_connection_is_not_reused_after_a_minute_of_sleep(self):
+        self.write("clock.c", SHIFTED_CLOCK)
+        self.shell("cc -shared -fPIC -o clock.so clock.c")
+        env = self.faults(LD_PRELOAD=self.project / "clock.so")
+        for shifts, connections in [([30], 1), ([60], 2), ([-3600], 2), ([30, 60, 90], 1)]:
+            self.write("shift", "0")
+            sleeps = [call("Write", file_path="shift", content=str(each)) for each in shifts]
+            self.mote("-p", "go", "--max-retries=0", BYPASS, script=[*sleeps, say("ok")], env=env)
+            self.assertEqual(self.server.connections, connections, shifts)
 
 
 @core_too
