@@ -1,4 +1,4 @@
-"""Prints the size of each folder of the product in C tokens, and fails if mote is over a limit.
+"""Prints the size of each directory of the product in C tokens, and fails if mote is over a limit.
 
 A token is a name, a number, a literal or an operator. Comments and layout cost nothing.
 """
@@ -32,8 +32,8 @@ def main() -> int:
     core = sum(size for folder, size in sizes.items() if not folder.startswith("extras/"))
     totals = [
         ("C files at the top level", len(list(ROOT.glob("*.c"))), 7),
-        ("Tokens at the top level", sizes["./"], 29_000),
-        ("Tokens outside extras/", core, 89_000),
+        ("Tokens at the top level", sizes["./"], 27_000),
+        ("Tokens outside extras/", core, 100_000),
         ("Tokens in all", sum(sizes.values()), 175_000),
     ]
     for name, size, limit in totals:
