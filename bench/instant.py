@@ -4,7 +4,6 @@ import json
 import socket
 import ssl
 import threading
-import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -34,7 +33,6 @@ class Job:
     keeps_bodies: bool = False  # Otherwise only the first is kept, and the sizes of all.
     bodies: list[bytes] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)
-    times: list[float] = field(default_factory=list)
     lock: threading.Lock = field(default_factory=threading.Lock)
 
     def take(self, body: bytes) -> Call | None:
@@ -42,7 +40,6 @@ class Job:
         with self.lock:
             turn = len(self.sizes)
             self.sizes.append(len(body))
-            self.times.append(time.monotonic())
             if self.keeps_bodies or turn == 0:
                 self.bodies.append(body)
             if self.arguments and turn == 0:

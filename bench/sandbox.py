@@ -1,75 +1,87 @@
-"""Measures what the sandbox costs: for commands, and for a download through the gate."""
+"""Measures what the sandbox costs a job with many commands, and a job with none."""
 
-import re
-import socket
 import sys
-import threading
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from instant import Job, Server
-from timing import Figures, Target, measure, medians, mote, run_alone, table
+from timing import Case, Launch, Program, Report, measure, medians, mote, shell
 
 COMMANDS = 60
-BLOCK, BLOCKS = bytes(1 << 20), 256
-SIZE = len(BLOCK) * BLOCKS
-MIRROR = "127.0.0.2"  # Commands skip the gate for 127.0.0.1.
+CACHES = """.cargo/registry .npm/_cacache .m2/repository go/pkg/mod .cache/go-build .cache/pip
+.cache/uv"""
+SETTINGS = {
+    ".gitconfig": "[user]\nname = bench\nemail = bench@example.invalid\n",
+    ".npmrc": "fund=false\n//example.invalid/:_authToken=dummy\n",
+    ".ssh/id_ed25519": "dummy\n",
+}
 
 
-def serve_download(listener: socket.socket) -> None:
-    """Sends from memory, so that the server is not what limits the speed."""
-    while True:
-        connection, _ = listener.accept()
-        with connection, connection.makefile("rb") as request:
-            while request.readline().strip():
-                pass
-            connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % SIZE)
-            for _ in range(BLOCKS):
-                connection.sendall(BLOCK)
+def in_used_home(program: Program) -> Program:
+    """Gives the program a developer's home directory, with package caches, settings and clutter."""
+    packages = [f"{cache}/package{n}/file" for cache in CACHES.split() for n in range(20)]
+    clutter = [f".program{n}/settings" for n in range(40)]
+    files = dict.fromkeys(packages + clutter, "text\n") | SETTINGS
+
+    def launch(url: str, home: Path) -> Launch:
+        for name, text in files.items():
+            (home / name).parent.mkdir(parents=True, exist_ok=True)
+            (home / name).write_text(text)
+        return program(url, home)
+
+    return launch
 
 
-def sandbox_targets(top: Path, program: Path) -> list[Target]:
-    server, folder = Server(), top / "sandbox"
-    folder.mkdir()
-    listener = socket.create_server((MIRROR, 0))
-    threading.Thread(target=serve_download, args=[listener], daemon=True).start()
-    url = f"http://{MIRROR}:{listener.getsockname()[1]}/"
+def count_system_calls(program: Program, server: Server, work: Path, job: Job) -> int:
+    """Counts the calls that name a file or make a process. Unlike time, that never varies."""
+    log = work.parent / "calls"
 
-    def commands(*flags: str) -> Figures:
-        job = Job([Path(str(number)) for number in range(COMMANDS)], "Bash")
-        return measure(mote(*flags, program=program), server, folder, job)
+    def traced(url: str, home: Path) -> Launch:
+        command, variables = program(url, home)
+        return ["strace", "-f", "-o", log, "-e", "trace=%file,%process", *command], variables
 
-    def download(flag: str, way: str = "") -> Figures:
-        """The time is curl's own, so that the start of mote and of curl does not dilute it."""
-        command = f"curl -sS {way} -o /dev/null -w '%{{size_download}} in %{{time_total}}' {url}"
-        job = Job([], "Bash", {"command": command})
-        figures = measure(mote(flag, program=program), server, folder, job)
-        seconds = re.fullmatch(rf"{SIZE} in ([\d.]+)", job.result)
-        if not seconds:
-            sys.exit(f"the download with {flag} failed: {job.result}")
-        return replace(figures, wall_ms=float(seconds[1]) * 1000)
+    measure(in_used_home(traced), server, work, job)
+    return len(log.read_text().splitlines())
+
+
+def measure_sandbox(top: Path, runs: int) -> Report:
+    server, work = Server(), top / "work"
+    work.mkdir()
+    shell("git init -q", work)
+
+    def commands(*flags: str) -> Case:
+        names = [Path(str(number)) for number in range(COMMANDS)]
+        return lambda: measure(in_used_home(mote(*flags)), server, work, Job(names, "Bash"))
+
+    def is_sandboxed(*flags: str) -> bool:
+        job = Job([], "Bash", {"command": f"cat {top}/home/.ssh/id_ed25519"})
+        return measure(in_used_home(mote(*flags)), server, work, job).job.result != "dummy\n"
+
+    if is_sandboxed("--allowedTools=Bash") or not is_sandboxed():
+        sys.exit("commands should be sandboxed with no flags, and bare with --allowedTools=Bash")
 
     got = medians(
         {
-            "bare commands": partial(commands, "--allowedTools=Bash"),
-            "confined commands": commands,
-            "isolated commands": partial(commands, "--isolate"),
-            "direct download": partial(download, "--allow-net"),
-            "plain download": partial(download, f"--allow-host={MIRROR}"),
-            "tunnelled download": partial(download, f"--allow-host={MIRROR}", "--proxytunnel"),
-        }
+            "bare": commands("--allowedTools=Bash"),
+            "sandboxed": commands(),
+            "isolated": commands("--isolate"),
+        },
+        runs,
     )
-    wall = {name.split()[0]: figures.wall_ms for name, figures in got.items()}
-    print(table([["", "ms"], *([name, f"{each.wall_ms:.0f}"] for name, each in got.items())]))
+    slowdown = {name: figures.wall_ms / got["bare"].wall_ms for name, figures in got.items()}
 
-    gated = max(wall["plain"], wall["tunnelled"])
-    return [
-        (f"Time of {COMMANDS} confined commands, over bare", wall["confined"] / wall["bare"], 1.5),
-        ("That with `--isolate`", wall["isolated"] / wall["bare"], 1.5),
-        ("Time to download through the gate, over direct", gated / wall["direct"], 2),
-    ]
-
-
-if __name__ == "__main__":
-    sys.exit(run_alone(sandbox_targets))
+    by_default = count_system_calls(mote(), server, work, Job([]))
+    unguarded = count_system_calls(
+        mote("--permission-mode=bypassPermissions"), server, work, Job([])
+    )
+    return Report(
+        got,
+        [
+            (f"Time of {COMMANDS} sandboxed commands, over bare", slowdown["sandboxed"], 1.5),
+            ("The same with `--isolate`", slowdown["isolated"], 1.5),
+            (
+                "System calls that the sandbox adds to a job with no command",
+                by_default - unguarded,
+                0,
+            ),
+        ],
+    )

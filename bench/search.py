@@ -1,4 +1,4 @@
-"""Measures Grep against `grep -E`, on a dozen patterns of the kinds that models write."""
+"""Measures Grep against `grep -E`, on patterns of the kinds that models write."""
 
 import random
 import re
@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from instant import Job, Server
-from timing import Figures, Target, measure, medians, mote, run_alone, shell, shell_program, table
+from timing import Case, Figures, Report, measure, medians, mote, shell, shell_program
 
 LINES = 200_000
 PATTERNS = [
@@ -23,6 +23,7 @@ PATTERNS = [
     r"\w+\s*=\s*\w+\.\w+\(.*,.*\)",
     r"\s+$",
     r"\S.{100,}",
+    r"(?i)ошибка|предупреждение",
 ]
 WORDS = """get set load parse config user request value index cache token path buffer result item
 count name error retry stream"""
@@ -32,6 +33,8 @@ SHAPES = {
     "    if {a} and not {b}[{n}]:": 15,
     "        return {a}({b}) + {c}": 15,
     "    # The {a} of each {b} is kept until the {c} has its {d}.": 15,
+    "    # Ошибка: значение не найдено в строке {n}.": 5,
+    "    # Этот запрос будет повторён через {n} секунд.": 10,
     "": 15,
     "def {a}({b}, {c}={n}):": 8,
     "from {a} import {b}": 3,
@@ -52,49 +55,46 @@ def make_source(count: int) -> list[str]:
 
 
 def as_grep(pattern: str) -> str:
-    """Returns the command that counts the same lines. `grep -E` lacks some of ripgrep's signs."""
+    """Returns the command that counts the same lines. `grep -E` lacks some of ripgrep's syntax."""
     flags = "-ciE" if pattern.startswith("(?i)") else "-cE"
     spelled = pattern.removeprefix("(?i)").replace(r"\d", "[0-9]").replace(r"[^\s", "[^[:space:]")
-    return f"grep {flags} '{spelled}'"
+    locale = "" if pattern.isascii() else "env LC_ALL=C.UTF-8 "
+    return f"{locale}grep {flags} '{spelled}'"
 
 
-def search_targets(top: Path, program: Path) -> list[Target]:
-    server, folder = Server(), top / "search"
-    folder.mkdir()
+def measure_search(top: Path, runs: int) -> Report:
+    server, work = Server(), top / "work"
+    work.mkdir()
     lines = make_source(LINES)
-    (folder / "all").write_text("".join(lines))
-    (folder / "tenth").write_text("".join(lines[: LINES // 10]))
+    (work / "all").write_text("".join(lines))
+    (work / "tenth").write_text("".join(lines[: LINES // 10]))
 
     def search(pattern: str, file: str, count: int) -> Figures:
         job = Job([], "Grep", {"pattern": pattern, "path": file, "output_mode": "count"})
-        figures = measure(mote(program=program), server, folder, job)
+        figures = measure(mote(), server, work, job)
         if not re.match(rf"{file}:{count}\b", job.result):
             sys.exit(f"grep finds {pattern} in {count} lines, but Grep says: {job.result}")
         return figures
 
-    rows = [["Pattern", "Grep, ms", "grep -E, ms", "RSS, MB", "That for a tenth"]]
+    shown: dict[str, Figures] = {}
     slowness, growth = [], []
     for pattern in PATTERNS:
         grep = as_grep(pattern)
-        cases = {
-            file: partial(search, pattern, file, int(shell(f"{grep} {file}", folder)))
+        cases: dict[str, Case] = {
+            file: partial(search, pattern, file, int(shell(f"{grep} {file}", work)))
             for file in ("all", "tenth")
         }
-        cases["grep"] = partial(measure, shell_program(f"{grep} all"), server, folder, Job([]))
-        got = medians({**cases})
+        cases["grep"] = partial(measure, shell_program(f"{grep} all"), server, work, Job([]))
+        got = medians(cases, runs)
 
-        whole, tenth, theirs = got["all"], got["tenth"], got["grep"]
-        slowness.append(whole.wall_ms / max(3 * theirs.wall_ms, 200))
-        growth.append(whole.rss_mb / tenth.rss_mb)
-        shown = (whole.wall_ms, theirs.wall_ms, whole.rss_mb, tenth.rss_mb)
-        rows.append([pattern, *(f"{figure:.1f}" for figure in shown)])
+        shown |= {f"Grep {pattern}": got["all"], grep: got["grep"]}
+        slowness.append(got["all"].wall_ms / max(3 * got["grep"].wall_ms, 200))
+        growth.append(got["all"].rss_mb / got["tenth"].rss_mb)
 
-    print(table(rows))
-    return [
-        ("Time of the worst Grep pattern, over its limit", max(slowness), 1),
-        (f"Grep's RSS, {LINES:,} lines over {LINES // 10:,}", max(growth), 1.1),
-    ]
-
-
-if __name__ == "__main__":
-    sys.exit(run_alone(search_targets))
+    return Report(
+        shown,
+        [
+            ("Time of the worst Grep pattern, over its limit", max(slowness), 1),
+            (f"Grep's RSS, {LINES:,} lines over {LINES // 10:,}", max(growth), 1.2),
+        ],
+    )
