@@ -30,7 +30,7 @@ typedef struct {
   const char *start, *at, *end;
 } Parser;
 
-static bool fail_here(const Parser *p, ErrorKind kind, const char *problem) {
+static bool syntax_error(const Parser *p, const char *problem) {
   size_t line = 1;
   size_t column = 1;
   for (const char *c = p->start; c < p->at; c++) {
@@ -40,11 +40,7 @@ static bool fail_here(const Parser *p, ErrorKind kind, const char *problem) {
       column = 1;
     }
   }
-  return fail_as(kind, "line %zu, column %zu: %s", line, column, problem);
-}
-
-static bool syntax_error(const Parser *p, const char *problem) {
-  return fail_here(p, ERR_FAILED, problem);
+  return fail("line %zu, column %zu: %s", line, column, problem);
 }
 
 // Consumes the next byte if it is `c`.
@@ -153,7 +149,7 @@ static bool parse_key(Parser *p, Json *member) {
 // Reads what follows an opening bracket or brace.
 static bool parse_children(Parser *p, Json *parent, char closer, int depth) {
   if (depth > MAX_DEPTH)
-    return fail_here(p, ERR_LIMIT, "JSON is nested past the depth limit of 256");
+    return fail_as(ERR_LIMIT, "JSON is nested past the depth limit of 256");
   if (accept_token(p, closer))
     return true;
 
@@ -355,7 +351,7 @@ static void write_value(Buf *out, const Json *value) {
     buf_putc(out, '}');
   } else if (json_is(value, JSON_ARRAY)) {
     buf_putc(out, '[');
-    for (const Json *item = value->child; item; item = item->next)
+    EACH_ITEM (item, value)
       json_printf(out, "%p", item);
     buf_putc(out, ']');
   } else {

@@ -125,7 +125,7 @@ static size_t prepare_edit(Job *job) {
   Buf *edited = arena_buf(&job->arena);
   job->before = text;
   job->after = edited;
-  return edit_text(text, old, new, json_true(job->args, "replace_all"), edited);
+  return edit_text(&job->arena, text, old, new, json_true(job->args, "replace_all"), edited);
 }
 
 static bool preview_edit(Job *job) {

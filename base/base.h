@@ -346,7 +346,8 @@ bool read_page(Arena *arena, const char *path, Page *page);
 #define MAX_FILE (64 * MB) // This is the limit for a file that must be held whole.
 
 // Writes `text`, with `old` replaced by `new`, to `out`. Returns the count of matches, or 0.
-size_t edit_text(const Buf *text, const Buf *old, const Buf *new, bool every, Buf *out);
+size_t edit_text(Arena *arena, const Buf *text, const Buf *old, const Buf *new, bool every,
+                 Buf *out);
 
 typedef struct {
   const char *draft; // The text is written under this name first. It must be free.

@@ -145,28 +145,18 @@ static Edit plan_edit(Arena *arena, const Buf *text, const Buf *old, const Buf *
                 .new = copied_crs ? plain_new : new};
 }
 
-static bool check_count(Arena *arena, const Edit *edit, size_t count, bool every) {
-  if (count == 0)
-    return fail_no_match(arena, edit->view, edit->old);
-  if (!every && has_second_match(edit->view, edit->old))
-    return fail("old_string was found %zu times; widen it or set replace_all", MAX(count, 2));
-  return true;
-}
+size_t edit_text(Arena *arena, const Buf *text, const Buf *old, const Buf *new, bool every,
+                 Buf *out) {
+  if (!old->len)
+    return fail("old_string is empty, so it has 0 matches; Write makes a file");
 
-size_t edit_text(const Buf *text, const Buf *old, const Buf *new, bool every, Buf *out) {
-  if (!old->len) {
-    fail("old_string is empty, so it has 0 matches; Write makes a file");
-    return 0;
-  }
-
-  Arena arena = {0};
-  Edit edit = plan_edit(&arena, text, old, new);
+  Edit edit = plan_edit(arena, text, old, new);
   size_t count = count_matches(edit.view, edit.old);
-  bool ok = check_count(&arena, &edit, count, every);
-  if (ok)
-    ok = replace_matches(&edit, out);
-  arena_free(&arena);
-  return ok ? count : 0;
+  if (count == 0)
+    return fail_no_match(arena, edit.view, edit.old);
+  if (!every && has_second_match(edit.view, edit.old))
+    return fail("old_string was found %zu times; widen it or set replace_all", MAX(count, 2));
+  return replace_matches(&edit, out) ? count : 0;
 }
 
 // ---- Saving ----

@@ -68,27 +68,22 @@ int open_file(const char *path) {
   return fd;
 }
 
-static bool read_to_end(int fd, const char *path, size_t limit, Buf *out) {
-  enum { STEP = 8192 };
-  while (out->len <= limit) {
-    ssize_t got = buf_read(out, fd, MAX(out->len, STEP));
-    if (got < 0)
-      return fail_errno("read", path);
-    if (got == 0)
-      return true;
-  }
-  return fail_as(ERR_LIMIT, "%s is over the limit of %zu MB", path, limit / MB);
-}
-
 Buf *read_file(Arena *arena, const char *path, size_t limit) {
   int fd = open_file(path);
   if (fd < 0)
     return NULL;
 
   Buf *out = arena_buf(arena);
-  bool ok = read_to_end(fd, path, limit, out);
+  ssize_t got = 1;
+  while (got > 0 && out->len <= limit)
+    got = buf_read(out, fd, MAX(out->len, 8192));
+
+  if (got < 0)
+    fail_errno("read", path);
+  if (got > 0)
+    fail_as(ERR_LIMIT, "%s is over the limit of %zu MB", path, limit / MB);
   close(fd);
-  return ok ? out : NULL;
+  return got == 0 ? out : NULL;
 }
 
 // No other encoding can be told from its bytes alone, and a wrong guess garbles a text in silence.

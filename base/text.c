@@ -4,6 +4,8 @@
 // UTF-8, and a terminal obeys control characters, so text is repaired before it reaches either.
 #include "base.h"
 
+#include <openssl/evp.h>
+
 // ---- UTF-8 ----
 
 static bool is_surrogate(uint32_t code) {
@@ -82,17 +84,21 @@ bool is_utf8(const Buf *text) {
   return utf8_span(text->data, text->len) == text->len;
 }
 
-void utf8_repair(Buf *text) {
-  if (is_utf8(text))
-    return;
-
+// Puts U+FFFD in place of each invalid byte, and of each character that `is_unwanted`, if that is
+// set.
+static void recode(Buf *text, bool (*is_unwanted)(uint32_t code)) {
   Buf out = {0};
   for (size_t at = 0; at < text->len;) {
     uint32_t code;
     at += utf8_decode(text->data + at, text->len - at, &code);
-    utf8_encode(&out, code);
+    utf8_encode(&out, is_unwanted && is_unwanted(code) ? NOT_UTF8 : code);
   }
   buf_move(text, &out);
+}
+
+void utf8_repair(Buf *text) {
+  if (!is_utf8(text))
+    recode(text, NULL);
 }
 
 size_t utf8_floor(const char *text, size_t at) {
@@ -150,20 +156,8 @@ bool skip_byte_order_mark(Buf *text, const char *name) {
 }
 
 void base64_encode(Buf *out, const char *bytes, size_t len) {
-  static const char letters[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-
-  // Three bytes make four letters of six bits. A last group that is short is padded.
-  for (size_t at = 0; at < len; at += 3) {
-    uint8_t three[3] = {0};
-    size_t count = MIN(len - at, 3);
-    memcpy(three, bytes + at, count);
-    uint32_t bits = (uint32_t)three[0] << 16 | (uint32_t)three[1] << 8 | three[2];
-
-    char four[] = "====";
-    for (size_t i = 0; i <= count; i++)
-      four[i] = letters[bits >> (18 - 6 * i) & 0x3F];
-    buf_add(out, four, 4);
-  }
+  uint8_t *end = (uint8_t *)buf_room(out, 4 * (len / 3 + 1));
+  out->len += EVP_EncodeBlock(end, (const uint8_t *)bytes, (int)len);
 }
 
 // ---- Questions ----
@@ -389,30 +383,17 @@ const char *summarize(Arena *arena, const char *text, size_t most) {
 
 // ---- Printing ----
 
-static bool is_control(uint32_t code) {
-  if (code == '\n' || code == '\t')
-    return false;
-  return code < ' ' || (code >= 0x7F && code < 0xA0);
-}
-
-// These characters change the direction of the text after them, and so can disguise a command.
-static bool is_reordering(uint32_t code) {
-  return (code >= 0x202A && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+// A terminal obeys control characters, and those that change the direction of the text after them
+// can disguise a command.
+static bool is_unsafe(uint32_t code) {
+  bool is_control = (code < ' ' && code != '\n' && code != '\t') || (code >= 0x7F && code < 0xA0);
+  return is_control || is_in_ranges(code, U"\u202A\u202E\u2066\u2069");
 }
 
 void make_printable(Buf *text) {
   mask_keys(text);
   buf_replace(text, "\r\n", "\n");
-
-  Buf out = {0};
-  for (size_t at = 0; at < text->len;) {
-    uint32_t code;
-    at += utf8_decode(text->data + at, text->len - at, &code);
-    if (is_control(code) || is_reordering(code))
-      code = NOT_UTF8;
-    utf8_encode(&out, code);
-  }
-  buf_move(text, &out);
+  recode(text, is_unsafe);
 }
 
 bool write_masked(int fd, Buf *text) {

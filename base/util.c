@@ -143,15 +143,11 @@ struct Allocation {
   _Alignas(max_align_t) char bytes[];
 };
 
-static char *new_block(Arena *arena, size_t size) {
-  struct Allocation *block = or_exit(malloc(sizeof *block + size));
-  *block = (struct Allocation){.next = arena->blocks};
+void *arena_alloc(Arena *arena, size_t size) {
+  struct Allocation *block = or_exit(calloc(1, sizeof *block + size));
+  block->next = arena->blocks;
   arena->blocks = block;
   return block->bytes;
-}
-
-void *arena_alloc(Arena *arena, size_t size) {
-  return memset(new_block(arena, size), 0, size);
 }
 
 void *arena_extend(Arena *arena, void *items, size_t count, size_t size) {
@@ -162,11 +158,11 @@ void *arena_extend(Arena *arena, void *items, size_t count, size_t size) {
   bool is_full = (count & (count - 1)) == 0;
   if (!is_full)
     return items;
-  return memcpy(new_block(arena, 2 * count * size), items, count * size);
+  return memcpy(arena_alloc(arena, 2 * count * size), items, count * size);
 }
 
 Buf *arena_buf(Arena *arena) {
-  new_block(arena, 0);
+  arena_alloc(arena, 0);
   return &arena->blocks->buf;
 }
 
@@ -177,9 +173,8 @@ Buf *buf_of(Arena *arena, const char *text) {
 }
 
 char *arena_copy(Arena *arena, const char *bytes, size_t len) {
-  char *copy = new_block(arena, len + 1);
+  char *copy = arena_alloc(arena, len + 1);
   memcpy(copy, bytes, len);
-  copy[len] = '\0';
   return copy;
 }
 

@@ -4,6 +4,6 @@
 #ifndef SDK_H
 #define SDK_H
 
-#include "extras/setup/setup.h"
+#include "cli/cli.h"
 
 #endif

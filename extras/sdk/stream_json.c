@@ -9,12 +9,11 @@
 static const char *input_format = "text";
 static bool is_front_end;
 static bool has_introduced;
-static Buf unread;  // Bytes that don't make a whole line yet
+static Buf unread;  // The line that is coming in
 static List queue;  // User messages, as lines
 static size_t done; // How many have been worked on
 static bool is_working, was_interrupted;
-static Error bad_input;  // Says why a line was skipped, if one was
-static bool is_skipping; // The line that is being read is over the limit.
+static Error bad_input; // Says why a line was skipped, if one was
 
 // ---- Output ----
 
@@ -41,8 +40,9 @@ static void introduce_once(void) {
   EACH_IN (const Offer, tool, agent.main.history.tools, agent.main.history.tool_count)
     list_add(&arena, &tools, tool->name);
 
-  EACH (const Subagent, each, &subagents)
-    list_add(&arena, &agents, each->profile.name);
+  EACH (const Finding, finding, &findings)
+    if (equals(finding->kind, "agent") && finding->standing == LOADED)
+      list_add(&arena, &agents, finding->name);
 
   Buf line = {0};
   json_printf(&line,
@@ -138,54 +138,45 @@ static void skip_input(const char *why) {
   warning("%s", bad_input.text);
 }
 
-static void take_line(const char *line, size_t len) {
-  if (starts_with(line, BYTE_ORDER_MARK)) {
-    line += 3;
-    len -= 3;
-  }
-
+static void take_line(Buf *line) {
   Arena arena = {0};
-  const Json *message = json_parse(&arena, line, len);
+  const Json *message = NULL;
+  if (line->len > MAX_LINE)
+    fail("it is over the limit of 32 MB");
+  else if (skip_byte_order_mark(line, "it"))
+    message = json_parse(&arena, buf_str(line), line->len);
 
   if (json_has(message, "type", "user"))
-    list_add(lasting, &queue, arena_copy(lasting, line, len));
+    list_add(lasting, &queue, arena_take(lasting, line));
   else if (json_has(message, "type", "control_request"))
     answer_control(message);
   else if (message && !json_has(message, "type", "keep_alive"))
     skip_input("its type must be user or control_request");
-  else if (!message && strspn(line, SPACES) < len)
-    skip_input(arena_printf(&arena, "it is not JSON: %s", last_error.text));
+  else if (!message && strspn(buf_str(line), SPACES) < line->len)
+    skip_input(arena_printf(&arena, "it is not JSON that mote can read: %s", last_error.text));
+  buf_free(line);
   arena_free(&arena);
 }
 
 // This runs during every wait, so that a control request is answered while the model works.
 static void read_input(void) {
-  enum { STEP = 65536 };
-  Buf *input = &unread;
   if (!is_ready(foreground.fd, POLLIN))
     return;
 
-  size_t searched = input->len;
-  ssize_t got = buf_read(input, foreground.fd, STEP);
+  char bytes[65536];
+  ssize_t got = read(foreground.fd, bytes, sizeof bytes);
   if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR)) {
     foreground.fd = -1;
-    buf_putc(input, '\n');
+    take_line(&unread);
   }
 
-  while (memchr(input->data + searched, '\n', input->len - searched)) {
-    size_t len = (const char *)memchr(input->data, '\n', input->len) - input->data;
-    if (!is_skipping)
-      take_line(input->data, len);
-    is_skipping = false;
-    buf_drop(input, len + 1);
-    searched = 0;
-  }
-
-  if (input->len > MAX_LINE) {
-    if (!is_skipping)
-      skip_input("it is over the limit of 32 MB");
-    is_skipping = true;
-    buf_cut(input, 0);
+  for (ssize_t at = 0; at < got;) {
+    size_t len = line_length(bytes + at, got - at);
+    if (unread.len <= MAX_LINE)
+      buf_add(&unread, bytes + at, len);
+    at += (ssize_t)len;
+    if (bytes[at - 1] == '\n')
+      take_line(&unread);
   }
 }
 
@@ -240,6 +231,7 @@ static int work_on(const char *line) {
     caught_signal = 0;
 
   int status = ok ? 0 : report_failure();
+  introduce_once();
   print_result(status);
   arena_free(&arena);
   return status;
@@ -267,10 +259,17 @@ static int serve_messages(void) {
   return 2;
 }
 
+static int serve_prompt(void) {
+  int status = run_one_task();
+  if (status != 2)
+    introduce_once();
+  return status;
+}
+
 static int run(void) {
   is_front_end = equals(config.output_format, "stream-json");
   if (equals(input_format, "text"))
-    return is_front_end ? run_one_task() : PASS;
+    return is_front_end ? serve_prompt() : PASS;
 
   if (!equals(input_format, "stream-json"))
     fail_as(ERR_USAGE, "--input-format is text or stream-json, not \"%s\"", input_format);
@@ -291,7 +290,7 @@ static const Flag flags[] = {
 // clang-format on
 
 static bool on_event(const Event *event) {
-  if (!is_front_end || event->kind < EVENT_MESSAGE || event->kind == EVENT_CLOSE)
+  if (!is_front_end || event->kind < EVENT_MESSAGE || event->kind >= EVENT_STOP)
     return true;
   introduce_once();
   if (event->kind == EVENT_COMPACTED && !event->parent_id) {

@@ -25,19 +25,17 @@ static void load_history(void) {
   Arena arena = {0};
   Buf *file = read_file(&arena, console.history_path, MAX_FILE);
   List lines = split(&arena, file ? file->data : "", "\n");
-  List kept = {0};
-  for (size_t i = lines.count - MIN(lines.count, KEPT_MESSAGES); i < lines.count; i++) {
-    const char *message = json_text(json_parse_text(&arena, lines.items[i]));
-    list_add(&arena, &kept, lines.items[i]);
+  size_t dropped = lines.count - MIN(lines.count, KEPT_MESSAGES);
+  Buf *kept = arena_buf(&arena);
+  for (size_t i = dropped; i < lines.count; i++) {
+    const char *message = json_text(json_parse_text(lasting, lines.items[i]));
+    buf_printf(kept, "%s\n", lines.items[i]);
     if (*message)
-      list_add(lasting, &console.draft.earlier, arena_text(lasting, message));
+      list_add(lasting, &console.draft.earlier, message);
   }
 
-  if (file && lines.count > 2 * kept.count) {
-    buf_cut(file, 0);
-    buf_printf(file, "%s\n", join(&arena, &kept, "\n"));
-    save_file(path_resolve(lasting, "/", console.history_path), file);
-  }
+  if (dropped > KEPT_MESSAGES)
+    save_file(path_resolve(lasting, "/", console.history_path), kept);
   arena_free(&arena);
 }
 

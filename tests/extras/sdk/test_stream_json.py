@@ -156,7 +156,8 @@ class Input(Case):
         out = self.mote(
             OUT, "--input-format=stream-json", input=given, script=[say("ok")], status=2
         )
-        self.assertEqual(json.loads(out.splitlines()[-1])["result"], "ok")
+        *_, answered, last = map(json.loads, out.splitlines())
+        self.assertEqual([answered["result"], last["is_error"]], ["ok", True])
         self.assertRegex(self.err, "^mote: skipped a line of stdin: it is not JSON[^\n]*\n$")
 
     @unittest.skipUnless(list(PEERS.parent.glob("lib/*/*/claude_agent_sdk")), "needs the SDK")
