@@ -329,13 +329,6 @@ static void write_string(Buf *out, const char *bytes, size_t len) {
   buf_free(&text);
 }
 
-size_t json_size(const char *bytes, size_t len) {
-  size_t size = len;
-  for (size_t at = 0; at < len; at++)
-    size += needs_escape(bytes[at]);
-  return size;
-}
-
 void json_put_members(Buf *out, const Json *object, const char *except) {
   EACH_MEMBER (member, object)
     if (!is_one_of_nocase(member->key, except))

@@ -56,7 +56,6 @@ PRINTF(2) void json_printf(Buf *out, const char *template, ...);
 // These make a value for %p: of a text that is JSON already, and of a bool.
 #define json_raw(json) (&(Json){.text = (json)})
 #define json_bool(is_true) json_raw((is_true) ? "true" : "false")
-size_t json_size(const char *bytes, size_t len); // Estimates a text's size once it is escaped.
 // Copies an object's members, but for those that `except` names, with spaces between them.
 void json_put_members(Buf *out, const Json *object, const char *except);
 const char *json_write(Arena *arena, const Json *value);

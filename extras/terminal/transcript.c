@@ -208,7 +208,7 @@ void transcript_observe(const Event *event) {
   if (event->kind == EVENT_RUN || event->kind == EVENT_DONE || event->kind == EVENT_RESPONSE)
     return;
   if (event->kind == EVENT_COMPACTING)
-    screen_line(YELLOW, "* Summing the conversation up");
+    screen_line(YELLOW, "* Compacting the conversation");
   if (event->kind == EVENT_RESULT) {
     show_result(event->job);
     return;

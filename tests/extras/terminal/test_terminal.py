@@ -417,7 +417,7 @@ class Steering(AtTerminal):
         self.chat([say("1"), say("SUMMED-UP"), say("2")])
         self.type("one\r")
         seen = self.type("/compact\r")
-        self.assertEqual(["summed the conversation up" in seen, "SUMMED-UP" in seen], [True, False])
+        self.assertEqual(["summarised the conversation" in seen, "SUMMED-UP" in seen], [True, False])
         self.type("two\r")
         self.leave()
         self.assertRegex("|".join(self.contents()), r"(?s)^\[Earlier.*SUMMED-UP\|Noted.\|two$")
