@@ -6,7 +6,7 @@
 #ifndef MCP_H
 #define MCP_H
 
-#include "extras/schemas/schemas.h"
+#include "model/schemas.h"
 #include "extras/setup/setup.h"
 
 // ---- mcp_rpc.c ----

@@ -18,9 +18,8 @@ static bool run(Job *job) {
   if (conversation->parent)
     return fail("only the main conversation answers through this tool");
 
-  Buf *meant = arena_buf(&job->arena);
-  schema_write_arguments(&job->arena, &parameters, job->args, meant);
-  const Json *value = json_parse(&job->arena, meant->data, meant->len);
+  const char *meant = schema_restore(&job->arena, &parameters, job->args);
+  const Json *value = json_parse_text(&job->arena, meant);
   if (!value)
     return false;
 

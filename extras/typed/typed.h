@@ -6,7 +6,7 @@
 #define TYPED_H
 
 #include "cli/cli.h"
-#include "extras/schemas/schemas.h"
+#include "model/schemas.h"
 
 // Warns of each constraint that is not checked. Fails for a reference that leads nowhere.
 bool schema_review(Arena *arena, const Json *root, const Json *schema);
