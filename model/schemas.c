@@ -173,7 +173,8 @@ static const Json *branch_for(const Json *schema, const char *type) {
 
 // Models often send a list or an object as text. That is not in doubt if no text would do.
 // `own_names` renames the members of an object.
-static void write_value(Arena *arena, const Json *schema, const Json *value, Map own_names, Buf *out) {
+static void write_value(Arena *arena, const Json *schema, const Json *value, Map own_names,
+                        Buf *out) {
   const Json *parsed =
       branch_for(schema, "string") ? NULL : json_parse_text(arena, json_text(value));
   if (parsed && !parsed->text &&

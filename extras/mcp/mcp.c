@@ -244,7 +244,8 @@ static bool call_tool(Job *job) {
 
   Buf *params = arena_buf(&job->arena);
   const char *arguments = schema_restore(&job->arena, &remote->schema, job->args);
-  json_printf(params, "{'name': %p, 'arguments': %p}", json_get(remote->json, "name"), json_raw(arguments));
+  json_printf(params, "{'name': %p, 'arguments': %p}", json_get(remote->json, "name"),
+              json_raw(arguments));
 
   // A server that has forgotten the session has not run the call, so it is safe to repeat.
   attempt_call(server, params->data, job->tool->timeout_ms);

@@ -7,7 +7,7 @@
 #define MCP_H
 
 #include "model/schemas.h"
-#include "extras/setup/setup.h"
+#include "mote.h"
 
 // ---- mcp_rpc.c ----
 

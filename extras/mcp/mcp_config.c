@@ -22,33 +22,28 @@ static const char *look_up(const Server *server, const char *name) {
   return value;
 }
 
-// Reads "NAME" or "NAME:-default". Unlike in a shell, an empty value beats the default.
-static const char *evaluate(const Server *server, char *placeholder) {
-  char *separator = strstr(placeholder, ":-");
-  if (separator)
-    *separator = '\0';
+// Finds a ${NAME} or a ${NAME:-default}. Unlike in a shell, an empty value beats the default.
+static Placeholder match_variable(const char *at, void *server) {
+  const char *end = starts_with(at, "${") ? strchr(at, '}') : NULL;
+  if (!end)
+    return (Placeholder){0};
 
-  const char *value = look_up(server, placeholder);
-  return !value && separator ? separator + strlen(":-") : value;
+  char *name = text_until(lasting, at + strlen("${"), "}");
+  char *fallback = strstr(name, ":-");
+  if (fallback) {
+    *fallback = '\0';
+    fallback += strlen(":-");
+  }
+
+  const char *value = look_up(server, name);
+  return (Placeholder){.len = end + 1 - at, .value = value ? value : fallback};
 }
 
 // Replaces each ${...} that has a value. The others stay as they are.
-static const char *expand(const Server *server, const Json *scalar) {
-  Buf *out = arena_buf(lasting);
-  for (const char *at = fill_placeholders(scalar_text(scalar), &server->source.variables); *at;
-       at++) {
-    const char *end = starts_with(at, "${") ? strchr(at, '}') : NULL;
-    const char *value = NULL;
-    if (end)
-      value = evaluate(server, arena_copy(lasting, at + 2, end - at - 2));
-
-    if (value) {
-      buf_puts(out, value);
-      at = end;
-    } else {
-      buf_putc(out, *at);
-    }
-  }
+static const char *expand(Server *server, const Json *scalar) {
+  Buf *out =
+      buf_of(lasting, expand_placeholders(lasting, scalar_text(scalar), &server->source.variables,
+                                          match_variable, server));
 
   // Not even an entry that spells out mote's key hands it to a server.
   mask_keys(out);
@@ -204,22 +199,14 @@ static bool add_flagged_servers(const char *operand) {
   return true;
 }
 
-static Source read_user_file(void) {
-  if (!places.home)
-    return (Source){0};
-
-  const char *problem;
-  Source file = {.path = path_clean(lasting, places.home, ".claude.json"), .is_trusted = true};
-  file.json = read_optional_json(file.path, &problem);
-  if (problem)
-    mcp_report(file.path, problem);
-  return file;
-}
-
 // The first server of a name wins, so the strongest source is read first.
 static void add_configured_servers(void) {
-  Source user = read_user_file();
-  const Json *file = user.json;
+  // Claude Code keeps this file beside ~/.claude, but inside $CLAUDE_CONFIG_DIR.
+  const char *owner = env("CLAUDE_CONFIG_DIR") ? places.config : places.home;
+  Source user = {.path = owner ? path_clean(lasting, owner, ".claude.json") : "",
+                 .is_trusted = true};
+  const Json *file = read_if_there("server", user.path);
+
   EACH_TEXT (folder, &places.project) {
     const Json *project = json_get(json_get(file, "projects"), folder);
     add_names(&disabled, project, "disabledMcpServers");

@@ -75,15 +75,12 @@ static bool are_equal(const Json *a, const Json *b) {
 static bool has_type(const Json *value, const Json *type) {
   static const char *const names[] = {"null",   "boolean", "boolean", "number",
                                       "string", "array",   "object"};
-  EACH_ITEM (each, type)
-    if (has_type(value, each))
-      return true;
 
   // Past 2 to the 53rd, every double is whole.
   double number = measure(value);
-  if (value->type == JSON_NUMBER && equals(json_text(type), "integer"))
-    return number > 0x1p53 || number < -0x1p53 || number == (double)(int64_t)number;
-  return equals(json_text(type), names[value->type]);
+  bool is_whole = number > 0x1p53 || number < -0x1p53 || number == (double)(int64_t)number;
+  return names_type(type, names[value->type]) ||
+         (value->type == JSON_NUMBER && is_whole && names_type(type, "integer"));
 }
 
 static bool is_within_bound(const Json *value, const Json *bound) {
