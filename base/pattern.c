@@ -159,11 +159,10 @@ static Steps read_choice(int depth);
 
 static Steps read_group(int depth) {
   // Whether a line matches does not depend on what a group captures.
-  bool has_name =
-      !starts_with(at, "?<=") && !starts_with(at, "?<!") && (accept("?P<") || accept("?<"));
+  bool has_name = accept("?P<") || accept("?<");
   if (has_name)
     at += strspn(at, ALNUM "_");
-  if (!accept(has_name ? ">" : "?:") && *at == '?')
+  if (has_name ? !accept(">") : !accept("?:") && *at == '?')
     refuse("there is no look-around, and the only flag is a (?i) at the start");
   if (depth == MAX_NESTING)
     refuse("it is nested too deeply");

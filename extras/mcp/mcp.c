@@ -166,42 +166,29 @@ static void add_block(const Json *block, Job *job) {
     add_media(json_string(content, "mimeType"), base64, job);
 }
 
-static bool block_holds(Arena *arena, const Json *block, const Json *value) {
-  const char *text = json_string(block, "text");
-  if (json_is(value, JSON_STRING) && equals(text, value->text))
-    return true;
-  const Json *parsed = json_parse_text(arena, text);
-  return parsed && equals(json_write(arena, parsed), json_write(arena, value));
+// Returns the words of a text, without JSON's punctuation, and with a space on each side of each.
+static const char *words_of(Arena *arena, const char *text) {
+  List words = split(arena, text, SPACES "{}[]\":,");
+  return arena_printf(arena, " %s ", join(arena, &words, " "));
 }
 
 // Many servers send a value both as structured content and as text. Python's SDK wraps it as
 // {"result": value}, and gives each item of a list a block of its own.
-static bool blocks_hold(Arena *arena, const Json *blocks, const Json *value) {
-  for (const Json *block = blocks; block; block = block->next)
-    if (block_holds(arena, block, value))
-      return true;
-
-  const Json *member = json_members(value);
-  if (member && !member->next && equals(member->key, "result"))
-    return blocks_hold(arena, blocks, member);
-
-  const Json *item = json_items(value);
-  while (item && blocks && block_holds(arena, blocks, item)) {
-    item = item->next;
-    blocks = blocks->next;
-  }
-  return json_items(value) && !item;
+static bool repeats_text(Arena *arena, const Json *value, const char *text) {
+  if (json_get(value, "result") && !value->child->next)
+    value = value->child;
+  const char *written = value->text ? value->text : json_write(arena, value);
+  return strstr(words_of(arena, text), words_of(arena, written));
 }
 
 static bool take_result(const Json *reply, Job *job) {
   Arena *arena = &job->arena;
   Buf *text = &job->output.text;
-  const Json *blocks = json_items(json_get(reply, "content"));
-  for (const Json *block = blocks; block; block = block->next)
+  EACH_ITEM (block, json_get(reply, "content"))
     add_block(block, job);
 
   const Json *structured = json_get(reply, "structuredContent");
-  if (structured && !blocks_hold(arena, blocks, structured)) {
+  if (structured && !repeats_text(arena, structured, buf_str(text))) {
     buf_separate(text, "\n");
     buf_puts(text, json_write(arena, structured));
   }
@@ -261,14 +248,13 @@ static bool call_tool(Job *job) {
 
 // ---- The registry ----
 
-// A name that is too long for providers, or is taken, is cut and ends in a hash.
+// A name that is too long for providers, or is taken, is cut and ends in a hash: 64 bytes in all.
 static const char *choose_name(const char *full_name) {
-  enum { KEPT = MAX_NAME - sizeof "_12345678" + 1 };
   const char *name = full_name;
   uint64_t hash = 0;
   while (strlen(name) > MAX_NAME || registry_find(name)) {
     hash = hash_text(hash, full_name);
-    name = arena_printf(lasting, "%.*s_%08x", KEPT, full_name, (unsigned)(uint32_t)hash);
+    name = arena_printf(lasting, "%.55s_%08x", full_name, (unsigned)hash);
   }
   return name;
 }
@@ -346,21 +332,14 @@ static bool start(void) {
   return true;
 }
 
-static bool is_offered(const Server *server) {
-  EACH (const Tool, tool, &registry) {
-    if (tool->group == server->group && executor_offers(tool))
-      return true;
-  }
-  return false;
-}
-
 // A server's instructions go only to a conversation that has some of its tools.
-static void brief(Buf *system) {
-  EACH (const Server, server, &servers) {
-    if (is_offered(server) && *server->instructions)
-      buf_printf(system, "\n\nInstructions from the MCP server %s:\n%s", server->name,
-                 server->instructions);
-  }
+static void brief(const Server *server, Buf *system) {
+  bool is_offered = false;
+  EACH (const Tool, tool, &registry)
+    is_offered |= tool->group == server->group && executor_offers(tool);
+  if (is_offered && *server->instructions)
+    buf_printf(system, "\n\nInstructions from the MCP server %s:\n%s", server->name,
+               server->instructions);
 }
 
 // All are asked to exit first, so that they share one short wait.
@@ -384,7 +363,8 @@ static bool on_event(const Event *event) {
   if (event->kind == EVENT_START)
     return start();
   if (event->kind == EVENT_BRIEF)
-    brief(event->out);
+    EACH (const Server, server, &servers)
+      brief(server, event->out);
   if (event->kind == EVENT_CLOSE)
     close_servers();
   return true;
