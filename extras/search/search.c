@@ -340,6 +340,13 @@ static bool is_shown(const Tool *tool) {
   if (tool_is_listed(conversation->profile.tools, tool) || !shell || !executor_offers(shell))
     return true;
 
+  // This is asked several times a turn, and the answer changes only with the policy.
+  static Policy judged = {.rules.count = SIZE_MAX};
+  static bool can_grep;
+  if (judged.mode == policy.mode && judged.rules.count == policy.rules.count)
+    return !can_grep;
+  judged = policy;
+
   Action action = {.category = CATEGORY_SHELL,
                    .tool = shell,
                    .subject = "grep -r word .",
@@ -348,8 +355,8 @@ static bool is_shown(const Tool *tool) {
   without_skills.rules.count = policy.own_rule_count;
 
   Arena arena = {0};
-  bool can_grep = permit(&arena, &without_skills, &action).verdict == ALLOW &&
-                  !find_ban(&arena, &policy.rules, DENY, &action);
+  can_grep = permit(&arena, &without_skills, &action).verdict == ALLOW &&
+             !find_ban(&arena, &policy.rules, DENY, &action);
   arena_free(&arena);
   return !can_grep;
 }
