@@ -171,7 +171,6 @@ HookList hooks_in(const Source *source);
 const Json *unwrap(const Json *json, const char *key); // Gives `json` itself if it lacks the key.
 // Returns NULL if the file is missing. It does so too for a broken one, which it reports.
 const Json *read_if_there(const char *kind, const char *path);
-const Json *read_optional_json(const char *path, const char **problem);
 
 // ---- trust.c ----
 

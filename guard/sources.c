@@ -12,12 +12,6 @@ const Json *read_if_there(const char *kind, const char *path) {
   return json;
 }
 
-const Json *read_optional_json(const char *path, const char **problem) {
-  const Json *json = json_read_file(lasting, path);
-  *problem = json || last_error.kind == ERR_MISSING ? NULL : last_error.text;
-  return json;
-}
-
 const Json *unwrap(const Json *json, const char *key) {
   return json_get(json, key) ? json_get(json, key) : json;
 }

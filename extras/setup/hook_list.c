@@ -33,7 +33,7 @@ bool hook_matches_tool(const Hook *hook, const Tool *tool) {
 }
 
 static void add_quoted(const Source *source, const char *word, Buf *out) {
-  word = fill_placeholders(word, &source->variables);
+  word = expand_placeholders(lasting, word, &source->variables, NULL, NULL);
   word = replaced(lasting, word, "${CLAUDE_PROJECT_DIR}", or_else(source->project, places.root));
   buf_printf(out, " '%s'", replaced(lasting, word, "'", "'\\''"));
 }

@@ -3,12 +3,6 @@
 
 static List chosen_tools; // The operands of --tools
 
-const char *fill_placeholders(const char *text, const Variables *variables) {
-  EACH (const Variable, variable, variables)
-    text = replaced(lasting, text, variable->name, variable->value);
-  return text;
-}
-
 static const Json *sandbox_paths_in(const SettingsFile *file, const char *key) {
   return json_get(json_get(json_get(file->json, "sandbox"), "filesystem"), key);
 }
@@ -143,8 +137,6 @@ static void configure(void) {
   }
 
   choose_tools();
-  if (endpoint.model)
-    endpoint.model = resolve_model(endpoint.model);
 }
 
 // clang-format off

@@ -16,7 +16,6 @@
 // ---- setup.c ----
 
 bool registry_has(const char *name); // Some tool goes by that name.
-const char *fill_placeholders(const char *text, const Variables *variables);
 
 // ---- plugins.c ----
 

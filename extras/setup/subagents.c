@@ -58,14 +58,16 @@ static const char *find_idle_guard(const Frontmatter *front) {
 }
 
 static Subagent read_subagent(const Frontmatter *front, const Source *source) {
-  Profile profile = {
-      .name = frontmatter_get(front, "name"),
-      .prompt = or_else(fill_placeholders(trim(lasting, front->body), &source->variables), NULL),
-      .model = choose_child_model(frontmatter_get(front, "model")),
-      .tools = read_tool_names(frontmatter_get(front, "tools")),
-      .no_tools = read_tool_names(frontmatter_get(front, "disallowedTools")),
-      .max_turns = strtol(frontmatter_get(front, "maxTurns"), NULL, 10),
-      .must_not_write = is_one_of_nocase(frontmatter_get(front, "permissionMode"), "plan")};
+  Profile profile = {.name = frontmatter_get(front, "name"),
+                     .prompt = or_else(expand_placeholders(lasting, trim(lasting, front->body),
+                                                           &source->variables, NULL, NULL),
+                                       NULL),
+                     .model = choose_child_model(frontmatter_get(front, "model")),
+                     .tools = read_tool_names(frontmatter_get(front, "tools")),
+                     .no_tools = read_tool_names(frontmatter_get(front, "disallowedTools")),
+                     .max_turns = strtol(frontmatter_get(front, "maxTurns"), NULL, 10),
+                     .must_not_write =
+                         is_one_of_nocase(frontmatter_get(front, "permissionMode"), "plan")};
   if (source->plugin && *profile.name)
     profile.name = arena_printf(lasting, "%s:%s", source->plugin, profile.name);
 
