@@ -33,28 +33,26 @@ static void introduce_once(void) {
     return;
   has_introduced = true;
 
-  Arena arena = {0};
   List tools = {0};
-  List skill_names = skills_named(&arena, false);
+  List skill_names = skills_named(lasting, false);
   List agents = {0};
   EACH_IN (const Offer, tool, agent.main.history.tools, agent.main.history.tool_count)
-    list_add(&arena, &tools, tool->name);
+    list_add(lasting, &tools, tool->name);
 
   EACH (const Finding, finding, &findings)
     if (equals(finding->kind, "agent") && finding->standing == LOADED)
-      list_add(&arena, &agents, finding->name);
+      list_add(lasting, &agents, finding->name);
 
   Buf line = {0};
   json_printf(&line,
               "{'type': 'system', 'subtype': 'init', 'cwd': %s, 'model': %s, 'permissionMode': %s, "
               "'tools': %p, 'slash_commands': %p, 'skills': %p, 'agents': %p",
-              places.cwd, endpoint.model, mode_name(), json_raw(json_list(&arena, &tools)),
-              json_raw(json_list(&arena, &skill_names)), json_raw(json_list(&arena, &skill_names)),
-              json_raw(json_list(&arena, &agents)));
+              places.cwd, endpoint.model, mode_name(), json_raw(json_list(lasting, &tools)),
+              json_raw(json_list(lasting, &skill_names)), json_raw(json_list(lasting, &skill_names)),
+              json_raw(json_list(lasting, &agents)));
   put_findings("mcp_servers", "server", &line);
   put_findings("plugins", "plugin", &line);
   print_json(&line);
-  arena_free(&arena);
 }
 
 // Starts a line about a message, and leaves the one block of its content open.

@@ -69,17 +69,15 @@ static Editor *active_editor(void) {
   return console.phase == PHASE_QUESTION ? &console.answer : &console.draft;
 }
 
-static bool has_waiting(void) {
-  return console.taken < console.entered.count;
+const char *console_peek(void) {
+  return console.taken < console.entered.count ? console.entered.items[console.taken] : NULL;
 }
 
 static const char *newest_line(const Buf *text) {
   size_t start = text->len;
   while (start && is_in(text->data[start - 1], SPACES))
     start--;
-  while (start && text->data[start - 1] != '\n')
-    start--;
-  return text->data + start;
+  return text->data + line_start(text, start);
 }
 
 static void write_status(Arena *arena, Buf *out) {
@@ -94,10 +92,8 @@ static void write_status(Arena *arena, Buf *out) {
   if (console.output && console.output->len)
     buf_printf(status, "\n  %s",
                summarize(arena, newest_line(console.output), MAX(screen.columns - 3, 4)));
-  if (has_waiting()) {
-    const char *next = console.entered.items[console.taken];
-    buf_printf(status, "\nNext: %s", summarize(arena, next, 30));
-  }
+  if (console_peek())
+    buf_printf(status, "\nNext: %s", summarize(arena, console_peek(), 30));
   if (console.entered.count > console.taken + 1)
     buf_printf(status, " (+%zu)", console.entered.count - console.taken - 1);
   screen_style(out, DIM, status->data);
@@ -129,7 +125,7 @@ static void draw(void) {
   Buf *footer = arena_buf(&arena);
   bool shows_input = !is_working || console.draft.text.len;
   bool is_quiet = now_ms() - screen.written_ms >= STATUS_DELAY_MS;
-  if (is_working && (is_quiet || shows_input || has_waiting()))
+  if (is_working && (is_quiet || shows_input || console_peek()))
     write_status(&arena, footer);
 
   size_t cursor = shows_input ? write_input(&arena, footer) : footer->len;
@@ -212,21 +208,6 @@ static void end_input(void) {
   console.is_answered = true;
 }
 
-static void discard_draft(void) {
-  Arena arena = {0};
-  echo(arena_printf(&arena, "%s^C", editor_take(&console.draft, &arena)));
-  arena_free(&arena);
-}
-
-void console_show_mode(void) {
-  screen_line(DIM, "The mode is %s.", policy.mode == MODE_SANDBOX ? "sandbox" : mode_name());
-}
-
-static void cycle_mode(void) {
-  mode_cycle();
-  console_show_mode();
-}
-
 static void handle_press(const Press *press) {
   Editor *editor = active_editor();
   PressKind kind = press->kind;
@@ -235,7 +216,7 @@ static void handle_press(const Press *press) {
   if (is_stop && console.phase != PHASE_PROMPT)
     stop_work();
   else if (kind == PRESS_INTERRUPT)
-    discard_draft();
+    echo(arena_printf(lasting, "%s^C", editor_take(editor, lasting)));
   else if (kind == PRESS_END_OF_FILE && !editor->text.len)
     end_input();
   else if (kind == PRESS_QUIT)
@@ -247,7 +228,7 @@ static void handle_press(const Press *press) {
   else if (kind == PRESS_TAB && editor == &console.draft)
     show_completions();
   else if (kind == PRESS_BACK_TAB && editor == &console.draft)
-    cycle_mode();
+    mode_cycle();
   else
     edit(press);
 }
@@ -257,7 +238,7 @@ static bool wants_keys(void) {
   if (caught_signal)
     return false;
   if (console.phase == PHASE_PROMPT)
-    return !has_waiting();
+    return !console_peek();
   return !console.is_answered;
 }
 
@@ -304,10 +285,6 @@ static void await_line(Phase phase, const char *prompt) {
   tend();
   while (wants_keys())
     await_keys();
-}
-
-const char *console_peek(void) {
-  return has_waiting() ? console.entered.items[console.taken] : NULL;
 }
 
 const char *console_take(void) {

@@ -58,7 +58,7 @@ static size_t word_right(const Buf *text, size_t at) {
   return at;
 }
 
-static size_t line_start(const Buf *text, size_t at) {
+size_t line_start(const Buf *text, size_t at) {
   while (at && text->data[at - 1] != '\n')
     at--;
   return at;

@@ -22,10 +22,15 @@ bool mode_change(const char *name) {
   return true;
 }
 
+void mode_show(void) {
+  screen_line(DIM, "The mode is %s.", policy.mode == MODE_SANDBOX ? "sandbox" : mode_name());
+}
+
 void mode_cycle(void) {
   static const char *const next[] = {[MODE_PLAN] = "default",
                                      [MODE_DEFAULT] = "sandbox",
                                      [MODE_SANDBOX] = "plan",
                                      [MODE_BYPASS] = "default"};
   mode_change(next[policy.mode]);
+  mode_show();
 }

@@ -165,7 +165,7 @@ static bool change_model(const char *name) {
 static bool change_mode(const char *name) {
   if (*name && !mode_change(name))
     return false;
-  console_show_mode();
+  mode_show();
   return true;
 }
 

@@ -101,6 +101,7 @@ typedef struct {
   Buf unsent;      // Was the text before the first of them was recalled
 } Editor;
 
+size_t line_start(const Buf *text, size_t at); // Finds the start of the line that holds `at`.
 void editor_insert(Editor *editor, const char *text);
 bool editor_press(Editor *editor, const Press *press); // Returns whether that completes the text.
 const char *editor_take(Editor *editor, Arena *arena); // Leaves the editor empty.
@@ -156,6 +157,7 @@ List complete_word(Arena *arena, Editor *editor);
 // ---- mode.c ----
 
 bool mode_change(const char *name);
+void mode_show(void);
 void mode_cycle(void); // Moves to the next mode that the project allows, short of bypassing.
 
 // ---- console.c ----
@@ -187,7 +189,6 @@ extern Console console;
 void console_open(void); // console_close() must follow.
 void console_close(void);
 void console_start_work(void);
-void console_show_mode(void);
 const char *console_peek(void); // Returns the next message that waits, or NULL.
 const char *console_take(void); // Shows that message, and ends its wait.
 const char *console_read(void); // Returns NULL after a signal.

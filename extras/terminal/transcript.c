@@ -89,11 +89,9 @@ void transcript_show_last_exchange(const History *history) {
   if (!start)
     return;
 
-  Arena arena = {0};
   const Message *typed = &history->items[start - 1];
-  const char *prompt = arena_copy(&arena, typed->text, typed->len - typed->added_len);
-  screen_line(DIM, "> %s", summarize(&arena, prompt, LONGEST_PROMPT));
-  arena_free(&arena);
+  const char *prompt = arena_copy(lasting, typed->text, typed->len - typed->added_len);
+  screen_line(DIM, "> %s", summarize(lasting, prompt, LONGEST_PROMPT));
 
   const Message *last = history_last(history);
   if (last->role == ROLE_ASSISTANT)
@@ -156,14 +154,12 @@ static void show_diff(const Job *job, Excerpt excerpt) {
 
 static void show_call(const Job *job) {
   enum { LONGEST_ARGUMENTS = 160 };
-  Arena arena = {0};
   const char *subject = job->summary;
   if (job->tool && job->tool->schema)
-    subject = summarize(&arena, job->call->arguments, LONGEST_ARGUMENTS);
+    subject = summarize(lasting, job->call->arguments, LONGEST_ARGUMENTS);
 
   const char *indent = conversation->parent_id ? "    " : "";
   screen_line(BOLD, "%s* %s %s", indent, job->call->name, subject);
-  arena_free(&arena);
 }
 
 static void show_result(const Job *job) {
