@@ -73,25 +73,19 @@ static bool accept_token(Parser *p, char c) {
   return accept(p, c);
 }
 
-static bool scan_digits(Parser *p) {
-  if (!accept_many(p, DIGITS))
-    return syntax_error(p, "expected a digit");
-  return true;
-}
-
 static bool scan_number(Parser *p) {
   bool is_negative = accept(p, '-');
   if (!accept(p, '0') && !accept_many(p, DIGITS))
     return syntax_error(p, is_negative ? "expected a digit" : "expected a value");
 
-  if (accept(p, '.') && !scan_digits(p))
-    return false;
+  if (accept(p, '.') && !accept_many(p, DIGITS))
+    return syntax_error(p, "expected a digit");
 
   if (!accept(p, 'e') && !accept(p, 'E'))
     return true;
   if (!accept(p, '+'))
     accept(p, '-');
-  return scan_digits(p);
+  return accept_many(p, DIGITS) || syntax_error(p, "expected a digit");
 }
 
 static bool scan_escape(Parser *p, Buf *out) {

@@ -14,15 +14,13 @@ const char *tool_schema(Arena *arena, const Tool *tool) {
     return tool->schema;
 
   Buf *out = arena_buf(arena);
-  json_printf(out, "{'type': 'object'");
-
-  json_printf(out, "'properties': {");
+  json_printf(out, "{'type': 'object', 'properties': {");
   for (const Param *param = tool->params; param->name; param++)
-    json_printf(out, "%s: {'type': %s, 'description': %s}", param->name, type_names[param->type],
-                param->description);
-  json_printf(out, "}");
+    if (!param->lifts_sandbox || sandbox_may_be_left())
+      json_printf(out, "%s: {'type': %s, 'description': %s}", param->name, type_names[param->type],
+                  param->description);
 
-  json_printf(out, "'required': [");
+  json_printf(out, "}, 'required': [");
   for (const Param *param = tool->params; param->name; param++)
     if (param->required)
       json_printf(out, "%s", param->name);
@@ -41,10 +39,8 @@ static void convert_text(const Param *param, Json *value) {
     value->text = is_true ? "true" : "false";
   }
 
-  Arena arena = {0};
-  if (param->type == PARAM_INTEGER && json_is(json_parse_text(&arena, value->text), JSON_NUMBER))
+  if (param->type == PARAM_INTEGER && json_is(json_parse_text(lasting, value->text), JSON_NUMBER))
     value->type = JSON_NUMBER;
-  arena_free(&arena);
 }
 
 static bool check_value(const Param *param, const Json *args, const Json *value) {
@@ -83,9 +79,26 @@ static Json *find_argument(Json *args, const Param *param) {
   return value;
 }
 
+// A parameter that was dropped in silence, such as `cwd` or `append`, could make the call do harm.
+static bool is_taken(const Tool *tool, const Json *args, const Json *argument) {
+  for (const Param *param = tool->params; param->name; param++)
+    if (json_get(args, param->name) == argument ||
+        json_get(args, or_else(param->alias, param->name)) == argument)
+      return true;
+
+  const char *pair = arena_printf(lasting, "%s=%s", argument->key, or_else(argument->text, ""));
+  return argument->type == JSON_NULL || equals(argument->key, "description") ||
+         is_one_of_nocase(argument->key, tool->harmless) || is_one_of_nocase(pair, tool->harmless);
+}
+
 bool tool_validate(const Tool *tool, Json *args) {
   if (!json_is(args, JSON_OBJECT))
     return fail("the arguments must be a JSON object");
+
+  // A tool that brings its own schema checks its own arguments.
+  EACH_MEMBER (argument, args)
+    if (!tool->schema && !is_taken(tool, args, argument))
+      return fail("the parameter %s is unknown or repeated, so nothing was done", argument->key);
 
   for (const Param *param = tool->params; param->name; param++) {
     Json *value = find_argument(args, param);

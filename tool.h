@@ -35,8 +35,8 @@ struct Tool {
   const char *alias;            // Calls and rules may use this other name. It may be NULL.
   const char *group;            // A rule with this name covers the tool too. It may be NULL.
   Param params[MAX_PARAMS + 1]; // Rules look at the first. One without a name ends them.
-  // A call may also give these parameters, which change nothing. Spaces separate them. NAME takes
-  // any value, and NAME=VALUE only that one.
+  // Any other parameter is an error, but for `description` and these, which change nothing. Spaces
+  // separate them. NAME takes any value, and NAME=VALUE only that one.
   const char *harmless;
   const char *schema;     // A tool that is found at run time has this, and no params.
   Category category;      // Says which rules apply

@@ -7,29 +7,47 @@
 
 // ---- What the model has seen of each file ----
 
-// Names the version of the file that is on disk. Returns NULL if there is no such file.
-static const char *stamp(Arena *arena, const char *path) {
+// Seen is what the model knows of a file. `conversation->seen` holds it as a text, which is saved
+// with the conversation: the first line that is unread, and then a stamp of that version.
+enum { NEVER_READ = 0, ALL_READ = INT_MAX };
+typedef struct {
+  long first_unread;
+  bool is_stale; // The file has changed since.
+} Seen;
+
+// Names the version of the file that is on disk. Returns "" if there is none.
+static const char *stamp(Job *job) {
   struct stat info;
-  if (stat(path, &info) != 0)
-    return errno == ENOENT ? NULL : "unknown";
-  return arena_printf(arena, "%ju %jd %jd", (uintmax_t)info.st_ino, (intmax_t)info.st_size,
+  if (stat(job->action.target, &info) != 0)
+    return errno == ENOENT ? "" : " unknown";
+  return arena_printf(&job->arena, " %ju %jd %jd", (uintmax_t)info.st_ino, (intmax_t)info.st_size,
                       (intmax_t)modified_ns(&info));
 }
 
-static void remember(Job *job) {
+static void remember(Job *job, long first_unread) {
   Arena *arena = &conversation->history.arena;
   map_put(arena, &conversation->seen, arena_text(arena, job->action.target),
-          stamp(arena, job->action.target));
+          arena_printf(arena, "%ld%s", first_unread, stamp(job)));
 }
 
-static bool was_seen(Job *job) {
-  return map_get(&conversation->seen, job->action.target) != NULL;
+static Seen recall(Job *job) {
+  const char *text = map_get(&conversation->seen, job->action.target);
+  const char *current = stamp(job);
+  if (!text || !*current)
+    return (Seen){.first_unread = NEVER_READ};
+
+  char *version;
+  long first_unread = strtol(text, &version, 10);
+  return (Seen){.first_unread = first_unread, .is_stale = !equals(version, current)};
 }
 
-static bool changed_since_seen(Job *job) {
-  const char *seen = map_get(&conversation->seen, job->action.target);
-  const char *current = stamp(&job->arena, job->action.target);
-  return seen && current && !equals(seen, current);
+// Pages add up only if they are of one version, and leave no gap.
+static void remember_page(Job *job, const Page *page) {
+  Seen seen = recall(job);
+  long first_unread = seen.is_stale ? 1 : MAX(seen.first_unread, 1);
+  if (page->first <= first_unread)
+    first_unread = page->next ? MAX(first_unread, page->next) : ALL_READ;
+  remember(job, first_unread);
 }
 
 // ---- Read ----
@@ -44,11 +62,11 @@ static bool run_read(Job *job) {
                .text = out};
   if (!read_page(&job->arena, job->action.target, &page))
     return false;
-  remember(job);
+  remember_page(job, &page);
 
   if (page.image) {
     list_add(&job->arena, &job->images, image_url(&job->arena, page.image));
-    buf_printf(out, "[%s is an image: %s, %zu bytes.]", job->action.target, image_type(page.image),
+    buf_printf(out, "[%s is an image: %s, %zu bytes.]", job->action.link, image_type(page.image),
                page.image->len);
   } else if (page.next) {
     const char *why = out->data[out->len - 1] == '\n' ? "There is more" : "This line goes on";
@@ -73,44 +91,51 @@ static bool check_encoding(Job *job, const Buf *file, bool changes_only_ascii) {
   if (is_utf8(file) || (changes_only_ascii && !is_utf16(file->data, file->len)))
     return true;
   return fail("%s is not UTF-8, so this would damage it; use iconv, or Edit only ASCII parts",
-              job->action.target);
+              job->action.link);
 }
 
 static bool preview_write(Job *job) {
-  if (changed_since_seen(job))
-    return fail("%s changed since you read it; Read it again first", job->action.target);
+  Seen seen = recall(job);
+  bool was_read = seen.first_unread != NEVER_READ;
+  if (seen.is_stale)
+    return fail("%s changed since you read it; Read it again first", job->action.link);
+  if (was_read && seen.first_unread != ALL_READ)
+    return fail("you have read only a part of %s, so this would drop the rest; use Edit, or Read "
+                "from offset=%ld to the end",
+                job->action.link, seen.first_unread);
 
   const Buf *content = text_argument(job, "content");
   const Buf *old = read_file(&job->arena, job->action.target, MAX_FILE);
-  job->before = old ? old : arena_buf(&job->arena);
-  job->after = content;
+  job->before = old ? old : buf_of(&job->arena, "");
+  job->after = keep_style(&job->arena, job->before, content);
   if (!old)
     return true;
 
   // The model never sees the API key, so it would write the mask over it.
   if (strstr(content->data, KEY_MASK) && !strstr(old->data, KEY_MASK))
     return fail("this would replace a key by " KEY_MASK "; Edit around it");
-  return check_encoding(job, old, false);
-}
-
-static void describe_replaced(Job *job, const Buf *old, Buf *out) {
-  const char *first = text_until(&job->arena, old->data, "\n");
-  buf_printf(out, "\nIt replaced a file that you had not read: %zu bytes, %zu line(s)", old->len,
-             count_lines(old->data));
-
-  // A first line that was cut short could end in half a key, which no mask would find.
-  if (strlen(first) <= 200)
-    buf_printf(out, ", starting with: %s", first);
+  return check_encoding(job, old, !was_read && is_ascii(content));
 }
 
 static bool run_write(Job *job) {
+  bool was_read = recall(job).first_unread != NEVER_READ;
   if (!preview_write(job) || !save_file(job->action.target, job->after))
     return false;
+  remember(job, ALL_READ);
 
-  buf_printf(&job->output.text, "Wrote %zu bytes to %s", job->after->len, job->action.target);
-  if (job->before->len && !was_seen(job))
-    describe_replaced(job, job->before, &job->output.text);
-  remember(job);
+  Buf *out = &job->output.text;
+  buf_printf(out, "Wrote %zu bytes to %s", job->after->len, job->action.link);
+  if (job->after->len != json_get(job->args, "content")->len)
+    buf_puts(out, "\nIt keeps the line ends and any byte-order mark that the file had.");
+  if (was_read || !job->before->len)
+    return true;
+
+  // The first line is never cut short, because no mask would find half a key.
+  const char *first = text_until(&job->arena, job->before->data, "\n");
+  buf_printf(out, "\nIt replaced a file that you had not read: %zu bytes, %zu line(s)",
+             job->before->len, count_lines(job->before->data));
+  if (strlen(first) <= 200)
+    buf_printf(out, ", starting with: %s", first);
   return true;
 }
 
@@ -119,7 +144,7 @@ static size_t prepare_edit(Job *job) {
   const Buf *text = read_file(&job->arena, job->action.target, MAX_FILE);
   const Buf *old = text_argument(job, "old_string");
   const Buf *new = text_argument(job, "new_string");
-  if (!text || !check_encoding(job, text, ascii_span(new->data, new->len) == new->len))
+  if (!text || !check_encoding(job, text, is_ascii(new)))
     return 0;
 
   Buf *edited = arena_buf(&job->arena);
@@ -133,15 +158,17 @@ static bool preview_edit(Job *job) {
 }
 
 static bool run_edit(Job *job) {
-  bool was_stale = changed_since_seen(job);
+  Seen seen = recall(job);
   size_t count = prepare_edit(job);
   if (!count || !save_file(job->action.target, job->after))
     return false;
+  buf_printf(&job->output.text, "Replaced %zu match(es) in %s", count, job->action.link);
 
-  // If the file had changed behind the model's back, the model has still not seen all of it.
-  if (!was_stale)
-    remember(job);
-  buf_printf(&job->output.text, "Replaced %zu match(es) in %s", count, job->action.target);
+  // An edit shows the model no more of the file, and may move the lines that it has not read.
+  if (seen.first_unread != ALL_READ)
+    seen.first_unread = MIN(seen.first_unread, 1);
+  if (!seen.is_stale)
+    remember(job, seen.first_unread);
   return true;
 }
 
@@ -231,6 +258,7 @@ static const Tool tools[] = {
         .version = "1",
         .params = {FILE_PATH,
                    {"content", "The whole content", .type = PARAM_CONTENT, .required = true}},
+        .harmless = "append=false",
         .category = CATEGORY_EDIT,
         .risk = RISK_MEDIUM,
         .requires_approval = true,
@@ -264,6 +292,7 @@ static const Tool tools[] = {
                    {"timeout", "In ms: 120000 by default, at most 600000", .type = PARAM_INTEGER},
                    {"unconfined", "Ask to run outside the sandbox, only after it has refused",
                     .type = PARAM_BOOLEAN, .lifts_sandbox = true}},
+        .harmless = "run_in_background=false dangerouslyDisableSandbox=false",
         .category = CATEGORY_SHELL,
         .risk = RISK_HIGH,
         .requires_approval = true,

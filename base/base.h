@@ -199,12 +199,12 @@ void use_built_in_lookups(void);   // Must come before any look-up of a host or 
 
 #define NOT_UTF8 0x110000U // utf8_decode() gives this for a byte that starts no valid character.
 size_t utf8_decode(const char *bytes, size_t len, uint32_t *code); // Returns the bytes used.
-void utf8_encode(Buf *out, uint32_t code);        // An invalid code becomes U+FFFD.
-size_t utf8_span(const char *bytes, size_t len);  // Counts the valid bytes at the start.
-void utf8_repair(Buf *text);                      // Invalid bytes become U+FFFD.
-size_t utf8_floor(const char *text, size_t at);   // Finds the start of the character at `at`.
-size_t ascii_span(const char *bytes, size_t len); // Counts the ASCII bytes at the start.
-bool is_utf16(const char *bytes, size_t len);     // Judges by the byte-order mark.
+void utf8_encode(Buf *out, uint32_t code);       // An invalid code becomes U+FFFD.
+size_t utf8_span(const char *bytes, size_t len); // Counts the valid bytes at the start.
+void utf8_repair(Buf *text);                     // Invalid bytes become U+FFFD.
+size_t utf8_floor(const char *text, size_t at);  // Finds the start of the character at `at`.
+bool is_utf16(const char *bytes, size_t len);    // Judges by the byte-order mark.
+bool is_ascii(const Buf *text);
 bool is_utf8(const Buf *text);
 bool is_continuation(char byte); // It is not the first byte of its character.
 // Takes the mark off the start of UTF-8, and fails for UTF-16. The error calls the text `name`.
@@ -348,6 +348,8 @@ bool read_page(Arena *arena, const char *path, Page *page);
 // Writes `text`, with `old` replaced by `new`, to `out`. Returns the count of matches, or 0.
 size_t edit_text(Arena *arena, const Buf *text, const Buf *old, const Buf *new, bool every,
                  Buf *out);
+// Returns a copy of a text that is to replace `old`, with the same line ends and byte-order mark.
+Buf *keep_style(Arena *arena, const Buf *old, const Buf *text);
 
 typedef struct {
   const char *draft; // The text is written under this name first. It must be free.

@@ -159,6 +159,25 @@ size_t edit_text(Arena *arena, const Buf *text, const Buf *old, const Buf *new, 
   return replace_matches(&edit, out) ? count : 0;
 }
 
+// ---- Replacing a whole text ----
+
+Buf *keep_style(Arena *arena, const Buf *old, const Buf *text) {
+  bool lacks_mark =
+      starts_with(old->data, BYTE_ORDER_MARK) && !starts_with(text->data, BYTE_ORDER_MARK);
+  Buf *out = buf_of(arena, lacks_mark ? BYTE_ORDER_MARK : "");
+  buf_add(out, text->data, text->len);
+
+  // If a file has both kinds, the commoner one wins, unless the model has written its own CRs.
+  size_t ends = count_matches(old, buf_of(arena, "\n"));
+  size_t crlfs = count_matches(old, buf_of(arena, "\r\n"));
+  bool is_deliberate = crlfs < ends && strchr(text->data, '\r');
+  if (2 * crlfs > ends && !is_deliberate) {
+    buf_replace(out, "\r\n", "\n");
+    buf_replace(out, "\n", "\r\n");
+  }
+  return out;
+}
+
 // ---- Saving ----
 
 // Extended attributes hold a file's ACL, among other things.

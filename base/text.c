@@ -60,24 +60,23 @@ void utf8_encode(Buf *out, uint32_t code) {
     buf_putc(out, (char)(0x80 | (code >> 6 * i & 0x3F)));
 }
 
-size_t ascii_span(const char *bytes, size_t len) {
-  size_t at = 0;
-  while (at < len && (uint8_t)bytes[at] < 0x80)
-    at++;
-  return at;
-}
-
 size_t utf8_span(const char *bytes, size_t len) {
-  size_t at = ascii_span(bytes, len);
+  size_t at = 0;
   while (at < len) {
-    uint32_t code;
-    size_t size = utf8_decode(bytes + at, len - at, &code);
+    uint32_t code = (uint8_t)bytes[at];
+    size_t size = code < 0x80 ? 1 : utf8_decode(bytes + at, len - at, &code);
     if (code == NOT_UTF8)
       break;
     at += size;
-    at += ascii_span(bytes + at, len - at);
   }
   return at;
+}
+
+bool is_ascii(const Buf *text) {
+  EACH_IN (const char, byte, text->data, text->len)
+    if (*byte & 0x80)
+      return false;
+  return true;
 }
 
 bool is_utf8(const Buf *text) {
@@ -110,15 +109,10 @@ size_t utf8_floor(const char *text, size_t at) {
 // ---- Escapes, marks and base64 ----
 
 bool read_hex(const char *text, int digits, uint32_t *value) {
-  *value = 0;
-  for (int i = 0; i < digits; i++) {
-    int c = tolower((uint8_t)text[i]);
-    if (!isxdigit(c))
-      return false;
-    int digit = isdigit(c) ? c - '0' : c - 'a' + 10;
-    *value = *value << 4 | (uint32_t)digit;
-  }
-  return true;
+  char copy[16];
+  snprintf(copy, sizeof copy, "%.*s", digits, text);
+  *value = (uint32_t)strtoul(copy, NULL, 16);
+  return strspn(copy, DIGITS "abcdefABCDEF") == (size_t)digits;
 }
 
 static bool read_unit(const char *bytes, size_t len, uint32_t *unit) {

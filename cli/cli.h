@@ -35,7 +35,9 @@ typedef struct {
   bool is_late; // It was sent during another task, and joins that.
 } Task;
 
-Task task_open(Arena *arena, const char *prompt);
+// The paths that the user has typed come into sight, so `typed` must never be piped text.
+Task task_open(Arena *arena, const char *typed);
+
 typedef struct {
   SlashCommand *items;
   size_t count;

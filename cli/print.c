@@ -6,7 +6,7 @@
 #include "cli.h"
 
 #define MAX_STDIN (10 * MB)
-enum { STDIN_TIMEOUT_MS = 3000 };
+enum { PATIENCE_MS = 3000 }; // After this much silence on stdin, the user is told.
 
 Buf result_members;
 
@@ -16,7 +16,6 @@ static bool shows_progress;
 static int64_t started_ms;        // Of the present task. It stays 0 unless results are printed.
 static int printed_status = PASS; // Of the last result
 static bool has_lost_output;
-static bool awaits_input; // Stdin was silent at the start, and has not ended since.
 
 int report_failure(void) {
   if (caught_signal == SIGPIPE)
@@ -93,71 +92,73 @@ static bool start(void) {
 
 // ---- Standard input ----
 
-// Reads to the end of stdin, or until it has been silent for `timeout_ms`.
-static bool read_input(int64_t timeout_ms, Buf *input) {
-  enum { STEP = 16384 };
-  while (wait_for(STDIN_FILENO, POLLIN, timeout_ms == NEVER ? NEVER : now_ms() + timeout_ms)) {
-    ssize_t got = buf_read(input, STDIN_FILENO, STEP);
+// Node and others leave a socket on stdin that never gets a byte. The model is told all the same,
+// because it may have been a slow command.
+static void skip_idle_socket(void) {
+  History *history = &conversation->history;
+  warning("stdin is a silent socket, so the task starts without it; add </dev/null not to wait");
+  history->system = arena_printf(&history->arena,
+                                 "%s\n\nThere was no input on stdin. If the task needs some, say "
+                                 "that it is missing, and do not guess.",
+                                 history->system);
+}
+
+// Reads to the end of stdin, as any filter does.
+static bool read_input(Buf *input) {
+  struct stat info;
+  bool may_be_idle = config.prompt && fstat(STDIN_FILENO, &info) == 0 && S_ISSOCK(info.st_mode);
+  bool has_warned = false;
+  for (;;) {
+    int64_t deadline = now_ms() + (int64_t)(chat.timeout * 1000);
+    bool is_slow = !wait_for(STDIN_FILENO, POLLIN, MIN(deadline, now_ms() + PATIENCE_MS));
+    if (caught_signal)
+      return fail_interrupted();
+    if (is_slow && may_be_idle && !input->len) {
+      skip_idle_socket();
+      return true;
+    }
+    if (is_slow && !has_warned && now_ms() < deadline) {
+      warning("waiting for input on stdin; if there is none, add </dev/null");
+      has_warned = true;
+    }
+    if (!wait_for(STDIN_FILENO, POLLIN, deadline))
+      return fail("stdin was silent for %g s without ending; add </dev/null, or raise --timeout",
+                  chat.timeout);
 
     // nohup leaves a stdin that is open for writing only.
-    if (got == 0 || (got < 0 && errno == EBADF)) {
-      awaits_input = false;
-      break;
-    }
+    ssize_t got = buf_read(input, STDIN_FILENO, 16384);
+    if (got == 0 || (got < 0 && errno == EBADF))
+      return true;
     if (got < 0 && errno != EAGAIN && errno != EINTR)
       return fail_as(ERR_USAGE, "can't read stdin: %s; redirect it from a file", strerror(errno));
     if (input->len > MAX_STDIN)
       return fail_as(ERR_USAGE, "stdin is over the limit of 10 MB; name the file in the prompt");
   }
+}
 
+// Makes an image, a prompt, or text after the prompt out of what was piped in.
+static bool take_input(Task *task) {
+  static const char not_utf8[] = "stdin is not UTF-8; convert it with iconv";
+  Buf *input = task->input;
+  if (input->len && image_type(input)) {
+    list_add(lasting, &task->images, image_url(lasting, input));
+    buf_cut(input, 0);
+    buf_puts(input, "[This image was piped in.]");
+  }
   if (!skip_byte_order_mark(input, "stdin"))
     return fail_as(ERR_USAGE, "%s", last_error.text);
   if (strspn(buf_str(input), SPACES) == input->len)
     buf_cut(input, 0);
-  if (caught_signal)
-    return fail_interrupted();
-  return true;
-}
 
-// Many callers leave a pipe on stdin that never gets a byte, so with a prompt it is not waited for
-// long. But it may also be a slow command, so the model is told, and stdin is watched from then on.
-static bool read_first_input(History *history, Buf *input) {
-  static const char silence_note[] =
-      "Stdin is a pipe, but no input had arrived on it when the task started. If the task needs "
-      "that input and no later message brings it, say that it is missing, and do not guess.";
-  if (isatty(STDIN_FILENO))
-    return true;
-  if (!config.prompt || wait_for(STDIN_FILENO, POLLIN, now_ms() + STDIN_TIMEOUT_MS))
-    return read_input(NEVER, input);
-  if (caught_signal)
-    return fail_interrupted();
+  // A diff or a log may have a few stray bytes, which become U+FFFD. A prompt must arrive whole.
+  if (!is_utf8(input) && !config.prompt)
+    return fail_as(ERR_USAGE, not_utf8);
+  if (!is_utf8(input))
+    warning(not_utf8);
 
-  warning("stdin stayed silent for 3 s, so the task starts without it; add </dev/null not to wait");
-  history->system = arena_printf(&history->arena, "%s\n\n%s", history->system, silence_note);
-  awaits_input = true;
-  return true;
-}
-
-static bool add_late_input(void) {
-  if (!awaits_input || !is_ready(STDIN_FILENO, POLLIN))
-    return false;
-
-  Buf *input = arena_buf(lasting);
-  if (!read_input(STDIN_TIMEOUT_MS, input)) {
-    warning("%s", last_error.text);
-    awaits_input = false;
-    buf_cut(input, 0);
-  }
-  if (!input->len)
-    return false;
-
-  Buf *text = buf_of(lasting, "[This piped input has arrived now. Use it for the task.]");
-  buf_paragraph(text, input->data, input->len);
-  agent_add((Message){.role = ROLE_USER,
-                      .text = text->data,
-                      .len = text->len,
-                      .is_interjection = true,
-                      .pinned = true});
+  // Without an operand, stdin is the prompt and may start with /name, unless it holds a NUL.
+  if (!config.prompt && strlen(buf_str(input)) == input->len)
+    task->prompt = arena_take(lasting, input);
   return true;
 }
 
@@ -204,6 +205,7 @@ void print_json(Buf *line) {
 void begin_result(void) {
   started_ms = now_ms();
   chat.waited_ms = 0;
+  chat.turns = 0;
   buf_cut(&denials, 0);
 }
 
@@ -245,29 +247,14 @@ int finish_run(int status) {
 
 // ---- The run ----
 
-static bool run_command_line_task(void) {
-  frontend.add_late_input = add_late_input;
-
-  Task task = task_open(lasting, or_else(config.prompt, ""));
-  if (!agent_open() || !read_first_input(&conversation->history, task.input))
-    return false;
-
-  if (task.input->len && image_type(task.input)) {
-    list_add(lasting, &task.images, image_url(lasting, task.input));
-    buf_cut(task.input, 0);
-    buf_puts(task.input, "[This image was piped in.]");
-  }
-
-  // Without an operand, stdin is the prompt and may start with /name, unless it is not even text.
-  bool is_text = strlen(buf_str(task.input)) == task.input->len;
-  if (!config.prompt && is_text)
-    task.prompt = arena_take(lasting, task.input);
-  return task_run(&task);
-}
-
 int run_one_task(void) {
   begin_result();
-  return run_command_line_task() ? 0 : report_failure();
+  if (!agent_open())
+    return report_failure();
+
+  Task task = task_open(lasting, or_else(config.prompt, ""));
+  bool has_read = isatty(STDIN_FILENO) || read_input(task.input);
+  return has_read && take_input(&task) && task_run(&task) ? 0 : report_failure();
 }
 
 static int run(void) {

@@ -6,8 +6,9 @@
 
 SlashCommands slash_commands;
 
-Task task_open(Arena *arena, const char *prompt) {
-  return (Task){.prompt = prompt, .input = arena_buf(arena)};
+Task task_open(Arena *arena, const char *typed) {
+  sight_add_typed(typed);
+  return (Task){.prompt = typed, .input = arena_buf(arena)};
 }
 
 // ---- Writing the message ----
@@ -189,6 +190,8 @@ static bool work(Arena *arena, const Task *task) {
 
   if (caught_signal)
     return fail_interrupted();
+  if (agent.is_halted && !conversation->answer->len)
+    return fail("the task was stopped before the model answered");
   return true;
 }
 

@@ -13,7 +13,8 @@ static Buf unread;  // The line that is coming in
 static List queue;  // User messages, as lines
 static size_t done; // How many have been worked on
 static bool is_working, was_interrupted;
-static Error bad_input; // Says why a line was skipped, if one was
+static Error bad_input;  // Says why a line was skipped or refused, if one was
+static bool lacks_guard; // The caller asked for one that mote does not have.
 
 // ---- Output ----
 
@@ -48,8 +49,8 @@ static void introduce_once(void) {
               "{'type': 'system', 'subtype': 'init', 'cwd': %s, 'model': %s, 'permissionMode': %s, "
               "'tools': %p, 'slash_commands': %p, 'skills': %p, 'agents': %p",
               places.cwd, endpoint.model, mode_name(), json_raw(json_list(lasting, &tools)),
-              json_raw(json_list(lasting, &skill_names)), json_raw(json_list(lasting, &skill_names)),
-              json_raw(json_list(lasting, &agents)));
+              json_raw(json_list(lasting, &skill_names)),
+              json_raw(json_list(lasting, &skill_names)), json_raw(json_list(lasting, &agents)));
   put_findings("mcp_servers", "server", &line);
   put_findings("plugins", "plugin", &line);
   print_json(&line);
@@ -99,41 +100,75 @@ static void send_reply(const Event *event) {
 
 // ---- Input ----
 
-// Returns why a control request can't be done, or NULL once it has been.
-static const char *obey(const Json *request) {
-  // The caller's hooks may be its guards, so they must not be accepted and then never called.
-  if (json_has(request, "subtype", "initialize") && json_members(json_get(request, "hooks")))
-    return "mote does not call hooks in the calling program; put them in a settings file";
-  if (json_members(json_get(request, "agents")))
-    return "mote takes no agents from the calling program; put them in .claude/agents";
-  if (json_has(request, "subtype", "initialize"))
-    return NULL;
-  if (!json_has(request, "subtype", "interrupt"))
-    return "mote does not support this control request; it knows initialize and interrupt";
+static void note_bad_input(const char *what, const char *why) {
+  fail_as(ERR_USAGE, "%s: %s", what, why);
+  warning("%s", last_error.text);
+  bad_input = last_error;
+}
 
+static void interrupt(void) {
   if (is_working && !caught_signal) {
     was_interrupted = true;
     caught_signal = SIGINT;
   }
-  return NULL;
+}
+
+static void limit_skills(const Json *names) {
+  static List only;
+  only.count = 0;
+  EACH_ITEM (name, names)
+    list_add(lasting, &only, arena_text(lasting, json_text(name)));
+
+  skills.only = &only;
+  skills_scan();
+  agent_brief();
+}
+
+// Any option that mote does not know may be a guard, so only these few are passed over.
+static bool initialize(const Json *request) {
+  static const char harmless[] =
+      "subtype excludeDynamicSections forwardSubagentText systemPromptSnapshot";
+  EACH_MEMBER (option, request) {
+    bool is_unset = option->type == JSON_NULL || (option->type == JSON_OBJECT && !option->child);
+    if (equals(option->key, "skills") && option->type == JSON_ARRAY && !is_working)
+      limit_skills(option);
+    else if (!is_unset && !is_one_of_nocase(option->key, harmless))
+      return fail("mote can't take this \"%s\" from the calling program; hooks go in a settings "
+                  "file, and agents in .claude/agents",
+                  option->key);
+  }
+  return true;
+}
+
+static bool obey(const char *subtype, const Json *request) {
+  if (equals(subtype, "initialize"))
+    return initialize(request);
+  if (!equals(subtype, "interrupt"))
+    return fail("mote does not support %s; it knows initialize and interrupt", subtype);
+  interrupt();
+  return true;
 }
 
 static void answer_control(const Json *message) {
-  const char *problem = obey(json_get(message, "request"));
+  const Json *request = json_get(message, "request");
+  const char *subtype = json_string(request, "subtype");
+  bool ok = obey(subtype, request);
+
   Buf line = {0};
   json_printf(&line, "{'type': 'control_response', 'response': {'subtype': %s, 'request_id': %p",
-              problem ? "error" : "success", json_get(message, "request_id"));
-  if (problem)
-    json_printf(&line, "'error': %s", problem);
+              ok ? "success" : "error", json_get(message, "request_id"));
+  if (ok)
+    json_printf(&line, "'response': {}}");
   else
-    json_printf(&line, "'response': {}");
-  json_printf(&line, "}");
+    json_printf(&line, "'error': %s}", last_error.text);
   print_json(&line);
-}
 
-static void skip_input(const char *why) {
-  bad_input.text = arena_printf(lasting, "skipped a line of stdin: %s", why);
-  warning("%s", bad_input.text);
+  // The caller may have sent prompts already that count on the guard that was refused.
+  if (!ok && is_one_of_nocase(subtype, "initialize set_permission_mode")) {
+    note_bad_input("stopping", last_error.text);
+    lacks_guard = true;
+    interrupt();
+  }
 }
 
 static void take_line(Buf *line) {
@@ -149,9 +184,9 @@ static void take_line(Buf *line) {
   else if (json_has(message, "type", "control_request"))
     answer_control(message);
   else if (message && !json_has(message, "type", "keep_alive"))
-    skip_input("its type must be user or control_request");
+    note_bad_input("skipped a line of stdin", "its type must be user or control_request");
   else if (!message && strspn(buf_str(line), SPACES) < line->len)
-    skip_input(arena_printf(&arena, "it is not JSON that mote can read: %s", last_error.text));
+    note_bad_input("skipped a line of stdin that is not JSON", last_error.text);
   buf_free(line);
   arena_free(&arena);
 }
@@ -179,7 +214,7 @@ static void read_input(void) {
 }
 
 // A message's content is a text, or a list of blocks of text and images.
-static Task read_task(Arena *arena, const char *line) {
+static bool run_message(Arena *arena, const char *line) {
   const Json *content = json_get(json_get(json_parse_text(arena, line), "message"), "content");
   Buf *prompt = arena_buf(arena);
   if (json_is(content, JSON_STRING))
@@ -196,7 +231,8 @@ static Task read_task(Arena *arena, const char *line) {
                arena_printf(arena, "data:%s;base64,%s", json_string(source, "media_type"),
                             json_string(source, "data")));
     } else {
-      warning("skipped a block of the type \"%s\" in a message", json_string(block, "type"));
+      return fail_as(ERR_USAGE, "a block of the type \"%s\" is neither text nor a base64 image",
+                     json_string(block, "type"));
     }
   }
 
@@ -208,25 +244,23 @@ static Task read_task(Arena *arena, const char *line) {
     task.prompt = "";
     task.input = prompt;
   }
-  return task;
+  return task_run(&task);
 }
 
 // ---- The run ----
 
 static int work_on(const char *line) {
   Arena arena = {0};
-  Task task = read_task(&arena, line);
   begin_result();
 
   is_working = true;
-  bool ok = task_run(&task);
+  bool ok = run_message(&arena, line);
   is_working = false;
 
   // An interruption that the caller asked for ends the task, and not the run.
-  bool was_stopped = was_interrupted && caught_signal == SIGINT;
-  was_interrupted = false;
-  if (was_stopped)
+  if (was_interrupted && caught_signal == SIGINT)
     caught_signal = 0;
+  was_interrupted = false;
 
   int status = ok ? 0 : report_failure();
   introduce_once();
@@ -241,7 +275,7 @@ static int serve_messages(void) {
 
   int status = 0;
   foreground = (Foreground){.fd = STDIN_FILENO, .tend = read_input};
-  while (!caught_signal && (foreground.fd >= 0 || done < queue.count)) {
+  while (!caught_signal && !lacks_guard && (foreground.fd >= 0 || done < queue.count)) {
     if (done < queue.count)
       status = work_on(queue.items[done++]);
     else

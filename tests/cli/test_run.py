@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
 
 from harness import (
     BYPASS,
@@ -280,21 +279,6 @@ class Stdin(Case):
         ]:
             self.mote("-p", *args, input=given, script=[say("ok")])
             self.assertEqual(self.server.requests[0].last, wanted)
-
-    def test_an_idle_pipe_is_skipped(self):
-        reader, writer = os.pipe()
-        self.assertEqual(self.first_request(stdin=reader).last, "go")
-        self.assertIn("silent for 3 s", self.err)
-        self.assertIn("no input had arrived", self.server.requests[0].system)
-        os.close(reader)
-        os.close(writer)
-
-    def test_without_an_operand_it_is_waited_for(self):
-        with subprocess.Popen(
-            ["sh", "-c", "sleep 3.5; printf late"], stdout=subprocess.PIPE
-        ) as slow:
-            self.mote("-p", stdin=slow.stdout, script=[say("ok")])
-        self.assertEqual(self.server.requests[0].last, "late")
 
     def test_closed_descriptors(self):
         self.assertEqual(self.first_request(preexec_fn=lambda: os.close(0)).last, "go")

@@ -118,16 +118,10 @@ class Input(Case):
             self.mote(OUT, "-p", "go", stdout=full, status=1)
         self.assertIn("No space left", self.err)
 
-    def test_agents_of_the_caller_get_an_error(self):
-        self.open([])
-        answer = self.send(control("initialize", agents={"critic": {}}), "control_response")
-        self.assertIn(".claude/agents", answer["response"]["error"])
-
     def test_lines_are_handled_as_they_come(self):
         self.open([say("1"), [600], say("3")])
         for request, wanted in [
             (control("initialize", hooks=None), "success"),
-            (control("initialize", hooks={"PreToolUse": []}), "error"),
             (control("rewind_files"), "error"),
         ]:
             response = self.send(request, "control_response")["response"]
@@ -158,7 +152,7 @@ class Input(Case):
         )
         *_, answered, last = map(json.loads, out.splitlines())
         self.assertEqual([answered["result"], last["is_error"]], ["ok", True])
-        self.assertRegex(self.err, "^mote: skipped a line of stdin: it is not JSON[^\n]*\n$")
+        self.assertRegex(self.err, "^mote: skipped a line of stdin that is not JSON[^\n]*\n$")
 
     @unittest.skipUnless(list(PEERS.parent.glob("lib/*/*/claude_agent_sdk")), "needs the SDK")
     def test_the_real_sdk(self):
