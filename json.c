@@ -74,9 +74,9 @@ static bool accept_token(Parser *p, char c) {
 }
 
 static bool scan_number(Parser *p) {
-  bool is_negative = accept(p, '-');
+  accept(p, '-');
   if (!accept(p, '0') && !accept_many(p, DIGITS))
-    return syntax_error(p, is_negative ? "expected a digit" : "expected a value");
+    return syntax_error(p, "expected a value");
 
   if (accept(p, '.') && !accept_many(p, DIGITS))
     return syntax_error(p, "expected a digit");

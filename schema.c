@@ -80,15 +80,15 @@ static Json *find_argument(Json *args, const Param *param) {
 }
 
 // A parameter that was dropped in silence, such as `cwd` or `append`, could make the call do harm.
-static bool is_taken(const Tool *tool, const Json *args, const Json *argument) {
+static bool is_taken(const Tool *tool, const Json *argument) {
+  const char *key = argument->key;
   for (const Param *param = tool->params; param->name; param++)
-    if (json_get(args, param->name) == argument ||
-        json_get(args, or_else(param->alias, param->name)) == argument)
-      return true;
+    if (equals(key, param->name) || (param->alias && equals(key, param->alias)))
+      return strlen(key) == argument->key_len;
 
-  const char *pair = arena_printf(lasting, "%s=%s", argument->key, or_else(argument->text, ""));
-  return argument->type == JSON_NULL || equals(argument->key, "description") ||
-         is_one_of_nocase(argument->key, tool->harmless) || is_one_of_nocase(pair, tool->harmless);
+  const char *pair = arena_printf(lasting, "%s=%s", key, or_else(argument->text, ""));
+  return argument->type == JSON_NULL || equals(key, "description") ||
+         is_one_of_nocase(key, tool->harmless) || is_one_of_nocase(pair, tool->harmless);
 }
 
 bool tool_validate(const Tool *tool, Json *args) {
@@ -97,8 +97,8 @@ bool tool_validate(const Tool *tool, Json *args) {
 
   // A tool that brings its own schema checks its own arguments.
   EACH_MEMBER (argument, args)
-    if (!tool->schema && !is_taken(tool, args, argument))
-      return fail("the parameter %s is unknown or repeated, so nothing was done", argument->key);
+    if (!tool->schema && !is_taken(tool, argument))
+      return fail("the parameter %s is unknown, so nothing was done", argument->key);
 
   for (const Param *param = tool->params; param->name; param++) {
     Json *value = find_argument(args, param);

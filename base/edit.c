@@ -37,11 +37,6 @@ static size_t count_matches(const Buf *text, const Buf *part) {
   return count;
 }
 
-// A second match that overlaps the first also leaves in doubt which one is meant.
-static bool has_second_match(const Buf *text, const Buf *part) {
-  return find(find(text->data, text, part) + 1, text, part) != NULL;
-}
-
 static bool fail_no_match(Arena *arena, const Buf *text, const Buf *old) {
   Buf *loose_text = copy_of(arena, text);
   Buf *loose_old = copy_of(arena, old);
@@ -154,7 +149,10 @@ size_t edit_text(Arena *arena, const Buf *text, const Buf *old, const Buf *new, 
   size_t count = count_matches(edit.view, edit.old);
   if (count == 0)
     return fail_no_match(arena, edit.view, edit.old);
-  if (!every && has_second_match(edit.view, edit.old))
+
+  // A second match that overlaps the first also leaves in doubt which one is meant.
+  const char *first = find(edit.view->data, edit.view, edit.old);
+  if (!every && find(first + 1, edit.view, edit.old))
     return fail("old_string was found %zu times; widen it or set replace_all", MAX(count, 2));
   return replace_matches(&edit, out) ? count : 0;
 }

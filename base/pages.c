@@ -99,7 +99,7 @@ static bool read_open_file(Arena *arena, Window *window, Page *page) {
 
   if (image_type(start)) {
     page->image = read_file(arena, window->path, 5 * MB);
-    return page->image != NULL;
+    return page->image;
   }
   if (strlen(start->data) < MIN(start->len, 8192))
     return fail("%s is a binary file; look into it with Bash", window->path);

@@ -77,7 +77,6 @@ void transcript_end_reply(void) {
   buf_free(&held);
   taken = 0;
   markdown = (Markdown){0};
-  showed_diff = false;
 }
 
 void transcript_show_last_exchange(const History *history) {
@@ -215,6 +214,7 @@ void transcript_observe(const Event *event) {
     console.activity = "Thinking";
   if (event->kind == EVENT_CALL) {
     console.activity = "Running";
+    showed_diff = false;
     show_call(event->job);
   }
   if (event->kind == EVENT_NOTE) {

@@ -495,7 +495,7 @@ class Steering(AtTerminal):
         self.assertIn("command:\n    | rm\n    | log\n", self.type("always\n", QUESTION))
         seen = self.type("no, keep the log\n", QUESTION)
         self.assertRegex(seen, r"(?s)Edit f\n  Error: .*Edit f\n.*\n  -old\n  \+a\n  \+b\n")
-        self.type("YES\n")
+        self.assertNotIn("-old", self.type("YES\n"))
         self.leave()
         self.assertEqual([self.read("log"), self.read("f")], [b"x\nx\nx\n", b"a\nb\n"])
         results = self.server.requests[-1].results
