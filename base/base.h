@@ -8,8 +8,8 @@
 //   letters.c      the letters of any script, and their case
 //   pages.c        reading a long file in pages, or an image
 //   edit.c         changing a text, and saving it without loss
-//   places.c       the working directory, the project and the home folder
-//   frontmatter.c  the fields at the top of a Markdown file
+//   places.c       the working directory, the project and the home directory
+//   skill_walk.c   finding the skills in a directory
 //   files.c        files and paths
 //   text.c         UTF-8, and small operations on text
 //   util.c         memory, errors, waiting

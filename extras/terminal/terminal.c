@@ -179,7 +179,7 @@ static const char *ask_which(const SavedConversations *saved) {
 static bool resume(const char *choice) {
   SavedConversations saved = conversations_list(lasting);
   if (!saved.count)
-    return fail_as(ERR_USAGE, "no conversation was saved in this folder");
+    return fail_as(ERR_USAGE, "no conversation was saved in this directory");
 
   if (!*choice)
     choice = ask_which(&saved);
