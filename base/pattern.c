@@ -286,6 +286,7 @@ bool pattern_read(const char *pattern, Dialect dialect) {
   if (*at)
     refuse("a ) was never opened");
   if (problem)
-    return fail("the pattern is not valid: %s; a literal ( [ or { needs a backslash", problem);
+    return fail("the pattern %.200s is not valid: %s; a literal ( [ or { needs a backslash",
+                pattern, problem);
   return true;
 }

@@ -6,6 +6,70 @@
 
 enum { MAX_INLINED = 65536, MAX_REF_DEPTH = 8 };
 
+// ---- Keywords ----
+
+#define ANY "null boolean number string array object"
+
+// One that tests nothing is an annotation, or else holds the schemas for a value's parts.
+static const Keywords known[] = {
+    {"type", "string array", ANY},
+    {"const", ANY, ANY},
+    {"enum anyOf oneOf allOf", "array", ANY},
+    {"not", "object boolean", ANY},
+    {"$ref", "string", ANY},
+    {"minimum maximum exclusiveMinimum exclusiveMaximum multipleOf", "number", "number"},
+    {"minLength maxLength", "number", "string"},
+    {"pattern", "string", "string"},
+    {"minItems maxItems", "number", "array"},
+    {"uniqueItems", "boolean", "array"},
+    {"minProperties maxProperties", "number", "object"},
+    {"required", "array", "object"},
+    {"items", "object boolean array", ""},
+    {"prefixItems examples", "array", ""},
+    {"additionalItems additionalProperties propertyNames", "object boolean", ""},
+    {"properties patternProperties $defs definitions discriminator", "object", ""},
+    {"$schema $id id $comment title description format contentEncoding contentMediaType", "string",
+     ""},
+    {"deprecated readOnly writeOnly", "boolean", ""},
+    {"default example", ANY, ""},
+};
+
+const Keywords *find_keywords(const char *name) {
+  EACH_IN (const Keywords, group, known, COUNT(known))
+    if (is_listed(name, strlen(name), group->names, strncmp))
+      return group;
+  return NULL;
+}
+
+const char *type_name(const Json *value) {
+  static const char *const names[] = {"null",   "boolean", "boolean", "number",
+                                      "string", "array",   "object"};
+  return names[value->type];
+}
+
+static bool is_type(const Json *type) {
+  EACH_ITEM (each, type)
+    if (!is_type(each))
+      return false;
+  return json_items(type) || is_listed(json_text(type), type->len, ANY " integer", strncmp);
+}
+
+bool keyword_is_valid(const Json *keyword) {
+  const Keywords *group = find_keywords(keyword->key);
+  if (equals(keyword->key, "type"))
+    return is_type(keyword);
+  return !group || strstr(group->takes, type_name(keyword));
+}
+
+bool names_type(const Json *keyword, const char *type) {
+  EACH_ITEM (each, keyword)
+    if (names_type(each, type))
+      return true;
+  return equals(json_text(keyword), type);
+}
+
+// ---- References ----
+
 const Json *json_follow(Arena *arena, const Json *root, const char *ref) {
   const Json *target = *ref == '#' ? root : NULL;
   List steps = split(arena, ref, "#/");
@@ -17,15 +81,6 @@ const Json *json_follow(Arena *arena, const Json *root, const char *ref) {
   }
   return target;
 }
-
-bool names_type(const Json *keyword, const char *type) {
-  EACH_ITEM (each, keyword)
-    if (names_type(each, type))
-      return true;
-  return equals(json_text(keyword), type);
-}
-
-// ---- References ----
 
 // Some providers reject a $ref, so each is replaced by what it refers to.
 static Arena scratch;
@@ -58,12 +113,18 @@ static void put_keyword(const Json *keyword) {
   json_printf(inlined, "}");
 }
 
-// Writes a schema's own keywords, and then those that only the target of its $ref has.
+// Writes a schema's own keywords, and then those that only the target of its $ref has. What only an
+// older draft allows, such as `"required": true`, would fail the request, and is left out.
 static void put_keywords(const Json *schema, Map *written) {
   EACH_MEMBER (each, schema) {
+    // Draft 4 makes a bound exclusive with a flag beside it.
+    const Json *bound = json_get(schema, ends_with(each->key, "Minimum") ? "minimum" : "maximum");
+    if (each->type == JSON_TRUE && starts_with(each->key, "exclusiveM") && bound)
+      json_printf(inlined, "%s: %p", each->key, bound);
+
     bool serves_refs = *each->key == '$' ||
                        is_one_of_nocase(each->key, "definitions discriminator additionalItems");
-    if (serves_refs || map_get(written, each->key))
+    if (serves_refs || map_get(written, each->key) || !keyword_is_valid(each))
       continue;
     map_put(&scratch, written, each->key, each);
     put_keyword(each);
@@ -116,6 +177,16 @@ static void list_properties(const Json *schema, Variables *properties) {
         list_properties(branch, properties);
 }
 
+// A parameter that several branches describe may be whatever any of them allows.
+static const char *unite(const Variables *properties, const char *name) {
+  List choices = {0};
+  EACH (const Variable, each, properties)
+    if (equals(each->name, name) && !list_has(&choices, each->value))
+      list_add(&scratch, &choices, each->value);
+  return arena_printf(&scratch, choices.count > 1 ? "{\"anyOf\":[%s]}" : "%s",
+                      join(&scratch, &choices, ","));
+}
+
 // Returns the name under which the model knows a parameter.
 static const char *legal_parameter(const char *name) {
   if (*name && strlen(name) <= 64 && is_made_of(name, ALNUM "_-."))
@@ -141,7 +212,7 @@ MendedSchema schema_mend(const Json *root, const Json *schema) {
   EACH (const Variable, property, &properties) {
     const char *name = legal_parameter(property->name);
     if (!map_get(&own_names, name))
-      json_printf(out, "%s: %p", name, json_raw(property->value));
+      json_printf(out, "%s: %p", name, json_raw(unite(&properties, property->name)));
     map_put(lasting, &own_names, name, arena_text(lasting, property->name));
   }
   json_printf(out, "}");

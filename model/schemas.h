@@ -10,8 +10,18 @@ typedef struct {
   Map own_names;    // For each name that the model knows, the parameter's own
 } MendedSchema;
 
-// The keyword "type" has one name, or a list of them.
-bool names_type(const Json *keyword, const char *type);
+// A Keywords is a group of JSON Schema's keywords. Each field is a list of words.
+typedef struct {
+  const char *names;
+  const char *takes; // The types that their own value may have.
+  const char *tests; // The types of value that they test. Others pass.
+} Keywords;
+
+const Keywords *
+find_keywords(const char *name);            // Returns NULL for a keyword that mote does not know.
+bool keyword_is_valid(const Json *keyword); // The present draft allows it this value.
+const char *type_name(const Json *value);
+bool names_type(const Json *keyword, const char *type); // For "type", which may be a list
 // Follows a reference such as "#/$defs/Point" or "#/anyOf/0". Returns NULL if it leads nowhere.
 const Json *json_follow(Arena *arena, const Json *root, const char *ref);
 // References start from `root`. The result lasts as long as the run.

@@ -25,10 +25,11 @@ static bool run(Job *job) {
 
   if (is_wrapped && value->child && !value->child->next && equals(value->child->key, "value"))
     value = value->child;
-  if (!schema_validate(&job->arena, schema, value)) {
+  const char *faults = schema_faults(&job->arena, schema, value);
+  if (*faults) {
     misses++;
     return fail_as(misses < MAX_MISSES ? ERR_FAILED : ERR_WRONG_SHAPE,
-                   "the answer does not match the schema: %s", last_error.text);
+                   "the answer does not match the schema:\n%s", faults);
   }
 
   const char *answer = json_write(&job->arena, value);
@@ -60,9 +61,9 @@ static bool configure(void) {
     return true;
 
   schema = json_read_operand(lasting, operand);
-  if (schema && schema->type != JSON_OBJECT)
-    return fail_as(ERR_USAGE, "--json-schema takes a JSON object");
-  if (!schema || !schema_review(lasting, schema, schema))
+  if (schema && !json_members(schema))
+    return fail_as(ERR_USAGE, "--json-schema takes a JSON object that is not empty");
+  if (!schema || !schema_review(schema))
     return fail_as(ERR_USAGE, "--json-schema: %s", last_error.text);
 
   registry_add(

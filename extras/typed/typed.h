@@ -8,9 +8,9 @@
 #include "cli/cli.h"
 #include "model/schemas.h"
 
-// Warns of each constraint that is not checked. Fails for a reference that leads nowhere.
-bool schema_review(Arena *arena, const Json *root, const Json *schema);
-// The error gives the path to the first part of the value that does not match.
-bool schema_validate(Arena *arena, const Json *schema, const Json *value);
+// Fails for a schema that has anything in it that could not be checked.
+bool schema_review(const Json *schema);
+// Returns a line for each way in which the value does not match, or "" if it does.
+const char *schema_faults(Arena *arena, const Json *schema, const Json *value);
 
 #endif

@@ -1,42 +1,15 @@
 // Checks a value against the part of JSON Schema that Pydantic and Zod write.
 //
-// A schema is a set of keywords, each of which is one test, and applies to one type of value.
+// A schema is a set of keywords, each of which is one test. The schema is reviewed before the run,
+// and refused if it has a keyword that would go unchecked.
 #include "typed.h"
 
-// These are the keywords that are checked, by the type of value that each must have.
-#define ANY_TYPE " const "
-#define SCHEMA_TYPE ANY_TYPE "additionalProperties additionalItems items "
-static const char *const checked_by_type[] = {
-    [JSON_NULL] = ANY_TYPE,
-    [JSON_FALSE] = SCHEMA_TYPE,
-    [JSON_TRUE] = SCHEMA_TYPE,
-    [JSON_NUMBER] = ANY_TYPE "minimum maximum exclusiveMinimum exclusiveMaximum minLength "
-                             "maxLength minItems maxItems minProperties maxProperties ",
-    [JSON_STRING] = ANY_TYPE "type $ref ",
-    [JSON_ARRAY] = ANY_TYPE "type enum anyOf oneOf allOf required items prefixItems ",
-    [JSON_OBJECT] = SCHEMA_TYPE "properties ",
-};
-static const char remarks[] = "$schema $id $comment $defs definitions title description default "
-                              "examples deprecated readOnly writeOnly discriminator";
+enum { MAX_FAULTS = 8000 }; // In bytes
 
-typedef struct {
-  Arena *arena;
-  const Json *root;
-  Map verdicts; // For each reference and value that have met: "" for a match, and else what is
-                // wrong
-} Validator;
-
-static Validator validator; // The one that is under way
-
-// The validator and the review both ask here, so what one skips the other warns of.
-static bool is_checked(const Json *keyword) {
-  const char *known = checked_by_type[keyword->type];
-  for (const char *at = strstr(known, keyword->key); at && keyword->key_len;
-       at = strstr(at + 1, keyword->key))
-    if (at > known && at[-1] == ' ' && at[keyword->key_len] == ' ')
-      return true;
-  return false;
-}
+// These belong to the review or the validation that is under way.
+static Arena *memory;
+static const Json *root;
+static Map visited;
 
 // ---- Values ----
 
@@ -69,166 +42,209 @@ static bool are_equal(const Json *a, const Json *b) {
   for (const Json *part = a->child; part; part = part->next, next = next->next)
     if (!are_equal(part, part->key ? find_member(b, part->key) : next))
       return false;
-  return a->type != JSON_STRING || equals(a->text, b->text);
+  return a->type != JSON_STRING || (a->len == b->len && memcmp(a->text, b->text, a->len) == 0);
 }
 
-static bool has_type(const Json *value, const Json *type) {
-  static const char *const names[] = {"null",   "boolean", "boolean", "number",
-                                      "string", "array",   "object"};
-
-  // Past 2 to the 53rd, every double is whole.
-  double number = measure(value);
-  bool is_whole = number > 0x1p53 || number < -0x1p53 || number == (double)(int64_t)number;
-  return names_type(type, names[value->type]) ||
-         (value->type == JSON_NUMBER && is_whole && names_type(type, "integer"));
+// Tells whether `first`, or any item after it, equals the value.
+static bool is_among(const Json *value, const Json *first) {
+  while (first && !are_equal(value, first))
+    first = first->next;
+  return first != NULL;
 }
 
-static bool is_within_bound(const Json *value, const Json *bound) {
-  JsonType type = ends_with(bound->key, "imum") ? JSON_NUMBER : JSON_OBJECT;
-  if (ends_with(bound->key, "Length"))
-    type = JSON_STRING;
-  if (ends_with(bound->key, "Items"))
-    type = JSON_ARRAY;
-  if (value->type != type)
-    return true;
+// Past 2 to the 53rd, every double is whole.
+static bool is_whole(double number) {
+  bool may_have_fraction = number < 0x1p53 && number > -0x1p53;
+  return !may_have_fraction || number == (double)(int64_t)number;
+}
 
-  if (measure(value) == measure(bound))
-    return !starts_with(bound->key, "exclusive");
-  return (measure(value) > measure(bound)) == has_words_nocase(bound->key, "min|minimum");
+// A double can't hold a step such as 0.01 exactly, so the last digits of that quotient don't count.
+static bool is_multiple(double number, double step) {
+  const char *quotient = arena_printf(memory, "%.*g", is_whole(step) ? 17 : 15, number / step);
+  return is_whole(strtod(quotient, NULL));
 }
 
 // ---- Keywords ----
 
-static bool check(const Json *schema, const Json *value, const char *path);
+static const char *find_faults(const Json *schema, const Json *value, const char *path);
 
-// Counts the branches that match. The error says what is wrong with each of the others.
-static size_t count_matches(const Json *branches, const Json *value, const char *path) {
-  Buf reasons = {0};
+// This is for the keywords that need no more explanation than their own text.
+static bool meets(const Json *keyword, const Json *value, const char *path) {
+  const char *key = keyword->key;
+  double size = measure(value);
+  double bound = measure(keyword);
+  if (equals(key, "type"))
+    return names_type(keyword, type_name(value)) ||
+           (value->type == JSON_NUMBER && is_whole(size) && names_type(keyword, "integer"));
+  if (equals(key, "const"))
+    return are_equal(keyword, value);
+  if (equals(key, "enum"))
+    return is_among(value, keyword->child);
+  if (equals(key, "not"))
+    return *find_faults(keyword, value, path);
+  if (equals(key, "pattern"))
+    return pattern_matches(keyword->text, value->text, value->len);
+  if (equals(key, "multipleOf"))
+    return is_multiple(size, bound);
+
+  if (equals(key, "uniqueItems")) {
+    EACH_ITEM (item, value)
+      if (is_among(item, item->next))
+        return keyword->type == JSON_FALSE;
+    return true;
+  }
+
+  // All that are left are bounds.
+  if (size == bound)
+    return !starts_with(key, "exclusive");
+  return (size > bound) == (strcasestr(key, "min") != NULL);
+}
+
+// For "anyOf" and "oneOf". The fault says what is wrong with each branch that does not match.
+static void check_branches(const Json *branches, const Json *value, const char *path, Buf *faults) {
+  Buf *reasons = arena_buf(memory);
   size_t count = 0;
   EACH_ITEM (branch, branches) {
-    if (check(branch, value, path))
+    const char *wrong = find_faults(branch, value, path);
+    if (*wrong)
+      buf_printf(reasons, " (%s)", summarize(memory, wrong, 500));
+    else
       count++;
-    else if (reasons.len < 3000)
-      buf_printf(&reasons, "; %.300s", last_error.text);
   }
-  fail("%s matches %zu of the schemas in %s%s", path, count, branches->key, buf_str(&reasons));
-  buf_free(&reasons);
-  return count;
+  if (count == 0 || (count > 1 && equals(branches->key, "oneOf")))
+    buf_printf(faults, "%s matches %zu of the schemas in %s%s\n", path, count, branches->key,
+               buf_str(reasons));
 }
 
-// Each verdict is kept, or a recursive union would take exponential time. That also ends a loop.
-static bool check_reference(const char *ref, const Json *value, const char *path) {
-  Arena *arena = validator.arena;
-  const char *key = arena_printf(arena, "%p %s", (const void *)value, ref);
-  const char *verdict = map_get(&validator.verdicts, key);
-  if (!verdict) {
-    map_put(arena, &validator.verdicts, key, "the schema refers to itself without end");
-    bool ok = check(json_follow(arena, validator.root, ref), value, path);
-    verdict = ok ? "" : arena_printf(arena, "%.1000s", last_error.text);
-    map_put(arena, &validator.verdicts, key, verdict);
-  }
-  return !*verdict || fail("%s", verdict);
-}
-
-static bool check_keyword(const Json *keyword, const Json *value, const char *path) {
+static void check_keyword(const Json *keyword, const Json *value, const char *path, Buf *faults) {
   const char *key = keyword->key;
-  if (equals(key, "$ref"))
-    return check_reference(keyword->text, value, path);
-  if (equals(key, "anyOf"))
-    return count_matches(keyword, value, path) > 0;
-  if (ends_with(key, "Of"))
-    return (double)count_matches(keyword, value, path) ==
-           (equals(key, "oneOf") ? 1 : measure(keyword));
-
-  bool ok = !equals(key, "enum");
-  EACH_ITEM (item, keyword) {
-    if (equals(key, "enum") && are_equal(item, value))
-      ok = true;
-    if (equals(key, "required") && value->type == JSON_OBJECT &&
-        !find_member(value, json_text(item)))
-      return fail("%s.%s is required, but missing", path, json_text(item));
+  if (equals(key, "$ref")) {
+    buf_puts(faults, find_faults(json_follow(memory, root, keyword->text), value, path));
+  } else if (equals(key, "allOf")) {
+    EACH_ITEM (branch, keyword)
+      buf_puts(faults, find_faults(branch, value, path));
+  } else if (is_one_of_nocase(key, "anyOf oneOf")) {
+    check_branches(keyword, value, path, faults);
+  } else if (equals(key, "required")) {
+    EACH_ITEM (name, keyword)
+      if (!find_member(value, json_text(name)))
+        buf_printf(faults, "%s.%s is required, but missing\n", path, json_text(name));
+  } else if (!meets(keyword, value, path)) {
+    buf_printf(faults, "%s does not meet \"%s\": %.300s\n", path, key, json_write(memory, keyword));
   }
-
-  if (equals(key, "type"))
-    ok = has_type(value, keyword);
-  else if (equals(key, "const"))
-    ok = are_equal(keyword, value);
-  else if (has_words_nocase(key, "min|max|minimum|maximum"))
-    ok = is_within_bound(value, keyword);
-  return ok ||
-         fail("%s does not meet \"%s\": %.300s", path, key, json_write(validator.arena, keyword));
 }
 
-// Checks each member or item of a value against the schema for it.
-static bool check_parts(const Json *schema, const Json *value, const char *path) {
-  const Json *others =
-      json_get(schema, "patternProperties") ? NULL : json_get(schema, "additionalProperties");
-  EACH_MEMBER (member, value) {
-    const Json *own = json_get(json_get(schema, "properties"), member->key);
-    if (!check(own ? own : others, member,
-               arena_printf(validator.arena, "%s.%s", path, member->key)))
-      return false;
+static void check_member(const Json *schema, const Json *member, const char *path, Buf *faults) {
+  Json *name = arena_alloc(memory, sizeof *name);
+  *name = (Json){.type = JSON_STRING, .text = member->key, .len = member->key_len};
+  buf_puts(faults, find_faults(json_get(schema, "propertyNames"), name,
+                               arena_printf(memory, "the name of %s", path)));
+
+  const Json *own = json_get(json_get(schema, "properties"), member->key);
+  const Json *others = json_get(schema, "additionalProperties");
+  EACH_MEMBER (each, json_get(schema, "patternProperties"))
+    if (pattern_matches(each->key, member->key, member->key_len)) {
+      buf_puts(faults, find_faults(each, member, path));
+      others = NULL;
+    }
+  buf_puts(faults, find_faults(own ? own : others, member, path));
+}
+
+static void check_items(const Json *schema, const Json *value, const char *path, Buf *faults) {
+  // Older drafts write a tuple as a list under "items".
+  const Json *own = json_items(json_get(schema, "prefixItems"));
+  const Json *rest = json_get(schema, "items");
+  if (json_is(rest, JSON_ARRAY)) {
+    own = rest->child;
+    rest = json_get(schema, "additionalItems");
   }
 
-  // Older drafts write a tuple as a list under "items".
-  const Json *rest = json_get(schema, "items");
-  const Json *own = json_items(json_items(rest) ? rest : json_get(schema, "prefixItems"));
-  if (json_items(rest))
-    rest = json_get(schema, "additionalItems");
   size_t index = 0;
   EACH_ITEM (item, value) {
-    if (!check(own ? own : rest, item, arena_printf(validator.arena, "%s[%zu]", path, index++)))
-      return false;
+    buf_puts(faults,
+             find_faults(own ? own : rest, item, arena_printf(memory, "%s[%zu]", path, index++)));
     own = own ? own->next : NULL;
   }
-  return true;
 }
 
-// A schema that is NULL takes any value.
-static bool check(const Json *schema, const Json *value, const char *path) {
-  if (json_is(schema, JSON_FALSE))
-    return fail("%s is not allowed", path);
+// A schema that is NULL takes any value. Each result is kept, or a recursive union would take
+// exponential time. That also ends a loop of references.
+static const char *find_faults(const Json *schema, const Json *value, const char *path) {
+  if (!json_members(schema))
+    return json_is(schema, JSON_FALSE) ? arena_printf(memory, "%s is not allowed\n", path) : "";
 
-  bool ok = true;
-  EACH_MEMBER (keyword, schema)
-    if (ok && is_checked(keyword))
-      ok = check_keyword(keyword, value, path);
-  if (ok && json_members(schema))
-    ok = check_parts(schema, value, path);
+  const char *key = arena_printf(memory, "%p %p", (void *)schema, (void *)value);
+  if (map_get(&visited, key))
+    return map_get(&visited, key);
+  map_put(memory, &visited, key, "the schema refers to itself without end\n");
 
-  return ok;
+  Buf *faults = buf_of(memory, "");
+  EACH_MEMBER (keyword, schema) {
+    const Keywords *group = find_keywords(keyword->key);
+    if (group && strstr(group->tests, type_name(value)))
+      check_keyword(keyword, value, path, faults);
+  }
+  EACH_MEMBER (member, value)
+    check_member(schema, member, arena_printf(memory, "%s.%s", path, member->key), faults);
+  check_items(schema, value, path, faults);
+
+  shorten(faults, MAX_FAULTS);
+  map_put(memory, &visited, key, faults->data);
+  return faults->data;
 }
 
-bool schema_validate(Arena *arena, const Json *schema, const Json *value) {
-  validator = (Validator){.arena = arena, .root = schema};
-  return check(schema, value, "$");
+const char *schema_faults(Arena *arena, const Json *schema, const Json *value) {
+  memory = arena;
+  visited = (Map){0};
+  return find_faults(schema, value, "$");
 }
 
 // ---- The schema itself ----
 
-bool schema_review(Arena *arena, const Json *root, const Json *schema) {
-  if (schema->type != JSON_OBJECT && schema->type != JSON_TRUE && schema->type != JSON_FALSE)
-    warning("--json-schema: %s is no schema, and is not checked", json_write(arena, schema));
+static bool review(const Json *schema);
 
-  EACH_MEMBER (keyword, schema) {
-    const char *key = keyword->key;
-    if (equals(key, "$ref") && !json_follow(arena, root, json_text(keyword)))
-      return fail_as(ERR_USAGE, "the reference \"%s\" is not to a part of the schema",
-                     json_text(keyword));
-    bool is_voided = equals(key, "additionalProperties") && json_get(schema, "patternProperties");
-    if (is_voided || (!is_checked(keyword) && !is_one_of_nocase(key, remarks)))
-      warning("--json-schema: \"%s\" is not checked", key);
+static bool review_reference(const char *ref) {
+  const Json *target = json_follow(lasting, root, ref);
+  if (!target)
+    return fail("the reference \"%s\" is not to a part of the schema", ref);
+  if (map_get(&visited, ref))
+    return true;
+  map_put(lasting, &visited, ref, target);
+  return review(target);
+}
 
-    if (keyword->type == JSON_OBJECT &&
-        is_one_of_nocase(key, "items additionalItems additionalProperties")) {
-      if (!schema_review(arena, root, keyword))
-        return false;
-    } else if (is_one_of_nocase(
-                   key, "properties $defs definitions anyOf oneOf allOf prefixItems items")) {
-      for (const Json *part = keyword->child; part; part = part->next)
-        if (!schema_review(arena, root, part))
-          return false;
-    }
-  }
+static bool review_keyword(const Json *keyword) {
+  const char *key = keyword->key;
+  if (!find_keywords(key) && !starts_with(key, "x-"))
+    return fail("mote can't check \"%s\"; take it out, or correct its spelling", key);
+  if (!keyword_is_valid(keyword))
+    return fail("\"%s\" can't be %.100s", key, json_write(lasting, keyword));
+
+  if (equals(key, "pattern"))
+    return pattern_read(keyword->text, JAVASCRIPT);
+  if (equals(key, "$ref"))
+    return review_reference(keyword->text);
+  if (keyword->type != JSON_ARRAY &&
+      is_one_of_nocase(key, "items additionalItems additionalProperties propertyNames not"))
+    return review(keyword);
+  if (!is_one_of_nocase(key, "properties patternProperties anyOf oneOf allOf prefixItems items"))
+    return true;
+
+  for (const Json *part = keyword->child; part; part = part->next)
+    if (!review(part) || (equals(key, "patternProperties") && !pattern_read(part->key, JAVASCRIPT)))
+      return false;
   return true;
+}
+
+static bool review(const Json *schema) {
+  EACH_MEMBER (keyword, schema)
+    if (!review_keyword(keyword))
+      return false;
+  return strstr("object boolean", type_name(schema)) ||
+         fail("%.100s is not a schema", json_write(lasting, schema));
+}
+
+bool schema_review(const Json *schema) {
+  root = schema;
+  return review(schema);
 }

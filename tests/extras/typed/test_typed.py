@@ -1,6 +1,7 @@
 """--json-schema."""
 
 import json
+import re
 
 from harness import Case
 from server import call, calls, say
@@ -80,6 +81,43 @@ class Typed(Case):
             self.assertEqual(self.mote("-p", "go", flag(SCHEMA), script=script), '{"note":null}\n')
             self.assertRegex(self.server.requests[1].last, words)
 
+    def verdicts(self, part, good, bad):
+        """Gives each bad value, and then all the good ones, as a list of items."""
+        schema = {"type": "array", "items": part}
+        script = [answer({"value": good + bad}), answer({"value": good})]
+        self.assertEqual(json.loads(self.mote("-p", "go", flag(schema), script=script)), good)
+        faulty = {*map(int, re.findall(r"\$\[(\d+)\]", self.server.requests[1].last))}
+        self.assertEqual(faulty, {*range(len(good), len(good + bad))}, part)
+        self.assertEqual(self.err, "")
+
+    def test_a_pattern_means_what_it_does_in_javascript(self):
+        bad = ["", "1a", "12\n", "12\r", "a\n12", "12\0a", "١٢"]
+        self.verdicts({"pattern": r"^\d+$"}, ["12", 5, None], bad)
+        self.verdicts({"pattern": r"^[\w-]{2}\b"}, ["a_", "a1 x", "aaé"], ["éé", "abc"])
+        self.verdicts({"pattern": r"a\nb|\<я.>"}, ["xa\nbx", "<яé>"], ["ab", "<я\n>", "<Яa>"])
+
+    def test_the_other_constraints(self):
+        twins = [[1, 2, 1.0], [{"a": 1, "b": 2}, {"b": 2, "a": 1}]]
+        self.verdicts({"uniqueItems": True}, [[], [1, "1", True], ["a\0b", "a\0c"], "aa"], twins)
+        self.verdicts({"uniqueItems": False, "maxItems": 2}, [[1, 1]], [[1, 1, 1]])
+        self.verdicts({"multipleOf": 0.01}, [0.07, 19.99, 0, -3, "x"], [0.075])
+        self.verdicts({"multipleOf": 2}, [4, 1e300], [3, 10**15 + 1])
+        self.verdicts({"not": {"enum": [1, None]}}, [2, "1"], [1, None])
+        self.verdicts({"allOf": [{"minimum": 1}, {"maximum": 2}]}, [1, 2], [0, 3])
+        self.verdicts({"propertyNames": {"maxLength": 1}}, [{"a": 1}], [{"a": 1, "bc": 2}])
+        keyed = {"patternProperties": {"^n": {"type": "number"}}, "additionalProperties": False}
+        self.verdicts(keyed, [{"n1": 1}], [{"n1": "a"}, {"m": 1}])
+        self.verdicts({"type": "string", "format": "email", "x-order": 1}, ["no address"], [1])
+
+    def test_all_faults_are_told_at_once(self):
+        script = [answer({"line": 10.5, "kind": 2, "other": 1}), answer({"note": None})]
+        self.mote("-p", "go", flag(SCHEMA), script=script)
+        faults = self.server.requests[1].last.splitlines()[1:]
+        self.assertEqual(
+            [fault.split()[0] for fault in faults],
+            ["$.note", "$.line", "$.line", "$.kind", "$.other"],
+        )
+
     def test_no_valid_answer_is_a_failure(self):
         for step in [say("Here is prose."), answer({})]:
             out = self.mote(
@@ -91,13 +129,12 @@ class Typed(Case):
         script = [call("StructuredOutput", value=[1])]
         self.assertEqual(self.mote("-p", "go", flag({"type": "array"}), script=script), "[1]\n")
 
-    def test_a_schema_that_is_wrong_or_says_too_much(self):
+    def test_a_schema_that_is_broken_or_empty(self):
         self.fails(2, "--json-schema: line 1", "-p", "go", "--json-schema={x")
         self.fails(2, "#/none", "-p", "go", flag({"items": {"$ref": "#/none"}}))
-        self.mote(
-            "-p", "go", flag({"properties": {"format": {"pattern": "a"}}}), script=[answer({})]
-        )
-        self.assertEqual(self.err, 'mote: --json-schema: "pattern" is not checked\n')
+        self.write("empty.json", "\n")
+        for operand in ["{}", "empty.json", ""]:
+            self.fails(2, "--json-schema", "-p", "go", f"--json-schema={operand}")
         endless = {"anyOf": [{"$ref": "#"}, {"$ref": "#"}]}
         self.mote("-p", "go", flag(endless), "--max-turns=1", script=[answer({})], status=1)
 
@@ -139,10 +176,20 @@ class Typed(Case):
         self.mote("-p", "go", flag({"anyOf": nodes}), script=[answer({"value": value})])
         self.mote("-p", "go", flag({"$ref": "#"}), script=[answer({})] * 5, status=1)
 
-    def test_what_is_misspelt_or_of_the_wrong_type_is_warned_of(self):
-        for part in [{"MinLength": 3}, {"exclusiveMinimum": True}, {"required": "a"}, "string"]:
-            self.mote("-p", "go", flag({"properties": {"a": part}}), script=[answer({"a": {}})])
-            self.assertIn("not checked", self.err)
+    def test_what_can_not_be_checked_is_a_usage_error(self):
+        for part, words in [
+            ({"MinLength": 3}, "MinLength"),
+            ({"not": {"contains": {}}}, "contains"),
+            ({"exclusiveMinimum": True}, "exclusiveMinimum"),
+            ({"required": "a"}, "required"),
+            ({"type": ["null", "int"]}, "int"),
+            ({"pattern": "(?=a)"}, "look-around"),
+            ({"patternProperties": {"(": {}}}, "never closed"),
+            ({"$ref": "#/default"}, "unevaluatedItems"),
+            ("string", "not a schema"),
+        ]:
+            schema = {"properties": {"a": part}, "default": {"unevaluatedItems": False}}
+            self.fails(2, f"--json-schema: .*{words}", "-p", "go", flag(schema))
 
     def test_a_denied_tool_and_a_later_task(self):
         self.fails(2, "a rule denies", "-p", "go", flag(SCHEMA), "--disallowedTools=*", script=[])
