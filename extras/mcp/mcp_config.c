@@ -131,13 +131,36 @@ void mcp_report(const char *name, const char *problem) {
 }
 
 static Map origins; // For each group of tools, the file that was first to name its server
-
+static const char *unclear_list; // A list in the settings that was not understood
 static List disabled;
 static List declined; // These are disabled only as far as .mcp.json goes.
 
 static void add_names(List *names, const Json *owner, const char *key) {
   EACH_ITEM (item, json_get(owner, key))
     list_add(lasting, names, json_text(item));
+}
+
+static bool is_on_list(const Server *server, const SettingsFile *file, const char *key) {
+  const Json *list = json_get(file->json, key);
+  bool is_clear = !list || list->type == JSON_ARRAY;
+  bool is_named = false;
+  EACH_ITEM (entry, list) {
+    is_clear &= *json_string(entry, "serverName") && !entry->child->next;
+    is_named |= json_has(entry, "serverName", server->name);
+  }
+  if (!is_clear)
+    unclear_list = arena_printf(lasting, "%s: %s", file->path, key);
+  return is_named;
+}
+
+// Each file's lists hold by themselves, so a project can't widen the user's allowlist.
+static bool is_allowed(const Server *server) {
+  EACH (const SettingsFile, file, &settings)
+    if (is_on_list(server, file, "deniedMcpServers") ||
+        (json_get(file->json, "allowedMcpServers") &&
+         !is_on_list(server, file, "allowedMcpServers")))
+      return fail("it is not allowed by %s", file->path);
+  return true;
 }
 
 // Returns NULL if the server is to be started.
@@ -152,6 +175,10 @@ static const char *why_left_out(const Server *server) {
   if (stronger)
     return arena_printf(lasting, "the one in %s is shadowed by the one in %s", source->path,
                         stronger);
+  if (!is_allowed(server)) {
+    warning("skipped the MCP server %s: %s", server->name, last_error.text);
+    return last_error.text;
+  }
   return NULL;
 }
 
@@ -236,5 +263,12 @@ bool mcp_find_servers(void) {
       return false;
   if (!setup.is_strict_mcp)
     add_configured_servers();
+
+  // A list that is not understood might have been meant to keep any server from starting.
+  if (unclear_list)
+    return fail_as(ERR_USAGE,
+                   "%s must be a list of entries such as {\"serverName\": \"git\"}; mote can't "
+                   "enforce any other kind",
+                   unclear_list);
   return true;
 }

@@ -425,30 +425,26 @@ void rpc_hang_up(Rpc *rpc) {
     close_fd(&rpc->child.input);
 }
 
-static void close_program(Rpc *rpc, int64_t deadline) {
-  // The id of a program that exited long ago may be another's by now, so it gets no signal. Its
-  // minder ends whatever it left behind.
-  wait_for(rpc->child.link, POLLIN, deadline);
-  if (rpc_is_alive(rpc))
-    process_stop(&rpc->child);
-  process_release(&rpc->child);
-
-  buf_free(&rpc->unsent);
-  buf_free(&rpc->line);
-  buf_free(&rpc->log);
-}
-
 void rpc_close(Rpc *rpc, int64_t deadline) {
   if (!rpc->is_open)
     return;
 
   if (rpc->session)
     request_apart(rpc, "DELETE", &(Buf){0});
-  if (is_http(rpc))
+  if (is_http(rpc)) {
     http_close(&rpc->http);
-  else
-    close_program(rpc, deadline);
+  } else {
+    // The id of a program that exited long ago may be another's by now, so it gets no signal. Its
+    // minder ends whatever it left behind.
+    wait_for(rpc->child.link, POLLIN, deadline);
+    if (rpc_is_alive(rpc))
+      process_stop(&rpc->child);
+    process_release(&rpc->child);
+  }
 
+  buf_free(&rpc->unsent);
+  buf_free(&rpc->line);
+  buf_free(&rpc->log);
   rpc->is_open = false;
   rpc->session = NULL;
   rpc->version = NULL;

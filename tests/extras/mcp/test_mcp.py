@@ -107,6 +107,41 @@ class Configuration(McpCase):
         self.assertEqual(list(self.offered("--trust-project")), ["mcp__d__echo"])
         self.assertEqual((self.lines("s.pids"), self.err), ([], ""))
 
+    def test_the_user_file_lies_in_claude_config_dir(self):
+        self.user_file(home=self.stdio())
+        self.write(self.top / "config/.claude.json", config(moved=self.stdio()))
+        offered = self.offered(env={"CLAUDE_CONFIG_DIR": self.top / "config"})
+        self.assertEqual(list(offered), ["mcp__moved__echo"])
+
+    def test_denied_and_allowed_servers(self):
+        servers = {"a": self.stdio("a"), "b": self.stdio("b"), "c": self.http()}
+        a, c = {"serverName": "a"}, {"serverName": "c"}
+        for denied, allowed, wanted in [
+            ([a], None, "bc"),
+            ([a], [a, c], "c"),
+            ([], [], ""),
+        ]:
+            with self.subTest((denied, allowed)):
+                lists = {"deniedMcpServers": denied, "allowedMcpServers": allowed}
+                self.write(self.home / ".claude/settings.json", json.dumps(lists))
+                offered = self.offered(*flag(**servers))
+                self.assertEqual({name.split("__")[1] for name in offered}, set(wanted))
+                self.assertEqual(self.err.count("settings.json"), 3 - len(wanted))
+
+    def test_a_project_can_not_widen_the_allowlist(self):
+        self.write(self.home / ".claude/settings.json", '{"allowedMcpServers": []}')
+        self.write(".claude/settings.json", '{"allowedMcpServers": [{"serverName": "s"}]}')
+        self.assertEqual(self.offered("--trust-project", *flag(s=self.stdio())), {})
+        self.assertEqual(self.lines("s.pids"), [])
+
+    def test_a_list_of_servers_that_is_not_understood_stops_the_run(self):
+        odd = [["s"], "s", [{"serverCommand": ["x"]}], [{"serverName": "t", "serverUrl": "*"}]]
+        for key, value in [("allowedMcpServers", {}), *(("deniedMcpServers", it) for it in odd)]:
+            self.write(self.home / ".claude/settings.json", json.dumps({key: value}))
+            self.mote("-p", "go", *flag(s=self.stdio()), status=2)
+            self.assertIn(f"settings.json: {key} must be", self.err)
+        self.assertEqual(self.lines("s.pids"), [])
+
     def test_strict_and_bare(self):
         self.user_file(user=self.stdio())
         self.write(".mcp.json", config(project=self.stdio()))
@@ -245,10 +280,30 @@ class Tools(McpCase):
     def test_branches_at_the_top_are_merged(self):
         original = {
             "definitions": {"B": {"properties": {"a": {"type": "null"}, "b": {}}}},
-            "oneOf": [{"properties": {"a": {}}}, {"allOf": [{"$ref": "#/definitions/B"}]}],
+            "oneOf": [
+                {"properties": {"a": {"const": 1}, "b": {}}},
+                {"allOf": [{"$ref": "#/definitions/B"}]},
+            ],
+        }
+        properties = {"a": {"anyOf": [{"const": 1}, {"type": "null"}]}, "b": {}}
+        self.assertEqual(self.schema(original), {"type": "object", "properties": properties})
+
+    def test_what_only_an_older_draft_allows_is_left_out(self):
+        old = {
+            "above": {"minimum": 0, "exclusiveMinimum": True},
+            "up_to": {"maximum": 9, "exclusiveMaximum": False},
+            "required": {"items": {"type": "any", "required": True}, "description": None},
+            "data": {"default": {"required": True}, "nullable": True},
+        }
+        new = {
+            "above": {"minimum": 0, "exclusiveMinimum": 0},
+            "up_to": {"maximum": 9},
+            "required": {"items": {}},
+            "data": old["data"],
         }
         self.assertEqual(
-            self.schema(original), {"type": "object", "properties": {"a": {}, "b": {}}}
+            self.schema({"properties": old, "required": True}),
+            {"type": "object", "properties": new},
         )
 
     def test_references_that_multiply_are_bounded(self):
