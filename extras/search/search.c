@@ -4,41 +4,17 @@
 // mean that mote looked, so whatever was skipped is said.
 #include "search.h"
 
-typedef struct {
-  Job *job;
-  Finds finds;
-  Buf *page;
-  size_t offset, limit; // Of the lines on the page. The limit may be 0, for none.
-  size_t lines, shown;  // In all, and on the page
-
-  bool shows_lines;
-  size_t before, after; // Lines of context
-} Search;
-
-static Search search; // The one that is under way
+Search search;
 
 static size_t number_or(const char *name, size_t fallback) {
   const Json *args = search.job->args;
   return json_get(args, name) ? (size_t)json_number(args, name) : fallback;
 }
 
-// A parameter that is ignored could change what the result means. Lines are numbered anyway.
-static bool open_search(Job *job, size_t usual_limit) {
-  search = (Search){.job = job, .page = arena_buf(&job->arena)};
+static void open_search(Job *job, size_t usual_limit) {
+  search = (Search){.job = job, .arena = &job->arena, .page = arena_buf(&job->arena)};
   search.offset = number_or("offset", 0);
   search.limit = number_or("head_limit", usual_limit);
-  if (json_true(job->args, "multiline"))
-    return fail("a match can't span lines; search for one line, with -A or -B");
-
-  EACH_MEMBER (argument, job->args) {
-    bool is_known = argument->type <= JSON_FALSE ||
-                    is_one_of_nocase(argument->key, "-n description head_limit");
-    for (const Param *param = job->tool->params; param->name; param++)
-      is_known = is_known || equals(param->name, argument->key);
-    if (!is_known)
-      return fail("there is no parameter %s", argument->key);
-  }
-  return true;
 }
 
 // ---- The output ----
@@ -84,9 +60,9 @@ static void add_excerpt(const char *line, const char *focus, const char *end) {
 
 // Beside a result the reasons are enough. Without one, the model needs the names to go on.
 static void tell_skipped(Buf *out) {
-  Arena *arena = &search.job->arena;
+  Arena *arena = search.arena;
   List told = {0};
-  EACH (const Variable, each, &search.finds.skipped) {
+  EACH (const Variable, each, &search.skipped) {
     const char *text =
         search.lines ? each->value : arena_printf(arena, "%s (%s)", each->name, each->value);
     if (told.count < 20 && !list_has(&told, text))
@@ -103,7 +79,7 @@ static void tell_skipped(Buf *out) {
 static bool finish_page(const char *if_empty) {
   Job *job = search.job;
   if (is_out_of_time(job->deadline))
-    return fail("timed out or interrupted; search a smaller folder");
+    return fail("timed out or interrupted; search a smaller directory");
   if (search.lines && !search.shown)
     return fail("that offset is past the end: there are %zu lines", search.lines);
 
@@ -119,11 +95,11 @@ static bool finish_page(const char *if_empty) {
 // ---- Glob ----
 
 static bool run_glob(Job *job) {
-  List globs = globs_read(&job->arena, json_string(job->args, "pattern"), ",");
-  if (!open_search(job, 100) || !find_files(job, &globs, &search.finds))
+  open_search(job, 100);
+  if (!find_files(json_string(job->args, "pattern")))
     return false;
 
-  EACH (const Variable, file, &search.finds.files)
+  EACH (const Variable, file, &search.files)
     if (count_line())
       buf_printf(search.page, "%s\n", file->name);
   return finish_page("No files found");
@@ -222,8 +198,7 @@ static size_t grep_lines(bool shows_lines) {
 }
 
 // A binary file has a NUL near its start. It is not searched, but mentioned if it may match.
-static size_t grep_file(const Variable *file, Variables *binaries) {
-  Arena *arena = &search.job->arena;
+static size_t grep_file(const Variable *file, List *binaries) {
   reader = (Reader){.name = file->name, .fd = open_file(file->value)};
   Buf *window = &reader.window;
   reader.has_failed = reader.fd < 0;
@@ -233,14 +208,14 @@ static size_t grep_file(const Variable *file, Variables *binaries) {
 
   size_t count = 0;
   if (is_utf16(window->data, window->len))
-    variables_add(arena, &search.finds.skipped, file->name, "UTF-16");
+    note_skipped(file->name, "UTF-16");
   else if (!memchr(buf_str(window), '\0', window->len))
     count = grep_lines(search.shows_lines);
   else if (window->len >= STEP || grep_lines(false))
-    variables_add(arena, binaries, file->name, "binary, and it may match");
+    list_add(search.arena, binaries, file->name);
 
   if (reader.has_failed)
-    variables_add(arena, &search.finds.skipped, file->name, "unreadable, or too large");
+    note_skipped(file->name, "unreadable, or too large");
   close_fd(&reader.fd);
   buf_free(window);
   return count;
@@ -264,8 +239,8 @@ static const char types[] =
     "vue=*.vue xml=*.{xml,xsd,xsl,xslt} yaml=*.{yaml,yml} ";
 
 // As in ripgrep, a glob that names files takes the place of the type.
-static bool choose_globs(Job *job, List *globs) {
-  Arena *arena = &job->arena;
+static bool find_chosen_files(const Job *job) {
+  Arena *arena = search.arena;
   const char *given = json_string(job->args, "glob");
   const char *type = json_string(job->args, "type");
   const char *known = strcasestr(types, arena_printf(arena, " %s=", type));
@@ -277,8 +252,7 @@ static bool choose_globs(Job *job, List *globs) {
 
   // A space may separate two globs, or belong to a name.
   const char *separated = replaced(arena, given, " ", ",");
-  *globs = globs_read(arena, arena_printf(arena, "%s,%s,%s", typed, given, separated), ",");
-  return true;
+  return find_files(arena_printf(arena, "%s,%s,%s", typed, given, separated));
 }
 
 static bool run_grep(Job *job) {
@@ -289,10 +263,8 @@ static bool run_grep(Job *job) {
   if (!is_one_of_nocase(mode, "files_with_matches content count"))
     return fail("output_mode is files_with_matches, content or count");
 
-  List globs;
-  if (!open_search(job, 250) || !pattern_read(pattern, RIPGREP))
-    return false;
-  if (!choose_globs(job, &globs) || !find_files(job, &globs, &search.finds))
+  open_search(job, 250);
+  if (!pattern_read(pattern, RIPGREP) || !find_chosen_files(job))
     return false;
 
   size_t around = number_or("-C", number_or("context", 0));
@@ -302,9 +274,9 @@ static bool run_grep(Job *job) {
 
   bool shows_counts = is_one_of_nocase(mode, "count");
   size_t total = 0;
-  Variables binaries = {0};
+  List binaries = {0};
   automaton_start(job->deadline);
-  EACH (const Variable, file, &search.finds.files) {
+  EACH (const Variable, file, &search.files) {
     size_t count = is_out_of_time(job->deadline) ? 0 : grep_file(file, &binaries);
     total += count;
     if (count && !search.shows_lines && count_line())
@@ -317,9 +289,9 @@ static bool run_grep(Job *job) {
     buf_printf(&job->output.text, "Found %zu file%s\n", found, found == 1 ? "" : "s");
   if (found && shows_counts)
     buf_printf(search.page, "\nFound %zu total occurrences across %zu files.\n", total, found);
-  EACH (const Variable, file, &binaries)
+  EACH_TEXT (name, &binaries)
     if (!found)
-      variables_add(&job->arena, &search.finds.skipped, file->name, file->value);
+      note_skipped(name, "binary, and it may match");
   return finish_page(shows_files ? "No files found" : "No matches found");
 }
 
@@ -370,21 +342,24 @@ static bool on_event(const Event *event) {
       .description =
           "Search files for a regular expression. It skips binary and git-ignored files.",
       .version = "1",
-      .params = {{"path", "A file or folder; . by default", .fallback = "."},
-                 {"pattern", "For Grep a regular expression, and for Glob as in src/**/*.{c,h}",
-                  .required = true},
-                 {"offset", "Lines of output to skip", .type = PARAM_INTEGER},
-                 {"glob", "Only such files, as in *.{c,h}", .type = PARAM_STRING},
-                 {"type", "Without a glob, only this type, as in py or rust", .type = PARAM_STRING},
-                 {"output_mode", "files_with_matches (the default), content or count",
-                  .type = PARAM_STRING},
-                 {"-i", "Ignore case", .type = PARAM_BOOLEAN},
-                 {"-A", "Lines after a match", .type = PARAM_INTEGER},
-                 {"-B", "Lines before a match", .type = PARAM_INTEGER},
-                 {"-C", "Lines around a match", .type = PARAM_INTEGER},
-                 {"context", "The same as -C", .type = PARAM_INTEGER},
-                 {"head_limit", "Lines of output: 250 by default, 0 for all",
-                  .type = PARAM_INTEGER}},
+      .params =
+          {
+              {"path", "A file or directory; . by default", .fallback = "."},
+              {"pattern", "For Grep a regular expression, and for Glob as in src/**/*.{c,h}",
+               .required = true},
+              {"offset", "Lines of output to skip", .type = PARAM_INTEGER},
+              {"head_limit", "Most lines of output, or 0 for all", .type = PARAM_INTEGER},
+              {"glob", "Only such files, as in *.{c,h}", .type = PARAM_STRING},
+              {"type", "Without a glob, only this type, as in py or rust", .type = PARAM_STRING},
+              {"output_mode", "files_with_matches (the default), content or count",
+               .type = PARAM_STRING},
+              {"-i", "Ignore case", .type = PARAM_BOOLEAN},
+              {"-A", "Lines after a match", .type = PARAM_INTEGER},
+              {"-B", "Lines before a match", .type = PARAM_INTEGER},
+              {"-C", "Lines around a match", .type = PARAM_INTEGER},
+              {"context", "The same as -C", .type = PARAM_INTEGER},
+          },
+      .harmless = "description -n -o=false multiline=false",
       .category = CATEGORY_READ,
       .risk = RISK_LOW,
       .idempotent = true,
@@ -395,10 +370,10 @@ static bool on_event(const Event *event) {
 
   registry_add(tool);
 
-  // Glob has the same metadata, and the first three parameters.
+  // Glob has the same metadata, and the first four parameters.
   tool.name = "Glob";
   tool.description = "Find files by name. It skips what git ignores.";
-  tool.params[3].name = NULL;
+  tool.params[4].name = NULL;
   tool.run = run_glob;
   registry_add(tool);
   return true;

@@ -9,12 +9,28 @@
 
 // ---- walk.c ----
 
+// A Search is one call of Grep or Glob.
 typedef struct {
-  Variables files;   // Each has its name for the model, and its resolved path as the value.
-  Variables skipped; // Each might have matched. It has its name, and the reason as the value.
-} Finds;
+  Job *job;
+  Arena *arena;
 
-// Lists the files at or below the call's path that match the globs, in the order of their names.
-bool find_files(Job *job, const List *globs, Finds *finds);
+  List wanted, unwanted; // Globs. One with a slash has been made absolute.
+  Variables files;       // Each has its name for the model, and its resolved path as the value.
+  Variables skipped;     // Each might have matched. It has its name, and the reason as the value.
+
+  Buf *page;
+  size_t offset, limit; // Of the lines on the page. The limit may be 0, for none.
+  size_t lines, shown;  // In all, and on the page
+
+  bool shows_lines;
+  size_t before, after; // Lines of context
+} Search;
+
+extern Search search; // The one that is under way
+
+// Lists the files at or below the call's path that match these comma-separated globs, in the order
+// of their names.
+bool find_files(const char *globs);
+void note_skipped(const char *name, const char *why);
 
 #endif

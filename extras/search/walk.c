@@ -4,26 +4,22 @@
 // resolved. Rules apply to both.
 #include "search.h"
 
-typedef struct {
-  Job *job;
-  List wanted, unwanted; // Globs. One with a slash has been made absolute.
-  Finds *finds;
-} Walk;
-
-static Walk walk; // The one that is under way
+void note_skipped(const char *name, const char *why) {
+  variables_add(search.arena, &search.skipped, name, why);
+}
 
 // ---- Globs ----
 
 // A glob without a slash matches a name at any depth. One with a slash may start from the working
 // directory, as in ripgrep, or from the call's path.
 static bool add_glob(const char *glob) {
-  Arena *arena = &walk.job->arena;
-  const char *start = walk.job->action.link;
+  Arena *arena = search.arena;
+  const char *start = search.job->action.link;
   const char *bracket = strrchr(glob, '[');
   if (strpbrk(glob, "{}") || (bracket && !strchr(bracket, ']')))
     return fail("the glob %s is not valid, or has too many choices", glob);
 
-  List *globs = *glob == '!' ? &walk.unwanted : &walk.wanted;
+  List *globs = *glob == '!' ? &search.unwanted : &search.wanted;
   glob = path_from_home(arena, glob + (*glob == '!'));
   if (ends_with(glob, "/"))
     glob = arena_printf(arena, "**/%s**", glob);
@@ -40,8 +36,8 @@ static bool add_glob(const char *glob) {
   const char *reach = path_parent(arena, path_clean(arena, places.cwd, fixed));
   bool reaches_out =
       starts_with(glob, "..") || (*glob != '*' && !path_within(reach, start) && is_folder(reach));
-  if (globs == &walk.wanted && reaches_out)
-    variables_add(arena, &walk.finds->skipped, glob, "outside `path`");
+  if (globs == &search.wanted && reaches_out)
+    note_skipped(glob, "outside `path`");
   return true;
 }
 
@@ -55,60 +51,60 @@ static bool matches_any(const List *globs, const char *link) {
 // ---- The walk ----
 
 // As in ripgrep, a link that the walk meets is not followed.
-static void walk_folder(const char *folder, const IgnoreFile *rules) {
-  Job *job = walk.job;
-  Arena *arena = &job->arena;
-  Variables *skipped = &walk.finds->skipped;
+static void walk_folder(const char *folder_link, const char *folder, const IgnoreFile *rules) {
+  Job *job = search.job;
+  Arena *arena = search.arena;
   List names = {0};
   if (!list_folder(arena, folder, &names))
-    variables_add(arena, skipped, path_below(folder, places.cwd), "unreadable");
+    note_skipped(path_below(folder_link, places.cwd), "unreadable");
   rules = ignore_read(arena, path_clean(arena, folder, ".gitignore"), folder, rules);
   pause_for(0); // The front end must see a key that interrupts.
 
   for (size_t i = 0; i < names.count && !is_out_of_time(job->deadline); i++) {
     const char *target = path_clean(arena, folder, names.items[i]);
-    const char *link = path_clean(arena, job->action.link, path_below(target, job->action.target));
+    const char *link = path_clean(arena, folder_link, names.items[i]);
     const char *name = path_below(link, places.cwd);
     struct stat info;
     if (ends_with(target, "/.git") || lstat(target, &info) != 0 ||
-        matches_any(&walk.unwanted, link))
+        matches_any(&search.unwanted, link))
       continue;
 
     bool may_hold_files = S_ISDIR(info.st_mode) || (S_ISLNK(info.st_mode) && is_folder(target));
-    if (!may_hold_files && walk.wanted.count && !matches_any(&walk.wanted, link))
+    if (!may_hold_files && search.wanted.count && !matches_any(&search.wanted, link))
       continue;
 
     if (!policy_lets_walk(&job->action, link, target))
-      variables_add(arena, skipped, "some paths", "guarded by a rule");
+      note_skipped("some paths", "guarded by a rule");
     else if (is_ignored(rules, target, S_ISDIR(info.st_mode)))
-      variables_add(arena, skipped, name, "ignored by git");
+      note_skipped(name, "ignored by git");
     else if (S_ISLNK(info.st_mode))
-      variables_add(arena, skipped, name, "a link");
+      note_skipped(name, "a link");
     else if (S_ISDIR(info.st_mode))
-      walk_folder(target, rules);
+      walk_folder(link, target, rules);
     else if (S_ISREG(info.st_mode))
-      variables_add(arena, &walk.finds->files, name, target);
+      variables_add(arena, &search.files, name, target);
   }
 }
 
 // The path itself has been permitted, and is searched even if git ignores it.
-bool find_files(Job *job, const List *globs, Finds *finds) {
-  Arena *arena = &job->arena;
-  const char *path = job->action.target;
-  walk = (Walk){.job = job, .finds = finds};
-  EACH_TEXT (glob, globs)
+bool find_files(const char *globs) {
+  Arena *arena = search.arena;
+  const Action *action = &search.job->action;
+  const char *path = action->target;
+  List each_glob = globs_read(arena, globs, ",");
+  EACH_TEXT (glob, &each_glob)
     if (!add_glob(glob))
       return false;
 
   if (!exists(path))
     return fail_errno("search", path);
   if (!is_folder(path)) {
-    variables_add(arena, &finds->files, job->action.subject, path);
+    variables_add(arena, &search.files, action->subject, path);
     return true;
   }
 
   const char *exclude = path_clean(arena, places.root, ".git/info/exclude");
   const IgnoreFile *rules = ignore_read(arena, exclude, places.root, NULL);
-  walk_folder(path, ignore_above(arena, places.root, path, rules));
+  walk_folder(action->link, path, ignore_above(arena, places.root, path, rules));
   return true;
 }

@@ -76,7 +76,16 @@ class Output(SearchCase):
         self.assertEqual(
             [found, list(self.server.requests[0].tools)], ["Found 1 file\nx.rs\n", ["Grep"]]
         )
-        self.assertIn("can't span lines", self.tool("Grep", pattern="a", multiline=True))
+
+    def test_claude_codes_other_parameters_are_taken_only_if_they_change_nothing(self):
+        idle = {"pattern": "plum", "-n": True, "-o": False, "multiline": False, "description": "d"}
+        calls = [idle, {**idle, "-o": True}, {**idle, "multiline": True}]
+        taken, *refused = self.each("Grep", calls)
+        self.assertEqual(taken, "Found 1 file\nsrc/deep/c.h\n")
+        self.assertRegex("|".join(refused), r"^Error: .*-o.*\|Error: .*multiline")
+
+        calls = [{"pattern": "*", "head_limit": 1}, {"pattern": "*", "type": "c"}]
+        self.assertRegex("|".join(self.each("Glob", calls)), r"^a\.py\n\[There.*\|Error: .*type")
 
     def test_mistakes(self):
         mistakes = [{"pattern": "f(g"}, {"pattern": "[a"}, {"pattern": "f", "path": "none"}]
