@@ -145,6 +145,14 @@ static State *move(const State *from, uint32_t code) {
   for (size_t i = 0; i <= count; i++)
     if (i == 0 || from->key[i] == '1')
       follow(i, code, passed, next);
+
+  // Of the ways that count, the furthest can do all that the others can. So the states stay few.
+  bool is_behind = false;
+  for (size_t i = count; i-- > 0;) {
+    is_behind = steps->items[i].is_counting && (is_behind || next[i + 1] == '1');
+    if (is_behind)
+      next[i] = '0';
+  }
   return passed[count] == '1' ? &found : state_of(next);
 }
 

@@ -221,6 +221,8 @@ static Steps read_repeat(const Steps *atom) {
   for (size_t i = 0; i < least; i++)
     add_all(&steps, atom);
   if (most == SIZE_MAX) {
+    EACH (Step, step, &steps)
+      step->is_counting = atom->count == 1;
     add_jump(&steps, STEP_FORK, atom->count + 2);
     add_all(&steps, atom);
     add_jump(&steps, STEP_JUMP, -atom->count - 1);

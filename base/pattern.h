@@ -31,7 +31,8 @@ typedef struct {
   StepKind kind;
   CharacterSet set;
   char sign;
-  long jump; // Counted in steps from this one
+  long jump;        // Counted in steps from this one
+  bool is_counting; // It is one of the copies before the loop, in a repeat such as .{100,}
 } Step;
 
 // A text matches if some way through the steps gets past the last of them.
