@@ -67,6 +67,7 @@ bool is_out_of_time(int64_t deadline); // The time is up, or a signal has come.
 
 // ---- globs.c ----
 
-// Reads globs that `separators` part outside braces. Each choice in braces, as in `*.{c,h}`, gives
-// a glob of its own. A glob that keeps a brace was not understood, or has too many choices.
+// Splits a list of globs at any `separators` outside braces. Each choice in braces, as in
+// `*.{c,h}`, gives a glob of its own. A glob that keeps a brace was not understood, or has too many
+// choices.
 List globs_read(Arena *arena, const char *list, const char *separators);

@@ -10,7 +10,7 @@ typedef struct {
   Map own_names;    // For each name that the model knows, the parameter's own
 } MendedSchema;
 
-// A Keywords is a group of JSON Schema's keywords. Each field is a list of words.
+// This is a group of JSON Schema's keywords. Each field is a space-separated list.
 typedef struct {
   const char *names;
   const char *takes; // The types that their own value may have.

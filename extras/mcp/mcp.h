@@ -1,7 +1,7 @@
 // The tools of MCP servers.
 //
 //   mcp.c         their tools
-//   mcp_config.c  which servers there are
+//   mcp_config.c  which servers there are, and which may start
 //   mcp_rpc.c     the connection to a server
 #ifndef MCP_H
 #define MCP_H

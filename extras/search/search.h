@@ -7,8 +7,6 @@
 
 #include "mote.h"
 
-// ---- walk.c ----
-
 // A Search is one call of Grep or Glob.
 typedef struct {
   Job *job;
@@ -27,6 +25,8 @@ typedef struct {
 } Search;
 
 extern Search search; // The one that is under way
+
+// ---- walk.c ----
 
 // Lists the files at or below the call's path that match these comma-separated globs, in the order
 // of their names.

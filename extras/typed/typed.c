@@ -61,8 +61,6 @@ static bool configure(void) {
     return true;
 
   schema = json_read_operand(lasting, operand);
-  if (schema && !json_members(schema))
-    return fail_as(ERR_USAGE, "--json-schema takes a JSON object that is not empty");
   if (!schema || !schema_review(schema))
     return fail_as(ERR_USAGE, "--json-schema: %s", last_error.text);
 

@@ -246,5 +246,5 @@ static bool review(const Json *schema) {
 
 bool schema_review(const Json *schema) {
   root = schema;
-  return review(schema);
+  return json_members(schema) ? review(schema) : fail("it must be a JSON object that is not empty");
 }
