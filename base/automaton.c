@@ -157,10 +157,6 @@ static State *move(const State *from, uint32_t code) {
 }
 
 const char *automaton_find(const char *text, const char *end) {
-  size_t len = end - text;
-  if (len < steps->shortest || (steps->word && !memmem(text, len, steps->word, steps->word_len)))
-    return NULL;
-
   State *state = start;
   for (const char *at = text; at <= end;) {
     uint32_t code = at < end ? (uint8_t)*at : END_OF_TEXT;

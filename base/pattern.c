@@ -174,22 +174,20 @@ static Steps read_group(int depth) {
 }
 
 static Steps read_atom(int depth) {
-  Steps steps = {0};
   if (accept("("))
     return read_group(depth);
   if (is_in(*at, "*+?{"))
     refuse("a repeat has nothing before it");
 
+  Steps steps = {0};
   const char *sign = at + (*at == '\\');
   const char *escaped_signs = regex.dialect == RIPGREP ? "AzbB<>" : "AzbB";
   if (is_in(*sign, sign == at ? "^$" : escaped_signs)) {
-    add_step(&steps, (Step){.kind = STEP_TEST, .sign = *sign});
     at = sign + 1;
-    return steps;
+    add_step(&steps, (Step){.kind = STEP_TEST, .sign = *sign});
+  } else {
+    add_step(&steps, (Step){.kind = STEP_TAKE, .set = read_set()});
   }
-
-  add_step(&steps, (Step){.kind = STEP_TAKE, .set = read_set()});
-  steps.shortest = 1;
   return steps;
 }
 
@@ -217,7 +215,7 @@ static Steps read_repeat(const Steps *atom) {
   }
   accept("?"); // Whether a line matches does not depend on a repeat being lazy.
 
-  Steps steps = {.shortest = least * atom->shortest};
+  Steps steps = {0};
   for (size_t i = 0; i < least; i++)
     add_all(&steps, atom);
   if (most == SIZE_MAX) {
@@ -238,23 +236,11 @@ static Steps read_repeat(const Steps *atom) {
 
 static Steps read_sequence(int depth) {
   Steps steps = {0};
-  const char *plain = at; // From here to `at`, each character stands for itself.
   while (*at && !is_in(*at, "|)")) {
-    bool is_plain = !is_in(*at, ".^$\\[(") && !regex.ignores_case;
     Steps atom = read_atom(depth);
-    while (is_in(*at, "*+?{")) {
+    while (is_in(*at, "*+?{"))
       atom = read_repeat(&atom);
-      is_plain = false;
-    }
     add_all(&steps, &atom);
-    steps.shortest += atom.shortest;
-
-    if (!is_plain)
-      plain = at;
-    if (at > plain + steps.word_len) {
-      steps.word = plain;
-      steps.word_len = at - plain;
-    }
   }
   return steps;
 }
@@ -265,7 +251,7 @@ static Steps read_choice(int depth) {
     return first;
 
   Steps rest = read_choice(depth);
-  Steps steps = {.shortest = MIN(first.shortest, rest.shortest)};
+  Steps steps = {0};
   add_jump(&steps, STEP_FORK, first.count + 2);
   add_all(&steps, &first);
   add_jump(&steps, STEP_JUMP, rest.count + 1);
@@ -278,7 +264,7 @@ bool pattern_read(const char *pattern, Dialect dialect) {
   arena_free(&regex.arena);
   regex = (Regex){.dialect = dialect};
   problem = NULL;
-  at = arena_text(&regex.arena, pattern);
+  at = pattern;
   while (accept("(?i)"))
     regex.ignores_case = true;
   if (strlen(at) > MAX_LENGTH)

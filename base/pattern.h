@@ -39,9 +39,6 @@ typedef struct {
 typedef struct {
   Step *items;
   size_t count;
-  size_t shortest;  // No match has fewer characters.
-  const char *word; // Every match holds these `word_len` bytes. Most lines lack them.
-  size_t word_len;
 } Steps;
 
 typedef struct {

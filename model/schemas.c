@@ -243,33 +243,28 @@ static const Json *branch_for(const Json *schema, const char *type) {
 }
 
 // Models often send a list or an object as text. That is not in doubt if no text would do.
-// `own_names` renames the members of an object.
-static void write_value(Arena *arena, const Json *schema, const Json *value, Map own_names,
-                        Buf *out) {
+static void parse_texts(Arena *arena, const Json *schema, Json *value) {
   const Json *parsed =
       branch_for(schema, "string") ? NULL : json_parse_text(arena, json_text(value));
-  if (parsed && !parsed->text &&
-      branch_for(schema, parsed->type == JSON_ARRAY ? "array" : "object"))
-    value = parsed;
-  if (value->text) {
-    json_printf(out, "%p", value);
-    return;
+  if (parsed && !parsed->text && branch_for(schema, type_name(parsed))) {
+    value->type = parsed->type;
+    value->text = NULL;
+    value->child = parsed->child;
   }
 
-  const Json *items = json_get(branch_for(schema, "array"), "items");
-  const Json *properties = json_get(branch_for(schema, "object"), "properties");
-  json_printf(out, value->type == JSON_ARRAY ? "[" : "{");
-  EACH_ITEM (item, value)
-    write_value(arena, items, item, (Map){0}, out);
-  EACH_MEMBER (member, value) {
-    json_printf(out, "%s:", or_else(map_get(&own_names, member->key), member->key));
-    write_value(arena, json_get(properties, member->key), member, (Map){0}, out);
-  }
-  json_printf(out, value->type == JSON_ARRAY ? "]" : "}");
+  schema = branch_for(schema, type_name(value));
+  const Json *properties = json_get(schema, "properties");
+  for (Json *part = value->child; part; part = part->next)
+    parse_texts(arena, part->key ? json_get(properties, part->key) : json_get(schema, "items"),
+                part);
 }
 
-const char *schema_restore(Arena *arena, const MendedSchema *schema, const Json *args) {
-  Buf *out = arena_buf(arena);
-  write_value(arena, json_parse_text(arena, schema->text), args, schema->own_names, out);
-  return out->data;
+const Json *schema_restore(Arena *arena, const MendedSchema *schema, const Json *args) {
+  Json *copy = json_parse_text(arena, json_write(arena, args));
+  parse_texts(arena, json_parse_text(arena, schema->text), copy);
+  for (Json *member = copy->child; member; member = member->next) {
+    member->key = or_else(map_get(&schema->own_names, member->key), member->key);
+    member->key_len = strlen(member->key);
+  }
+  return copy;
 }

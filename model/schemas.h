@@ -26,7 +26,7 @@ bool names_type(const Json *keyword, const char *type); // For "type", which may
 const Json *json_follow(Arena *arena, const Json *root, const char *ref);
 // References start from `root`. The result lasts as long as the run.
 MendedSchema schema_mend(const Json *root, const Json *schema);
-// Returns the model's arguments as the schema's author expects them, as the text of one object.
-const char *schema_restore(Arena *arena, const MendedSchema *schema, const Json *args);
+// Returns the model's arguments as the schema's author expects them.
+const Json *schema_restore(Arena *arena, const MendedSchema *schema, const Json *args);
 
 #endif

@@ -230,9 +230,8 @@ static bool call_tool(Job *job) {
     return fail("MCP server %s: it keeps exiting, and is not started again", server->name);
 
   Buf *params = arena_buf(&job->arena);
-  const char *arguments = schema_restore(&job->arena, &remote->schema, job->args);
-  json_printf(params, "{'name': %p, 'arguments': %p}", json_get(remote->json, "name"),
-              json_raw(arguments));
+  const Json *arguments = schema_restore(&job->arena, &remote->schema, job->args);
+  json_printf(params, "{'name': %p, 'arguments': %p}", json_get(remote->json, "name"), arguments);
 
   // A server that has forgotten the session has not run the call, so it is safe to repeat.
   attempt_call(server, params->data, job->tool->timeout_ms);

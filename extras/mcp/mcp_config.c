@@ -212,16 +212,11 @@ static void add_servers(Source source) {
 }
 
 static bool add_flagged_servers(const char *operand) {
-  bool is_text = operand[strspn(operand, SPACES)] == '{';
   const Json *file = json_read_operand(lasting, operand);
-  if (!file)
-    return fail_as(ERR_USAGE, "--mcp-config: %s", last_error.text);
-
-  Source source = {.path = is_text ? "--mcp-config" : operand,
-                   .json = unwrap(file, "mcpServers"),
-                   .is_trusted = true};
+  Source source = {.path = "--mcp-config", .json = unwrap(file, "mcpServers"), .is_trusted = true};
   if (!json_is(source.json, JSON_OBJECT))
-    return fail_as(ERR_USAGE, "--mcp-config: the servers must be a JSON object of names");
+    return fail_as(ERR_USAGE, "--mcp-config: %s",
+                   file ? "the servers must be a JSON object of names" : last_error.text);
   add_servers(source);
   return true;
 }

@@ -7,7 +7,7 @@
 // that several servers can work at once. While mote waits, the server may send requests of its own.
 #include "mcp.h"
 
-#define MAX_RECEIVED (32 * MB) // A server may send this much during one exchange.
+#define MAX_RECEIVED (32 * MB) // From a program, during one exchange. http.c has its own limit.
 enum { MAX_REDIRECTS = 5, LOG_KEPT = 8192, LOG_SHOWN = 300 };
 enum { CONNECT_MS = 10000, APART_MS = 3000, RECEIVE_MS = 20 };
 
@@ -49,9 +49,14 @@ static HttpRequest make_request(Rpc *rpc, const char *method, const Buf *body) {
   return (HttpRequest){.method = method, .path = path, .headers = headers->data, .body = body};
 }
 
-// Makes a request whose response is of no interest. It has a connection of its own, because the
-// usual one may be in the middle of a stream.
-static bool request_apart(Rpc *rpc, const char *method, const Buf *body) {
+// Sends a message that is no exchange of its own, and whose response is of no interest. With HTTP
+// it has a connection of its own, because the usual one may be in the middle of a stream.
+static bool send_apart(Rpc *rpc, const char *method, const Buf *body) {
+  if (!is_http(rpc)) {
+    send_line(rpc, body);
+    return true;
+  }
+
   Http http = {.url = rpc->http.url, .proxy = rpc->http.proxy, .timeout_ms = APART_MS, .fd = -1};
   HttpRequest request = make_request(rpc, method, body);
   Response response = {0};
@@ -68,29 +73,17 @@ static bool request_apart(Rpc *rpc, const char *method, const Buf *body) {
   return ok;
 }
 
-// Sends a message that is no exchange of its own.
-static bool send_apart(Rpc *rpc, const Buf *message) {
-  if (is_http(rpc))
-    return request_apart(rpc, "POST", message);
-  send_line(rpc, message);
-  return true;
-}
-
 // ---- What the server sends ----
 
 // mote declares no capabilities, so it refuses every request but a ping.
 static bool answer_request(Rpc *rpc, const Json *request) {
-  Arena arena = {0};
-  Buf *answer = arena_buf(&arena);
+  Buf *answer = arena_buf(&rpc->exchange.arena);
   json_printf(answer, "{'jsonrpc': '2.0', 'id': %p", json_get(request, "id"));
   if (json_has(request, "method", "ping"))
     json_printf(answer, "'result': {}}");
   else
     json_printf(answer, "'error': {'code': -32601, 'message': %s}}", "Method not found");
-
-  bool ok = send_apart(rpc, answer);
-  arena_free(&arena);
-  return ok;
+  return send_apart(rpc, "POST", answer);
 }
 
 static bool take_message(Rpc *rpc, const Json *message) {
@@ -117,13 +110,6 @@ static bool take_message(Rpc *rpc, const Json *message) {
   const char *result = json_write(&exchange->arena, json_get(message, "result"));
   exchange->result = json_parse_text(&exchange->arena, result);
   exchange->state = RPC_DONE;
-  return true;
-}
-
-static bool count_received(Exchange *exchange, size_t len) {
-  exchange->received += len;
-  if (exchange->received > MAX_RECEIVED)
-    return fail_as(ERR_LIMIT, "it sent more than %zu MB", MAX_RECEIVED / MB);
   return true;
 }
 
@@ -188,9 +174,10 @@ static bool serve_program(Rpc *rpc) {
   read_some(&child->errors, &rpc->log);
   buf_drop(&rpc->log, rpc->log.len - MIN(rpc->log.len, LOG_KEPT));
 
-  if (!count_received(&rpc->exchange, fresh)) {
+  rpc->exchange.received += fresh;
+  if (rpc->exchange.received > MAX_RECEIVED) {
     rpc_close(rpc, 0);
-    return false;
+    return fail("it sent more than 32 MB");
   }
 
   // All that a program wrote before it exited still counts.
@@ -222,16 +209,15 @@ static bool post(Rpc *rpc) {
 // The headers may hold credentials, so they follow a redirect only within the same origin.
 static bool follow_redirect(Rpc *rpc) {
   Exchange *exchange = &rpc->exchange;
+  const char *origin =
+      arena_printf(lasting, "%s://%s/", rpc->url.tls ? "https" : "http", rpc->url.authority);
   const char *location = http_header(&exchange->response, "Location");
-  if (*location == '/' && !starts_with(location, "//"))
-    location = arena_printf(lasting, "%s://%s%s", rpc->url.tls ? "https" : "http",
-                            rpc->url.authority, location);
+  if (*location == '/')
+    location = arena_printf(lasting, "%s%s", origin, location + 1);
 
   Url url;
-  if (!url_parse(lasting, location, &url))
-    return fail("it redirects to no valid URL");
-  if (url.tls != rpc->url.tls || strcasecmp(url.endpoint, rpc->url.endpoint) != 0)
-    return fail("it redirects to another origin, at %s", url.endpoint);
+  if (!starts_with_nocase(location, origin) || !url_parse(lasting, location, &url))
+    return fail("it redirects to another origin, or to no valid URL");
   if (exchange->redirects == MAX_REDIRECTS)
     return fail("it redirects without end");
 
@@ -272,8 +258,6 @@ static bool take_body(Rpc *rpc) {
     return true;
   }
 
-  if (!count_received(exchange, response->body.len))
-    return false;
   if (!stream_feed(&exchange->stream, buf_str(&response->body), response->body.len))
     return false;
   buf_cut(&response->body, 0);
@@ -395,7 +379,7 @@ void rpc_cancel(Rpc *rpc) {
       message,
       "{'jsonrpc': '2.0', 'method': 'notifications/cancelled', 'params': {'requestId': %g}}",
       rpc->exchange.id);
-  send_apart(rpc, message);
+  send_apart(rpc, "POST", message);
 }
 
 // ---- Connections ----
@@ -430,7 +414,7 @@ void rpc_close(Rpc *rpc, int64_t deadline) {
     return;
 
   if (rpc->session)
-    request_apart(rpc, "DELETE", &(Buf){0});
+    send_apart(rpc, "DELETE", &(Buf){0});
   if (is_http(rpc)) {
     http_close(&rpc->http);
   } else {

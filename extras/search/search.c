@@ -36,11 +36,7 @@ static bool count_line(void) {
 static void add_excerpt(const char *line, const char *focus, const char *end) {
   enum { MAX_LINE = 500, MAX_LEAD = 300 };
   Buf text = {0};
-  buf_add(&text, line, focus - line);
-  mask_keys(&text);
-  size_t focus_at = text.len;
-
-  buf_cut(&text, 0);
+  size_t focus_at = focus - line;
   buf_add(&text, line, end - line - (end > line && end[-1] == '\r'));
   mask_keys(&text);
   if (text.len > MAX_LINE && focus_at > MAX_LEAD) {
@@ -116,7 +112,6 @@ typedef struct {
   size_t at;         // Where the present line starts
   size_t number;     // Of the present line
   size_t last_shown; // The number of that line, or 0
-  bool has_failed;
 } Reader;
 
 enum { STEP = 131072 };
@@ -153,7 +148,8 @@ static const char *read_line(void) {
 
     bool must_end = is_out_of_time(search.job->deadline) || window->len > MAX_FILE;
     ssize_t got = must_end ? -1 : buf_read(window, reader.fd, MAX(STEP, window->len));
-    reader.has_failed = got < 0;
+    if (got < 0)
+      note_skipped(reader.name, "unreadable, or too large");
     if (got <= 0)
       close_fd(&reader.fd);
     if (got == 0 && window->len > reader.at)
@@ -201,21 +197,18 @@ static size_t grep_lines(bool shows_lines) {
 static size_t grep_file(const Variable *file, List *binaries) {
   reader = (Reader){.name = file->name, .fd = open_file(file->value)};
   Buf *window = &reader.window;
-  reader.has_failed = reader.fd < 0;
+  if (reader.fd < 0)
+    note_skipped(file->name, "unreadable");
   read_line();
-  if (starts_with(buf_str(window), BYTE_ORDER_MARK))
-    buf_drop(window, strlen(BYTE_ORDER_MARK));
 
   size_t count = 0;
-  if (is_utf16(window->data, window->len))
+  if (!skip_byte_order_mark(window, file->name))
     note_skipped(file->name, "UTF-16");
   else if (!memchr(buf_str(window), '\0', window->len))
     count = grep_lines(search.shows_lines);
   else if (window->len >= STEP || grep_lines(false))
     list_add(search.arena, binaries, file->name);
 
-  if (reader.has_failed)
-    note_skipped(file->name, "unreadable, or too large");
   close_fd(&reader.fd);
   buf_free(window);
   return count;
@@ -325,11 +318,8 @@ static bool is_shown(const Tool *tool) {
                    .why_unconfinable = sandbox_why_unconfinable(CONFINED)};
   Policy without_skills = policy;
   without_skills.rules.count = policy.own_rule_count;
-
-  Arena arena = {0};
-  can_grep = permit(&arena, &without_skills, &action).verdict == ALLOW &&
-             !find_ban(&arena, &policy.rules, DENY, &action);
-  arena_free(&arena);
+  can_grep = permit(lasting, &without_skills, &action).verdict == ALLOW &&
+             !find_ban(lasting, &policy.rules, DENY, &action);
   return !can_grep;
 }
 

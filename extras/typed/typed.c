@@ -18,11 +18,7 @@ static bool run(Job *job) {
   if (conversation->parent)
     return fail("only the main conversation answers through this tool");
 
-  const char *meant = schema_restore(&job->arena, &parameters, job->args);
-  const Json *value = json_parse_text(&job->arena, meant);
-  if (!value)
-    return false;
-
+  const Json *value = schema_restore(&job->arena, &parameters, job->args);
   if (is_wrapped && value->child && !value->child->next && equals(value->child->key, "value"))
     value = value->child;
   const char *faults = schema_faults(&job->arena, schema, value);
