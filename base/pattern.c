@@ -39,11 +39,9 @@ static uint32_t read_hex_escape(int digits) {
     digits = (int)strcspn(at, "}");
 
   uint32_t code;
-  if (!digits || !read_hex(at, digits, &code))
-    return refuse("an escape lacks its hexadecimal digits");
-  at += digits;
-  if (has_braces && !accept("}"))
-    return refuse("a { is never closed");
+  if (!digits || !read_hex(at, digits, &code) || (has_braces && !at[digits]))
+    return refuse("an escape lacks its hexadecimal digits, or its }");
+  at += digits + has_braces;
   return code;
 }
 

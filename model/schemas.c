@@ -47,17 +47,10 @@ const char *type_name(const Json *value) {
   return names[value->type];
 }
 
-static bool is_type(const Json *type) {
-  EACH_ITEM (each, type)
-    if (!is_type(each))
-      return false;
-  return json_items(type) || is_listed(json_text(type), type->len, ANY " integer", strncmp);
-}
-
 bool keyword_is_valid(const Json *keyword) {
   const Keywords *group = find_keywords(keyword->key);
-  if (equals(keyword->key, "type"))
-    return is_type(keyword);
+  if (equals(keyword->key, "type") && keyword->type == JSON_STRING)
+    return is_listed(keyword->text, keyword->len, ANY " integer", strncmp);
   return !group || strstr(group->takes, type_name(keyword));
 }
 

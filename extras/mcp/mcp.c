@@ -9,6 +9,13 @@
 enum { EXIT_MS = 500, MAX_RESTARTS = 3, MAX_PAGES = 100, MAX_TOOLS = 1000, MAX_NAME = 64 };
 enum { MAX_PROSE = 4096, MAX_CAUSE = 500, MAX_DEFINITION = 131072 };
 
+// A Remote is one of a server's tools.
+typedef struct {
+  Server *server;
+  const char *name; // As the server knows it
+  MendedSchema schema;
+} Remote;
+
 // ---- The handshake ----
 
 static const char greeting[] =
@@ -22,7 +29,7 @@ static const char *cut_prose(const char *text) {
 }
 
 static void take_greeting(Server *server, const Json *result) {
-  server->rpc.version = or_else(cut_prose(json_string(result, "protocolVersion")), NULL);
+  server->revision = or_else(cut_prose(json_string(result, "protocolVersion")), NULL);
   server->version = cut_prose(json_string(json_get(result, "serverInfo"), "version"));
   server->instructions = cut_prose(json_string(result, "instructions"));
 
@@ -37,14 +44,11 @@ static void keep_tool(Server *server, const Json *tool) {
     return;
   map_put(lasting, &server->listed, name, server);
 
-  const char *definition = json_write(&server->rpc.exchange.arena, tool);
-  if (strlen(definition) > MAX_DEFINITION) {
+  const char *definition = json_write(&server->exchange.arena, tool);
+  if (strlen(definition) > MAX_DEFINITION)
     warning("left out the tool %.64s of the MCP server %s: it is too large", name, server->name);
-    return;
-  }
-
-  Remote remote = {.server = server, .json = json_parse_text(lasting, definition)};
-  APPEND(lasting, server->tools, server->tool_count, remote);
+  else
+    list_add(lasting, &server->tools, arena_text(lasting, definition));
 }
 
 // Keeps the tools on one page of the list, and asks for the next page if there is one.
@@ -65,54 +69,46 @@ static Stage take_page(Server *server, const Json *page) {
 
   Buf *params = arena_buf(lasting);
   json_printf(params, "{'cursor': %s}", cursor);
-  rpc_send(&server->rpc, "tools/list", params->data);
+  rpc_send(server, "tools/list", params->data);
   return LISTING;
 }
 
-// Takes the next step, now that the exchange of this stage has ended. Returns the new stage.
+// Takes the next step, now that the exchange of this stage is done. Returns the new stage.
 static Stage advance(Server *server) {
-  Rpc *rpc = &server->rpc;
-  if (rpc->exchange.state == RPC_FAILED) {
-    rpc_close(rpc, 0);
-    return DOWN;
-  }
-
   if (server->stage == INITIALIZING) {
-    take_greeting(server, rpc->exchange.result);
-    rpc_send(rpc, "notifications/initialized", NULL);
+    take_greeting(server, server->exchange.result);
+    rpc_send(server, "notifications/initialized", NULL);
     return CONFIRMING;
   }
   if (server->stage == LISTING)
-    return take_page(server, rpc->exchange.result);
+    return take_page(server, server->exchange.result);
   if (!server->wants_list)
     return UP;
-  rpc_send(rpc, "tools/list", "{}");
+  rpc_send(server, "tools/list", "{}");
   return LISTING;
-}
-
-static bool is_starting(const Server *server) {
-  return server->stage != DOWN && server->stage != UP;
 }
 
 static void launch(Server *server) {
   server->stage = INITIALIZING;
-  if (rpc_open(&server->rpc))
-    rpc_send(&server->rpc, "initialize", greeting);
+  if (rpc_open(server))
+    rpc_send(server, "initialize", greeting);
 }
 
-// Brings these launched servers up, side by side. One that is DOWN afterwards has the cause in its
-// last exchange.
+// Brings these launched servers up, side by side. One that is not UP afterwards has the cause in
+// its last exchange.
 static void shake_hands(Server *launched, size_t count) {
   int64_t deadline = now_ms() + launched->start_ms;
   for (;;) {
     int64_t began = now_ms();
-    Rpc *waiting[count];
+    Server *waiting[count];
     size_t waiting_count = 0;
     EACH_IN (Server, server, launched, count) {
-      while (is_starting(server) && server->rpc.exchange.state != RPC_WAITING)
+      while (server->stage != UP && server->exchange.state == RPC_DONE)
         server->stage = advance(server);
-      if (is_starting(server))
-        waiting[waiting_count++] = &server->rpc;
+      if (server->exchange.state == RPC_WAITING)
+        waiting[waiting_count++] = server;
+      if (server->exchange.state == RPC_FAILED)
+        rpc_close(server, 0);
     }
     if (!waiting_count)
       return;
@@ -124,8 +120,8 @@ static void shake_hands(Server *launched, size_t count) {
 }
 
 static const char *describe_failure(Server *server) {
-  Buf *cause = buf_of(lasting, or_else(server->rpc.exchange.error.text, ""));
-  mask_secrets(cause, &server->rpc.secrets);
+  Buf *cause = buf_of(lasting, server->exchange.error.text);
+  mask_secrets(cause, &server->secrets);
   return summarize(lasting, cause->data, MAX_CAUSE);
 }
 
@@ -205,44 +201,41 @@ static bool take_result(const Json *reply, Job *job) {
 // Makes one attempt at the call, and leaves its outcome in the server's exchange. A restart has a
 // time-out of its own, and takes nothing from the call's.
 static void attempt_call(Server *server, const char *params, int timeout_ms) {
-  Rpc *rpc = &server->rpc;
-  if (!rpc_is_alive(rpc)) {
+  if (!rpc_is_alive(server)) {
     server->restarts++;
     launch(server);
     shake_hands(server, 1);
-    if (server->stage == DOWN)
+    if (server->stage != UP)
       return;
   }
 
-  rpc_send(rpc, "tools/call", params);
-  if (rpc->exchange.state != RPC_WAITING)
+  rpc_send(server, "tools/call", params);
+  if (server->exchange.state != RPC_WAITING)
     return;
-  if (!rpc_await(&rpc, 1, now_ms() + timeout_ms))
-    rpc_cancel(rpc);
+  if (!rpc_await(&server, 1, now_ms() + timeout_ms))
+    rpc_cancel(server);
 }
 
 static bool call_tool(Job *job) {
   const Remote *remote = job->tool->context;
   Server *server = remote->server;
-  Rpc *rpc = &server->rpc;
-  bool is_program = rpc->argv.count > 0;
-  if (is_program && server->restarts == MAX_RESTARTS && !rpc_is_alive(rpc))
+  if (server->argv.count && server->restarts == MAX_RESTARTS && !rpc_is_alive(server))
     return fail("MCP server %s: it keeps exiting, and is not started again", server->name);
 
   Buf *params = arena_buf(&job->arena);
   const Json *arguments = schema_restore(&job->arena, &remote->schema, job->args);
-  json_printf(params, "{'name': %p, 'arguments': %p}", json_get(remote->json, "name"), arguments);
+  json_printf(params, "{'name': %s, 'arguments': %p}", remote->name, arguments);
 
   // A server that has forgotten the session has not run the call, so it is safe to repeat.
   attempt_call(server, params->data, job->tool->timeout_ms);
-  if (rpc->exchange.error.kind == ERR_MISSING) {
-    rpc_close(rpc, 0);
+  if (server->exchange.error.kind == ERR_MISSING) {
+    rpc_close(server, 0);
     attempt_call(server, params->data, job->tool->timeout_ms);
   }
 
-  if (rpc->exchange.state != RPC_DONE)
+  if (server->exchange.state != RPC_DONE)
     return fail("MCP server %s: %s", server->name, describe_failure(server));
-  return take_result(rpc->exchange.result, job);
+  return take_result(server->exchange.result, job);
 }
 
 // ---- The registry ----
@@ -259,22 +252,22 @@ static const char *choose_name(const char *full_name) {
 }
 
 // A hint that is left out counts as the more dangerous answer.
-static Tool describe_tool(Remote *remote) {
-  const Server *server = remote->server;
-  const char *own_name = json_string(remote->json, "name");
+static Tool describe_tool(Server *server, const Json *json) {
+  const char *own_name = json_string(json, "name");
   const char *full_name = arena_printf(lasting, "%s__%s", server->group,
                                        legal_name(lasting, own_name, NAME_CHARACTERS, '_'));
   const char *name = choose_name(full_name);
 
-  const Json *schema = json_get(remote->json, "inputSchema");
-  remote->schema = schema_mend(schema, schema);
+  const Json *schema = json_get(json, "inputSchema");
+  Remote *remote = arena_alloc(lasting, sizeof *remote);
+  *remote = (Remote){server, own_name, schema_mend(schema, schema)};
 
-  const Json *hints = json_get(remote->json, "annotations");
+  const Json *hints = json_get(json, "annotations");
   bool is_read_only = json_true(hints, "readOnlyHint");
   bool is_harmless = is_read_only && json_is(json_get(hints, "openWorldHint"), JSON_FALSE);
 
   return (Tool){.name = name,
-                .description = cut_prose(json_string(remote->json, "description")),
+                .description = cut_prose(json_string(json, "description")),
                 .version = server->version,
                 .alias = equals(name, full_name) ? NULL : full_name,
                 .group = server->group,
@@ -283,7 +276,7 @@ static Tool describe_tool(Remote *remote) {
                 .risk = is_harmless ? RISK_LOW : RISK_HIGH,
                 .requires_approval = !is_harmless,
                 .needs_person =
-                    json_true(json_get(remote->json, "_meta"), "anthropic/requiresUserInteraction"),
+                    json_true(json_get(json, "_meta"), "anthropic/requiresUserInteraction"),
                 .side_effect = !is_read_only,
                 .idempotent = is_read_only || json_true(hints, "idempotentHint"),
                 .timeout_ms = server->call_ms,
@@ -293,13 +286,13 @@ static Tool describe_tool(Remote *remote) {
 
 static void register_tools(Server *server) {
   Finding finding = {.kind = "server", .name = server->name, .standing = LOADED};
-  finding.note = arena_printf(lasting, "%zu tool%s, from %s", server->tool_count,
-                              server->tool_count == 1 ? "" : "s", server->source.path);
-  if (server->tool_count)
+  finding.note = arena_printf(lasting, "%zu tool%s, from %s", server->tools.count,
+                              server->tools.count == 1 ? "" : "s", server->source.path);
+  if (server->tools.count)
     finding.bytes = strlen(server->instructions);
 
-  for (size_t i = 0; i < server->tool_count; i++) {
-    Tool tool = describe_tool(&server->tools[i]);
+  EACH_TEXT (definition, &server->tools) {
+    Tool tool = describe_tool(server, json_parse_text(lasting, definition));
     registry_add(tool);
     finding.bytes += strlen(tool.name) + strlen(tool.description) + strlen(tool.schema);
   }
@@ -344,11 +337,11 @@ static void brief(const Server *server, Buf *system) {
 // All are asked to exit first, so that they share one short wait.
 static void close_servers(void) {
   EACH (Server, each, &servers)
-    rpc_hang_up(&each->rpc);
+    rpc_hang_up(each);
 
   int64_t deadline = now_ms() + EXIT_MS;
   EACH (Server, server, &servers)
-    rpc_close(&server->rpc, deadline);
+    rpc_close(server, deadline);
 }
 
 // clang-format off

@@ -9,7 +9,7 @@
 #include "model/schemas.h"
 #include "mote.h"
 
-// ---- mcp_rpc.c ----
+#define NAME_CHARACTERS ALNUM "_-"
 
 typedef enum { RPC_DONE, RPC_WAITING, RPC_FAILED } RpcState;
 
@@ -27,69 +27,56 @@ typedef struct {
   Stream stream;
 } Exchange;
 
-// The caller sets the fields before `is_open`: `argv` and `env` for a program, or else `url` and
-// `headers`.
+// A server that is starting passes through these stages in order, unless an exchange fails.
+typedef enum { INITIALIZING, CONFIRMING, LISTING, UP } Stage;
+
 typedef struct {
+  // mcp_config.c sets these. A program has `argv` and `env`, and an endpoint `url` and `headers`.
+  const char *name, *group;
+  Source source;
+  int start_ms, call_ms;
   List argv, env;
   Url url;
   const char *headers; // Whole lines, each ended by CRLF
   List secrets;        // Masked in what the server logs
 
+  // mcp_rpc.c keeps these.
   bool is_open;
   int last_id;
   Exchange exchange;
   Child child;
   Buf unsent, line, log; // Belong to the program's stdin, stdout and stderr
   Http http;
-  const char *session, *version; // Each is sent in a header once it is known.
-} Rpc;
+  const char *session, *revision; // Each is sent in a header once it is known.
 
-// Ends any earlier connection, and makes a new one. A failure shows in the exchange.
-bool rpc_open(Rpc *rpc);
-bool rpc_is_alive(const Rpc *rpc);
-
-// Begins an exchange. It waits for an HTTP connection to be made, but for no reply. Without
-// `params` the message is a notification.
-void rpc_send(Rpc *rpc, const char *method, const char *params);
-
-// Serves these waiting connections until the exchange of at least one has ended. At the deadline
-// or at a signal they all fail, and the result is false.
-bool rpc_await(Rpc *const *all, size_t count, int64_t deadline);
-void rpc_cancel(Rpc *rpc); // Tells the server that the last request is no longer wanted.
-
-void rpc_hang_up(Rpc *rpc);                 // Asks a program to exit.
-void rpc_close(Rpc *rpc, int64_t deadline); // Stops a program that has not exited by then.
-
-// ---- mcp_config.c ----
-
-#define NAME_CHARACTERS ALNUM "_-"
-
-// A server that is starting passes through the stages between DOWN and UP in order.
-typedef enum { DOWN, INITIALIZING, CONFIRMING, LISTING, UP } Stage;
-
-typedef struct Server Server;
-
-// A Remote is a tool as its server lists it.
-typedef struct {
-  Server *server;
-  const Json *json;
-  MendedSchema schema;
-} Remote;
-
-struct Server {
-  const char *name, *group;
-  Source source;
-  const Json *entry;
-  int start_ms, call_ms;
-  Rpc rpc;
+  // mcp.c keeps these.
   Stage stage;
   int restarts, pages;
   bool wants_list;
   const char *version, *instructions;
-  Remote *tools;
-  size_t tool_count;
-  Map listed; // The names that the server gives its tools
-};
+  List tools; // Their definitions, as the server lists them
+  Map listed; // Their names
+} Server;
+
+// ---- mcp_rpc.c ----
+
+// Ends any earlier connection, and makes a new one. A failure shows in the exchange.
+bool rpc_open(Server *server);
+bool rpc_is_alive(const Server *server);
+
+// Begins an exchange. It waits for an HTTP connection to be made, but for no reply. Without
+// `params` the message is a notification.
+void rpc_send(Server *server, const char *method, const char *params);
+
+// Serves these waiting connections until the exchange of at least one has ended. At the deadline
+// or at a signal they all fail, and the result is false.
+bool rpc_await(Server *const *all, size_t count, int64_t deadline);
+void rpc_cancel(Server *server); // Tells the server that the last request is no longer wanted.
+
+void rpc_hang_up(Server *server);                 // Asks a program to exit.
+void rpc_close(Server *server, int64_t deadline); // Stops a program that has not exited by then.
+
+// ---- mcp_config.c ----
 
 typedef struct {
   Server *items;

@@ -16,7 +16,7 @@ static const char *scalar_text(const Json *scalar) {
 static const char *look_up(const Server *server, const char *name) {
   const char *prefix = arena_printf(lasting, "%s=", name);
   const char *value = getenv(name);
-  EACH_TEXT (entry, &server->rpc.env)
+  EACH_TEXT (entry, &server->env)
     if (starts_with(entry, prefix))
       value = entry + strlen(prefix);
   return value;
@@ -47,7 +47,7 @@ static const char *expand(Server *server, const Json *scalar) {
 
   // Not even an entry that spells out mote's key hands it to a server.
   mask_keys(out);
-  return buf_str(out);
+  return out->data;
 }
 
 // Any long word in a header or a variable may be a credential, which no message must show.
@@ -56,43 +56,43 @@ static const char *expand_secret(Server *server, const Json *value) {
   List words = split(lasting, text, SPACES);
   EACH_TEXT (word, &words)
     if (strlen(word) >= SHORTEST_SECRET)
-      list_add(lasting, &server->rpc.secrets, word);
+      list_add(lasting, &server->secrets, word);
   return text;
 }
 
-static bool read_program(Server *server) {
-  const Json *args = json_get(server->entry, "args");
-  const Json *variables = json_get(server->entry, "env");
-  if (!*json_string(server->entry, "command"))
+static bool read_program(Server *server, const Json *entry) {
+  const Json *args = json_get(entry, "args");
+  const Json *variables = json_get(entry, "env");
+  if (!*json_string(entry, "command"))
     return fail("it needs a \"command\", or a \"url\" with \"type\": \"http\"");
   if ((args && !json_is(args, JSON_ARRAY)) || (variables && !json_is(variables, JSON_OBJECT)))
     return fail("\"args\" must be an array, and \"env\" an object");
 
-  list_add(lasting, &server->rpc.argv, expand(server, json_get(server->entry, "command")));
+  list_add(lasting, &server->argv, expand(server, json_get(entry, "command")));
   EACH_ITEM (arg, args)
-    list_add(lasting, &server->rpc.argv, expand(server, arg));
+    list_add(lasting, &server->argv, expand(server, arg));
 
   EACH_MEMBER (each, variables) {
     const char *value = expand_secret(server, each);
-    list_add(lasting, &server->rpc.env, arena_printf(lasting, "%s=%s", each->key, value));
+    list_add(lasting, &server->env, arena_printf(lasting, "%s=%s", each->key, value));
   }
   return true;
 }
 
-static bool read_endpoint(Server *server) {
-  const char *url = expand(server, json_get(server->entry, "url"));
-  if (!url_parse(lasting, url, &server->rpc.url))
+static bool read_endpoint(Server *server, const Json *entry) {
+  const char *url = expand(server, json_get(entry, "url"));
+  if (!url_parse(lasting, url, &server->url))
     return fail("its \"url\" is no valid http:// or https:// URL");
 
   Buf *lines = arena_buf(lasting);
-  const Json *headers = json_get(server->entry, "headers");
+  const Json *headers = json_get(entry, "headers");
   EACH_MEMBER (each, headers) {
     const char *value = expand_secret(server, each);
     if (!*each->key || !is_made_of(each->key, NAME_CHARACTERS ".") || strpbrk(value, "\r\n"))
       return fail("one of its headers has an illegal name, or a line break");
     buf_printf(lines, "%s: %s\r\n", each->key, value);
   }
-  server->rpc.headers = buf_str(lines);
+  server->headers = buf_str(lines);
   return true;
 }
 
@@ -102,21 +102,20 @@ static int read_timeout(const char *milliseconds, int fallback) {
 }
 
 // Fills in how the server is to be reached.
-static bool read_entry(Server *server) {
-  Rpc *rpc = &server->rpc;
-  list_extend(lasting, &rpc->env, &child_env);
-  list_add(lasting, &rpc->env, arena_printf(lasting, "CLAUDE_PROJECT_DIR=%s", places.root));
-  list_extend(lasting, &rpc->env, &server->source.env);
+static bool read_entry(Server *server, const Json *entry) {
+  list_extend(lasting, &server->env, &child_env);
+  list_add(lasting, &server->env, arena_printf(lasting, "CLAUDE_PROJECT_DIR=%s", places.root));
+  list_extend(lasting, &server->env, &server->source.env);
 
   server->start_ms = read_timeout(look_up(server, "MCP_TIMEOUT"), START_MS);
   server->call_ms = read_timeout(look_up(server, "MCP_TOOL_TIMEOUT"), CALL_MS);
-  server->call_ms = read_timeout(scalar_text(json_get(server->entry, "timeout")), server->call_ms);
+  server->call_ms = read_timeout(scalar_text(json_get(entry, "timeout")), server->call_ms);
 
-  const char *type = or_else(json_string(server->entry, "type"), "stdio");
+  const char *type = or_else(json_string(entry, "type"), "stdio");
   if (is_one_of_nocase(type, "stdio"))
-    return read_program(server);
+    return read_program(server, entry);
   if (is_one_of_nocase(type, "http streamable-http"))
-    return read_endpoint(server);
+    return read_endpoint(server, entry);
   return fail("the type \"%s\" is not supported, only \"stdio\" and \"http\"", type);
 }
 
@@ -183,7 +182,7 @@ static const char *why_left_out(const Server *server) {
 }
 
 static void add_server(Source source, const Json *entry) {
-  Server server = {.name = entry->key, .source = source, .entry = entry};
+  Server server = {.name = entry->key, .source = source};
   if (source.plugin)
     server.name = arena_printf(lasting, "plugin:%s:%s", source.plugin, entry->key);
   server.group =
@@ -198,7 +197,7 @@ static void add_server(Source source, const Json *entry) {
   }
 
   map_put(lasting, &origins, server.group, source.path);
-  if (read_entry(&server))
+  if (read_entry(&server, entry))
     APPEND(lasting, servers.items, servers.count, server);
   else
     mcp_report(server.name, last_error.text);

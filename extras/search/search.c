@@ -290,36 +290,29 @@ static bool run_grep(Job *job) {
 
 // ---- Offering them ----
 
-// Returns NULL if the registry has no shell.
-static const Tool *find_shell(void) {
-  EACH (const Tool, tool, &registry)
-    if (tool->category == CATEGORY_SHELL)
-      return tool;
-  return NULL;
-}
-
-// The tools are shown only where the model could not simply run grep. What a skill allows does not
+// The tools are shown only where the model could not simply run grep. A skill's rules do not
 // count, because any change to the list of tools would cost the provider's whole cache.
 static bool is_shown(const Tool *tool) {
-  const Tool *shell = find_shell();
+  const Tool *shell = NULL;
+  EACH (const Tool, each, &registry)
+    if (each->category == CATEGORY_SHELL)
+      shell = each;
   if (tool_is_listed(conversation->profile.tools, tool) || !shell || !executor_offers(shell))
     return true;
 
   // This is asked several times a turn, and the answer changes only with the policy.
   static Policy judged = {.rules.count = SIZE_MAX};
   static bool can_grep;
-  if (judged.mode == policy.mode && judged.rules.count == policy.rules.count)
+  if (judged.mode == policy.mode && judged.rules.count == policy.own_rule_count)
     return !can_grep;
   judged = policy;
+  judged.rules.count = policy.own_rule_count;
 
   Action action = {.category = CATEGORY_SHELL,
                    .tool = shell,
                    .subject = "grep -r word .",
                    .why_unconfinable = sandbox_why_unconfinable(CONFINED)};
-  Policy without_skills = policy;
-  without_skills.rules.count = policy.own_rule_count;
-  can_grep = permit(lasting, &without_skills, &action).verdict == ALLOW &&
-             !find_ban(lasting, &policy.rules, DENY, &action);
+  can_grep = permit(lasting, &judged, &action).verdict == ALLOW;
   return !can_grep;
 }
 
@@ -349,7 +342,7 @@ static bool on_event(const Event *event) {
               {"-C", "Lines around a match", .type = PARAM_INTEGER},
               {"context", "The same as -C", .type = PARAM_INTEGER},
           },
-      .harmless = "description -n -o=false multiline=false",
+      .harmless = "-n -o=false multiline=false",
       .category = CATEGORY_READ,
       .risk = RISK_LOW,
       .idempotent = true,

@@ -41,15 +41,14 @@ static bool is_in_main(const Tool *tool) {
 }
 
 // Providers take only an object at the top of a tool's schema.
-static const char *write_parameters(void) {
+static MendedSchema make_parameters(void) {
   const Json *top =
       json_get(schema, "$ref") ? json_follow(lasting, schema, json_string(schema, "$ref")) : schema;
   is_wrapped = !json_has(top, "type", "object") && !json_get(top, "properties");
 
   Buf *wrapper = arena_buf(lasting);
   json_printf(wrapper, "{'properties': {'value': %p}, 'required': ['value']}", schema);
-  parameters = schema_mend(schema, is_wrapped ? json_parse_text(lasting, wrapper->data) : schema);
-  return parameters.text;
+  return schema_mend(schema, is_wrapped ? json_parse_text(lasting, wrapper->data) : schema);
 }
 
 static bool configure(void) {
@@ -60,11 +59,12 @@ static bool configure(void) {
   if (!schema || !schema_review(schema))
     return fail_as(ERR_USAGE, "--json-schema: %s", last_error.text);
 
+  parameters = make_parameters();
   registry_add(
       (Tool){.name = tool_name,
              .description = "Give your final answer. Call this once, when the task is done.",
              .version = "1",
-             .schema = write_parameters(),
+             .schema = parameters.text,
              .category = CATEGORY_EXTERNAL,
              .risk = RISK_LOW,
              .run = run,

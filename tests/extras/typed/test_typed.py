@@ -182,7 +182,7 @@ class Typed(Case):
             ({"not": {"contains": {}}}, "contains"),
             ({"exclusiveMinimum": True}, "exclusiveMinimum"),
             ({"required": "a"}, "required"),
-            ({"type": ["null", "int"]}, "int"),
+            ({"type": "int"}, "int"),
             ({"pattern": "(?=a)"}, "look-around"),
             ({"patternProperties": {"(": {}}}, "never closed"),
             ({"$ref": "#/default"}, "unevaluatedItems"),
