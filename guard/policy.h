@@ -18,11 +18,12 @@ typedef enum { DENY, ASK, ALLOW } Verdict;
 
 typedef struct {
   Verdict verdict;
-  const char *text;    // The rule as it was written
-  const char *tool;    // The part before the parenthesis
-  const char *exact;   // The part inside it
-  const char *pattern; // NULL if the rule covers the whole tool
-  const char *base;    // A path pattern starts from this folder. It is NULL in other rules.
+  const char *text;      // The rule as it was written
+  const char *tool;      // The part before the parenthesis
+  const char *exact;     // The part inside it
+  const char *pattern;   // NULL if the rule covers the whole tool
+  const char *base;      // A path pattern starts from this folder. It is NULL in other rules.
+  bool spares_workspace; // The rule covers only paths outside the workspace.
 } Rule;
 
 typedef struct {
@@ -159,6 +160,8 @@ typedef struct {
   const char *command;
   const char *pattern; // The matcher as a regular expression
   Rules filter;        // If there are any, the hook runs only for calls that they cover.
+  bool fails_closed;   // If it fails, that blocks what it was asked about.
+  const char *problem; // If it is set, the hook can't run for this reason, and so always fails.
 } Hook;
 
 typedef struct {

@@ -111,20 +111,60 @@ static void keep_path_rule(Rules *rules, Rule rule, const char *root, const char
     keep_glob(rules, rule, cwd, arena_printf(lasting, "**/%s", glob));
 }
 
+// People also write a ban with braces, commas, backslashes or $HOME. It covers each such reading.
+static void keep_path_readings(Rules *rules, Rule rule, const char *root, const char *cwd) {
+  keep_path_rule(rules, rule, root, cwd);
+  if (!is_ban(rule.verdict) || !strpbrk(rule.exact, "{,\\$"))
+    return;
+
+  List globs = globs_read(lasting, replaced(lasting, rule.exact, "\\", "/"), ",");
+  EACH_TEXT (glob, &globs) {
+    rule.exact = replaced(lasting, trim(lasting, glob), "$HOME", "~");
+    if (*rule.exact)
+      keep_path_rule(rules, rule, root, cwd);
+  }
+}
+
+static bool takes_path(const Rule *rule) {
+  return is_one_of_nocase(rule->tool, "Read Edit");
+}
+
 bool names_a_tool(const char *name) {
   return is_one_of_nocase(name, known_tools) || starts_with_nocase(name, "mcp__");
 }
 
+// Patterns are matched against a tool's command, path or name, and not against its other
+// parameters. Those of other programs' tools are not looked at.
+static bool is_understood(const Rule *rule) {
+  static const char parameters[] =
+      "command timeout unconfined dangerouslyDisableSandbox file_path offset limit content "
+      "old_string new_string replace_all name skill args subagent_type prompt description model";
+  const char *pattern = rule->exact;
+  if (mentions_nocase(rule->tool, "mcp__|*|Grep|Glob"))
+    return false;
+
+  // `timeout` and `command` are also programs.
+  bool names_parameter =
+      strchr(pattern, ':') &&
+      is_one_of_nocase(trim(lasting, text_until(lasting, pattern, ":")), parameters) &&
+      !starts_with(pattern, "timeout:*") && !starts_with(pattern, "command:*");
+  bool is_list = strstr(pattern, "*,") && !takes_path(rule);
+  bool has_variable = is_in(*pattern, "$%") && !mentions_nocase(pattern, "$HOME/|${HOME}/");
+  return !names_parameter && !is_list && !(has_variable && takes_path(rule));
+}
+
 // A ban that can never match is a guard that the user only believes to be there.
-static void warn_if_idle(const Rule *rule) {
-  if (!names_a_tool(rule->tool) && !strchr(rule->tool, '*'))
+static void check_ban(Rule *rule) {
+  rule->exact = trim(lasting, replaced(lasting, rule->exact, NO_BREAK_SPACE, " "));
+  if (!names_a_tool(rule->tool) && !strchr(rule->tool, '*')) {
     warning("the rule %s has no effect, because there is no tool %s", rule->text, rule->tool);
-  if (is_one_of_nocase(rule->tool, "Read Edit") && mentions_nocase(rule->exact, "$|\\|{"))
-    warning("the rule %s is taken literally; use ~/ for the home folder, / between folders, and "
-            "one rule for each name",
-            rule->text);
-  if (strstr(rule->exact, "\u00a0"))
-    warning("the rule %s holds a no-break space, which matches no ordinary one", rule->text);
+  } else if (*rule->exact == '!') {
+    warning("the rule %s has no effect, because mote makes no exceptions to a rule", rule->text);
+  } else if (!equals(rule->exact, "*") && !is_understood(rule)) {
+    warning("mote can't match the pattern of the rule %s, so the rule covers every call of %s",
+            rule->text, rule->tool);
+    rule->exact = "*";
+  }
 }
 
 static bool add_rule(Rules *rules, Verdict verdict, const char *text, const char *root,
@@ -141,15 +181,13 @@ static bool add_rule(Rules *rules, Verdict verdict, const char *text, const char
                .exact = has_pattern ? arena_copy(lasting, rest + 1, strlen(rest) - 2) : "*"};
   if (has_pattern && is_one_of_nocase(rule.tool, "Write"))
     rule.tool = category_names[CATEGORY_EDIT];
-  if (is_ban(verdict)) {
-    rule.exact = trim(lasting, rule.exact);
-    warn_if_idle(&rule);
-  }
+  if (is_ban(verdict))
+    check_ban(&rule);
 
   if (equals(rule.exact, "*"))
     keep_rule(rules, rule, NULL);
-  else if (is_one_of_nocase(rule.tool, "Read Edit"))
-    keep_path_rule(rules, rule, root, cwd);
+  else if (takes_path(&rule))
+    keep_path_readings(rules, rule, root, cwd);
   else
     keep_text_rule(rules, rule);
   return true;
@@ -273,6 +311,8 @@ static bool applies_to(const Rule *rule, const Action *action) {
 bool rule_covers(const Rule *rule, const Action *action, const char *text) {
   if (!applies_to(rule, action))
     return false;
+  if (rule->spares_workspace)
+    return action->target && !path_within_any(action->target, &places.workspace);
   if (!rule->pattern)
     return true;
 

@@ -7,6 +7,8 @@
 
 Settings settings;
 
+static const char *bypass_ban; // The file that sets disableBypassPermissionsMode, or NULL
+
 // ---- The mode ----
 
 static const char *const mode_names[] = {
@@ -40,6 +42,10 @@ bool policy_set_mode(const char *name, bool may_widen) {
     return true;
   }
 
+  if (mode == MODE_BYPASS && bypass_ban)
+    return fail_as(ERR_USAGE, "%s sets disableBypassPermissionsMode; use another permission mode",
+                   bypass_ban);
+
   policy.mode = mode;
   if (may_widen)
     policy.never_ask = false;
@@ -49,6 +55,8 @@ bool policy_set_mode(const char *name, bool may_widen) {
 }
 
 // ---- Rules ----
+
+#define BAN_LISTS "deny disallowedTools ask"
 
 static bool is_trusted(const SettingsFile *file) {
   return !file->project || policy.trust_project;
@@ -79,35 +87,33 @@ static bool add_ban_list(const SettingsFile *file, Verdict verdict, const Json *
   return true;
 }
 
-// Takes every list of bans in an object and in the objects directly under it. So a list holds also
-// if its name occurs twice, has a capital letter, or stands outside "permissions".
+static void apply_switch(const SettingsFile *file, const char *key) {
+  Rule rule = {.verdict = DENY, .text = key, .exact = "", .spares_workspace = true};
+  if (is_one_of_nocase(key, "disableBypassPermissionsMode"))
+    bypass_ban = file->path;
+  if (is_one_of_nocase(key, "blockReadsOutsideWorkingDirectories"))
+    rule.tool = "Read";
+  if (is_one_of_nocase(key, "blockWritesOutsideWorkingDirectories"))
+    rule.tool = "Edit";
+  if (rule.tool)
+    APPEND(lasting, policy.rules.items, policy.rules.count, rule);
+}
+
+// Takes every ban in an object and in the objects directly under it. So a ban holds also if its
+// name occurs twice, has a capital letter, or stands outside "permissions".
 static bool add_bans(const SettingsFile *file, const Json *object, int depth) {
   EACH_MEMBER (member, object) {
+    Verdict verdict = is_one_of_nocase(member->key, "ask") ? ASK : DENY;
     bool ok = true;
-    if (is_one_of_nocase(member->key, "deny disallowedTools") && (depth < 2 || json_items(member)))
-      ok = add_ban_list(file, DENY, member);
-    else if (is_one_of_nocase(member->key, "ask") && json_items(member))
-      ok = add_ban_list(file, ASK, member);
+    if (is_one_of_nocase(member->key, BAN_LISTS) && (depth < 2 || json_items(member)))
+      ok = add_ban_list(file, verdict, member);
+    else if (member->type == JSON_TRUE || member->type == JSON_STRING)
+      apply_switch(file, member->key);
     else if (depth < 2 && !is_one_of_nocase(member->key, "env hooks mcpServers"))
       ok = add_bans(file, member, depth + 1);
     if (!ok)
       return false;
   }
-  return true;
-}
-
-// A list under any other name was probably meant as one of these.
-static bool check_names(const SettingsFile *file, const Json *permissions) {
-  static const char known[] = "allow ask deny disallowedTools additionalDirectories";
-  const Json *ask = json_get(permissions, "ask");
-  if (ask && ask->type != JSON_ARRAY)
-    return fail_as(ERR_USAGE, "permissions.ask must be a list");
-
-  EACH_MEMBER (member, permissions)
-    if (json_items(member) && !is_one_of_nocase(member->key, known))
-      report_broken(
-          "setting", file->path,
-          arena_printf(lasting, "permissions.%s is ignored; use allow, ask or deny", member->key));
   return true;
 }
 
@@ -132,7 +138,7 @@ static bool apply_file(const SettingsFile *file) {
   if (root->type != JSON_OBJECT || (permissions && permissions->type != JSON_OBJECT))
     return fail_as(ERR_USAGE, "the settings, and their permissions, must be JSON objects");
 
-  if (!add_bans(file, root, 0) || !check_names(file, permissions))
+  if (!add_bans(file, root, 0))
     return false;
   add_allow_rules(file, json_get(permissions, "allow"));
 
@@ -147,11 +153,61 @@ static bool apply_file(const SettingsFile *file) {
   return ok;
 }
 
+// ---- Keys that have no effect ----
+
+static bool has_effect(const char *key, const Json *value) {
+  static const char known[] =
+      " $schema env hooks disableAllHooks enabledPlugins pluginConfigs skillOverrides "
+      "disabledMcpjsonServers deniedMcpServers allowedMcpServers "
+      "permissions.allow permissions.defaultMode permissions.additionalDirectories "
+      "permissions.disableBypassPermissionsMode permissions.blockReadsOutsideWorkingDirectories "
+      "permissions.blockWritesOutsideWorkingDirectories "
+      "sandbox.filesystem.allowRead sandbox.filesystem.allowWrite sandbox.filesystem.denyRead "
+      "sandbox.filesystem.denyWrite sandbox.network.allowedDomains sandbox.network.deniedDomains "
+      "sandbox.excludedCommands sandbox.allowUnsandboxedCommands sandbox.credentials.files "
+      "sandbox.credentials.envVars ";
+  if (policy.mode == MODE_BYPASS && starts_with(key, "sandbox"))
+    return false;
+
+  // These ask for what mote does in any case.
+  if (is_one_of_nocase(key, "sandbox.enabled sandbox.autoAllowBashIfSandboxed"))
+    return value->type == JSON_TRUE;
+  return strstr(known, arena_printf(lasting, " %s ", key));
+}
+
+// The doctor lists every such key. One that may be a guard is also named in each run.
+static void name_idle_keys(const SettingsFile *file, const char *prefix, const Json *object) {
+  EACH_MEMBER (member, object) {
+    const char *key = arena_printf(lasting, "%s%s", prefix, member->key);
+    bool is_repeated = member != json_get(object, member->key);
+    bool may_guard = *prefix || is_one_of_nocase(key, "permissions sandbox hooks");
+    bool is_ban = is_one_of_nocase(member->key, BAN_LISTS);
+    if (member->type == JSON_NULL || is_ban || (!is_repeated && has_effect(key, member)))
+      continue;
+
+    if (may_guard && !is_repeated && member->type == JSON_OBJECT) {
+      name_idle_keys(file, arena_printf(lasting, "%s.", key), member);
+      continue;
+    }
+
+    note_left_out("setting", key, "mote ignores this setting");
+    if (may_guard)
+      warning("%s: %s is ignored, and has no effect on this run", file->path, key);
+  }
+}
+
 // ---- Files ----
 
 // Fails with the reader's error if the file could not be read.
 static bool keep_file(SettingsFile file) {
-  if (!file.json || !apply_file(&file))
+  if (!file.json)
+    return false;
+
+  // Any command can run `git init`, and so move the project's root. The bans of the repository
+  // around it must not vanish by that, so they are taken, and nothing else.
+  if (file.project && list_has(&places.enclosing, file.project))
+    return add_bans(&file, file.json, 0);
+  if (!apply_file(&file))
     return false;
 
   APPEND(lasting, settings.items, settings.count, file);
@@ -161,7 +217,7 @@ static bool keep_file(SettingsFile file) {
 
 // `project` is NULL for the user's own file.
 static bool load_file(const char *project, const char *name) {
-  SettingsFile file = {.path = path_clean(lasting, or_else(project, places.home), name),
+  SettingsFile file = {.path = path_clean(lasting, or_else(project, places.config), name),
                        .project = project};
   file.json = json_read_file(lasting, file.path);
   bool is_missing = !file.json && last_error.kind == ERR_MISSING;
@@ -173,39 +229,20 @@ static bool load_file(const char *project, const char *name) {
          fail_as(ERR_USAGE, "%s; mend that file", name_with_note(file.path, last_error.text));
 }
 
-// Any command can run `git init`, and so move the project's root. The bans of the repository around
-// it must not vanish by that, so they are taken, and nothing else.
-static void load_enclosing_bans(const char *folder, const char *name) {
-  SettingsFile file = {.path = path_clean(lasting, folder, name), .project = folder};
-
-  file.json = json_read_file(lasting, file.path);
-  bool ok = file.json ? add_bans(&file, file.json, 0) : last_error.kind == ERR_MISSING;
-  if (!ok)
-    warning("skipped the rules of the enclosing repository in %s: %s", folder, last_error.text);
-}
-
 static bool load_files(const char *sources) {
-  static const char shared[] = ".claude/settings.json";
-  static const char local[] = ".claude/settings.local.json";
-
-  bool reads_user = places.home && has_words_nocase(sources, "user");
-  if (reads_user && !load_file(NULL, shared))
+  bool reads_user = places.config && has_words_nocase(sources, "user");
+  if (reads_user && !load_file(NULL, "settings.json"))
     return false;
 
-  EACH_TEXT (folder, &places.enclosing) {
-    if (!has_words_nocase(sources, "project"))
-      break;
-    if (!is_home(folder))
-      load_enclosing_bans(folder, shared);
-    load_enclosing_bans(folder, local);
-  }
-
-  for (size_t i = places.project.count; i-- > 0;) {
-    const char *folder = places.project.items[i];
+  List folders = {0};
+  list_extend(lasting, &folders, &places.project);
+  list_extend(lasting, &folders, &places.enclosing);
+  for (size_t i = folders.count; i-- > 0;) {
+    const char *folder = folders.items[i];
     bool reads_shared = !is_home(folder) && has_words_nocase(sources, "project");
-    if (reads_shared && !load_file(folder, shared))
+    if (reads_shared && !load_file(folder, ".claude/settings.json"))
       return false;
-    if (has_words_nocase(sources, "local") && !load_file(folder, local))
+    if (has_words_nocase(sources, "local") && !load_file(folder, ".claude/settings.local.json"))
       return false;
   }
   return true;
@@ -242,10 +279,17 @@ bool settings_load(bool (*confirm)(const char *question)) {
     return false;
 
   policy.own_rule_count = policy.rules.count;
-  trust_settle(confirm);
 
   const char *mode = settings.bypass ? mode_names[MODE_BYPASS] : settings.mode;
   if (mode)
     policy.widest = MODE_BYPASS;
-  return !mode || policy_set_mode(mode, true);
+  else if (policy.mode == MODE_BYPASS)
+    mode = mode_name(); // A later file may have banned it.
+  if (mode && !policy_set_mode(mode, true))
+    return false;
+
+  trust_settle(confirm);
+  EACH (const SettingsFile, file, &settings)
+    name_idle_keys(file, "", file->json);
+  return true;
 }

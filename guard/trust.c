@@ -73,10 +73,14 @@ static void list_demands(void) {
       add_demands("plugins", json_get(file->json, "enabledPlugins"));
     add_demands("env", json_get(file->json, "env"));
     add_demands("directories", directories_in(file));
+    if (json_true(file->json, "disableAllHooks"))
+      add_demand("hooks", "disableAllHooks", "");
 
+    // The bans among the sandbox's settings need no trust, so they alone raise no question.
     const Json *options = json_get(file->json, "sandbox");
-    add_demands("hosts", json_get(json_get(options, "network"), "allowedDomains"));
-    add_demands("writable folders", json_get(json_get(options, "filesystem"), "allowWrite"));
+    if (options && mentions_nocase(json_write(lasting, options),
+                                   "allowRead|allowWrite|allowedDomains|excludedCommands"))
+      add_demands("sandbox settings", options);
   }
 }
 

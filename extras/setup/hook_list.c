@@ -12,7 +12,8 @@ static const char missed_events[] =
 static const char foreign_events[] =
     "Notification Setup StopFailure TeammateIdle TaskCreated TaskCompleted "
     "ConfigChange CwdChanged FileChanged InstructionsLoaded PermissionDenied PostToolBatch "
-    "WorktreeCreate WorktreeRemove Elicitation ElicitationResult UserPromptExpansion";
+    "WorktreeCreate WorktreeRemove Elicitation ElicitationResult UserPromptExpansion "
+    "PreModelSwitch PostModelSwitch MessageDisplay DirectoryAdded";
 
 // Plain names with "|" or "," between them are exact. Anything else is already an expression.
 static const char *to_pattern(const char *matcher) {
@@ -97,19 +98,24 @@ static const char *why_unsupported(const Hook *hook) {
   return NULL;
 }
 
-// Also reads the hook's filter.
+// Also reads the hook's filter. A matcher or a filter that can't be read then covers every call.
 static const char *why_broken(Hook *hook) {
   const Json *handler = hook->handler;
+  if (!pattern_read(hook->pattern, JAVASCRIPT)) {
+    hook->pattern = to_pattern("*");
+    return name_with_note("mote can't read its matcher", last_error.text);
+  }
+  if (!rules_add_list(&hook->filter, ASK, json_string(handler, "if"))) {
+    hook->filter.count = 0;
+    return "its `if` is not a rule";
+  }
+
   if (!is_one_of_nocase(hook->event, supported_events))
     return "there is no such event";
   if (is_blank(json_string(handler, "command")))
     return "it has no command";
   if (!json_get(handler, "args") && strstr(hook->command, "${user_config."))
     return "a shell would run what is in ${user_config.*}; use `args`, or $CLAUDE_PLUGIN_OPTION_*";
-  if (!pattern_read(hook->pattern, JAVASCRIPT))
-    return name_with_note("mote can't read its matcher", last_error.text);
-  if (!rules_add_list(&hook->filter, ASK, json_string(handler, "if")))
-    return "its `if` is not a rule";
   return NULL;
 }
 
@@ -139,8 +145,17 @@ static void load_hook(Hook hook) {
     finding.note = source->path;
     finding.standing = LOADED;
     warns = false;
-    APPEND(lasting, hooks.items, hooks.count, hook);
   }
+
+  // A guard that can't run must not let through the calls that it was meant to judge.
+  bool is_broken_guard = finding.standing == BROKEN && is_one_of_nocase(hook.event, "PreToolUse");
+  bool may_block = !is_one_of_nocase(hook.event, "Stop") && !json_true(hook.handler, "async");
+  hook.fails_closed =
+      may_block &&
+      (is_broken_guard || is_one_of_nocase(json_string(hook.handler, "onFailure"), "block"));
+  hook.problem = finding.standing == LOADED ? NULL : finding.note;
+  if (!hook.problem || (hook.fails_closed && !are_disabled()))
+    APPEND(lasting, hooks.items, hooks.count, hook);
 
   note_finding(finding);
   if (warns)

@@ -1,7 +1,7 @@
 // Runs hooks as Claude Code does.
 //
 // A hook gets a line of JSON on stdin. It blocks by exiting with 2, or it prints a decision in
-// JSON. Any other failure lets the work go on, as it does in Claude Code, but is reported here.
+// JSON. Any other failure is reported, and lets the work go on unless the hook fails closed.
 #include "setup.h"
 
 enum { MAX_HOOK_TEXT = 10000 };
@@ -27,7 +27,8 @@ void firing_open(const char *event, Job *job) {
                          : job->tool->name;
 }
 
-void add_hook_text(Buf *out, const char *text) {
+// The limit is for each text by itself, so that a long one does not push out the next.
+static void add_hook_text(Buf *out, const char *text) {
   if (is_blank(text))
     return;
   Buf paragraph = {0};
@@ -172,18 +173,18 @@ static void apply_permission(const char *decision, const char *reason) {
     block(reason);
   if (is_one_of_nocase(decision, "allow approve"))
     firing.was_allowed = true;
-  if (is_one_of_nocase(decision, "ask"))
+
+  // A word that means nothing may be a misspelled "deny", so the user is asked about the call.
+  if (*decision && !is_one_of_nocase(decision, "deny block allow approve continue"))
     firing.ask_reason = arena_printf(firing.arena, "a hook asks about it: %s", reason);
   if (*decision && !is_one_of_nocase(decision, "deny block allow approve ask continue"))
     warning("a %s hook decided \"%s\", which means nothing; use deny, ask or allow", firing.event,
             decision);
 }
 
+// People leave the wrapper out, and a guard must not be lost to that.
 static void apply_decision(const Json *decision) {
-  // People leave the wrapper out, and a guard must not be lost to that.
-  const Json *specific = json_get(decision, "hookSpecificOutput");
-  if (!specific)
-    specific = decision;
+  const Json *specific = unwrap(decision, "hookSpecificOutput");
   apply_permission(json_string(decision, "decision"), json_string(decision, "reason"));
   apply_permission(json_string(specific, "permissionDecision"),
                    json_string(specific, "permissionDecisionReason"));
@@ -207,6 +208,22 @@ static void apply_decision(const Json *decision) {
   }
 }
 
+static const char *find_reason(const Json *decision) {
+  return or_else(json_string(unwrap(decision, "hookSpecificOutput"), "permissionDecisionReason"),
+                 json_string(decision, "reason"));
+}
+
+static void report_failed(const Hook *hook, const char *cause, const char *said) {
+  Arena *arena = firing.arena;
+  const char *report = arena_printf(arena, "the %s hook `%s` failed (%s)%s%s", firing.event,
+                                    summarize(arena, hook->command, 80), cause, *said ? ": " : "",
+                                    summarize(arena, said, 300));
+  if (hook->fails_closed)
+    block(report);
+  else if (!caught_signal)
+    warning("%s", report);
+}
+
 static void run_hook(const Hook *hook) {
   Arena *arena = firing.arena;
 
@@ -226,17 +243,14 @@ static void run_hook(const Hook *hook) {
   // Only at these events is plain output meant for the model.
   bool takes_text = is_one_of_nocase(firing.event, "SessionStart UserPromptSubmit PreCompact");
   if (command.exit_status == 2)
-    block(buf_str(&errors.text));
+    block(arena_printf(arena, "%s\n%s", find_reason(decision), buf_str(&errors.text)));
   else if (decision)
     apply_decision(decision);
   else if (ok && takes_text)
     add_hook_text(firing.context, said);
 
-  if (ok && is_broken)
-    warning("a %s hook printed JSON that is not valid, so it is ignored", firing.event);
-  if (!ok && command.exit_status != 2 && !caught_signal)
-    warning("the %s hook `%s` failed (%s): %s", firing.event, summarize(arena, hook->command, 80),
-            cause, or_else(summarize(arena, buf_str(&errors.text), 300), "it said nothing"));
+  if (ok ? is_broken : command.exit_status != 2)
+    report_failed(hook, ok ? "it printed JSON that is not valid" : cause, buf_str(&errors.text));
   buf_free(&output.text);
   buf_free(&errors.text);
 }
@@ -346,7 +360,9 @@ void fire(void) {
       continue;
     list_add(firing.arena, &done, identity);
 
-    if (json_true(hook->handler, "async"))
+    if (hook->problem)
+      report_failed(hook, "it can't run", hook->problem);
+    else if (json_true(hook->handler, "async"))
       start_async(hook);
     else
       run_hook(hook);

@@ -9,6 +9,10 @@ static Buf opening;     // SessionStart's text waits here for the next message.
 static bool has_begun;  // There has been a conversation before this one.
 static int stop_blocks; // Counted for each task
 
+static void add_texts(Buf *out, const Buf *texts) {
+  buf_paragraph(out, texts->data, texts->len);
+}
+
 // ---- The start of a conversation ----
 
 // Lists the NAME=value entries that a shell exports once it has run `script`.
@@ -77,7 +81,7 @@ static void before_summary(Compaction *compaction) {
               compaction->focus->data);
   fire();
 
-  add_hook_text(compaction->focus, buf_str(firing.context));
+  add_texts(compaction->focus, firing.context);
   compaction->is_blocked = firing.reasons->len > 0;
   if (compaction->is_blocked)
     warning("a PreCompact hook says: %s", firing.reasons->data);
@@ -117,30 +121,32 @@ static bool hear(Prompt *prompt) {
   if (firing.reasons->len)
     return fail("a hook blocked the prompt: %s", firing.reasons->data);
 
-  add_hook_text(prompt->context, buf_str(&opening));
-  add_hook_text(prompt->context, buf_str(firing.context));
+  add_texts(prompt->context, &opening);
+  add_texts(prompt->context, firing.context);
   buf_cut(&opening, 0);
   return true;
 }
 
-static void stop(Buf *follow_up) {
+static bool stop(Buf *follow_up) {
   if (agent.is_halted)
-    return;
+    return true;
 
   firing_open("Stop", NULL);
   json_printf(firing.fields, "'stop_hook_active': %p, 'last_assistant_message': %s",
               json_bool(stop_blocks > 0), conversation->answer->data);
   fire();
-  add_hook_text(firing.reasons, buf_str(firing.context));
+  add_texts(firing.reasons, firing.context);
 
-  if (firing.reasons->len && stop_blocks == MAX_STOP_BLOCKS) {
-    warning("a Stop hook has blocked %d times, and is no longer obeyed: %s", MAX_STOP_BLOCKS,
-            firing.reasons->data);
-  } else if (firing.reasons->len) {
-    stop_blocks++;
-    add_hook_text(follow_up, "A hook says that the task is not finished:");
-    add_hook_text(follow_up, firing.reasons->data);
-  }
+  if (!firing.reasons->len)
+    return true;
+  if (stop_blocks == MAX_STOP_BLOCKS)
+    return fail("a Stop hook still rejects the work after %d more tries: %s", MAX_STOP_BLOCKS,
+                firing.reasons->data);
+
+  stop_blocks++;
+  buf_separate(follow_up, "\n\n");
+  buf_printf(follow_up, "A hook says that the task is not finished:\n\n%s", firing.reasons->data);
+  return true;
 }
 
 // ---- Calls ----
@@ -149,7 +155,7 @@ static void stop(Buf *follow_up) {
 static void before_call(Job *job) {
   firing_open("PreToolUse", job);
   fire();
-  add_hook_text(&job->context, buf_str(firing.context));
+  add_texts(&job->context, firing.context);
 
   if (firing.reasons->len)
     job_advise(job, DENY, arena_printf(&job->arena, "a hook blocked it: %s", firing.reasons->data));
@@ -168,10 +174,11 @@ static void after_call(Job *job) {
     json_printf(firing.fields, "'error': %s", job->error.text);
   fire();
 
-  if (firing.reasons->len)
-    add_hook_text(&job->context,
-                  arena_printf(&job->arena, "A hook says: %s", firing.reasons->data));
-  add_hook_text(&job->context, buf_str(firing.context));
+  if (firing.reasons->len) {
+    buf_separate(&job->context, "\n\n");
+    buf_printf(&job->context, "A hook says: %s", firing.reasons->data);
+  }
+  add_texts(&job->context, firing.context);
 }
 
 static bool on_event(const Event *event) {
@@ -184,7 +191,7 @@ static bool on_event(const Event *event) {
   if (event->kind == EVENT_AFTER_CALL)
     after_call(event->job);
   if (event->kind == EVENT_STOP)
-    stop(event->out);
+    return stop(event->out);
   between_turns(event);
   return true;
 }

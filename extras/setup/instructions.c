@@ -107,7 +107,7 @@ static const char *why_forbidden(const char *target) {
   if (!gatherer.is_users && !path_within(target, places.root))
     return "they lie outside the project";
   if (!gatherer.is_users && is_in_sight && !is_in_sight(target))
-    return "--isolate keeps them out of sight";
+    return "the sandbox hides them";
   return policy_guards(target) ? "reading that file is denied" : NULL;
 }
 
@@ -129,7 +129,7 @@ static bool is_known(const char *target, const char *heading) {
   if (map_get(gatherer.seen, target) || map_get(&briefed_files, target))
     return true;
 
-  // What was added earlier counts only while it is still there. Making room may have removed it.
+  // What was added earlier counts only while it is still there. Compaction may have removed it.
   return gatherer.history && history_holds(gatherer.history, heading);
 }
 
@@ -173,7 +173,7 @@ static List read_globs(Arena *arena, const char *list) {
 static void add_rule(const char *file, const char *base) {
   Frontmatter front = {0};
   const char *paths = "";
-  if (frontmatter_read(gatherer.arena, file, &front))
+  if (frontmatter_read(gatherer.arena, path_resolve(gatherer.arena, "/", file), &front))
     paths = frontmatter_get(&front, "paths");
 
   PathRule rule = {.file = file,
@@ -233,10 +233,10 @@ static void configure(void) {
     return;
 
   gatherer = (Gatherer){.arena = lasting, .out = &briefing, .seen = &briefed_files};
-  if (places.home) {
+  if (places.config) {
     gatherer.is_users = true;
-    add_main_files(path_clean(lasting, places.home, ".claude"));
-    add_rules(path_clean(lasting, places.home, ".claude/rules"), places.root);
+    add_main_files(places.config);
+    add_rules(path_clean(lasting, places.config, "rules"), places.root);
   }
 
   gatherer.is_users = false;
@@ -248,9 +248,10 @@ static void configure(void) {
   }
 }
 
-// An agent that only looks around has no use for instructions on how to work.
+// The built-in Explore only searches, and has no use for instructions on how to work.
 static void brief(Buf *system) {
-  if (!conversation->profile.must_not_write)
+  const Profile *profile = &conversation->profile;
+  if (profile->prompt || !equals(or_else(profile->name, ""), "Explore"))
     buf_puts(system, buf_str(&briefing));
 }
 

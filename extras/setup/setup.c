@@ -82,28 +82,6 @@ static void apply_settings(const SettingsFile *file) {
   }
 }
 
-// A ban that the sandbox can't enforce is a guard, and so is named in every run.
-static void note_ignored_settings(const SettingsFile *file) {
-  static const char known[] =
-      "$schema permissions allow ask deny disallowedTools env hooks disableAllHooks enabledPlugins "
-      "pluginConfigs disabledMcpjsonServers sandbox skillOverrides";
-  static const char why[] = "mote ignores this setting";
-  EACH_MEMBER (member, file->json)
-    if (!is_one_of_nocase(member->key, known))
-      note_left_out("setting", member->key, why);
-  EACH_MEMBER (member, json_get(file->json, "sandbox"))
-    if (!is_one_of_nocase(member->key, "filesystem network"))
-      note_left_out("sandbox", member->key, why);
-
-  EACH_MEMBER (member, json_get(json_get(file->json, "sandbox"), "filesystem")) {
-    if (!is_one_of_nocase(member->key, "allowWrite allowRead"))
-      note_left_out("sandbox", member->key, why);
-    if (starts_with_nocase(member->key, "deny") && (member->child || member->text))
-      warning("%s: sandbox.filesystem.%s is not enforced, so commands can still reach those paths",
-              file->path, member->key);
-  }
-}
-
 bool registry_has(const char *name) {
   EACH (const Tool, tool, &registry)
     if (tool_goes_by(tool, name))
@@ -131,10 +109,8 @@ static void begin(void) {
 }
 
 static void configure(void) {
-  EACH (const SettingsFile, file, &settings) {
+  EACH (const SettingsFile, file, &settings)
     apply_settings(file);
-    note_ignored_settings(file);
-  }
 
   choose_tools();
 }

@@ -47,25 +47,8 @@ typedef struct {
 
 extern Firing firing; // The event that is being dealt with
 
-void firing_open(const char *event, Job *job);  // `job` may be NULL.
-void add_hook_text(Buf *out, const char *text); // Adds it as a paragraph of limited length.
+void firing_open(const char *event, Job *job); // `job` may be NULL.
 void fire(void);
 void collect_async_hooks(Buf *context); // Adds what those that have ended say.
-
-// ---- subagents.c ----
-
-typedef struct {
-  Profile profile;
-  const char *description;
-  List skills;            // Those that it starts with
-  const char *idle_guard; // A guard in its file that mote can't enforce, or NULL
-} Subagent;
-
-typedef struct {
-  Subagent *items;
-  size_t count;
-} Subagents;
-
-extern Subagents subagents; // They are loaded when the agent starts.
 
 #endif

@@ -6,7 +6,18 @@
 
 enum { MAX_DESCRIPTION = 400 };
 
-Subagents subagents;
+typedef struct {
+  Profile profile;
+  const char *description;
+  List skills;         // Those that it starts with
+  const char *mode;    // Its permissionMode, which may be NULL
+  const char *refusal; // If it is set, this says why the agent can't start.
+} Subagent;
+
+static struct {
+  Subagent *items;
+  size_t count;
+} subagents;
 
 static const char *explorer_tool_names[] = {"Read", "Bash", "Grep", "Glob"};
 static const List explorer_tools = {.items = explorer_tool_names,
@@ -33,7 +44,7 @@ static const Profile *find_profile(const char *name) {
 // ---- Agent files ----
 
 static const char known_fields[] =
-    "name description model tools disallowedTools maxTurns skills permissionMode";
+    "name description model tools allowedTools disallowedTools maxTurns skills permissionMode";
 
 // A rule such as `Bash(git:*)` names its tool. Returns NULL if the field is not there.
 static const List *read_tool_names(const char *field) {
@@ -47,35 +58,44 @@ static const List *read_tool_names(const char *field) {
   return names;
 }
 
-static const char *find_idle_guard(const Frontmatter *front) {
+// An agent does not start without a guard that its file asks for. This also reads its limits.
+static const char *why_refused(const Frontmatter *front, const char *tools, Rules *limits) {
+  static const char modes[] =
+      "plan default manual dontAsk sandbox acceptEdits auto bypassPermissions";
   if (*frontmatter_get(front, "hooks"))
-    return "its hooks do not run; put them in a settings file";
-  if (strchr(frontmatter_get(front, "tools"), '('))
-    return "a pattern in `tools` limits nothing; write a deny rule";
-  if (is_one_of_nocase(frontmatter_get(front, "permissionMode"), "default dontAsk"))
-    return "permissionMode is ignored unless it is plan";
+    return "mote does not run an agent's own hooks; move them to a settings file";
+  if (*frontmatter_get(front, "tools") && *frontmatter_get(front, "allowedTools"))
+    return "it has both `tools` and `allowedTools`; keep one";
+  if (!is_one_of_nocase(or_else(frontmatter_get(front, "permissionMode"), "auto"), modes))
+    return "its permissionMode must be " MODE_NAMES;
+  if (strchr(tools, '(') && !rules_add_list(limits, ALLOW, tools))
+    return last_error.text;
   return NULL;
 }
 
 static Subagent read_subagent(const Frontmatter *front, const Source *source) {
+  const char *tools =
+      or_else(frontmatter_get(front, "tools"), frontmatter_get(front, "allowedTools"));
+  const char *body =
+      expand_placeholders(lasting, trim(lasting, front->body), &source->variables, NULL, NULL);
+  const char *mode = frontmatter_get(front, "permissionMode");
   Profile profile = {.name = frontmatter_get(front, "name"),
-                     .prompt = or_else(expand_placeholders(lasting, trim(lasting, front->body),
-                                                           &source->variables, NULL, NULL),
-                                       NULL),
+                     .prompt = or_else(body, NULL),
                      .model = choose_child_model(frontmatter_get(front, "model")),
-                     .tools = read_tool_names(frontmatter_get(front, "tools")),
+                     .tools = read_tool_names(tools),
                      .no_tools = read_tool_names(frontmatter_get(front, "disallowedTools")),
                      .max_turns = strtol(frontmatter_get(front, "maxTurns"), NULL, 10),
-                     .must_not_write =
-                         is_one_of_nocase(frontmatter_get(front, "permissionMode"), "plan")};
+                     .must_not_write = is_one_of_nocase(mode, "plan")};
   if (source->plugin && *profile.name)
     profile.name = arena_printf(lasting, "%s:%s", source->plugin, profile.name);
 
+  const char *refusal = why_refused(front, tools, &profile.limits);
   return (Subagent){.profile = profile,
                     .description =
                         summarize(lasting, frontmatter_get(front, "description"), MAX_DESCRIPTION),
                     .skills = split_rules(lasting, frontmatter_get(front, "skills")),
-                    .idle_guard = find_idle_guard(front)};
+                    .mode = mode,
+                    .refusal = refusal};
 }
 
 // The first agent of a name wins.
@@ -89,7 +109,8 @@ static void keep_subagent(const Subagent *subagent, const char *origin) {
   APPEND(lasting, subagents.items, subagents.count, *subagent);
   note_finding((Finding){.kind = "agent",
                          .name = name,
-                         .note = origin,
+                         .standing = subagent->refusal ? LEFT_OUT : LOADED,
+                         .note = or_else(subagent->refusal, origin),
                          .bytes = strlen(name) + strlen(subagent->description) + strlen("\n- : ")});
 }
 
@@ -129,9 +150,9 @@ static void load_subagents(void) {
     if (!is_home(folder))
       load_folder(&(Source){.path = path_clean(lasting, folder, ".claude/agents"),
                             .is_trusted = policy.trust_project});
-  if (places.home)
+  if (places.config)
     load_folder(
-        &(Source){.path = path_clean(lasting, places.home, ".claude/agents"), .is_trusted = true});
+        &(Source){.path = path_clean(lasting, places.config, "agents"), .is_trusted = true});
   EACH (const Source, source, &plugin_agents)
     load_folder(source);
 }
@@ -162,6 +183,7 @@ static const Tool agent_tool = {
     .version = "1",
     .params = {{"subagent_type", "One of the types above", .fallback = "general-purpose"},
                {"prompt", "The whole task; the agent sees nothing else", .required = true}},
+    .harmless = "description run_in_background=false",
     .category = CATEGORY_AGENT,
     .risk = RISK_LOW,
     .run = run_agent,
@@ -192,14 +214,20 @@ static void start(void) {
     register_tool();
 }
 
+// ---- A child at work ----
+
+static const Subagent *subagent_of(const Conversation *scope) {
+  return scope->parent ? find_subagent(scope->profile.name) : NULL;
+}
+
 // A child's first message brings the skills that its file names.
-static void hear(Prompt *prompt) {
-  const Subagent *subagent =
-      conversation->parent ? find_subagent(conversation->profile.name) : NULL;
+static bool hear(Prompt *prompt) {
+  const Subagent *subagent = subagent_of(conversation);
   if (!subagent)
-    return;
-  if (subagent->idle_guard)
-    warning("in the agent %s, %s", subagent->profile.name, subagent->idle_guard);
+    return true;
+  if (subagent->refusal)
+    return fail_as(ERR_USAGE, "the agent %s can't start: %s", subagent->profile.name,
+                   subagent->refusal);
 
   EACH_TEXT (name, &subagent->skills) {
     const Skill *skill = skills_find(name);
@@ -210,13 +238,30 @@ static void hear(Prompt *prompt) {
       warning("the agent %s starts without the skill %s, which the model can't load",
               subagent->profile.name, name);
   }
+  return true;
+}
+
+// An agent's mode can only narrow the run's. It also binds any skill that the agent forks.
+static void apply_modes(Job *job) {
+  Policy asking = policy;
+  asking.mode = MODE_DEFAULT;
+  for (const Conversation *scope = conversation; scope->parent; scope = scope->parent) {
+    const Subagent *subagent = subagent_of(scope);
+    const char *mode = subagent ? or_else(subagent->mode, "") : "";
+    if (is_one_of_nocase(mode, "default manual dontAsk") &&
+        permit(&job->arena, &asking, &job->action).verdict != ALLOW)
+      job_advise(job, is_one_of_nocase(mode, "dontAsk") ? DENY : ASK,
+                 "this agent's permissionMode needs an allow rule for it");
+  }
 }
 
 static bool on_event(const Event *event) {
   if (event->kind == EVENT_START)
     start();
   if (event->kind == EVENT_PROMPT)
-    hear(event->prompt);
+    return hear(event->prompt);
+  if (event->kind == EVENT_CALL && event->job->action.tool)
+    apply_modes(event->job);
   return true;
 }
 

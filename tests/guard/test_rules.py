@@ -1,9 +1,10 @@
 """How a command line and a list of rules are read, to the letter."""
 
 import json
+import sys
 import unittest
 
-from harness import BYPASS, PROBE, Case, probe
+from harness import BYPASS, PROBE, ROOT, Case, probe
 
 DEFAULT = "--permission-mode=default"
 
@@ -150,3 +151,51 @@ class Matching(Case):
     def test_only_a_command_is_split(self):
         self.decide("Skill", ["--disallowedTools=Skill(a)"], allow=["b; a"])
         self.assertTrue(self.is_run("category=5", DEFAULT, "--allowedTools=Bash(echo:*)"))
+
+
+class LooseBans(Case):
+    def test_a_path_holds_however_it_is_written(self):
+        for pattern, denied in {
+            "**/*.{pem,key}": ["a/b.pem", "c.key"],
+            "$HOME/s/**": ["../home/s/a"],
+            "${HOME}/s": ["../home/s"],
+            ".\\s\\**": ["s/a"],
+            ".env, s/*": [".env", "s/a"],
+            "{{name}}/$id": ["{{name}}/$id"],
+            "my\u00a0file": ["my file"],
+        }.items():
+            self.settings(self.project, deny=[f"Read({pattern})"])
+            self.decide("Read", [BYPASS], deny=denied, allow=["other"])
+            self.assertEqual(self.err, "")
+
+    def test_one_that_is_read_only_in_part_covers_the_whole_tool(self):
+        for rule in [
+            "Read($SECRETS/a)",
+            "Read(file_path:a)",
+            "Bash(command: rm *)",
+            "Bash(rm:*, mv:*)",
+            "Agent(model:opus)",
+            "Grep(a)",
+        ]:
+            tool = rule.split("(")[0]
+            self.settings(self.project, deny=[rule])
+            self.decide(tool, [BYPASS], deny=["other"])
+            self.assertIn(f"covers every call of {tool}", self.err)
+
+    def test_so_does_one_on_a_servers_tool(self):
+        script = json.dumps({"log": str(self.top / "log")})
+        server = {"command": sys.executable, "args": [f"{ROOT}/tests/support/mcp_stdio.py", script]}
+        flags = [BYPASS, "--mcp-config", json.dumps({"s": server})]
+        tool = list(self.first_request(*flags).tools)[-1]
+        self.assertRegex(tool, "^mcp__s__")
+        self.assertIn("deny rule", self.tool(tool, *flags, f"--disallowedTools={tool}(n:1)", n=1))
+
+    def test_a_colon_in_a_command_or_a_name_is_no_parameter(self):
+        self.settings(self.project, deny=["Bash(timeout:*)", "Bash(npm run a:b)", "Skill(ops:a)"])
+        self.decide("Bash", [BYPASS], deny=["timeout 1 a", "npm run a:b"], allow=["other"])
+        self.assertEqual(self.err, "")
+
+    def test_an_exception_is_named_and_lifts_nothing(self):
+        self.settings(self.project, deny=["Read(.env*)", "Read(!.env.example)"])
+        self.decide("Read", [BYPASS], deny=[".env.example"], allow=["other"])
+        self.assertIn("Read(!.env.example) has no effect", self.err)

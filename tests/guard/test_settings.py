@@ -1,6 +1,7 @@
 """Which settings files count, what mode they come to, and what is said of a damaged one."""
 
 import json
+import re
 
 from harness import BYPASS, PROBE, Case
 
@@ -74,12 +75,19 @@ class Sources(Case):
         self.settings(self.home, deny=RM)
         self.decide("Bash", [BYPASS, "--setting-sources=project"], allow=["rm f"])
 
-    def test_a_damaged_one_is_named_and_the_run_goes_on(self):
+    def test_a_damaged_one_stops_the_run(self):
         outer = self.nest()
         for content in ["{,}", '{"deny": [1]}']:
-            self.write(outer / ".claude" / LOCAL, content)
-            self.first_request()
-            self.assertIn(f"skipped the rules of the enclosing repository in {outer}", self.err)
+            file = self.write(outer / ".claude" / LOCAL, content)
+            self.fails(2, f"{file}.*mend that file", "-p", "go")
+
+    def test_an_enclosing_repository_allows_nothing(self):
+        self.settings(self.nest(), allow=RM)
+        self.decide("Bash", ["--permission-mode=default", "--trust-project"], ask=["rm f"])
+
+    def test_each_settings_flag_counts(self):
+        flags = [f"--settings={json.dumps({'deny': [f'Bash({each})']})}" for each in "ab"]
+        self.decide("Bash", [BYPASS, *flags], deny=["a", "b"], allow=["c"])
 
     def test_a_projects_allowance_does_not_move_to_a_subfolder(self):
         self.write(".git/HEAD", "")
@@ -98,12 +106,64 @@ class Sources(Case):
             self.decide("Bash", [BYPASS], allow=["rm f"])
 
 
+class Guards(Case):
+    def test_a_ban_on_bypass_holds_from_any_file(self):
+        for folder in [self.home, self.project]:
+            file = self.settings(folder, disableBypassPermissionsMode="disable")
+            self.first_request()
+            for flag in [BYPASS, "--permission-mode=bypassPermissions"]:
+                self.fails(2, f"{file} sets disableBypassPermissionsMode", "-p", "go", flag)
+            file.unlink()
+
+    def test_it_also_beats_an_earlier_files_mode(self):
+        self.settings(self.home, defaultMode="bypassPermissions")
+        self.settings(self.project, disableBypassPermissionsMode="disable")
+        self.fails(2, "disableBypassPermissionsMode", "-p", "go")
+        self.first_request("--permission-mode=sandbox")
+
+    def test_file_tools_can_be_kept_to_the_workspace(self):
+        (self.top / "more").mkdir()
+        flags = [BYPASS, "--add-dir=../more"]
+        for switch, kept, free in [("Reads", "Read", "Write"), ("Writes", "Write", "Read")]:
+            self.settings(self.project, **{f"block{switch}OutsideWorkingDirectories": True})
+            self.decide(kept, flags, deny=["../f"], allow=["f", "../more/f"])
+            self.decide(free, flags, allow=["../f"])
+        self.settings(self.project, blockReadsOutsideWorkingDirectories=False)
+        self.decide("Read", flags, allow=["../f"])
+
+    def named(self, text, *flags):
+        self.write(self.home / ".claude/settings.json", text)
+        self.first_request(*flags)
+        return re.findall(r"settings.json: (\S+) is ignored", self.err)
+
+    def test_a_key_that_may_be_a_guard_and_has_no_effect_is_named(self):
+        for text, names in {
+            '{"permissions": {"denny": ["Bash"], "new": true}}': "permissions.denny permissions.new",
+            '{"sandbox": {"network": {"new": 1}, "enabled": false}}': "sandbox.network.new sandbox.enabled",
+            '{"sandbox": {"filesystem": {"denyread": ["x"]}}}': "sandbox.filesystem.denyread",
+            '{"sandbox": {"filesystem": ["x"]}}': "sandbox.filesystem",
+            '{"Sandbox": {"allowUnsandboxedCommands": false}}': "Sandbox.allowUnsandboxedCommands",
+            '{"hooks": {}, "hooks": {}}': "hooks",
+            '{"permissions": {"Deny": [], "new": null}, "sandbox": {"enabled": true}, "new": 1}': "",
+        }.items():
+            self.assertEqual(self.named(text), names.split(), text)
+
+    def test_in_bypass_the_sandboxs_settings_are_such_keys(self):
+        self.assertEqual(self.named('{"sandbox": {"enabled": true}}', BYPASS), ["sandbox.enabled"])
+
+
 class Damage(Case):
     def test_any_file_stops_the_run(self):
         for file in [self.settings(self.home), self.settings(self.project, LOCAL)]:
             file.write_text("{,}")
             self.fails(2, f"{file}.*mend that file", "-p", "go")
             file.unlink()
+
+    def test_so_does_one_in_another_encoding(self):
+        text = json.dumps({"permissions": {"deny": ["Read(caf\u00e9)"]}}, ensure_ascii=False)
+        for encoding in ["utf-16", "cp1252"]:
+            file = self.write(".claude/settings.json", text.encode(encoding))
+            self.fails(2, f"{file}.*iconv", "-p", "go")
 
     def test_permissions_must_be_an_object_in_a_flag_too(self):
         self.fails(2, "--settings: .*JSON objects", "-p", "go", '--settings={"permissions": []}')
@@ -120,7 +180,6 @@ class Damage(Case):
     def test_the_doctor_shows_each_kind(self):
         for content, words in {
             "{,}": "line 1",
-            json.dumps({"permissions": {"denny": RM}}): "permissions.denny is ignored",
             json.dumps({"permissions": {"allow": ["x("]}}): "is not a rule",
         }.items():
             self.write(".claude/settings.json", content)

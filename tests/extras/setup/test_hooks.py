@@ -73,6 +73,9 @@ class Hooks(Case):
             decides("deny") + "; exit 1",
             decides("ask"),
             prints(decision="block", reason="Because."),
+            prints(reason="Because.") + "; exit 2",
+            decides("deny") + "; echo noise >&2; exit 2",
+            decides("denied"),
         ]:
             self.hooks(PreToolUse=group(decides("allow"), command))
             script = [call("Write", **WRITE), say("ok")]
@@ -127,13 +130,12 @@ class Hooks(Case):
         self.fails(0, "Enough", "-p", "go", script=script)
         self.assertFalse((self.project / "g").exists())
 
-    def test_a_stop_hook_is_obeyed_eight_times(self):
+    def test_a_stop_hook_is_obeyed_eight_times_and_then_fails_the_run(self):
         self.hooks(Stop=group(f"{LOG}; echo Run the tests. >&2; exit 2"))
-        self.assertEqual(self.mote("-p", "go", script=lambda _: say("ok")), "ok\n")
+        self.fails(1, "still rejects .*Run the tests", "-p", "go", script=lambda _: say("ok"))
         self.assertEqual(len(self.server.requests), 9)
         self.assertIn("Run the tests.", self.server.requests[1].last)
         self.assertEqual([each["stop_hook_active"] for each in self.logged()], [False] + [True] * 8)
-        self.assertIn("no longer obeyed", self.err)
 
     def test_one_that_fails_is_reported_and_the_call_runs(self):
         for command, words in [
@@ -148,6 +150,60 @@ class Hooks(Case):
             self.assertRegex(self.err, words)
         self.assertFalse(is_running(int(self.read("pid"))))
 
+    def test_one_that_fails_closed_blocks_the_call(self):
+        for fields, words in [
+            ({"command": "echo oops >&2; exit 1"}, r"exit status 1\): oops"),
+            ({"command": "no-such-program"}, "exit status 127"),
+            ({"command": "echo '{bad'"}, "not valid"),
+            ({"command": "sleep 600", "timeout": 0.2}, "timed out"),
+            ({"type": "http", "url": "http://127.0.0.1:1"}, "type command only"),
+        ]:
+            hook = {"matcher": "Write", "hooks": [{**fields, "onFailure": "block"}]}
+            self.hooks(PreToolUse=hook)
+            written, ran = self.results(
+                [("Write", WRITE), ("Bash", {"command": "echo hi"})], BYPASS
+            )
+            self.assertRegex(written, f"a hook blocked it: .*{words}")
+            self.assertEqual([ran, (self.project / "f").exists()], ["hi\n", False])
+
+        self.hooks(UserPromptSubmit=group("exit 1", onFailure="block"))
+        self.fails(1, "blocked the prompt: .*exit status 1", "-p", "go")
+
+    def test_failing_closed_spares_a_hook_that_works_and_the_end_of_a_task(self):
+        closed = {"onFailure": "block"}
+        self.hooks(PreToolUse=group("true", **closed), Stop=group("exit 1", **closed))
+        self.assertIn("Wrote", self.tool("Write", **WRITE))
+
+    def test_a_projects_hook_that_fails_closed_blocks_until_it_is_trusted(self):
+        self.configure(self.project, hooks={"PreToolUse": [group("touch ran", onFailure="block")]})
+        self.assertRegex(self.tool("Write", **WRITE), "a hook blocked it: .*--trust-project")
+        self.assertFalse((self.project / "ran").exists())
+        self.assertIn("Wrote", self.tool("Write", "--trust-project", **WRITE))
+        self.assertIn("Wrote", self.tool("Write", '--settings={"disableAllHooks": true}', **WRITE))
+
+    def test_a_guard_that_mote_can_not_read_blocks_what_it_may_mean(self):
+        for each in [group("true", matcher="(?!Read)"), group("true", **{"if": "Bash(a) Edit("})]:
+            self.hooks(PreToolUse=each)
+            self.assertRegex(self.tool("Write", **WRITE), "a hook blocked it: .*can't run")
+
+    def test_each_text_has_its_own_limit(self):
+        long = ["head -c 12000 /dev/zero | tr '\\0' " + letter for letter in "XY"]
+        objecting = [f"{each} >&2; exit 2" for each in long]
+        once = [f"[ -e {n} ] && exit; touch {n}; {each}" for n, each in enumerate(objecting)]
+        for event, commands in [
+            ("SessionStart", long),
+            ("UserPromptSubmit", long),
+            ("PostToolUse", objecting),
+            ("Stop", once),
+        ]:
+            self.hooks(**{event: group(*commands)})
+            self.mote("-p", "go", script=[call("Write", **WRITE), say("a"), say("b")])
+            sent = self.server.requests[-1].raw
+            for letter in [b"X", b"Y"]:
+                self.assertEqual(
+                    [letter * 9900 in sent, letter * 10001 in sent], [True, False], event
+                )
+
     def test_one_that_is_not_run_is_named(self):
         for event, each, words in [
             ("PreToolUse", {"hooks": [{"type": "prompt", "prompt": "x"}]}, "type command only"),
@@ -156,6 +212,7 @@ class Hooks(Case):
             ("PreToolUze", group("x"), "no such event"),
             ("SessionEnd", group("x"), "does not run hooks for this event"),
             ("Notification", group("x"), "^$"),
+            ("PreModelSwitch", group("x"), "^$"),
         ]:
             self.hooks(**{event: each})
             self.first_request()
@@ -211,7 +268,7 @@ class Hooks(Case):
         for event in ["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop"]:
             self.configure(self.home, hooks={event: [group(broken)]})
             self.tool("Write", **WRITE)
-            self.assertIn(f"a {event} hook printed JSON that is not valid", self.err)
+            self.assertRegex(self.err, f"the {event} hook .*printed JSON that is not valid")
 
     def test_a_hook_may_replace_a_result_and_the_next_sees_that(self):
         self.write("f", "HUSH")

@@ -79,6 +79,24 @@ class Instructions(Case):
         self.assertNotIn(b"<secret>", self.server.requests[-1].raw)
         self.assertEqual(self.err.count("outside the project"), 2)
 
+    def test_a_file_in_another_encoding_is_named(self):
+        file = self.write("CLAUDE.md", "<rule> \u0426\u0435\u043d\u044b".encode("cp1251"))
+        self.assertEqual(marks(self.first_request().system), [])
+        self.assertRegex(self.err, f"instructions skipped: {file}.*iconv")
+
+    def test_the_users_own_load_from_wherever_they_are_linked(self):
+        files = {"CLAUDE.md": "<own> @~/notes/a.md", "rules/r.md": "---\npaths: f\n---\n<rule>"}
+        files["agents/a.md"] = "---\nname: linked\ndescription: d\n---\nx"
+        for name, text in files.items():
+            link = self.home / ".claude" / name
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(self.write(self.home / "dotfiles" / name, text))
+        self.write(self.home / "notes/a.md", "<import>")
+        self.assertEqual(marks(self.tool("Write", file_path="f", content="")), ["rule"])
+        first = self.server.requests[0]
+        self.assertEqual([marks(first.system), self.err], [["own", "import"], ""])
+        self.assertIn("- linked: d", first.tools["Agent"]["description"])
+
 
 class Fences(Case):
     def test_only_its_like_closes_a_fence(self):
@@ -145,6 +163,25 @@ class Trust(Case):
         self.configure(self.home, hooks=STOP_HOOK, env={"A": "$HOME", "PORT": 80})
         self.assertRegex(self.bash("echo $A $PORT", env={"A": "shell"}), r"^\$HOME 80\n")
         self.assertEqual([(self.project / "hooked").exists(), self.err], [True, ""])
+
+    def test_a_projects_sandbox_settings_need_trust_only_if_they_open_something(self):
+        self.configure(self.project, sandbox={"filesystem": {"denyRead": ["a"]}})
+        self.first_request()
+        self.assertNotIn("--trust-project", self.err)
+        for opening in [
+            {"excludedCommands": ["make"]},
+            {"filesystem": {"allowRead": ["a"]}},
+            {"filesystem": {"allowWrite": ["a"]}},
+            {"network": {"allowedDomains": ["a.test"]}},
+        ]:
+            self.configure(self.project, sandbox=opening)
+            self.first_request()
+            self.assertIn("left out the project's sandbox settings; --trust-project", self.err)
+
+    def test_switching_the_users_hooks_off_is_part_of_the_question(self):
+        self.configure(self.project, disableAllHooks=True)
+        self.first_request()
+        self.assertIn("left out the project's hooks; --trust-project", self.err)
 
     def test_nothing_is_said_of_what_would_not_have_run(self):
         self.configure(self.project, hooks={}, env={}, model="x", permissions={"allow": ["Bash"]})
@@ -259,6 +296,22 @@ class Plugins(Case):
                     folder, enabledPlugins={} if value is None else {"kit@market": value}
                 )
             self.assertEqual("kit:plan" in self.first_request(*flags).system, is_loaded)
+
+    def test_claude_config_dir_takes_the_place_of_the_users_directory(self):
+        config = self.home / "config"
+        installs = {"kit@m": [{"installPath": str(self.plugin(config / "plugins/cache/kit"))}]}
+        self.write(config / "plugins/installed_plugins.json", json.dumps({"plugins": installs}))
+        own = {"enabledPlugins": {"kit@m": True}, "permissions": {"deny": ["Write"]}}
+        self.write(config / "settings.json", json.dumps(own))
+        self.write(config / "agents/a.md", "---\nname: moved\ndescription: d\n---\nx")
+        for name in ["config/CLAUDE.md", "config/rules/a.md", ".claude/CLAUDE.md"]:
+            self.write(self.home / name, f"<{name[:2].strip('.')}>")
+
+        first = self.first_request(env={"CLAUDE_CONFIG_DIR": config})
+        self.assertEqual([marks(first.system), "Write" in first.tools], [["co", "co"], False])
+        self.assertIn("- kit:plan", first.system)
+        self.assertIn("- moved: d", first.tools["Agent"]["description"])
+        self.assertTrue((config / "plugins/data/kit-m").is_dir())
 
 
 class Doctor(Case):

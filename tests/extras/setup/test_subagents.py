@@ -51,7 +51,7 @@ class Subagents(Case):
         self.write(".claude/agents/README.md", "About these agents.")
         child = self.delegate(subagent_type="reviewer")
         self.assertEqual(list(child.tools), ["Read", "Bash", "Grep"])
-        self.assertRegex(self.err, r"\A.*a pattern in `tools` limits nothing.*\n\Z")
+        self.assertEqual(self.err, "")
         self.assertTrue(child.system.startswith("You are reviewer."))
         self.assertIn(
             "- reviewer: About reviewer.", self.server.requests[0].tools["Agent"]["description"]
@@ -94,14 +94,47 @@ class Subagents(Case):
         self.assertIn("HOUSE-STYLE", self.delegate(subagent_type="a").last)
         self.assertIn("without the skill missing", self.err)
 
-    def test_its_lists_match_names_as_rules_do_and_its_hooks_are_named(self):
-        self.agent("a", "disallowedTools: write, EDIT\nhooks:\n  Stop: x")
+    def test_its_lists_match_names_as_rules_do(self):
+        self.agent("a", "disallowedTools: write, EDIT")
         self.assertEqual(list(self.delegate(subagent_type="a").tools), ["Read", "Bash"])
-        self.assertIn("its hooks do not run", self.err)
-        for field in ["tools: Bash(git:*)", "permissionMode: default"]:
+
+    def test_a_pattern_among_its_tools_limits_their_calls(self):
+        made = [("Bash", {"command": each}) for each in ["echo hi", "touch x", "echo; touch x"]]
+        made += [("Write", {"file_path": each, "content": ""}) for each in ["docs/a", "x"]]
+        for field in ["tools", "allowedTools", "allowed-tools"]:
+            self.agent("a", f"{field}: Bash(echo:*), Write(./docs/**)")
+            child = self.delegate(BYPASS, inside=made, subagent_type="a")
+            self.assertEqual(list(child.tools), ["Write", "Bash"])
+            self.assertEqual(["denied" in each for each in child.results], [0, 1, 1, 0, 1])
+            self.assertFalse((self.project / "x").exists())
+
+    def test_its_mode_narrows_the_runs(self):
+        made = [("Write", {"file_path": each, "content": ""}) for each in ["allowed", "x"]]
+        for mode, denied in [("default", [0, 1]), ("dontAsk", [0, 1]), ("acceptEdits", [0, 0])]:
+            self.agent("a", f"permissionMode: {mode}")
+            child = self.delegate("--allowedTools=Edit(allowed)", inside=made, subagent_type="a")
+            self.assertEqual(["denied" in each for each in child.results], denied)
+
+    def test_it_does_not_start_without_a_guard_of_its_file(self):
+        self.skill("f", fields="description: d\ncontext: fork\nagent: a")
+        for field, words in {
+            "hooks:\n  PreToolUse: x": "own hooks",
+            "tools: Read\nallowedTools: Bash": "keep one",
+            "permissionMode: plna": "permissionMode must be",
+            "tools: Bash(git:*": "is not a rule",
+        }.items():
             self.agent("a", field)
-            self.delegate(subagent_type="a")
-            self.assertRegex(self.err, "in the agent a, .*" + field.split(":")[0])
+            script = [call("Agent", subagent_type="a", prompt="p")]
+            self.fails(2, f"agent a can't start: .*{words}", "-p", "go", script=script)
+            self.assertEqual(len(self.server.requests), 1)
+            self.fails(2, f"agent a can't start: .*{words}", "-p", "/f")
+            self.assertRegex(self.mote("--doctor"), f"left out +agent +a: .*{words}")
+
+    def test_only_the_built_in_explore_goes_without_instructions(self):
+        self.write("CLAUDE.md", "House rule.")
+        self.agent("critic", "permissionMode: plan")
+        self.assertIn("House rule.", self.delegate(subagent_type="critic").system)
+        self.assertNotIn("House rule.", self.delegate(subagent_type="Explore").system)
 
     def test_a_fork_of_a_child_has_no_more_than_the_child(self):
         self.agent("a", "tools: Read, Skill")
