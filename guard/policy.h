@@ -24,6 +24,7 @@ typedef struct {
   const char *pattern;   // NULL if the rule covers the whole tool
   const char *base;      // A path pattern starts from this folder. It is NULL in other rules.
   bool spares_workspace; // The rule covers only paths outside the workspace.
+  bool is_widened;       // Its pattern could not be matched, so it covers the whole tool.
 } Rule;
 
 typedef struct {

@@ -133,8 +133,14 @@ bool names_a_tool(const char *name) {
   return is_one_of_nocase(name, known_tools) || starts_with_nocase(name, "mcp__");
 }
 
-// Patterns are matched against a tool's command, path or name, and not against its other
-// parameters. Those of other programs' tools are not looked at.
+// This one pattern on a parameter can be matched, because the Action records that parameter.
+static bool bans_leaving(const Rule *rule) {
+  return is_ban(rule->verdict) &&
+         is_one_of_nocase(rule->exact, "dangerouslyDisableSandbox:true unconfined:true");
+}
+
+// A pattern is matched against a command, a file's path or a name, and against no other parameter.
+// So none can be matched for a search, or for a tool of another program.
 static bool is_understood(const Rule *rule) {
   static const char parameters[] =
       "command timeout unconfined dangerouslyDisableSandbox file_path offset limit content "
@@ -142,6 +148,8 @@ static bool is_understood(const Rule *rule) {
   const char *pattern = rule->exact;
   if (mentions_nocase(rule->tool, "mcp__|*|Grep|Glob"))
     return false;
+  if (bans_leaving(rule))
+    return true;
 
   // `timeout` and `command` are also programs.
   bool names_parameter =
@@ -164,6 +172,7 @@ static void check_ban(Rule *rule) {
     warning("mote can't match the pattern of the rule %s, so the rule covers every call of %s",
             rule->text, rule->tool);
     rule->exact = "*";
+    rule->is_widened = true;
   }
 }
 
@@ -315,6 +324,8 @@ bool rule_covers(const Rule *rule, const Action *action, const char *text) {
     return action->target && !path_within_any(action->target, &places.workspace);
   if (!rule->pattern)
     return true;
+  if (bans_leaving(rule))
+    return action->wants_unconfined;
 
   // A link's own name can bring it under a ban, but only its target can be allowed.
   if (rule->base && is_ban(rule->verdict) && covers_path(rule, action->link))

@@ -119,6 +119,15 @@ static const char *why_broken(Hook *hook) {
   return NULL;
 }
 
+// A guard that can't run must not let through the calls that it was meant to judge.
+static bool must_fail_closed(const Hook *hook, Standing standing) {
+  if (is_one_of_nocase(hook->event, "Stop") || json_true(hook->handler, "async"))
+    return false;
+  if (standing == BROKEN && is_one_of_nocase(hook->event, "PreToolUse"))
+    return true;
+  return is_one_of_nocase(json_string(hook->handler, "onFailure"), "block");
+}
+
 static void load_hook(Hook hook) {
   const Source *source = hook.source;
   hook.command = read_command(source, hook.handler);
@@ -147,12 +156,7 @@ static void load_hook(Hook hook) {
     warns = false;
   }
 
-  // A guard that can't run must not let through the calls that it was meant to judge.
-  bool is_broken_guard = finding.standing == BROKEN && is_one_of_nocase(hook.event, "PreToolUse");
-  bool may_block = !is_one_of_nocase(hook.event, "Stop") && !json_true(hook.handler, "async");
-  hook.fails_closed =
-      may_block &&
-      (is_broken_guard || is_one_of_nocase(json_string(hook.handler, "onFailure"), "block"));
+  hook.fails_closed = must_fail_closed(&hook, finding.standing);
   hook.problem = finding.standing == LOADED ? NULL : finding.note;
   if (!hook.problem || (hook.fails_closed && !are_disabled()))
     APPEND(lasting, hooks.items, hooks.count, hook);

@@ -249,6 +249,11 @@ static void run_hook(const Hook *hook) {
   else if (ok && takes_text)
     add_hook_text(firing.context, said);
 
+  // A hook that was meant for fewer calls than it got can't speak for this one.
+  EACH (const Rule, rule, &hook->filter)
+    if (rule->is_widened)
+      firing.was_allowed = false;
+
   if (ok ? is_broken : command.exit_status != 2)
     report_failed(hook, ok ? "it printed JSON that is not valid" : cause, buf_str(&errors.text));
   buf_free(&output.text);

@@ -248,8 +248,11 @@ static void apply_modes(Job *job) {
   for (const Conversation *scope = conversation; scope->parent; scope = scope->parent) {
     const Subagent *subagent = subagent_of(scope);
     const char *mode = subagent ? or_else(subagent->mode, "") : "";
-    if (is_one_of_nocase(mode, "default manual dontAsk") &&
-        permit(&job->arena, &asking, &job->action).verdict != ALLOW)
+    if (!is_one_of_nocase(mode, "default manual dontAsk"))
+      continue;
+
+    Decision decision = permit(&job->arena, &asking, &job->action);
+    if (decision.verdict != ALLOW)
       job_advise(job, is_one_of_nocase(mode, "dontAsk") ? DENY : ASK,
                  "this agent's permissionMode needs an allow rule for it");
   }

@@ -190,6 +190,12 @@ class LooseBans(Case):
         self.assertRegex(tool, "^mcp__s__")
         self.assertIn("deny rule", self.tool(tool, *flags, f"--disallowedTools={tool}(n:1)", n=1))
 
+    def test_one_on_leaving_the_sandbox_covers_only_that(self):
+        self.settings(self.project, deny=["Bash(dangerouslyDisableSandbox:true)"])
+        made = [("Bash", {"command": "echo ran", "unconfined": each}) for each in [True, False]]
+        leaving, staying = self.results(made, BYPASS)
+        self.assertEqual(["deny rule" in leaving, staying], [True, "ran\n"])
+
     def test_a_colon_in_a_command_or_a_name_is_no_parameter(self):
         self.settings(self.project, deny=["Bash(timeout:*)", "Bash(npm run a:b)", "Skill(ops:a)"])
         self.decide("Bash", [BYPASS], deny=["timeout 1 a", "npm run a:b"], allow=["other"])

@@ -95,6 +95,11 @@ class Hooks(Case):
         self.bash("touch ../x")
         self.assertFalse((self.top / "x").exists())
 
+    def test_allow_does_not_count_for_calls_that_its_filter_may_not_mean(self):
+        for condition, is_allowed in [("Edit(f)", True), ("Edit(content:y)", False)]:
+            self.hooks(PreToolUse=group(decides("allow"), **{"if": condition}))
+            self.assertEqual("Wrote" in self.tool("Write", DEFAULT, **WRITE), is_allowed)
+
     def test_changed_input_runs_and_is_judged_again(self):
         for changed, wanted in [
             ({"command": "echo changed"}, "^changed\n$"),
