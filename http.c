@@ -11,7 +11,6 @@
 #include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
-#include <openssl/x509v3.h>
 #include <sys/socket.h>
 
 // A static build embeds the build machine's root certificates, in DER, one after another.
@@ -54,10 +53,8 @@ static bool parse_authority(Arena *arena, Url *url) {
 
   url->port = rest + 1;
   url->endpoint = url->authority;
-  if (*rest != ':' || !is_made_of(url->port, DIGITS))
-    return false;
   long port = strtol(url->port, NULL, 10);
-  return port > 0 && port < 65536;
+  return *rest == ':' && is_made_of(url->port, DIGITS) && port > 0 && port < 65536;
 }
 
 bool url_parse(Arena *arena, const char *text, Url *url) {
@@ -316,6 +313,9 @@ static bool tls_prepare(Http *http) {
     return fail("can't start OpenSSL; check its configuration");
   SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
 
+  // As in curl, a trusted certificate need not be a root. Companies often hand out an intermediate.
+  X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
+
   // Many servers just hang up. The layers above can tell a whole reply from a part of one.
   SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
 
@@ -444,17 +444,23 @@ static bool receive_head(Http *http, Response *response) {
 
 // ---- Proxies ----
 
+// Loopback never goes through a proxy, which would see the request and then try its own loopback.
 // An entry of NO_PROXY is "*", or a host or a domain with perhaps a port.
-static bool skips_proxy(Arena *arena, const Url *url) {
+static bool skips_proxy(const Url *url) {
+  if (starts_with(url->host, "127.") && is_made_of(url->host, DIGITS "."))
+    return true;
+
   const char *list = or_else(env("no_proxy"), env("NO_PROXY"));
-  List entries = split(arena, or_else(list, ""), SPACES ",");
+  list = arena_printf(lasting, "%s,%s", or_else(list, ""),
+                      "localhost,localhost.,0.0.0.0,::,::1,0:0:0:0:0:0:0:1,::ffff:127.0.0.1");
+  List entries = split(lasting, list, SPACES ",");
   const char *names[] = {url->host, url->authority, url->endpoint};
 
   // With a dot before both, a domain matches whole labels only.
   EACH_TEXT (entry, &entries) {
-    const char *domain = arena_printf(arena, ".%s", entry + strspn(entry, "*."));
+    const char *domain = arena_printf(lasting, ".%s", entry + strspn(entry, "*."));
     for (size_t j = 0; j < COUNT(names); j++)
-      if (ends_with_nocase(arena_printf(arena, ".%s", names[j]), domain))
+      if (ends_with_nocase(arena_printf(lasting, ".%s", names[j]), domain))
         return true;
   }
   return list_has(&entries, "*");
@@ -466,7 +472,7 @@ bool http_open(Http *http, const Url *url, int64_t timeout_ms) {
   const char *variable = url->tls ? "https_proxy" : "http_proxy";
   if (!env(variable))
     variable = url->tls ? "HTTPS_PROXY" : "HTTP_PROXY";
-  if (!env(variable) || skips_proxy(lasting, url))
+  if (!env(variable) || skips_proxy(url))
     return true;
 
   const char *proxy = trim(lasting, env(variable));
@@ -489,12 +495,11 @@ static void add_proxy_credentials(Buf *head, const Url *proxy) {
   Buf plain = {0};
   for (const char *at = proxy->userinfo; *at; at++) {
     uint32_t byte;
-    if (*at == '%' && read_hex(at + 1, 2, &byte)) {
-      buf_putc(&plain, (char)byte);
+    if (*at == '%' && read_hex(at + 1, 2, &byte))
       at += 2;
-    } else {
-      buf_putc(&plain, *at);
-    }
+    else
+      byte = (uint8_t)*at;
+    buf_putc(&plain, (char)byte);
   }
   if (!strchr(proxy->userinfo, ':'))
     buf_putc(&plain, ':');
@@ -600,7 +605,8 @@ static bool open_socket(Http *http) {
 static bool expect_host(SSL *tls, const char *host) {
   if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls), host))
     return true;
-  return SSL_set1_host(tls, host) && SSL_set_tlsext_host_name(tls, host);
+  return X509_VERIFY_PARAM_set1_host(SSL_get0_param(tls), host, 0) &&
+         SSL_set_tlsext_host_name(tls, host);
 }
 
 static bool start_tls(Http *http) {
@@ -638,13 +644,20 @@ void http_start_head(const Http *http, const char *method, const char *path, Buf
     add_proxy_credentials(head, &http->proxy);
 }
 
+void http_add_header(Buf *headers, const char *name, const char *value) {
+  for (const char *line = buf_str(headers); *line; line = next_line(line))
+    if (starts_with_nocase(line, name) && line[strlen(name)] == ':')
+      return;
+  buf_printf(headers, "%s: %s\r\n", name, value);
+}
+
 static bool send_request(Http *http, const HttpRequest *request) {
   Buf head = {0};
   http_start_head(http, request->method, request->path, &head);
   buf_puts(&head, request->headers);
-  buf_puts(&head, "User-Agent: mote/" MOTE_VERSION "\r\nAccept-Encoding: identity\r\n");
-  buf_printf(&head, "Content-Type: application/json\r\nContent-Length: %zu\r\n\r\n",
-             request->body->len);
+  http_add_header(&head, "User-Agent", "mote/" MOTE_VERSION);
+  http_add_header(&head, "Content-Type", "application/json");
+  buf_printf(&head, "Accept-Encoding: identity\r\nContent-Length: %zu\r\n\r\n", request->body->len);
 
   bool ok = send_all(http, &head) && send_all(http, request->body);
   buf_free(&head);

@@ -61,6 +61,8 @@ const char *http_header(const Response *response, const char *name); // Returns 
 bool http_open(Http *http, const Url *url, int64_t timeout_ms);
 bool http_connect(Http *http); // Connects now, through any tunnel, but starts no TLS.
 void http_start_head(const Http *http, const char *method, const char *path, Buf *head);
+// Adds a header unless there is one of that name, so that a user's own replaces mote's.
+void http_add_header(Buf *headers, const char *name, const char *value);
 // http_request() sends a request and reads the head of the response; http_send() only sends.
 // http_receive() reads on, a piece at a time. http_finish() frees the response, and keeps the
 // connection if it can serve again.

@@ -10,7 +10,19 @@ import unittest
 import warnings
 from itertools import pairwise
 
-from harness import BYPASS, KEY, RELEASE, Case, core_too, free_port, needs, uses_extras
+from harness import (
+    BYPASS,
+    KEY,
+    NO_OPENROUTER,
+    PATIENCE,
+    RELEASE,
+    Case,
+    core_too,
+    free_port,
+    needs,
+    needs_namespaces,
+    uses_extras,
+)
 from server import (
     CLOSE,
     DONE,
@@ -58,6 +70,14 @@ def has_ipv6():
     return True
 
 
+def with_hosts(case, *command):
+    """Returns a command for which some made-up names lead to loopback, with no name server."""
+    names = "localhost localhost. app.localhost api.model.test 127.model.test localhost.model.test"
+    hosts = case.write(case.top / "hosts", f"127.0.0.1 {names}\n")
+    setup = f'mount --bind {hosts} /etc/hosts && exec "$@"'
+    return ["unshare", "--mount", "sh", "-c", setup, "sh", *command]
+
+
 @core_too
 class Requests(Case):
     def extras(self, model, openrouter):
@@ -79,6 +99,18 @@ class Requests(Case):
         self.assertEqual(self.extras("claude-x", False), {**cap, **usage})
         self.assertEqual(self.extras("gpt-oss", False), {**cap, **usage})
         self.assertEqual(self.extras("gpt-5", False), {"max_completion_tokens": 16000, **usage})
+
+    def test_a_users_header_replaces_the_usual_one(self):
+        custom = "user-agent: mine\nContent-Type: application/json; v=2\nUser-Agent-Id: 7"
+        url = self.serve([say("ok")] * 2).url.removesuffix("/v1")
+        env = {**NO_OPENROUTER, "ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": KEY}
+        self.mote("-p", "go", env={**env, "ANTHROPIC_CUSTOM_HEADERS": custom})
+        self.mote("-p", "go", env={**env, "ANTHROPIC_CUSTOM_HEADERS": "User-Agent-Id: 7"})
+        replaced, usual = (request.headers for request in self.server.requests)
+        self.assertEqual(
+            [replaced["user-agent"], replaced["content-type"]], ["mine", "application/json; v=2"]
+        )
+        self.assertRegex(usual["user-agent"], "^mote/")
 
     def test_each_request_starts_with_the_one_before(self):
         self.mote("-p", "go", script=[READ] * 5 + [say("ok")])
@@ -345,6 +377,20 @@ class Tls(Case):
             self.assertEqual([self.server.connections, self.server.requests], [1, []])
         self.fails(2, "check SSL_CERT_FILE", "-p", "go", env={"SSL_CERT_FILE": "none"})
 
+    def test_a_trusted_intermediate_needs_no_root_and_vouches_only_for_its_own(self):
+        new = "openssl req -x509 -nodes -newkey ed25519"
+        self.shell(
+            f"""{new} -keyout root.key -out root.pem -subj /CN=root
+            {new} -keyout ca.key -out ca.pem -subj /CN=team -CA root.pem -CAkey root.key
+            {new} -keyout other.key -out other.pem -subj /CN=team -CA root.pem -CAkey root.key""",
+            self.top,
+        )
+        self.serve([say("ok")], tls=self.certificate())
+        self.assertEqual(self.mote("-p", "go", env=self.trust()), "ok\n")
+        self.fails(
+            1, "certificate.*refused", "-p", "go", env={"SSL_CERT_FILE": self.top / "other.pem"}
+        )
+
     def test_old_tls_is_refused(self):
         context = self.certificate()
         context.set_ciphers("ALL:@SECLEVEL=0")
@@ -376,15 +422,17 @@ class Tls(Case):
         self.fails(1, "413 Request Entity Too Large", "-p", "go", input=b"x" * 9_000_000, env=env)
 
     @needs("tinyproxy")
+    @needs_namespaces
     def test_through_tinyproxy(self):
         port = free_port()
         self.write(
             self.top / "proxy.conf",
             f"Port {port}\nListen 127.0.0.1\nTimeout 60\nBasicAuth me pass-word\n",
         )
-        self.peer(["tinyproxy", "-d", "-c", self.top / "proxy.conf"], port)
+        self.peer(with_hosts(self, "tinyproxy", "-d", "-c", self.top / "proxy.conf"), port)
         proxy = f"me:pass%2Dword@127.0.0.1:{port}"
-        self.serve([READ, say("ok")], tls=self.certificate())
+        self.serve([READ, say("ok")], tls=self.certificate("DNS:api.model.test"))
+        self.server.url = self.server.url.replace("localhost", "api.model.test")
         self.fails(
             1,
             "proxy.*refused.*40[17]",
@@ -397,31 +445,59 @@ class Tls(Case):
             self.mote("-p", "go", env={**self.trust(), "https_proxy": f"http://{proxy}/"}), "ok\n"
         )
         self.assertNotIn("proxy-authorization", self.server.requests[0].headers)
-        self.assertEqual(
-            self.mote("-p", "go", script=[READ, say("ok")], env={"HTTP_PROXY": proxy}), "ok\n"
-        )
+
+        self.serve([READ, say("ok")])
+        self.server.url = self.server.url.replace("127.0.0.1", "api.model.test")
+        self.assertEqual(self.mote("-p", "go", env={"HTTP_PROXY": proxy}), "ok\n")
         self.assertIn("tinyproxy", self.server.requests[0].headers["via"])
 
 
 @core_too
+@needs_namespaces
 class Proxies(Case):
-    def test_no_proxy(self):
-        port = self.serve(lambda _: say("ok")).port
-        env = {
-            "OPENROUTER_BASE_URL": f"http://localhost:{port}/v1",
-            "HTTP_PROXY": f"127.0.0.1:{free_port()}",
-        }
-        for direct in ["*", "a, LOCALHOST", ".localhost", f"localhost:{port}"]:
-            self.mote("-p", "go", env={**env, "no_proxy": direct})
-        for proxied in ["", "host", "localhost:1", "a.localhost"]:
-            self.fails(1, "check the proxy", "-p", "go", env={**env, "NO_PROXY": proxied})
-        self.fails(
-            2,
-            "HTTP_PROXY must look like",
-            "-p",
-            "go",
-            env={**env, "HTTP_PROXY": "socks5://127.0.0.1:1"},
+    def route(self, host, listening="127.0.0.1", **env):
+        """Runs a job against a server of this name, and returns who got the request."""
+        proxy = self.serve([say("proxy")])
+        server = self.serve([say("server")], host=listening)
+        env = {name: value.format(port=server.port) for name, value in env.items()}
+        env["OPENROUTER_BASE_URL"] = f"http://{host}:{server.port}/v1"
+        env["HTTP_PROXY"] = f"127.0.0.1:{proxy.port}"
+
+        # The mock is no real proxy, so it matters only that it was reached.
+        run = self.start(
+            "-p", "go", "--max-retries=0", env=env, program=with_hosts(self, *self.program)
         )
+        out, _ = run.communicate(timeout=PATIENCE)
+        if proxy.connections:
+            return "proxy"
+        return out.decode().strip()
+
+    def test_no_proxy(self):
+        for entry in ["*", "a, API.model.test", ".model.test", "api.model.test:{port}"]:
+            self.assertEqual(self.route("api.model.test", no_proxy=entry), "server", entry)
+        for entry in ["", "del.test", "api.model.test:1", "a.api.model.test"]:
+            self.assertEqual(self.route("api.model.test", NO_PROXY=entry), "proxy", entry)
+
+    def test_loopback_is_reached_directly(self):
+        for host in ["127.0.0.1", "LocalHost", "localhost.", "app.localhost", "0.0.0.0"]:
+            self.assertEqual(self.route(host), "server", host)
+        self.assertEqual(self.route("127.0.0.2", "127.0.0.2", NO_PROXY="other.test"), "server")
+        for host in ["127.model.test", "localhost.model.test"]:
+            self.assertEqual(self.route(host), "proxy", host)
+
+    @unittest.skipUnless(has_ipv6(), "needs IPv6")
+    def test_ipv6_loopback_is_reached_directly(self):
+        for host in ["[::1]", "[0:0:0:0:0:0:0:1]", "[::]"]:
+            self.assertEqual(self.route(host, "::1"), "server", host)
+        self.assertEqual(self.route("[::ffff:127.0.0.1]"), "server")
+
+    def test_a_proxy_that_cannot_be_used_is_named(self):
+        for proxy, status, words in [
+            ("socks5://127.0.0.1:1", 2, "HTTP_PROXY must look like"),
+            (f"127.0.0.1:{free_port()}", 1, "check the proxy"),
+        ]:
+            env = {"OPENROUTER_BASE_URL": "http://api.model.test/v1", "HTTP_PROXY": proxy}
+            self.fails(status, words, "-p", "go", env=env)
 
 
 @core_too
