@@ -12,5 +12,5 @@ if [ "${1:-}" = --live ]; then
   fi
   LOCAL_CONTEXT=4096 exec examples/local-model.sh python3 tests/run.py "$@"
 fi
-make -s static || echo "test.sh: no static build, so its tests are skipped" >&2
+make -s -j4 static || echo "test.sh: no static build, so its tests are skipped" >&2
 exec python3 tests/run.py "$@"

@@ -62,6 +62,9 @@ if __name__ == "__main__":
     LIVE = "--live" in sys.argv
     WORDS = [word for word in sys.argv[1:] if word != "--live"]
     TESTS = find_tests(WORDS, "live.py") if LIVE else find_tests(WORDS)
+
+    # Tests that build mote take the longest. Started last, they would leave the other workers idle.
+    TESTS.sort(key=lambda pair: not pair[1].startswith("test_shipping"))
     passed = failed = 0
     with multiprocessing.get_context("fork").Pool(1 if LIVE else 6) as pool:
         for problems, skips in pool.imap_unordered(run_one, range(len(TESTS))):
