@@ -126,7 +126,7 @@ def first_requests(top: Path, server: Server) -> dict[str, Figures]:
 
 
 def measure_peers(top: Path, runs: int) -> Report:
-    plain, secure = Server(), tls_server(top)
+    plain, secure = Server(), tls_server(top.parent)
     files = make_files(top / "work")
     make_skills(top / "200", 200)
     (top / "request").write_bytes(reads(mote(), plain, files, 0)().job.bodies[0])

@@ -3,7 +3,7 @@
 import itertools
 import ssl
 import struct
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from instant import Job, Server
@@ -13,6 +13,7 @@ TOPICS = """databases invoices releases tests logs charts emails slides backups 
 contracts recipes tickets videos certificates translations budgets surveys"""
 
 
+@cache
 def tls_server(top: Path) -> Server:
     """Adds the server's authority to a private copy of the system's trust store.
 
@@ -20,7 +21,7 @@ def tls_server(top: Path) -> Server:
     """
     key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
     shell(
-        f"""openssl req -x509 {key} -keyout ca.key -out ca.pem -subj /CN={top.name}
+        f"""openssl req -x509 {key} -keyout ca.key -out ca.pem -subj /CN=bench
         openssl req {key} -keyout leaf.key -subj /CN=leaf -addext subjectAltName=IP:127.0.0.1 |
           openssl x509 -req -CA ca.pem -CAkey ca.key -copy_extensions copy -out leaf.pem
         cp -RL /etc/ssl/certs certs
@@ -70,7 +71,7 @@ def floor(server: Server, files: list[Path], count: int) -> Case:
 
 
 def measure_turns(top: Path, runs: int) -> Report:
-    plain, secure = Server(), tls_server(top)
+    plain, secure = Server(), tls_server(top.parent)
     files = make_files(top / "work")
     small = mote(program=SMALL)
     got = medians(
