@@ -36,6 +36,7 @@ from server import (
     plain,
     say,
     stream,
+    turn,
 )
 
 SOON = "Retry-After-Ms: 1\r\n"
@@ -102,7 +103,7 @@ class Requests(Case):
 
     def test_a_users_header_replaces_the_usual_one(self):
         custom = "user-agent: mine\nContent-Type: application/json; v=2\nUser-Agent-Id: 7"
-        url = self.serve([say("ok")] * 2).url.removesuffix("/v1")
+        url = self.serve([turn(text="ok")] * 2).url.removesuffix("/v1")
         env = {**NO_OPENROUTER, "ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": KEY}
         self.mote("-p", "go", env={**env, "ANTHROPIC_CUSTOM_HEADERS": custom})
         self.mote("-p", "go", env={**env, "ANTHROPIC_CUSTOM_HEADERS": "User-Agent-Id: 7"})
