@@ -333,10 +333,15 @@ bool agent_begin(void) {
   return emit((Event){.kind = EVENT_BEGIN});
 }
 
+static bool is_callable(const char *name) {
+  return registry_find(name) || skills_find(name);
+}
+
 bool agent_open(void) {
   if (endpoint.problem)
     return fail_as(ERR_USAGE, "%s", endpoint.problem);
   chat.emit = emit;
+  chat.is_callable = is_callable;
   if (!chat_open() || !agent_start())
     return false;
   return agent_begin();

@@ -207,8 +207,9 @@ static bool read_stream(Turn *turn, Response *response, Stream *stream) {
   if (!stream_finish(stream))
     return false;
 
-  endpoint.protocol->finish(stream);
   show_text(turn, shown);
+  endpoint.protocol->finish(stream);
+  markup_read_calls(&turn->reply);
   return true;
 }
 

@@ -1,6 +1,7 @@
 // Talking to a model.
 //
 //   stalls.c       noticing that the model is stuck, and what to tell it
+//   markup.c       tool calls that the model has written as text
 //   aliases.c      names such as sonnet, and the models that they stand for
 //   provider.c     the endpoint and its key, from the environment
 //   chat.c         one request to the model, with retries and repairs
@@ -364,6 +365,7 @@ typedef struct {
   double max_budget;     // In US dollars, or 0 for none
   double timeout;        // In seconds
   bool (*emit)(Event event);
+  bool (*is_callable)(const char *name); // It is the name of a tool or of a skill.
   // If it is set, this fills in each reply, and nothing is sent.
   bool (*stand_in)(Turn *turn);
 
@@ -436,6 +438,13 @@ void provider_assume(void);
 // Turns an alias such as "sonnet" into a model's id, if it is known what the provider calls that.
 const char *resolve_model(const char *name);
 const char *choose_child_model(const char *wanted); // NULL for the parent's
+
+// ---- markup.c ----
+
+// If a whole reply is nothing but <tool_call> blocks, they become its calls. Its text stays,
+// because a chat template that can't parse calls does not show them to the model either.
+void markup_read_calls(Reply *reply);
+bool markup_has_call(const char *text); // It holds a call in any form, and is not just quoting one.
 
 // ---- stalls.c ----
 

@@ -6,61 +6,6 @@
 
 enum { MAX_NUDGES = 3 };
 
-// ---- Calls written as text ----
-
-static bool names_an_offer(const History *history, const char *text) {
-  EACH_IN (const Offer, tool, history->tools, history->tool_count)
-    if (strstr(text, tool->name))
-      return true;
-  return false;
-}
-
-// Looks for the markup in which models are trained to write calls, which the server should have
-// turned into a real call. In a block of code it is only being quoted, but for Gemma 3's own block.
-static bool has_call_markup(const History *history, const char *text) {
-  static const char *const openings[] = {"<tool_call", "<function=",   "<function_calls>",
-                                         "<invoke ",   "[TOOL_CALLS]", "<|tool_call",
-                                         "｜DSML｜",   "<｜tool▁call", "<start_function_call>"};
-  bool in_code = false;
-  for (const char *line = text; *line; line = next_line(line)) {
-    if (!in_code && starts_with(line, "```tool_code"))
-      return names_an_offer(history, line);
-    if (starts_with(line + strspn(line, " "), "```"))
-      in_code = !in_code;
-
-    for (size_t i = 0; i < COUNT(openings) && !in_code; i++) {
-      const char *at = memmem(line, strcspn(line, "\n"), openings[i], strlen(openings[i]));
-      bool is_quoted = at && memchr(line, '`', at - line);
-      if (at && !is_quoted && names_an_offer(history, at))
-        return true;
-    }
-  }
-  return false;
-}
-
-// Tells whether the whole text is a call in JSON, perhaps inside a block of code.
-static bool is_call_in_json(const History *history, const char *text) {
-  text += strspn(text, SPACES);
-  if (starts_with(text, "```"))
-    text = next_line(text);
-  size_t len = strlen(text);
-  while (len && is_in(text[len - 1], SPACES "`"))
-    len--;
-
-  Arena arena = {0};
-  const Json *call = json_parse(&arena, text, len);
-  if (json_items(call))
-    call = json_items(call);
-  bool has_arguments = json_get(call, "arguments") || json_get(call, "parameters");
-
-  bool is_call = false;
-  EACH_IN (const Offer, tool, history->tools, history->tool_count)
-    if (has_arguments && json_has(call, "name", tool->name))
-      is_call = true;
-  arena_free(&arena);
-  return is_call;
-}
-
 // ---- Turns ----
 
 // A Stall is what went wrong with a turn, as the user and as the model are told it.
@@ -84,11 +29,11 @@ static Stall find_stall(const Turn *turn) {
   if (is_blank(answer))
     return (Stall){.problem = "replies were empty",
                    .nudge = "[Your reply was empty. Go on with the task, or give your answer.]"};
-  if (has_call_markup(turn->history, answer) || is_call_in_json(turn->history, answer))
+  if (markup_has_call(answer))
     return (Stall){.problem = "tool calls were written as text; check that the model and its "
                               "server support tools",
-                   .nudge = "[You wrote a tool call as text, so it was not run. Make it a real "
-                            "tool call, or give your answer.]"};
+                   .nudge = "[You wrote a tool call as text, and it was not run. Make the call "
+                            "again, with valid JSON and no other text, or give your answer.]"};
   return (Stall){0};
 }
 
