@@ -48,14 +48,16 @@ static bool offer_tools(void) {
                      .description = tool->description,
                      .schema = tool_schema(&history->arena, tool)};
       offer.size = strlen(offer.description) + strlen(offer.schema) + 64;
-      history_keep_tools(history, count);
+      history->tool_count = count;
       APPEND(&history->arena, history->tools, history->tool_count, offer);
+      history_drop_seals(history);
     }
     count++;
   }
 
   if (count < history->tool_count)
-    history_keep_tools(history, count);
+    history_drop_seals(history);
+  history->tool_count = count;
   return loads_skills;
 }
 
@@ -220,11 +222,10 @@ static void describe_surroundings(Buf *out) {
   buf_printf(out, "\nWorking directory: %s", places.cwd);
 
   time_t now = time(NULL);
-  struct tm today;
+  char date[16];
   struct utsname system;
-  if (localtime_r(&now, &today) && uname(&system) >= 0)
-    buf_printf(out, "\nDate: %d-%02d-%02d. System: %s on %s.", today.tm_year + 1900,
-               today.tm_mon + 1, today.tm_mday, system.sysname, system.machine);
+  if (strftime(date, sizeof date, "%F", localtime(&now)) && uname(&system) >= 0)
+    buf_printf(out, "\nDate: %s. System: %s on %s.", date, system.sysname, system.machine);
 
   if (policy.mode == MODE_SANDBOX || policy.mode == MODE_PLAN)
     buf_printf(out, "\n%s", sandbox_promise());
@@ -294,9 +295,11 @@ bool agent_run_child(const Profile *profile, const char *id, Buf *text) {
 
 bool agent_run_fork(const Skill *skill, const char *id, Buf *text) {
   const Profile *named = agent.find_profile ? agent.find_profile(skill->profile) : NULL;
-  if (!named && *skill->profile)
-    warning("%s: there is no agent %s, so the skill runs with every tool", skill->file,
-            skill->profile);
+  if (!named && *skill->profile) {
+    buf_cut(text, 0); // The caller must not follow it either.
+    return fail("%s: there is no agent %s to run it; correct its `agent` field", skill->file,
+                skill->profile);
+  }
 
   Profile profile = named ? *named : (Profile){.name = "fork"};
   profile.is_fork = true;
@@ -310,6 +313,9 @@ bool agent_configure(void) {
     isolation_open();
   if (!settings_load(frontend.confirm))
     return false;
+  EACH (const SettingsFile, file, &settings)
+    if (!file->project)
+      provider_heed_gateway(json_get(file->json, "env"), file->path);
   registry_open();
   skills_open();
 
@@ -319,10 +325,14 @@ bool agent_configure(void) {
   return true;
 }
 
-bool agent_start(void) {
-  if (!agent_configure() || (policy.isolates && !isolation_start()))
+static bool start_extensions(void) {
+  if (policy.isolates && !isolation_start())
     return false;
   return emit((Event){.kind = EVENT_START});
+}
+
+bool agent_start(void) {
+  return agent_configure() && start_extensions();
 }
 
 bool agent_begin(void) {
@@ -338,11 +348,13 @@ static bool is_callable(const char *name) {
 }
 
 bool agent_open(void) {
+  if (!agent_configure())
+    return false;
   if (endpoint.problem)
     return fail_as(ERR_USAGE, "%s", endpoint.problem);
   chat.emit = emit;
   chat.is_callable = is_callable;
-  if (!chat_open() || !agent_start())
+  if (!chat_open() || !start_extensions())
     return false;
   return agent_begin();
 }

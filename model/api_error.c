@@ -17,6 +17,9 @@ static const char garbled_signs[] =
     "parse tool call|parsing tool call|parse tool "
     "calls|tool_use_failed|malformed_function_call|Failed to parse input at";
 
+// The codes of a turn that a policy has stopped, such as bio_policy. A code ends its line.
+static const char policy_signs[] = "_policy\n|policy_violation|content_filter\n";
+
 // No wait would lift these.
 static const char quota_signs[] = "insufficient_quota|spend_limit|hard_limit|PerDay";
 
@@ -39,8 +42,9 @@ static const Json *find_error(Arena *arena, const char *body) {
 
 // Adds the members in which providers describe an error. The others may echo the request.
 static void add_own_text(const Json *value, Buf *out) {
-  static const char own[] = "error errors message msg detail details code type status param loc "
-                            "reason metadata raw violations quotaId retryDelay retry_after";
+  static const char own[] =
+      "error errors message msg detail details code type status param loc "
+      "reason metadata raw violations quotaId retryDelay retry_after error_code error_type";
   if (value->text)
     buf_printf(out, "%s %s\n", or_else(value->key, ""), value->text);
   for (const Json *part = value->child; part; part = part->next)
@@ -132,11 +136,41 @@ static double delay_in_headers(const Response *response) {
   return strtod(when, NULL) * 1000;
 }
 
+// ---- Sizes ----
+
+// Reads a number that may have commas in it, and moves past it.
+static long read_count(const char **at) {
+  long count = 0;
+  for (; is_in(**at, DIGITS) || (**at == ',' && strspn(*at + 1, DIGITS) == 3); (*at)++)
+    if (**at != ',' && count < 1000000000)
+      count = count * 10 + (**at - '0');
+  return count;
+}
+
+// The window is the number that closely follows one of these, as in "210000 tokens > 200000".
+static long find_window(const char *words) {
+  enum { SMALLEST_WINDOW = 1024, NEARBY = 24 };
+  static const char *const leads[] = {">",       "length is",    "limit",
+                                      "maximum", "context size", "n_ctx"};
+
+  for (size_t i = 0; i < COUNT(leads); i++) {
+    const char *lead = strcasestr(words, leads[i]);
+    const char *at = lead ? strpbrk(lead, DIGITS) : NULL;
+    if (!at || at > lead + strlen(leads[i]) + NEARBY)
+      continue;
+    long window = read_count(&at);
+    if (window >= SMALLEST_WINDOW)
+      return window;
+  }
+  return 0;
+}
 // ---- The verdict ----
 
 static ApiErrorKind classify(const ApiError *problem) {
   const char *body = problem->body;
   int status = problem->status;
+  if (mentions_nocase(body, policy_signs))
+    return API_STOPPED;
   if (status == 413 || has_words_nocase(body, "Request too large"))
     return API_TOO_LARGE;
   if (has_words_nocase(body, quota_signs))
@@ -171,6 +205,7 @@ ApiError api_error_read(Arena *arena, const Response *response, const char *body
   ApiError problem = {.status = response->status,
                       .body = body,
                       .words = words,
+                      .window = find_window(words),
                       .delay_ms = delay_in_headers(response)};
   if (response->status / 100 == 2)
     problem.status = status_of_error(error, body);
@@ -181,7 +216,7 @@ ApiError api_error_read(Arena *arena, const Response *response, const char *body
   return problem;
 }
 
-// ---- How to mend the request ----
+// ---- How to repair the request ----
 
 bool api_error_names_cap(const ApiError *problem) {
   return has_words_nocase(problem->body, cap_signs);
@@ -201,15 +236,6 @@ bool api_error_rejects_field(const ApiError *problem, const char *field) {
   return false;
 }
 
-// Reads a number that may have commas in it, and moves past it.
-static long read_count(const char **at) {
-  long count = 0;
-  for (; is_in(**at, DIGITS) || (**at == ',' && strspn(*at + 1, DIGITS) == 3); (*at)++)
-    if (**at != ',' && count < 1000000000)
-      count = count * 10 + (**at - '0');
-  return count;
-}
-
 // The limit is the largest number in the message that is below the cap that was refused. A number
 // inside a word, as in a model's name, is none, and neither is the status.
 long api_error_lower_cap(const ApiError *problem, long cap) {
@@ -224,22 +250,4 @@ long api_error_lower_cap(const ApiError *problem, long cap) {
 
   bool is_exclusive = has_words_nocase(problem->words, "(exclusive)");
   return best && is_exclusive ? best - 1 : best;
-}
-
-// The window is the number that closely follows one of these, as in "210000 tokens > 200000".
-long api_error_window(const ApiError *problem) {
-  enum { SMALLEST_WINDOW = 1024, NEARBY = 24 };
-  static const char *const leads[] = {">",       "length is",    "limit",
-                                      "maximum", "context size", "n_ctx"};
-
-  for (size_t i = 0; i < COUNT(leads); i++) {
-    const char *lead = strcasestr(problem->words, leads[i]);
-    const char *at = lead ? strpbrk(lead, DIGITS) : NULL;
-    if (!at || at > lead + strlen(leads[i]) + NEARBY)
-      continue;
-    long window = read_count(&at);
-    if (window >= SMALLEST_WINDOW)
-      return window;
-  }
-  return 0;
 }

@@ -2,8 +2,8 @@
 // hope.
 //
 // chat_ask(), at the end of this file, makes an attempt. If the provider refuses and says what is
-// wrong, the request is mended and the mend is remembered. If the failure may pass, it waits and
-// tries again. Anything else ends the run, with the provider's own words.
+// wrong, the request is repaired and the repair is remembered. If the failure may pass, it waits
+// and tries again. Anything else ends the run, with the provider's own words.
 #include "model.h"
 
 enum { DEFAULT_CAP = 16000, RAISED_CAP = 64000, SMALLEST_CAP = 256 };
@@ -140,11 +140,10 @@ static void write_next_message(const Turn *turn, Wire *wire) {
 // The messages come last, so each request is the one before with a few more bytes. That is what
 // lets a provider's cache hit, and only the new messages need to be written.
 static void write_request(Turn *turn) {
-  const Limits *limits = turn->limits;
   Wire *wire = &turn->history->wire;
 
-  uint64_t form =
-      hash_text((uint64_t)turn->reply.cap << 8 | limits->rejected.count, endpoint.protocol->name);
+  uint64_t form = hash_text((uint64_t)turn->reply.cap << 8 | turn->limits->rejected.count,
+                            endpoint.protocol->name);
   form = hash_text(form, turn->model);
   if (wire->form == form)
     buf_cut(wire->bytes, wire->bytes->len - strlen("]}"));
@@ -228,7 +227,7 @@ static const char *advise(Arena *arena, const ApiError *problem) {
   int status = problem->status;
   if (chat.http.proxy.host && !endpoint.url.tls && status != 407)
     return "; the answer may be the proxy's, so check HTTP_PROXY and NO_PROXY";
-  if (problem->kind == API_TOO_LARGE || problem->kind == API_TRANSIENT)
+  if (problem->kind != API_FINAL && problem->kind != API_RATE)
     return "";
   if (status == 401 || status == 403)
     return arena_printf(arena, "; check %s", endpoint.key_variable);
@@ -259,26 +258,63 @@ static void add_usage(Usage *total, const Usage *usage) {
   total->has_cost |= usage->has_cost;
 }
 
-// A server that truncates in silence gives itself away. It counts far too few tokens for the size
-// of the request, or its count stands still while the conversation grows.
-static void check_for_truncation(const Turn *turn, const Turn *before) {
-  double tokens = turn->reply.usage.input;
-  bool is_too_few = (double)turn->size > 8 * tokens;
-  bool stands_still = turn->size > before->size + 2000 && tokens <= before->reply.usage.input;
-  if (tokens < 1024 || chat.warned_of_truncation || (!is_too_few && !stands_still))
-    return;
-
-  warning("%s counted only %.0f tokens in a request of about %zu, so it may be cutting the context "
-          "short; raise its context length, or give its size as --context-window",
-          endpoint.url.authority, tokens, turn->size / 4);
-  chat.warned_of_truncation = true;
+// Tells whether a count is a usual size of a window. Servers count a token or two otherwise.
+static bool is_round(long tokens) {
+  return (tokens + 2) % 1024 <= 4;
 }
 
-static void learn_from_usage(Turn *turn, const Turn *before) {
+// Counts the letters and digits of a text in any script. Few tokens hold more than seven of those,
+// though one may hold a long run of spaces or dashes.
+static long count_letters(const char *text) {
+  long count = 0;
+  for (; *text; text++)
+    count += isalnum((uint8_t)*text) || (uint8_t)*text >= 0xC0;
+  return count;
+}
+
+// A server that truncates in silence gives itself away by its count of tokens, which is the size
+// of a window, or is far too low for the text, or stands still while the conversation grows.
+static bool is_truncated(const Turn *turn, const Turn *before) {
+  // Some servers count their cached tokens apart.
+  const Usage *usage = &turn->reply.usage;
+  long tokens = (long)(usage->input + usage->cache_read);
+  if (tokens < 1024 || (long)turn->size < 4 * tokens || turn->reply.ending != END_WHOLE)
+    return false;
+  if (tokens == turn->limits->window)
+    return true;
+
+  // Only prompts and results count, since a chat template may rightly leave out parts of a reply.
+  // What is new starts at the last reply.
+  long letters = 0;
+  long new_letters = 0;
+  long new_size = 0;
+  EACH (const Message, message, turn->history) {
+    if (message->role == ROLE_ASSISTANT)
+      new_letters = new_size = 0;
+    long count = message->role == ROLE_ASSISTANT ? 0 : count_letters(message->text);
+    letters += count;
+    new_letters += count;
+    new_size += (long)message->size;
+  }
+  if (is_round(tokens) && letters > 5 * tokens)
+    return true;
+
+  // Some servers count only what was not in their cache.
+  if (2 * new_size > 5 * tokens)
+    return new_letters > 7 * tokens;
+
+  // After a prompt the count may rightly fall, because earlier thinking is then left out.
+  const Usage *last = &before->reply.usage;
+  bool has_grown =
+      turn->size > before->size + 2000 && history_last(turn->history)->role == ROLE_TOOL;
+  bool stands_still = usage->input <= last->input && usage->cache_read <= last->cache_read;
+  return letters > 7 * tokens || (has_grown && stands_still);
+}
+
+static void learn_from_usage(Turn *turn) {
   const Usage *usage = &turn->reply.usage;
   add_usage(&chat.usage, usage);
   chat.tokens += usage->input + usage->output;
-  check_for_truncation(turn, before);
 
   // The ratio is capped, because a server that truncates reports too few tokens.
   if (usage->input >= 1)
@@ -288,9 +324,7 @@ static void learn_from_usage(Turn *turn, const Turn *before) {
   // round length, and the whole either reaches the known window or has the round size of one.
   long total = (long)(usage->input + usage->output);
   bool is_odd = (long)usage->output % 256 && usage->output < (double)turn->reply.cap / 2;
-  long past_round = total % 1024;
-  bool is_round = past_round <= 2 || past_round >= 1022; // Servers count a token or two otherwise.
-  bool is_full = total >= turn->limits->window / 20 * 19 || is_round;
+  bool is_full = total >= turn->limits->window / 20 * 19 || is_round(total);
   if (turn->reply.ending == END_CAP && is_odd && is_full && usage->input >= 1500)
     turn->reply.ending = END_WINDOW;
 }
@@ -354,7 +388,14 @@ static bool attempt(Turn *turn, ApiError *problem) {
   if (chat.stand_in)
     show_text(turn, 0);
   chat.waited_ms += now_ms() - started;
-  learn_from_usage(turn, &before);
+  learn_from_usage(turn);
+
+  if (ok && is_truncated(turn, &before)) {
+    *problem =
+        (ApiError){.kind = API_TOO_LARGE, .body = "", .window = (long)turn->reply.usage.input};
+    return fail("%s read only %ld tokens of about %zu, so its context window is too small",
+                endpoint.url.authority, problem->window, turn->size / 4);
+  }
 
   // The same request would get the same call again, so this counts as a turn, and the model is
   // told.
@@ -408,7 +449,7 @@ static bool send_less(Turn *turn, const ApiError *problem) {
   long cap = turn->reply.cap;
   long prompt = estimate_tokens(turn);
 
-  long window = api_error_window(problem);
+  long window = problem->window;
   if (window && window < limits->window) {
     limits->window = window;
     limits->max_tokens = MIN(limits->max_tokens, window / 4);
@@ -424,7 +465,7 @@ static bool send_less(Turn *turn, const ApiError *problem) {
   return cut_by_a_quarter(turn);
 }
 
-// ---- Other mends ----
+// ---- Other repairs ----
 
 // OpenAI's newer models refuse tools over chat-completions, and name the path to use.
 static bool change_protocol(const ApiError *problem) {
@@ -502,10 +543,10 @@ static bool drop_images(Turn *turn, const ApiError *problem) {
   return true;
 }
 
-// Returns whether the request has changed in a way that answers the error. Each mend can be made
-// only a few times, so mending always comes to an end.
-static bool mend(Turn *turn, const ApiError *problem) {
-  if (!problem->body || problem->kind == API_RATE)
+// Returns whether the request has changed in a way that answers the error. Each repair can be made
+// only a few times, so repairing always comes to an end.
+static bool repair(Turn *turn, const ApiError *problem) {
+  if (!problem->body || problem->kind == API_RATE || problem->kind == API_STOPPED)
     return false;
   if (problem->kind == API_TOO_LARGE)
     return send_less(turn, problem);
@@ -539,7 +580,8 @@ static int64_t choose_pause_ms(const ApiError *problem, long retries) {
 static bool await_retry(Turn *turn, const ApiError *problem, long retries) {
   enum { LONGEST_DELAY_MS = 120000 };
   if (problem->kind == API_TOO_LARGE)
-    return fail("%s; nothing more can be left out, so shorten the prompt or lower --max-tokens",
+    return fail("%s; nothing more can be left out, so shorten the prompt, lower --max-tokens, or "
+                "use a larger context window",
                 last_error.text);
   if (last_error.kind != ERR_TRANSIENT)
     return false;
@@ -573,16 +615,17 @@ static const char *find_reason_to_ask_again(Turn *turn) {
   return raise_cap(turn) ? "thinking filled the cap on tokens, so that is raised" : NULL;
 }
 
-static void count_turn(const Turn *turn) {
-  const Usage *usage = &turn->reply.usage;
+// Fails if the limit on cost turns out to be of no use.
+static bool count_turn(const Turn *turn) {
   chat.turns++;
-  if (usage->input < 1)
+  if (turn->reply.usage.input < 1)
     chat.tokens += (double)(turn->size + turn->message.len) / 4;
 
-  if (chat.max_budget > 0 && !usage->has_cost && !chat.warned_of_cost) {
-    warning("the provider reports no cost, so --max-budget-usd can't stop this run");
-    chat.warned_of_cost = true;
-  }
+  bool lacks_cost = !chat.usage.has_cost && turn->reply.ending == END_WHOLE && !chat.stand_in;
+  if (chat.max_budget > 0 && lacks_cost && !chat.max_total_tokens)
+    return fail_as(ERR_USAGE, "the provider reports no cost, so --max-budget-usd can't limit this "
+                              "run; give --max-total-tokens");
+  return true;
 }
 
 bool chat_ask(Turn *turn) {
@@ -606,20 +649,18 @@ bool chat_ask(Turn *turn) {
     bool ok = attempt(turn, &problem);
     const char *why_again = ok ? find_reason_to_ask_again(turn) : last_error.text;
     announce(turn, (Event){.kind = EVENT_RESPONSE, .turn = turn, .text = why_again});
-    if (!why_again) {
-      count_turn(turn);
-      return true;
-    }
+    if (!why_again)
+      return count_turn(turn);
     if (ok) {
       note(turn, 0, "Asking again", why_again);
       continue;
     }
 
-    // A request that has been mended is a new one, so it does not count as a retry.
+    // A request that has been repaired is a new one, so it does not count as a retry.
     Error cause = last_error;
-    bool is_mended = mend(turn, &problem);
+    bool is_repaired = repair(turn, &problem);
     last_error = cause;
-    if (is_mended) {
+    if (is_repaired) {
       const char *what = problem.kind == API_TOO_LARGE ? "Compacting" : "Repairing the request";
       note(turn, 0, what, last_error.text);
       continue;

@@ -144,7 +144,7 @@ static bool merge_delta(Stream *stream, const Json *delta, bool is_streamed) {
   quirks_read_reasoning(stream, delta);
 
   EACH_ITEM (call, json_get(delta, "tool_calls")) {
-    Draft *draft = is_streamed ? quirks_find_call(reply, call) : reply_add_call(reply, -1);
+    Draft *draft = is_streamed ? quirks_find_call(reply, call) : reply_add_call(reply, -1, "", "");
     if (!draft)
       return false;
     merge_call(draft, call);

@@ -1,7 +1,7 @@
 // The conversation, in a form that belongs to no protocol.
 //
 // The model remembers nothing, so every request carries all of it. That has two consequences. One
-// bad message would make the provider refuse every later request, so each is mended as it is
+// bad message would make the provider refuse every later request, so each is repaired as it is
 // added. And a long conversation outgrows the model's window, which window.c deals with.
 #include "model.h"
 
@@ -169,11 +169,6 @@ bool history_drop_seals(History *history) {
   return had_any;
 }
 
-void history_keep_tools(History *history, size_t count) {
-  history->tool_count = count;
-  history_drop_seals(history);
-}
-
 void history_rewrite(History *history, Message *message, const char *text, size_t len) {
   message->text = text;
   message->len = len;
@@ -183,12 +178,15 @@ void history_rewrite(History *history, Message *message, const char *text, size_
   history->size -= message->size;
   message->size = measure(message);
   history->size += message->size;
+  history_drop_seals(history);
 }
 
 bool history_drop_images(History *history) {
   bool had_any = false;
   EACH (Message, message, history) {
-    if (!message->images.count)
+    // An answer to a prompt whose image was left out would be no answer, so the request must fail.
+    bool is_new_prompt = message->role == ROLE_USER && message == history_last(history);
+    if (!message->images.count || is_new_prompt)
       continue;
     const char *text = arena_printf(
         &history->arena, "%s\n[The image can't be shown to you, because the provider refused it.]",
@@ -198,7 +196,5 @@ bool history_drop_images(History *history) {
     had_any = true;
   }
 
-  if (had_any)
-    history_drop_seals(history);
   return had_any;
 }

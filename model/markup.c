@@ -5,9 +5,6 @@
 // run. Any other markup may be a quotation, so it never runs, but it is no answer either.
 #include "model.h"
 
-#define OPENING "<tool_call>"
-#define CLOSING "</tool_call>"
-
 // Returns where the next tag starts. One inside a JSON string does not count.
 static const char *find_tag(const char *at) {
   for (bool in_string = false; *at && (in_string || *at != '<'); at++) {
@@ -21,12 +18,13 @@ static const char *find_tag(const char *at) {
 
 // Reads <tool_call>{"name": ..., "arguments": ...}</tool_call>. Returns what follows, or NULL.
 static const char *read_block(Reply *reply, const char *at) {
-  if (!starts_with(at, OPENING))
+  if (!starts_with(at, "<tool_call>"))
     return NULL;
-  at += strlen(OPENING);
+  at += strlen("<tool_call>");
   const char *end = find_tag(at);
   const Json *call = json_parse(reply->arena, at, end - at);
-  if (!starts_with(end, CLOSING) || !*json_string(call, "name"))
+  const char *name = json_string(call, "name");
+  if (!starts_with(end, "</tool_call>") || !*name)
     return NULL;
 
   // Arguments that stand under any other name would be lost.
@@ -34,12 +32,11 @@ static const char *read_block(Reply *reply, const char *at) {
     if (!is_one_of_nocase(member->key, "name arguments id"))
       return NULL;
 
-  Draft *draft = reply_add_call(reply, -1);
+  Draft *draft = reply_add_call(reply, -1, "", name);
   if (!draft)
     return NULL;
-  buf_puts(draft->name, json_string(call, "name"));
   draft_add_arguments(draft, call);
-  end += strlen(CLOSING);
+  end += strlen("</tool_call>");
   return end + strspn(end, SPACES);
 }
 

@@ -102,11 +102,10 @@ static bool start_block(Stream *stream, double index, const Json *start) {
   if (!equals(block->type, "tool_use"))
     return true;
 
-  Draft *draft = reply_add_call(stream->reply, index);
+  Draft *draft =
+      reply_add_call(stream->reply, index, json_string(start, "id"), json_string(start, "name"));
   if (!draft)
     return false;
-  buf_puts(draft->id, json_string(start, "id"));
-  buf_puts(draft->name, json_string(start, "name"));
 
   // In a stream the input starts as {}, and the real one follows in pieces.
   if (json_members(json_get(start, "input")))

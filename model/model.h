@@ -74,14 +74,14 @@ typedef struct {
   Buf *bytes;
   size_t written;  // It holds this many messages.
   uint64_t digest; // Covers all that a signature would
-  uint64_t form;   // Sums up the settings that it was written with; 0 if stale
+  uint64_t form;   // A hash of the settings that it was written with; 0 if stale
 } Wire;
 
 typedef struct {
   Arena arena;
 
   const char *system;
-  Offer *tools;
+  Offer *tools; // history_drop_seals() must follow any change to these or to `system`.
   size_t tool_count;
   Message *items;
   size_t count;
@@ -107,8 +107,7 @@ const Call *history_next_call(const History *history); // Returns NULL if all ha
 bool history_ends_results(const History *history, size_t index); // It is its turn's last result.
 bool history_holds(const History *history, const char *text);
 bool history_holds_skill(const History *history, const char *body);
-void history_keep_tools(History *history, size_t count); // Must precede any change to the tools.
-// A signature covers all that came before it, so history_drop_seals() must follow any change.
+// A signature covers all that came before it, so a change drops every sealed part of reasoning.
 void history_rewrite(History *history, Message *message, const char *text, size_t len);
 bool history_drop_images(History *history); // These two return whether there were any.
 bool history_drop_seals(History *history);
@@ -199,6 +198,7 @@ typedef struct Stream {
   // These are for the protocol.
   Blocks blocks;
   size_t text_in_blocks; // How much of the reply's text lies in finished blocks
+  size_t commentary_len; // How much of its start is no part of the answer
   bool has_open_call;
   void *state;
 } Stream;
@@ -210,7 +210,8 @@ bool stream_finish(Stream *stream); // Fails unless the stream is whole.
 bool stream_fail(Stream *stream, const Json *error);
 void stream_end(Stream *stream, const char *reason); // Notes the provider's finish reason.
 Reply reply_open(Arena *arena);
-Draft *reply_add_call(Reply *reply, double index); // Returns NULL past the limit.
+// Returns NULL past the limit on calls.
+Draft *reply_add_call(Reply *reply, double index, const char *id, const char *name);
 void draft_add_arguments(const Draft *draft, const Json *function);
 void reply_read_cost(Reply *reply, const Json *usage); // Some gateways add it to the usage.
 // Reads the usage in the form that OpenAI's protocols share, under these two names.
@@ -271,6 +272,7 @@ void completions_write_calls(const Message *message, bool with_extras, Buf *out)
 
 typedef enum {
   API_FINAL,
+  API_STOPPED, // The provider's policy stopped the turn, and it must not be sent again.
   API_TRANSIENT,
   API_RATE,      // There were too many requests or tokens for this minute.
   API_TOO_LARGE, // A smaller request would pass.
@@ -283,6 +285,7 @@ typedef struct {
   const char *body;  // Its own code and message, without echoes. NULL if there was no error.
   const char *words; // The provider's own message
   double delay_ms;   // 0 unless the provider names one
+  long window;       // Likewise
 } ApiError;
 
 ApiError api_error_read(Arena *arena, const Response *response, const char *body,
@@ -290,7 +293,6 @@ ApiError api_error_read(Arena *arena, const Response *response, const char *body
 bool api_error_names_cap(const ApiError *problem);
 bool api_error_rejects_field(const ApiError *problem, const char *field);
 long api_error_lower_cap(const ApiError *problem, long cap); // Returns 0 if it names none.
-long api_error_window(const ApiError *problem);              // Returns 0 if it names none.
 
 // ---- chat.c ----
 
@@ -375,7 +377,7 @@ typedef struct {
   int64_t waited_ms; // Sums the time that they took
   long turns;        // Since the user's last message, with those of children and summaries
   double tokens;     // All so far, estimated where the provider counts none
-  bool warned_of_truncation, warned_of_cost;
+
 } Chat;
 
 extern Chat chat; // The fields before `http` are set at start-up, mostly by flags.
@@ -428,6 +430,9 @@ extern Endpoint endpoint; // provider_choose() sets it at start-up.
 // Chooses the endpoint. Whether or not that works, the keys are moved from the environment into
 // `api_keys`, so that no child inherits them.
 void provider_choose(void);
+// Sets `endpoint.problem` if `variables`, the "env" of a settings file, name a base URL that would
+// be passed over for a provider's own.
+void provider_heed_gateway(const Json *variables, const char *file);
 const Protocol *find_protocol(const char *name); // May return NULL.
 
 // Takes the usual provider, without a key, for a run that sends nothing.

@@ -23,7 +23,7 @@ static const Provider providers[] = {
      .model_variable = "ANTHROPIC_MODEL",
      .headers_variable = "ANTHROPIC_CUSTOM_HEADERS",
      .url = "https://api.anthropic.com",
-     .model = "claude-haiku-4-5",
+     .model = "claude-haiku-5-5",
      .is_anthropic = true},
 };
 
@@ -34,9 +34,13 @@ static const char *read_variable(const char *name) {
   return trim(lasting, env(name));
 }
 
+// A key may be exported for any other program, but a base URL says where the user wants to go.
 static const Provider *find_provider(void) {
   EACH_IN (const Provider, each, providers, COUNT(providers))
-    if (env(each->url_variable) || env(each->key_variable) || read_variable(each->token_variable))
+    if (env(each->url_variable))
+      return each;
+  EACH_IN (const Provider, each, providers, COUNT(providers))
+    if (env(each->key_variable) || read_variable(each->token_variable))
       return each;
   return NULL;
 }
@@ -111,21 +115,32 @@ static bool choose_endpoint(const Provider *provider) {
   if (!choose_url(provider) || !choose_protocol(provider) || !choose_headers(provider))
     return false;
 
-  const char *choices[] = {chat.model, read_variable("MOTE_MODEL"),
-                           read_variable(provider->model_variable), provider->model};
-  for (size_t i = 0; i < COUNT(choices); i++) {
-    if (choices[i] && !is_blank(choices[i])) {
-      endpoint.model = resolve_model(choices[i]);
-      return true;
-    }
-  }
-  return fail("no model is chosen for %s; give --model or MOTE_MODEL", endpoint.url.authority);
+  const char *model = or_else(read_variable(provider->model_variable), provider->model);
+  model = or_else(read_variable("MOTE_MODEL"), model);
+  model = or_else(trim(lasting, or_else(chat.model, "")), model);
+  if (!model)
+    return fail("no model is chosen for %s; give --model or MOTE_MODEL",
+                env(provider->url_variable) ? provider->url_variable : provider->key_variable);
+  endpoint.model = resolve_model(model);
+  return true;
 }
 
 // Much can be done without a model, so the lack of an endpoint is not an error yet.
 static void use_provider(const Provider *provider) {
   endpoint.provider = provider;
   endpoint.problem = choose_endpoint(provider) ? NULL : arena_text(lasting, last_error.text);
+}
+
+void provider_heed_gateway(const Json *variables, const char *file) {
+  if (chat.stand_in || (endpoint.provider && env(endpoint.provider->url_variable)))
+    return;
+  EACH_IN (const Provider, each, providers, COUNT(providers))
+    if (*json_string(variables, each->url_variable))
+      endpoint.problem = arena_printf(
+          lasting,
+          "%s sets %s, but mote reads only its own environment, which has %s; export that base "
+          "URL with its key, or the base URL that you mean",
+          file, each->url_variable, or_else(endpoint.key_variable, "no key"));
 }
 
 void provider_assume(void) {

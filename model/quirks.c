@@ -122,7 +122,7 @@ Draft *quirks_find_call(Reply *reply, const Json *fragment) {
   }
 
   if (!found || starts_another(found, fragment))
-    return reply_add_call(reply, index);
+    return reply_add_call(reply, index, "", "");
   return found;
 }
 

@@ -53,16 +53,6 @@ static void write_message(const Turn *turn, size_t index, const Reasoning *reaso
 
 // ---- Reading a reply ----
 
-static bool read_call(Reply *reply, const Json *item) {
-  Draft *draft = reply_add_call(reply, -1);
-  if (!draft)
-    return false;
-  buf_puts(draft->id, json_string(item, "call_id"));
-  buf_puts(draft->name, json_string(item, "name"));
-  draft_add_arguments(draft, item);
-  return true;
-}
-
 // The finished message repeats the text of its deltas. It is taken from here only if none came.
 static void read_message(Stream *stream, const Json *item) {
   Reply *reply = stream->reply;
@@ -73,13 +63,22 @@ static void read_message(Stream *stream, const Json *item) {
     json_add_text(reply->refusal, part, "refusal");
   }
   stream->text_in_blocks = reply->text->len;
+  if (json_has(item, "phase", "commentary"))
+    stream->commentary_len = reply->text->len;
 }
 
 static bool read_item(Stream *stream, const Json *item) {
   blocks_add(stream->arena, &stream->blocks, -1, item);
   if (json_has(item, "type", "message"))
     read_message(stream, item);
-  return !json_has(item, "type", "function_call") || read_call(stream->reply, item);
+  if (!json_has(item, "type", "function_call"))
+    return true;
+
+  Draft *draft =
+      reply_add_call(stream->reply, -1, json_string(item, "call_id"), json_string(item, "name"));
+  if (draft)
+    draft_add_arguments(draft, item);
+  return draft != NULL;
 }
 
 // `status` is how the response ended, which the event's type says too.
@@ -130,11 +129,15 @@ static bool read_event(Stream *stream, const Json *event) {
 static void finish(Stream *stream) {
   Reply *reply = stream->reply;
   if (stream->has_open_call && reply->ending != END_WHOLE)
-    reply_add_call(reply, -1);
+    reply_add_call(reply, -1, "", "");
 
   // Text that came without its item would be missing from the replay.
   if (reply->text->len == stream->text_in_blocks)
     blocks_keep(&stream->blocks, NULL, reply);
+
+  // Commentary says what the model is about to do. It is no part of an answer.
+  if (!reply->draft_count)
+    buf_drop(reply->text, stream->commentary_len);
 
   // Each message's phase must go back even when the sealed reasoning no longer can. For that case
   // the items are kept once more, without the reasoning and the ids that tie them to it.

@@ -17,13 +17,9 @@ Stream stream_open(Arena *arena, bool (*on_event)(Stream *, const Json *)) {
                   .error = arena_buf(arena)};
 }
 
-static bool fail_with_error(void) {
-  return fail_as(ERR_TRANSIENT, "the provider sent an error in place of a turn");
-}
-
 bool stream_fail(Stream *stream, const Json *error) {
   json_printf(stream->error, "%p", error);
-  return fail_with_error();
+  return fail_as(ERR_TRANSIENT, "the provider sent an error in place of a turn");
 }
 
 // Hands the event that has been collected to the protocol.
@@ -74,7 +70,7 @@ static bool take_line(Stream *stream) {
   // Some local servers report a failure on a line of their own making.
   if (starts_with(line, "error:") || *line == '{') {
     buf_puts(stream->error, or_else(strchr(line, '{'), line));
-    return fail_with_error();
+    return fail_as(ERR_TRANSIENT, "the provider sent an error in place of a turn");
   }
 
   // Other lines are comments that keep the connection alive, or only repeat the event's type.
@@ -145,8 +141,8 @@ static Ending judge_reason(const char *reason) {
     return END_WINDOW;
   if (mentions_nocase(reason, "malformed_function_call"))
     return END_GARBLED;
-  if (mentions_nocase(reason,
-                      "content_filter|refusal|sensitive|safety|recitation|prohibited|guardrail"))
+  if (mentions_nocase(
+          reason, "content_filter|refusal|sensitive|safety|recitation|prohibited|guardrail|policy"))
     return END_REFUSED;
   return END_BROKEN;
 }
@@ -171,15 +167,15 @@ Reply reply_open(Arena *arena) {
                  .reason = ""};
 }
 
-Draft *reply_add_call(Reply *reply, double index) {
+Draft *reply_add_call(Reply *reply, double index, const char *id, const char *name) {
   if (reply->draft_count == MAX_CALLS) {
     fail("the model's turn is over the limit of %d calls", MAX_CALLS);
     return NULL;
   }
 
   Arena *arena = reply->arena;
-  Draft draft = {.id = arena_buf(arena),
-                 .name = arena_buf(arena),
+  Draft draft = {.id = buf_of(arena, id),
+                 .name = buf_of(arena, name),
                  .arguments = arena_buf(arena),
                  .extra = arena_buf(arena),
                  .index = index};

@@ -271,7 +271,6 @@ static void cut_without_summary(History *history, size_t end) {
 }
 
 void history_fit(History *history) {
-  size_t before = history->size;
   if (!is_over(history))
     return;
 
@@ -286,6 +285,4 @@ void history_fit(History *history) {
     cut_without_summary(history, history->count);
     squeeze_to_fit(history);
   }
-  if (history->size != before)
-    history_drop_seals(history);
 }

@@ -2,7 +2,7 @@
 
 import json
 
-from harness import NO_OPENROUTER, Case, core_too, uses_extras
+from harness import NO_OPENROUTER, Case, core_too
 from protocols import responses_events
 from server import DONE, call, delta, error, event, say, stream, turn
 
@@ -84,7 +84,6 @@ class Histories(Case):
         self.mote("-p", "go", script=[call("Read", file_path="f"), refusal, say("done")])
         self.assertEqual(self.server.requests[-1].messages[2]["reasoning_content"], "")
 
-    @uses_extras
     def test_phase_outlasts_the_seal(self):
         def phased(pair):
             def reply(request):
@@ -140,3 +139,7 @@ class PipedImage(Case):
     def test_it_goes_as_an_image(self):
         self.mote("-p", "describe", script=[say("done")], input=b"GIF89a\1\0\1\0")
         self.assertIn(b"data:image/gif;base64,", self.server.requests[0].raw)
+
+    def test_one_that_the_provider_refuses_fails_the_run(self):
+        script = [error(400, "This model takes no images")]
+        self.fails(1, "takes no images", "-p", "describe", script=script, input=b"GIF89a\1\0\1\0")

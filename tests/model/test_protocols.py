@@ -30,7 +30,7 @@ class Choice(Case):
     def test_the_credential_and_the_model(self):
         request = self.anthropic([DONE], ANTHROPIC_API_KEY=KEY)
         self.assertEqual([request.path, request.headers["x-api-key"]], ["/v1/messages", KEY])
-        self.assertEqual(request.body["model"], "claude-haiku-4-5")
+        self.assertEqual(request.body["model"], "claude-haiku-5-5")
         self.assertEqual(request.body["cache_control"], {"type": "ephemeral"})
 
         both = {"ANTHROPIC_API_KEY": "other", "ANTHROPIC_AUTH_TOKEN": KEY, "ANTHROPIC_MODEL": "a"}
@@ -39,6 +39,12 @@ class Choice(Case):
         self.assertEqual([request.body["model"], request.headers["x-b"]], ["a", "2"])
         self.assertEqual(self.anthropic([DONE], **both, MOTE_MODEL="b").body["model"], "b")
         self.assertEqual(self.anthropic([DONE], "--model=c", MOTE_MODEL="b").body["model"], "c")
+
+    def test_a_users_header_replaces_motes_own(self):
+        headers = "Anthropic-Version: 2026-10-21\nX-API-Key: theirs"
+        request = self.anthropic([DONE], ANTHROPIC_API_KEY=KEY, ANTHROPIC_CUSTOM_HEADERS=headers)
+        sent = [request.headers[name] for name in ("anthropic-version", "x-api-key")]
+        self.assertEqual(sent, ["2026-10-21", "theirs"])
 
     def test_the_keys_are_hidden_only_when_mote_uses_them(self):
         show = turn(("Bash", {"command": "echo [${ANTHROPIC_API_KEY:0:5}]"}))
@@ -182,6 +188,14 @@ class InAllThree(Case):
         for _ in self.each([stream(event(failure))], status=1):
             self.assertIn("Nope", self.err)
 
+    def test_a_turn_that_a_policy_stopped_is_not_sent_again(self):
+        self.write("f", IMAGES["image/png"])
+        for code in ["misalignment_policy_violation", "cyber_policy"]:
+            failure = {"type": "error", "error": {"code": code, "message": "Stopped."}}
+            for reply in [stream(event(failure)), plain(400, failure), turn(text="a", ending=code)]:
+                for requests in self.each([turn(READ), reply, DONE], status=1):
+                    self.assertEqual(len(requests), 2)
+
     def test_images_go_by_their_first_bytes(self):
         for number, data in enumerate(IMAGES.values()):
             self.write(f"{number}.txt", data + b"x" * number)
@@ -242,6 +256,22 @@ class Shapes(Case):
         whole = plain(200, {"status": "completed", "output": items})
         self.mote("-p", "go", "--protocol=responses", script=[whole, DONE])
         self.assertEqual(self.server.requests[1].body["input"][1:4], items)
+
+    def test_commentary_is_no_part_of_the_answer(self):
+        def reply(**texts):
+            items = [
+                {
+                    "type": "message",
+                    "role": "assistant",
+                    "phase": phase,
+                    "content": [{"text": text}],
+                }
+                for phase, text in texts.items()
+            ]
+            return plain(200, {"status": "completed", "output": items})
+
+        script = [reply(commentary="I'll look."), reply(commentary="Found.", final_answer="7")]
+        self.assertEqual(self.mote("-p", "go", "--protocol=responses", script=script), "7\n")
 
     def test_a_refusal_ends_the_run_with_its_text(self):
         refusal = turn(text="I won't.", ending="refusal")

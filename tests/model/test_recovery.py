@@ -135,7 +135,7 @@ class Waits(Case):
     def test_a_spent_quota_ends_the_run_at_once(self):
         for body in [
             {"code": "insufficient_quota", "message": "Try again in 1s"},
-            {"message": "enforced_spend_limit_reached"},
+            {"message": "Used up.", "details": {"error_code": "enforced_spend_limit_reached"}},
             {"message": "You exceeded your current quota: RequestsPerDay", "retryDelay": "1s"},
         ]:
             self.fails(1, "credit and limits", "-p", "go", script=[plain(429, {"error": body})])
@@ -266,6 +266,14 @@ class Endings(Case):
         made = [("Edit", edit), ("Read", {"file_path": "f", "offset": "2"})]
         self.assertEqual(self.results(made)[1], "b\n")
 
+    def test_a_budget_needs_a_cost_or_a_limit_on_tokens(self):
+        flags = ["-p", "go", "--max-budget-usd=1"]
+        write = call("Write", file_path="made", content="")
+        self.fails(2, "no cost.*--max-total-tokens", *flags, script=[write])
+        self.assertFalse((self.project / "made").exists())
+        self.mote(*flags, "--max-total-tokens=9000", script=[write, say("ok")])
+        self.assertEqual(self.err, "")
+
     def test_a_key_of_ones_own_counts_in_the_budget(self):
         usage = {"cost": 0.1, "is_byok": True, "cost_details": {"upstream_inference_cost": 1}}
         script = [calls(("Read", {"file_path": "f"}), usage=usage)]
@@ -281,6 +289,11 @@ class Forks(Case):
     def test_one_that_fails_is_a_result(self):
         self.mote("-p", "go", script=[call("Skill", name="f"), say("a", "length"), say("ok")])
         self.assertRegex(self.server.requests[-1].last, "^Error: .*did not finish.*token cap")
+
+    def test_one_whose_agent_is_missing_does_not_run(self):
+        self.skill("g", "Private.", "description: d\ncontext: fork\nagent: nobody")
+        self.fails(1, "no agent nobody", "-p", "/g", script=[])
+        self.assertRegex(self.tool("Skill", name="g"), "^Error: .*no agent nobody")
 
     def test_its_answer_is_trimmed(self):
         self.mote("-p", "go", script=[call("Skill", name="f"), say("x" * 99000), say("ok")])
@@ -333,18 +346,6 @@ class LongConversations(Case):
         ]
         self.assertEqual([first, answer, last], ["hello", "done", "never mind"])
         self.assertRegex(large, "(?s)^see this log.*Removed to fit")
-
-    def test_silent_truncation_is_noticed_from_the_counts(self):
-        self.write("f", "word " * 800)
-        for most, warnings in [(2048, 1), (99999, 0)]:
-
-            def model(request, most=most):
-                usage = {"prompt_tokens": min(tokens(request), most)}
-                step = calls(("Read", {"file_path": "f"}), usage=usage)
-                return step if request.number < 4 else say("ok")
-
-            self.mote("-p", "go", script=model)
-            self.assertEqual(self.err.count("cutting the context"), warnings)
 
     def test_pieces_of_reasoning_are_joined(self):
         def piece(**fields):
