@@ -17,6 +17,7 @@ static const char *resume_id, *new_id;
 static bool resumes_newest;
 
 static bool is_saving, has_written;
+static Buf seen;         // The version of a file that the model saw in the result that comes next
 static int file_fd = -1; // -1 until the first message
 
 static const char *path_of(const char *id) {
@@ -67,6 +68,9 @@ static void write_record(Arena *arena, const Message *message, Buf *out) {
   if (message->added_len)
     json_printf(out, "'added_bytes': %g, 'list_bytes': %g", (double)message->added_len,
                 (double)message->list_len);
+  if (seen.len)
+    json_printf(out, "'seen': {%p}", json_raw(seen.data));
+  buf_free(&seen);
   if (message->images.count)
     json_printf(out, "'images': %p", json_raw(json_list(arena, &message->images)));
 
@@ -79,6 +83,13 @@ static void write_record(Arena *arena, const Message *message, Buf *out) {
     json_printf(out, "'content': %.*s", (int)message->len, message->text);
   completions_write_calls(message, true, out);
   json_printf(out, "}}\n");
+}
+
+// After -c, Write must still know which version of a file the model has seen.
+static void note_seen(const char *path) {
+  const char *version = path ? map_get(&conversation->seen, path) : NULL;
+  if (version)
+    json_printf(&seen, "%s: %s", path, version);
 }
 
 // Saves a message, or the summary that has replaced the old ones.
@@ -164,6 +175,9 @@ static bool load_record(Arena *arena, const Json *record) {
   EACH_ITEM (image, json_get(record, "images"))
     if (strstr(json_text(image), ";base64,"))
       list_add(arena, &message.images, image->text);
+  EACH_MEMBER (file, json_get(record, "seen"))
+    map_put(&history->arena, &conversation->seen, arena_text(&history->arena, file->key),
+            arena_text(&history->arena, json_text(file)));
 
   const Call *open_call = history_next_call(history);
   if (!open_call && json_has(saved, "role", role_names[ROLE_ASSISTANT])) {
@@ -420,8 +434,11 @@ static bool on_event(const Event *event) {
     close_file();
 
   // A child conversation is not saved. Its answer is, as a result in the main one.
-  bool is_news = event->kind == EVENT_MESSAGE || event->kind == EVENT_COMPACTED;
-  if (is_news && is_saving && !event->parent_id)
+  if (event->parent_id || !is_saving)
+    return true;
+  if (event->kind == EVENT_RESULT)
+    note_seen(event->job->action.target);
+  if (event->kind == EVENT_MESSAGE || event->kind == EVENT_COMPACTED)
     save_event(event);
   return true;
 }
