@@ -10,6 +10,7 @@ const char *trouble;
 
 static const char *record_path;
 static int tape = -1;
+static Buf waiting; // Lines that are not in the file yet
 
 // ---- --dry-run ----
 
@@ -65,14 +66,22 @@ static void write_exchange(Arena *arena, const Event *event, Buf *line) {
   json_printf(line, "}");
 }
 
-// Saving stops for good after a failure, because a later line would leave a gap.
-static void save_line(Buf *line) {
-  buf_putc(line, '\n');
-  if (tape >= 0 && !write_masked(tape, line)) {
+// The header and the first prompt wait for the first exchange, so that a run that never gets so far
+// leaves an earlier recording alone. Saving stops for good after a failure, because a later line
+// would leave a gap.
+static void save_line(const Buf *line, bool is_exchange) {
+  buf_printf(&waiting, "%s\n", line->data);
+  bool is_first = lseek(tape, 0, SEEK_CUR) == 0;
+  if (tape < 0 || (is_first && !is_exchange))
+    return;
+
+  bool is_ready = !is_first || (fchmod(tape, 0600) == 0 && ftruncate(tape, 0) == 0);
+  if (!is_ready || !write_masked(tape, &waiting)) {
     fail_errno("write", record_path);
     trouble = last_error.text;
     close_fd(&tape);
   }
+  buf_free(&waiting);
 }
 
 static void record_event(const Event *event) {
@@ -87,14 +96,16 @@ static void record_event(const Event *event) {
     write_exchange(&arena, event, line);
   if (event->kind == EVENT_MESSAGE && message->role == ROLE_USER && !message->is_interjection)
     json_printf(line, "{'prompt': %.*s}", (int)(message->len - message->added_len), message->text);
-  if (event->kind == EVENT_RESULT)
-    json_printf(line, "{'result': %s, 'tool': %s, 'subject': %s, 'outcome': %s}",
+  if (event->kind == EVENT_RESULT) {
+    json_printf(line, "{'result': %s, 'tool': %s, 'subject': %s, 'outcome': %s",
                 job->output.text.data, job->call->name, job->summary, outcome_name(job->outcome));
+    json_printf(line, job->was_hindered ? "'hindered': true}" : "}");
+  }
 
   if (line->len && replay_path)
     replay_compare(job ? "result" : "prompt", json_parse_text(&arena, line->data));
   else if (line->len)
-    save_line(line);
+    save_line(line, event->kind == EVENT_RESPONSE);
   arena_free(&arena);
 
   if (trouble)
@@ -103,25 +114,22 @@ static void record_event(const Event *event) {
 
 // ---- The extension ----
 
-// An earlier recording is replaced only now, after the endpoint and the settings were checked.
 static bool begin(void) {
   if (!record_path || tape >= 0)
     return true;
   if (chat.stand_in)
     return fail_as(ERR_USAGE, "--record can't go with --dry-run or --replay");
 
-  // A FIFO must not block this. Only a plain file can be cut, so a device keeps its mode.
+  // A FIFO must not block this.
+  errno = EINVAL;
   tape = open(record_path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
-  if (tape < 0 || flock(tape, LOCK_EX | LOCK_NB) != 0 || ftruncate(tape, 0) != 0 ||
-      fchmod(tape, 0600) != 0)
+  if (tape < 0 || flock(tape, LOCK_EX | LOCK_NB) != 0 || !is_file(record_path))
     return fail_as(ERR_USAGE,
                    "can't record to %s: %s; it must be a plain file that no other run writes",
                    record_path, strerror(errno));
 
-  Buf *header = arena_buf(lasting);
-  json_printf(header, "{'recording': %g, 'cwd': %s, 'root': %s, 'home': %s}",
-              (double)RECORDING_FORMAT, places.cwd, places.root, places.home);
-  save_line(header);
+  json_printf(&waiting, "{'recording': %g, 'cwd': %s, 'root': %s, 'home': %s, 'scratch': %s}\n",
+              (double)RECORDING_FORMAT, places.cwd, places.root, places.home, sandbox_scratch());
   return true;
 }
 

@@ -72,6 +72,7 @@ class Record(Case):
         lines = self.record([call("Read", file_path="f"), say("done")])
         header, prompt, first, result, last = lines
         places = {"cwd": str(self.project), "root": str(self.project), "home": str(self.home)}
+        self.assertRegex(header.pop("scratch"), r"/mote-\w{6}$")
         self.assertEqual([header, prompt], [{"recording": 1, **places}, {"prompt": "go"}])
         self.assertEqual(list(first), ["request", "status", "response", "error", "reply"])
         self.assertEqual(
@@ -128,13 +129,14 @@ class Record(Case):
         self.assertEqual(self.tape.stat().st_mode & 0o777, 0o600)
         self.tape.write_text("old\n" * 10000)
         self.tape.chmod(0o666)
-        self.assertEqual(self.record([say("done")]), lines)
+        self.assertEqual(len(self.record([say("done")])), len(lines))
         self.assertEqual(self.tape.stat().st_mode & 0o777, 0o600)
 
     def test_wrong_usage_leaves_an_old_one_alone(self):
         self.tape.write_text("old")
         self.fails(2, "no API key", "-p", "go", "--record", self.tape, env=NO_OPENROUTER)
         self.fails(2, "can't go with", "-p", "go", "--record", self.tape, "--dry-run")
+        self.fails(2, "no skill", "-p", "/misspelt", "--record", self.tape)
         self.assertEqual(self.tape.read_text(), "old")
 
     def test_what_is_no_plain_file_is_refused_before_any_request(self):
