@@ -1,19 +1,19 @@
 // Plays the model's side of a recording. The tools really run, and this run's guards judge them.
 //
 // Prompts, replies and results are taken in their order. Summaries have an order of their own, so
-// it does no harm if room is made at another turn. Exchanges that failed are passed over.
+// it does no harm if compaction comes at another turn. Exchanges that failed are passed over.
 #include "recording.h"
 
 const char *replay_path;
 
 static Json **lines;
 static size_t line_count;
-static Variables moves; // Each recorded folder, and this run's. The deepest comes first.
+static Variables moves; // Each recorded directory, and this run's. The deepest comes first.
 
 // ---- Moving paths ----
 
-// In a command, a folder with a space or a quote in its name must stay one word. So the quote that
-// is open is closed around it.
+// In a command, a directory with a space or a quote in its name must stay one word. So the quote
+// that is open is closed around it.
 static void add_path(const char *path, bool is_command, Buf *out) {
   if (!is_command || is_made_of(path, ALNUM "/._-")) {
     buf_puts(out, path);
@@ -30,14 +30,20 @@ static void add_path(const char *path, bool is_command, Buf *out) {
   buf_printf(out, "%s'%s'%s", quote, replaced(lasting, path, "'", "'\\''"), quote);
 }
 
-// Only a whole path moves: /work is not the start of /workshop, nor the end of /my/work or
-// of ~/work.
+// Only a whole path moves: /work is not the start of /workshop, nor the end of /my/work or of
+// ~/work. Nor is it the host in http://work, or the tag </work>.
 static const Variable *move_at(const char *text, const char *at) {
+  char before = (char)(at > text ? at[-1] : ' ');
+  bool is_host = at - text >= 2 && starts_with(at - 2, ":/");
+  if (is_host || is_in(before, ALNUM "._-~*)}]"))
+    return NULL;
+
   EACH (const Variable, move, &moves) {
-    if (!starts_with(at, move->name) || (at > text && is_in(at[-1], ALNUM "._-~*)}")))
+    if (!starts_with(at, move->name))
       continue;
     const char *end = at + strlen(move->name);
-    if (!is_in(end[*end == '.'], ALNUM "_-+@~"))
+    bool is_tag = before == '<' && *end != '/';
+    if (!is_tag && !is_in(end[*end == '.'], ALNUM "_-+@~"))
       return move;
   }
   return NULL;
@@ -92,6 +98,13 @@ static bool play_reply(Turn *turn) {
   return true;
 }
 
+// Empty lines before it are shown too, or piped input that is missing would not be seen.
+static const char *first_line(const char *text) {
+  size_t len = strspn(text, "\n");
+  len += strcspn(text + len, "\n");
+  return replaced(lasting, arena_copy(lasting, text, len), "\n", "\\n");
+}
+
 // Both texts must end in a newline, so that a line that was added at the end is the one that
 // differs. A long line is shown from shortly before the difference.
 static void show_difference(const char *what, const char *then, const char *now) {
@@ -101,7 +114,7 @@ static void show_difference(const char *what, const char *then, const char *now)
   for (int lead = 0; lead < 100 && same && then[same - 1] != '\n'; lead++)
     same--;
   warning("%s differs from the recording: \"%.300s\" is now \"%.300s\"", what,
-          text_until(lasting, then + same, "\n"), text_until(lasting, now + same, "\n"));
+          first_line(then + same), first_line(now + same));
 }
 
 void replay_compare(const char *kind, const Json *now) {
@@ -113,12 +126,18 @@ void replay_compare(const char *kind, const Json *now) {
   if (agent.is_halted)
     return;
 
+  // mote 0.4.0 said so only in the result's text.
+  bool was_hindered =
+      json_true(then, "hindered") || strstr(json_string(then, kind), "It ran confined.");
   if (!then || !json_has(then, "tool", tool))
     trouble = arena_printf(lasting, "%s ends early, is damaged, or is of another job: it lacks %s",
                            replay_path, what);
   else if (!json_has(then, "outcome", json_string(now, "outcome")))
     trouble = arena_printf(lasting, "%s was \"%s\" in the recording, but is now \"%s\": %s", what,
                            json_string(then, "outcome"), json_string(now, "outcome"),
+                           summarize(lasting, text, 4000));
+  else if (json_true(now, "hindered") && !was_hindered)
+    trouble = arena_printf(lasting, "the sandbox now hinders %s: %s", what,
                            summarize(lasting, text, 4000));
   else if (!json_has(then, kind, text))
     show_difference(what, arena_printf(lasting, "%s\n", json_string(then, kind)),
@@ -133,23 +152,46 @@ static void add_move(const char *key, const char *folder) {
     variables_add(lasting, &moves, recorded, folder);
 }
 
+// Keeps a line without its request and its response. They are nearly all of a recording, and a
+// replay never reads them.
+static bool add_line(const char *text) {
+  Arena arena = {0};
+  const Json *whole = json_parse_text(&arena, text);
+  bool is_sound = json_is(whole, JSON_OBJECT) || is_blank(text);
+  Buf *rest = buf_of(&arena, "{");
+  json_put_members(rest, whole, "request response");
+  buf_putc(rest, '}');
+
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers.
+  APPEND(lasting, lines, line_count, json_parse_text(lasting, rest->data));
+  arena_free(&arena);
+  return is_sound || fail("%s is damaged at line %zu", replay_path, line_count);
+}
+
 // All is read first, so that no tool runs for a recording that is damaged.
 static bool read_recording(void) {
-  Buf *text = read_file(lasting, replay_path, 1024 * MB);
-  if (!text)
+  int fd = open_file(replay_path);
+  if (fd < 0)
     return fail_as(ERR_USAGE, "--replay: %s", last_error.text);
 
-  for (const char *at = text->data; *at; at = next_line(at)) {
-    const char *each = text_until(lasting, at, "\n");
-    Json *line = json_parse_text(lasting, each);
-    if (!json_is(line, JSON_OBJECT) && !is_blank(each))
-      return fail("%s is damaged at line %zu", replay_path, line_count + 1);
-    // NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers.
-    APPEND(lasting, lines, line_count, line);
-  }
+  FILE *file = fdopen(fd, "r");
+  struct stat info;
+  bool ok = fstat(fd, &info) == 0 && (size_t)info.st_size <= 1024 * MB;
+  if (!ok)
+    fail_as(ERR_USAGE, "--replay: %s is over the limit of 1 GB", replay_path);
+
+  char *text = NULL;
+  size_t size = 0;
+  while (ok && getline(&text, &size, file) > 0)
+    ok = add_line(text);
+  free(text);
+  fclose(file);
+  if (!ok)
+    return false;
   if (!lines || json_number(*lines, "recording") != RECORDING_FORMAT)
     return fail("%s is no recording, or is one of a newer mote", replay_path);
 
+  add_move("scratch", sandbox_scratch());
   add_move("cwd", places.cwd);
   add_move("root", places.root);
   add_move("home", places.home);
@@ -170,6 +212,6 @@ int replay_run(void) {
 
   if (status || !take_next("reply"))
     return status;
-  warning("the run is over, but %s has more replies; is a prompt or a hook missing?", replay_path);
-  return 1;
+  fail("the run is over, but %s has more replies; is a prompt or a hook missing?", replay_path);
+  return report_failure();
 }

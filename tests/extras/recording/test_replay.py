@@ -1,13 +1,15 @@
 """--replay: the recording is the model, and the tools really run."""
 
 import json
+import os
 import re
+import resource
 import shlex
 import shutil
 
 from test_terminal import QUESTION, AtTerminal
 
-from harness import BYPASS, NO_OPENROUTER, PATH, ROOT, Case, needs, needs_landlock
+from harness import BYPASS, NO_OPENROUTER, PATH, RELEASE, ROOT, Case, needs, needs_landlock
 from server import call, calls, error, say, turn
 
 SAMPLE = ROOT / "tests/data/recording-1.jsonl"
@@ -110,8 +112,9 @@ class Elsewhere(Replays):
     def test_only_whole_paths_move_and_only_once(self):
         old = self.project
         staying = [f"{old}{end}" for end in ["ile", "-2", "_2", ".bak", "@tmp", "+1", "~"]]
-        staying += [f"{start}{old}" for start in ["/my", ".", "~", "**", "$(pwd)", "${X}"]]
-        moving = ["{}", "{}/a", "({})", "x={}:", "file://{}/a", "{}."]
+        staying += [f"{start}{old}" for start in ["/my", ".", "~", "**", "$(pwd)", "${X}", "a[1]"]]
+        staying += [f"<{old}>", f"<{old} >", f"http:/{old}/a"]
+        moving = ["wc <{}/a", "{}", "{}/a", "({})", "x={}:", "file://{}/a", "{}."]
         text = " ".join(staying + moving)
         self.record([calls(write("f", text.replace("{}", str(old)))), say("done")])
         self.move()
@@ -190,6 +193,8 @@ class Conversations(Replays):
         self.move("bare")
         self.replay("--bare", status=1)
         self.assertIn("has more replies", self.err)
+        result = json.loads(self.replay("--bare", "--output-format=json", status=1))
+        self.assertEqual([result["is_error"], "more replies" in result["errors"][0]], [True, True])
 
 
 class Typed(Replays, AtTerminal):
@@ -223,6 +228,11 @@ class Changes(Replays):
         self.write("run.sh", "true")
         self.replay(BYPASS, status=1)
         self.assertIn('was "error" in the recording, but is now "ok"', self.err)
+
+    def test_piped_input_that_is_missing_is_shown(self):
+        self.record([say("done")], input=b"the diff")
+        self.replay()
+        self.assertIn('"\\nthe diff" is now ""', self.err)
 
     def test_a_failure_in_a_subagent_stops_its_parent_too(self):
         self.write("f", "text")
@@ -302,6 +312,19 @@ class Damage(Replays):
             self.tape.write_text("".join(self.lines[:gone] + self.lines[gone + 1 :]))
             self.replay(status=1)
 
+    def test_one_past_the_limit_is_not_read(self):
+        os.truncate(self.tape, 2**30 + 1)
+        self.fails(2, "over the limit of 1 GB", "-p", "go", "--replay", self.tape)
+
+    def test_requests_and_responses_take_no_memory(self):
+        failed = json.dumps({"request": "x" * 2**20, "response": "y" * 2**20}) + "\n"
+        self.tape.write_text("".join([self.lines[0], failed * 40, *self.lines[1:]]))
+        self.replay(
+            program=[RELEASE],
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (40 * 2**20,) * 2),
+        )
+        self.assertEqual(self.files(), ["a", "b"])
+
     def test_a_reply_of_the_wrong_shape(self):
         for reply in [5, {}, {"choices": []}]:
             self.refuses("ends early, is damaged", [*self.lines[:2], json.dumps({"reply": reply})])
@@ -321,7 +344,7 @@ class Kept(Replays):
         answers = [each["result"] for each in lines if each["type"] == "result"]
         self.assertEqual(answers, [f"It is in {self.project}.", "", "There is no more."])
         self.assertEqual(self.read("copy").decode(), f"{self.home}\n")
-        self.assertRegex(self.err, "^mote: summed the conversation up.*\n$")
+        self.assertRegex(self.err, "^mote: summarised the conversation in.*\n$")
 
     @needs("git")
     @needs_landlock(2)
