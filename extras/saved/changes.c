@@ -3,15 +3,9 @@
 
 // ---- Comparing ----
 
-static bool has_changed(const Entry *then, Entry *now) {
-  if (!then->is_left_alone || (S_ISREG(then->mode) && *then->digest))
-    return !entry_matches(then, now);
-  return entry_is_lost(then, now);
-}
-
 // The scan has no limits, since a flood of new files must be undone too.
 static bool find_changes(void) {
-  Scan scan = {.found = &checkpoint.record};
+  Scan scan = {0};
   map_put(store_arena, &scan.folders_met, places.cwd, ".");
 
   // Once a link has appeared, it may lead to a directory that was moved with its files untouched.
@@ -24,42 +18,30 @@ static bool find_changes(void) {
     has_new_link |= S_ISDIR(then->mode) && S_ISLNK(now.mode);
     if (S_ISDIR(now.mode))
       now.is_left_alone = then->is_left_alone;
-    if (has_changed(then, &now))
-      APPEND(store_arena, checkpoint.record.items, checkpoint.record.count, now);
+    if (entry_has_changed(then, &now) || branch_has_moved(then))
+      snapshot_add(&scan.found, now);
 
-    bool may_hold_new = S_ISDIR(now.mode) && !now.is_left_alone;
+    bool may_hold_new = S_ISDIR(now.mode) && !now.is_left_alone && !then->is_backup;
     bool is_closed = access(now.path, R_OK) != 0 && was_refused();
     if (may_hold_new && !is_closed && !scan_inside(&scan, now.path))
       return false;
   }
 
+  checkpoint.record = scan.found;
   EACH (Entry, entry, &checkpoint.record)
     if (entry_lacks_digest(entry))
       entry_read(entry);
   return true;
 }
 
-// ---- Closing it ----
+// ---- Other runs in the same directory ----
 
-// What is new and left alone is no change, and a new folder is judged by what it holds.
-static bool has_changes(void) {
-  const Snapshot *record = &checkpoint.record;
-  for (size_t i = 0; i < record->count; i++) {
-    const Entry *entry = &record->items[i];
-    bool holds_next = i + 1 < record->count && path_within(entry[1].path, entry->path);
-    if (snapshot_find(&checkpoint.before, entry->path) || (!entry->is_left_alone && !holds_next))
-      return true;
-  }
-  return false;
+static bool is_same(Entry a, Entry b) {
+  return a.mode == b.mode && equals(a.digest, b.digest);
 }
 
-// NULL stands for a path that is not there.
-static bool is_same(const Entry *a, const Entry *b) {
-  return a && b ? a->mode == b->mode && equals(a->digest, b->digest) : a == b;
-}
-
-// A job also sees what other jobs in its folder have changed meanwhile. A change is theirs to undo
-// if it came after this job's last call, and if one of them has recorded just the same.
+// A job also sees what other jobs in its directory have changed meanwhile. A change is theirs to
+// undo if it came after this job's last call, and if one of them has recorded just the same.
 static void leave_out_work_of(const char *name) {
   int64_t idle_ns = checkpoint.idle_ns;
   if (!idle_ns || file_time_ns(store_path("records", name)) <= idle_ns)
@@ -73,9 +55,9 @@ static void leave_out_work_of(const char *name) {
   EACH (const Entry, entry, record) {
     const Entry *theirs = snapshot_find(&after, entry->path);
     bool came_later = MAX(began_ns, file_time_ns(entry->path)) > idle_ns;
-    if (!theirs || !came_later || !is_same(entry, theirs) ||
-        !is_same(snapshot_find(&checkpoint.before, entry->path),
-                 snapshot_find(&before, entry->path)))
+    if (!theirs || !came_later || !is_same(*entry, *theirs) ||
+        !is_same(snapshot_entry(&checkpoint.before, entry->path),
+                 snapshot_entry(&before, entry->path)))
       record->items[kept++] = *entry;
   }
   record->count = kept;
@@ -94,14 +76,29 @@ static void make_newest(const char *newest) {
   }
 }
 
+// ---- Closing ----
+
+// What is new and left alone is no change, and a new directory is judged by what it holds.
+static bool has_changes(void) {
+  const Snapshot *record = &checkpoint.record;
+  for (size_t i = 0; i < record->count; i++) {
+    const Entry *entry = &record->items[i];
+    bool holds_next = i + 1 < record->count && path_within(entry[1].path, entry->path);
+    if (snapshot_find(&checkpoint.before, entry->path) || (!entry->is_left_alone && !holds_next))
+      return true;
+  }
+  return false;
+}
+
 bool checkpoint_close(void) {
   if (!find_changes())
     return false;
 
   List names = {0};
   checkpoints_list(&names);
-  EACH_TEXT (name, &names)
+  EACH_TEXT (name, &names) {
     leave_out_work_of(name);
+  }
   if (has_changes()) {
     make_newest(names.count ? names.items[names.count - 1] : "");
     return snapshot_save("records", checkpoint.name, &checkpoint.record);

@@ -2,9 +2,10 @@
 // Edit reach beyond it.
 #include "saved.h"
 
-// Format 2 added absolute paths, entries for what is not there, and identities. The layout is that
-// of format 1. The number only seeds the checksum, so that 0.2.0 refuses what it would misread.
-enum { FIRST_FORMAT = 1, FORMAT = 2 };
+// The number of a format only seeds the checksum, so that a release refuses what it would misread.
+// Format 2 added absolute paths and entries for what is not there, in the layout of format 1.
+// Format 3 added backups, branches, and each entry's time.
+enum { FORMAT = 3 };
 #define ENTRY_SIZE offsetof(Entry, path)
 
 Checkpoint checkpoint;
@@ -28,35 +29,47 @@ const Entry *snapshot_find(const Snapshot *snapshot, const char *path) {
   return map_get(&snapshot->by_path, path);
 }
 
+Entry snapshot_entry(const Snapshot *snapshot, const char *path) {
+  const Entry *known = snapshot_find(snapshot, path);
+  if (known)
+    return *known;
+  bool is_unknown =
+      equals(path, "/") || snapshot_entry(snapshot, path_parent(store_arena, path)).is_left_alone;
+  return (Entry){.path = path, .is_left_alone = is_unknown};
+}
+
 static void index_entries(Arena *arena, Snapshot *snapshot) {
   EACH (const Entry, entry, snapshot)
     map_put(arena, &snapshot->by_path, entry->path, entry);
 }
 
-static bool strip_checksum(Buf *bytes) {
+// Takes the checksum off the end, and returns the format that it fits, or 0.
+static int read_format(Buf *bytes) {
   uint64_t checksum;
   if (bytes->len < sizeof checksum)
-    return false;
+    return 0;
 
   size_t len = bytes->len - sizeof checksum;
   memcpy(&checksum, bytes->data + len, sizeof checksum);
   buf_cut(bytes, len);
-  return checksum == hash_bytes(FORMAT, bytes->data, len) ||
-         checksum == hash_bytes(FIRST_FORMAT, bytes->data, len);
+  int format = FORMAT;
+  while (format && checksum != hash_bytes(format, bytes->data, len))
+    format--;
+  return format;
 }
 
 Snapshot snapshot_load(Arena *arena, const char *part, const char *name) {
   Snapshot snapshot = {0};
   Buf *bytes = read_own(arena, store_path(part, name));
-  if (!strip_checksum(bytes))
-    return snapshot;
+  int format = read_format(bytes);
+  size_t size = format < 3 ? offsetof(Entry, modified_ns) : ENTRY_SIZE;
 
-  for (size_t at = 0; at + ENTRY_SIZE < bytes->len;) {
-    Entry entry = {.path = bytes->data + at + ENTRY_SIZE};
-    memcpy(&entry, bytes->data + at, ENTRY_SIZE);
+  for (size_t at = 0; format && at + size < bytes->len;) {
+    Entry entry = {.path = bytes->data + at + size};
+    memcpy(&entry, bytes->data + at, size);
     entry.digest[sizeof entry.digest - 1] = '\0';
     APPEND(arena, snapshot.items, snapshot.count, entry);
-    at += ENTRY_SIZE + strlen(entry.path) + 1;
+    at += size + strlen(entry.path) + 1;
   }
   index_entries(arena, &snapshot);
   return snapshot;
@@ -116,11 +129,11 @@ const char *checkpoint_name_after(const char *newest, const char *id) {
 }
 
 // A file whose stamp is the same as in an earlier list is stored already, and need not be read.
-static void reuse_digests(const char *name) {
-  Snapshot earlier = snapshot_load(store_arena, "checkpoints", name);
+static void reuse_digests(const Snapshot *earlier) {
   EACH (Entry, entry, &checkpoint.before) {
-    const Entry *known = snapshot_find(&earlier, entry->path);
-    if (known && entry->stamp && entry->stamp == known->stamp && !*entry->digest)
+    const Entry *known = snapshot_find(earlier, entry->path);
+    if (known && !known->is_left_alone && entry->stamp && entry->stamp == known->stamp &&
+        !*entry->digest)
       memcpy(entry->digest, known->digest, sizeof entry->digest);
   }
 }
@@ -133,7 +146,10 @@ void checkpoint_take(void) {
 
   const char *newest = names.count ? names.items[names.count - 1] : "none";
   const char *spare = store_path("checkpoints", SPARE);
-  reuse_digests(exists(spare) ? SPARE : newest);
+  Snapshot earlier = snapshot_load(store_arena, "checkpoints", exists(spare) ? SPARE : newest);
+  add_backups(&earlier);
+  add_branches();
+  reuse_digests(&earlier);
 
   const char *name = checkpoint_name_after(newest, agent.id);
   if (!store_contents() || !snapshot_save("checkpoints", name, &checkpoint.before))
@@ -144,34 +160,29 @@ void checkpoint_take(void) {
 
 // ---- Covering one more file ----
 
-// Gives the path an entry, and so too each folder above it. Returns NULL for "/".
-static Entry *list_path(const char *path) {
+// Gives the path an entry, and so too each directory above it.
+static void list_path(const char *path) {
   Snapshot *snapshot = &checkpoint.before;
-  if (!equals(path, "/") && !snapshot_find(snapshot, path)) {
-    // What the checkpoint does not list in a folder that it covers was not there.
-    const Entry *folder = list_path(path_parent(store_arena, path));
-    Entry entry = {.path = path};
-    if (!folder || folder->is_left_alone)
-      entry = entry_at(path);
+  if (equals(path, "/") || snapshot_find(snapshot, path))
+    return;
 
-    APPEND(store_arena, snapshot->items, snapshot->count, entry);
-    index_entries(store_arena, snapshot);
-  }
-  return (Entry *)snapshot_find(snapshot, path);
+  list_path(path_parent(store_arena, path));
+  Entry entry = snapshot_entry(snapshot, path);
+  snapshot_add(snapshot, entry.is_left_alone ? entry_at(path) : entry);
+  index_entries(store_arena, snapshot);
 }
 
 void checkpoint_cover(const char *file) {
-  Entry *entry = list_path(entry_path(file));
+  const char *path = entry_path(file);
+  list_path(path);
+  Entry *entry = (Entry *)snapshot_find(&checkpoint.before, path);
+  if (!entry || S_ISDIR(entry->mode))
+    return;
 
-  // Even a large file is stored now, unless a command has moved or changed it in the meantime.
-  if (entry && entry->is_left_alone && S_ISREG(entry->mode) && entry->size <= MAX_FILE) {
-    Entry now = entry_at(entry->path);
-    if (entry_matches(entry, &now)) {
-      entry->is_left_alone = false;
-      *entry->digest = '\0';
-    }
-  }
-
+  // A large file that did not fit is stored now, unless a command has changed it in the meantime.
+  if (S_ISREG(entry->mode) && entry->size <= MAX_FILE && entry_is_untouched(entry))
+    entry->is_left_alone = false;
+  entry->is_backup = false;
   if (store_contents())
     snapshot_save("checkpoints", checkpoint.name, &checkpoint.before);
 }

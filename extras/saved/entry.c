@@ -3,8 +3,6 @@
 // A file is read only where its stamp and its size don't tell enough.
 #include "saved.h"
 
-#define MAX_CONTENT (10 * MB)
-
 #ifdef __APPLE__
 #define st_ctim st_ctimespec
 #endif
@@ -36,16 +34,15 @@ bool entry_is_untouched(const Entry *entry) {
   return entry->stamp && lstat(entry->path, &info) == 0 && stamp_of(&info) == entry->stamp;
 }
 
-int64_t born_ns(int folder, const char *name) {
+int64_t born_ns(const char *path) {
 #ifdef STATX_BTIME
   struct statx info;
-  if (statx(folder, name, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &info) != 0)
-    note_failure(name);
+  if (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &info) != 0)
+    note_failure(path);
   else if (info.stx_mask & STATX_BTIME)
     return to_ns((struct timespec){info.stx_btime.tv_sec, info.stx_btime.tv_nsec});
 #endif
-  (void)folder;
-  (void)name;
+  (void)path;
   return 0;
 }
 
@@ -78,16 +75,11 @@ Entry entry_in(int parent, const char *path) {
                  .mode = S_ISLNK(info.st_mode) ? S_IFLNK : info.st_mode,
                  .owner = info.st_uid,
                  .group = info.st_gid,
+                 .is_backup = equals(name, ".git"),
+                 .modified_ns = modified_ns(&info),
                  .path = path};
   bool is_ordinary = S_ISREG(entry.mode) || S_ISLNK(entry.mode) || S_ISDIR(entry.mode);
-  entry.is_left_alone = !is_ordinary || entry.size > MAX_CONTENT || equals(name, ".git");
-
-  // An inode is used again at once, so it takes a time as well to make an identity.
-  if (S_ISDIR(entry.mode) || entry.size > MAX_CONTENT) {
-    int64_t time_ns = entry.size ? modified_ns(&info) : born_ns(parent, name);
-    uint64_t facts[] = {info.st_ino, entry.size, time_ns};
-    write_digest((const char *)facts, sizeof facts, entry.digest);
-  }
+  entry.is_left_alone = !is_ordinary || entry.size > MAX_BACKUP_BYTES;
   return entry;
 }
 
@@ -107,7 +99,7 @@ Entry entry_at(const char *path) {
 }
 
 bool entry_lacks_digest(const Entry *entry) {
-  return entry->mode && !entry->is_left_alone && !*entry->digest;
+  return entry->mode && !S_ISDIR(entry->mode) && !entry->is_left_alone && !*entry->digest;
 }
 
 void entry_read(Entry *entry) {
@@ -129,13 +121,22 @@ bool entry_matches(const Entry *known, Entry *now) {
   if (now->size != known->size)
     return false;
 
-  if (!known->is_left_alone && (now->is_left_alone || !*now->digest))
+  if (!known->is_left_alone && entry_lacks_digest(now))
     entry_read(now);
   return equals(now->digest, known->digest);
 }
 
-bool entry_is_lost(const Entry *then, const Entry *now) {
-  if (!S_ISDIR(then->mode) && then->size <= MAX_CONTENT)
-    return false;
-  return (now->mode & S_IFMT) != (then->mode & S_IFMT) || now->size < then->size;
+bool entry_has_changed(const Entry *then, Entry *now) {
+  if (!then->is_left_alone && !then->is_backup)
+    return !entry_matches(then, now);
+
+  // With no copy of a file, it is a loss already if that has shrunk.
+  bool is_gone = (now->mode & S_IFMT) != (then->mode & S_IFMT);
+  bool is_emptied = then->size && !now->size;
+  if (then->is_left_alone)
+    return then->size && (is_gone || is_emptied || (S_ISREG(then->mode) && now->size < then->size));
+
+  // An undo that failed may have made a directory, and not yet given it its mode.
+  bool is_unfinished = S_ISDIR(then->mode) && now->mode != then->mode;
+  return (is_gone || is_emptied || is_unfinished) && !is_working_git_state(then->path);
 }

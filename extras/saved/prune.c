@@ -4,7 +4,8 @@
 
 enum { KEPT_CHECKPOINTS = 10, KEPT_DAYS = 30 };
 
-// A store holds a whole copy of its folder, which is of no use once that is gone and has no undo.
+// A store holds a whole copy of its directory, which is of no use once that is gone and has no
+// undo.
 static bool is_abandoned(const char *path) {
   const char *folder = read_own(store_arena, path_clean(store_arena, path, "folder"))->data;
   List names = {0};

@@ -3,8 +3,8 @@
 // The checkpoint and its record stay until every path is mended, so an undo that has failed or was
 // killed can simply be run again.
 //
-// An undo destroys nothing: whatever is in its way is saved in a new folder, the refuge. It never
-// writes into an existing file, and reaches each folder through no link.
+// An undo destroys nothing: whatever is in its way is saved in a new directory, the refuge. It
+// never writes into an existing file, and reaches each directory through no link.
 #include "saved.h"
 
 // A Change is one path that the message changed.
@@ -16,8 +16,7 @@ typedef struct {
 
 // These belong to the undo that is under way.
 static Change *changes;    // One for each entry of the record
-static Map by_digest;      // The entries of the checkpoint
-static Map restored;       // Those of them that the record lists
+static Map restored;       // The same changes, by the digest that they restore
 static int64_t began_ns;   // When the message began to work, or 0
 static const char *refuge; // Made when it is first needed
 static bool has_failed;    // Another run may do better.
@@ -35,10 +34,9 @@ static bool must_stop(void) {
 typedef bool UndoStep(const Entry *entry);
 
 // These belong to the present step.
-static int parent;         // The folder that holds its path
-static const char *name;   // The name in that folder
-static const char *saved;  // Where in the refuge it has put something, or NULL
-static const char *source; // What move_back() moves
+static int parent;        // The directory that holds its path
+static const char *name;  // The name in that directory
+static const char *saved; // Where in the refuge it has put something, or NULL
 
 // Makes a file of `store_content`. Only root can give it away, and one that gets another owner must
 // not run with that one's rights.
@@ -54,6 +52,11 @@ static bool create_file(int folder, const char *file, const Entry *entry) {
 
   bool ok = has_owner || was_refused();
   ok = ok && write_all(fd, store_content->data, store_content->len) && fchmod(fd, mode) == 0;
+
+  // Other files get a new time, so that make rebuilds. Old build output must not pass for fresh.
+  struct timespec time = {entry->modified_ns / 1000000000, entry->modified_ns % 1000000000};
+  if (entry->is_backup)
+    futimens(fd, (struct timespec[]){time, time});
   return close(fd) == 0 && ok;
 }
 
@@ -74,7 +77,8 @@ static bool open_refuge(void) {
   return true;
 }
 
-// Lets the name be taken. A file or a link gets a place in the refuge, and a folder must be empty.
+// Lets the name be taken. A file or a link gets a place in the refuge, and a directory must be
+// empty.
 static bool give_up(const Entry *entry) {
   Entry now = entry_at(entry->path);
   if (!now.mode)
@@ -123,21 +127,14 @@ static bool restore_folder(const Entry *entry) {
     if (!free_name(entry) || mkdirat(parent, name, 0700) != 0)
       return false;
 
-  // Only root can give a folder away.
+  // Only root can give a directory away.
   if (fchownat(parent, name, entry->owner, entry->group, AT_SYMLINK_NOFOLLOW) != 0 &&
       !was_refused())
     return false;
   return fchmodat(parent, name, entry->mode & 07777, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-static bool move_back(const Entry *entry) {
-  int from = open_parent(source, false);
-  bool ok = from >= 0 && free_name(entry) && renameat(from, path_name(source), parent, name) == 0;
-  close_fd(&from);
-  return ok;
-}
-
-// A read-only folder is unlocked for the length of the step. If this fails, it sets errno.
+// A read-only directory is unlocked for the length of the step. If this fails, it sets errno.
 static bool run_step(UndoStep *step, const Entry *entry) {
   struct stat info;
   if (parent < 0 || fstat(parent, &info) != 0)
@@ -158,7 +155,7 @@ static bool mend(UndoStep *step, const Change *change, const char *done) {
   if (must_stop())
     return false;
 
-  // After a failure, a missing folder may be one that is yet to get its own mode and owner back.
+  // After a failure, a missing directory may be one that is yet to get its own mode and owner back.
   parent = open_parent(path, !has_failed);
   name = path_name(path);
   saved = NULL;
@@ -185,63 +182,28 @@ static bool mend(UndoStep *step, const Change *change, const char *done) {
 
 // ---- What was not stored ----
 
-// Returns the folder or large file of the checkpoint that this is, under whatever name, or NULL.
-static const Entry *recognize(const char *path) {
-  Entry now = entry_at(path);
-  const Entry *then = map_get(&by_digest, now.digest);
-  return then && *then->digest && then->is_left_alone ? then : NULL;
-}
-
-// None takes the place of another, so a chain of renames may need several rounds.
-static void move_back_renamed(void) {
-  bool has_moved = false;
-  EACH (const Entry, entry, &checkpoint.record) {
-    source = entry->path;
-    const Entry *then = recognize(source);
-    if (!then || recognize(then->path))
-      continue;
-
-    const char *done = arena_printf(store_arena, "moved    %s back to", source);
-    has_moved |= mend(move_back, &(Change){.then = *then}, done);
-  }
-
-  if (has_moved)
-    move_back_renamed();
-}
-
 static void name_if_lost(const Change *change) {
-  const Entry *then = &change->then;
-  if (!then->is_left_alone || !then->mode)
-    return;
-
-  Entry now = entry_at(then->path);
-  if (equals(now.digest, then->digest) && !entry_is_lost(then, &now))
-    return;
-
-  warning("can't restore %s: there is no copy of a large file or an ignored folder", then->path);
-  has_lost |= entry_is_lost(then, change->after);
+  if (change->then.is_left_alone && !change->is_undone) {
+    warning("can't restore %s: there is no copy of it", change->then.path);
+    has_lost = true;
+  }
 }
 
 // A new file may hold what is lost, or may have been moved here from where no checkpoint reaches.
 // One that Write made does neither, and has an entry in the checkpoint.
 static bool may_be_only_copy(const Entry *after) {
-  struct stat info;
-  if (lstat(after->path, &info) != 0)
-    return note_failure(after->path);
-  if (S_ISDIR(info.st_mode) || snapshot_find(&checkpoint.before, after->path))
+  if (S_ISDIR(after->mode) || snapshot_find(&checkpoint.before, after->path))
     return false;
 
   // A file that is older than the message was moved. If its old place is restored, it may go.
-  int64_t made_ns = MAX(modified_ns(&info), born_ns(AT_FDCWD, after->path));
-  if (made_ns < began_ns)
-    return !map_get(&restored, after->digest);
-  bool has_content = S_ISREG(info.st_mode) && info.st_size;
-  return has_lost && has_content && !map_get(&by_digest, after->digest);
+  int64_t made_ns = born_ns(after->path);
+  bool was_moved = made_ns && made_ns < began_ns;
+  return (has_lost || was_moved) && !map_get(&restored, after->digest);
 }
 
 // ---- All of a message ----
 
-// A folder stays if it holds other things.
+// A directory stays if it holds other things.
 static void remove_if_new(const Change *change) {
   const Entry *then = &change->then;
   Entry now = entry_at(then->path);
@@ -266,23 +228,29 @@ static void restore(Change *change) {
 
 static void mend_all(void) {
   size_t count = checkpoint.record.count;
+  EACH_IN (Change, change, changes, count)
+    name_if_lost(change);
 
-  // Folders get their modes first, since one may have been closed.
+  // Directories get their modes first, since one may have been closed.
   EACH_IN (Change, change, changes, count)
     if (S_ISDIR(change->then.mode) && S_ISDIR(change->after->mode))
       restore(change);
 
-  // What has not been moved back would pass for new, and be taken apart.
-  move_back_renamed();
-  if (has_failed || must_stop())
-    return;
-
-  EACH_IN (Change, change, changes, count)
-    name_if_lost(change);
   for (size_t i = count; i > 0; i--)
     remove_if_new(&changes[i - 1]);
+
+  // With its HEAD a repository works again, and then a second undo would add nothing but objects.
   EACH_IN (Change, change, changes, count)
-    restore(change);
+    if (!ends_with(change->then.path, "/.git/HEAD"))
+      restore(change);
+  EACH_IN (Change, change, changes, count)
+    if (!has_failed)
+      restore(change);
+
+  EACH_IN (Change, change, changes, count)
+    if (branch_has_moved(&change->then))
+      warning("undo does not move the %s back; it was at %s", change->then.path,
+              change->then.digest);
 }
 
 // Looks at one path before anything is mended, and checks that the store has what it takes.
@@ -295,7 +263,11 @@ static bool prepare(Change *change, const Entry *after) {
 
   Entry now = entry_at(after->path);
   change->was_changed_again = !entry_matches(after, &now);
-  change->is_undone = entry_matches(then, &now);
+  change->is_undone = !entry_has_changed(then, &now);
+
+  // A command that empties an object in place empties its hard link too.
+  if (starts_with(then->digest, LINKED))
+    change->then.is_left_alone = entry_at(store_path("contents", then->digest)).size != then->size;
   if (change->is_undone || then->is_left_alone || !then->mode || S_ISDIR(then->mode))
     return true;
   return store_read(then);
@@ -314,33 +286,42 @@ static void name_message(void) {
     warning("taking back the message \"%s\"", buf_str(prompt));
 }
 
-static void leave_note_for_model(void) {
+static void leave_note_for(const char *id) {
   enum { MAX_NAMED = 40 };
 
-  const char *file = arena_printf(store_arena, NOTE_PATH, store_state,
-                                  checkpoint.name + strspn(checkpoint.name, DIGITS) + 1);
+  const char *file = arena_printf(store_arena, NOTE_PATH, store_state, id);
   Buf *note = read_own(store_arena, file);
   for (size_t i = 0; i < checkpoint.record.count && i <= MAX_NAMED; i++)
     buf_printf(note, "\n%s", i < MAX_NAMED ? checkpoint.record.items[i].path : "and more");
   store_write(file, note);
 }
 
+// Any conversation that has gone on since the message began may have seen its work.
+static void leave_notes(void) {
+  const char *own_id = checkpoint.name + strspn(checkpoint.name, DIGITS) + 1;
+  leave_note_for(own_id);
+
+  SavedConversations saved = conversations_list(store_arena);
+  EACH (const SavedConversation, one, &saved)
+    if (one->modified_ns >= began_ns && !equals(one->id, own_id))
+      leave_note_for(one->id);
+}
+
 bool roll_back(void) {
   const Snapshot *record = &checkpoint.record;
   changes = arena_alloc(store_arena, record->count * sizeof *changes);
-  by_digest = restored = (Map){0};
+  restored = (Map){0};
   refuge = NULL;
   has_failed = has_lost = has_kept = false;
-  EACH (const Entry, entry, &checkpoint.before)
-    map_put(store_arena, &by_digest, entry->digest, entry);
 
   for (size_t i = 0; i < record->count; i++)
     if (!prepare(&changes[i], &record->items[i]))
       return fail_unusable();
 
+  // The notes come first, so that the model is told even if the undo is killed.
   name_message();
+  leave_notes();
   mend_all();
-  leave_note_for_model();
   if (*last_error.text)
     warning("%s", last_error.text);
   if (has_failed || must_stop())

@@ -5,6 +5,8 @@
 //   prune.c          removing what has expired
 //   changes.c        recording what a message has changed
 //   checkpoint.c     taking, saving and loading a checkpoint
+//   git.c            git's objects and branches
+//   backup.c         choosing which of .git, the ignored directories and the large files to keep
 //   scan.c           listing a directory tree
 //   entry.c          describing one path
 //   store.c          the directory that holds copies of the files
@@ -16,6 +18,7 @@
 
 #include <inttypes.h>
 #include <sys/file.h>
+#include <sys/wait.h>
 
 // ---- conversations.c ----
 
@@ -30,7 +33,7 @@ typedef struct {
   size_t count;
 } SavedConversations;
 
-SavedConversations conversations_list(Arena *arena); // Lists this folder's.
+SavedConversations conversations_list(Arena *arena); // Lists this directory's.
 // Puts a saved conversation in the place of the main one. After a failure, that is a new one.
 bool conversation_resume(const char *id);
 
@@ -38,18 +41,18 @@ bool conversation_resume(const char *id);
 
 #define OPEN_FILE (O_RDONLY | O_NONBLOCK | O_NOCTTY | O_NOFOLLOW | O_CLOEXEC)
 
-enum { DIGEST_SIZE = 35 }; // Holds 32 hex digits, and leaves an Entry without padding
+enum { DIGEST_SIZE = 34 }; // Holds 32 hex digits, and leaves an Entry without padding
 
-// An Entry is one file, link or folder. The content of a link is its target.
+// An Entry is one file, link or directory. The content of a link is its target.
 typedef struct {
   uint64_t stamp; // While this stays the same, so does the content. It is 0 if that is not sure.
-  uint64_t size;  // For a folder that is left alone, 1 unless it is empty
+  uint64_t size;  // For a directory that was not entered, it is 0 only if that is empty.
   uint32_t mode, owner, group; // The mode is 0 if nothing is there.
-  // Names the content, or is "" if that was not read. A folder or a large file has its identity
-  // here instead, by which it is known under another name.
-  char digest[DIGEST_SIZE];
-  bool is_left_alone; // Undo does not cover it, or anything in it that has no entry.
-  const char *path;   // Starts with "." in the working directory, and is absolute elsewhere
+  char digest[DIGEST_SIZE];    // Names the content, or is "" if that was not read
+  bool is_backup;      // It is in .git or an ignored directory, and comes back only if it is lost.
+  bool is_left_alone;  // Undo has no copy of it, or of anything in it that has no entry.
+  int64_t modified_ns; // Formats 1 and 2 end before this.
+  const char *path;    // Starts with "." in the working directory, and is absolute elsewhere
 } Entry;
 
 // A store holds the checkpoints of one working directory. store_open() sets these.
@@ -89,20 +92,20 @@ bool read_content(int folder, const char *name, mode_t mode, Buf *out);
 
 // ---- entry.c ----
 
-int64_t clock_ns(void);                        // The time of day, as files have it
-int64_t born_ns(int folder, const char *name); // Returns 0 if that is unknown.
-const char *entry_path(const char *absolute);  // As an Entry has it
+int64_t clock_ns(void);                       // The time of day, as files have it
+int64_t born_ns(const char *path);            // Returns 0 if that is unknown.
+const char *entry_path(const char *absolute); // As an Entry has it
 // Describes a path in the open directory `parent`. If that is -1, errno must tell why. What can't
 // be examined is left alone.
 Entry entry_in(int parent, const char *path);
 DIR *open_folder(int parent, const char *path); // May return NULL.
-Entry entry_at(const char *path);               // As it is now. A folder is left alone.
+Entry entry_at(const char *path);               // As it is now. A directory is left alone.
 bool entry_is_untouched(const Entry *entry); // Judges by the stamp, and follows links on the way.
 bool entry_lacks_digest(const Entry *entry);
 void entry_read(Entry *entry); // Sets the digest, or leaves the entry alone.
 bool entry_matches(const Entry *known, Entry *now);
-// Tells whether a folder or a large file that is left alone has gone, been emptied or shrunk.
-bool entry_is_lost(const Entry *then, const Entry *now);
+// Of a backup, or of what is left alone, only a loss counts as a change.
+bool entry_has_changed(const Entry *then, Entry *now);
 
 // ---- scan.c ----
 
@@ -112,16 +115,42 @@ typedef struct {
   Map by_path; // Only a snapshot that was loaded has this.
 } Snapshot;
 
+#define LARGE_FILE (10 * MB) // A larger file is kept only if it fits among the backups.
+
 typedef struct {
-  Snapshot *found;
-  bool has_limits;
-  uint64_t total_size;
-  Map folders_met; // By their absolute paths
+  size_t entries;
+  uint64_t bytes;
+} Amount;
+
+typedef struct {
+  Snapshot found;
+  Amount total, limit; // The limit may be 0, for none.
+  bool is_backup;      // It lists .git or an ignored directory, where no rule excludes anything.
+  Map folders_met;     // By their absolute paths
 } Scan;
 
-// Adds all below a directory that `checkpoint.before` is not known to list.
+bool amount_fits(Amount amount, Amount limit);
+// Adds all below a directory that `checkpoint.before` is not known to list. Past the limit, it
+// returns false and sets no error.
 bool scan_inside(Scan *scan, const char *path);
-bool scan_workspace(void); // Fills `checkpoint.before`.
+bool scan_workspace(void); // Fills `checkpoint.before`, but for the backups.
+void snapshot_add(Snapshot *snapshot, Entry entry);
+
+// ---- backup.c ----
+
+enum { MAX_BACKUP_ENTRIES = 10000 };
+#define MAX_BACKUP_BYTES (256 * MB)
+
+void add_backups(const Snapshot *earlier); // Completes `checkpoint.before`.
+
+// ---- git.c ----
+
+#define LINKED "link" // The digest of an object that is stored as a hard link starts with this.
+
+bool link_git_object(Entry *entry); // Returns false for any other file, or if it needs a copy.
+bool is_working_git_state(const char *path); // It lies in a .git that works, and is no object.
+void add_branches(void); // Gives each branch an entry in `checkpoint.before`, with its commit.
+bool branch_has_moved(const Entry *entry); // Is false for any other kind of entry
 
 // ---- checkpoint.c ----
 
@@ -137,6 +166,8 @@ typedef struct {
 extern Checkpoint checkpoint; // That of the present message, or the one that is being undone
 
 const Entry *snapshot_find(const Snapshot *snapshot, const char *path); // May return NULL.
+// Answers for any path. What a covered directory does not list was not there.
+Entry snapshot_entry(const Snapshot *snapshot, const char *path);
 bool snapshot_save(const char *part, const char *name, const Snapshot *snapshot);
 // A list that is missing or damaged is empty, which a sound one never is.
 Snapshot snapshot_load(Arena *arena, const char *part, const char *name);
@@ -162,8 +193,8 @@ void store_prune(void);
 
 // ---- rollback.c ----
 
-// Lists the paths that were undone since a conversation last went on. The state folder and the
-// conversation's id fill it in.
+// This file lists the paths that were undone since a conversation last went on. The state directory
+// and the conversation's id complete its path.
 #define NOTE_PATH "%s/undone/%s"
 
 // Drops the checkpoint once nothing is left to do. It may still fail, for what it can't restore.

@@ -1,25 +1,32 @@
 // Lists what a checkpoint does not know yet: at first the whole workspace, and later what is new.
 //
-// The scan reads no content, and it does not enter what is left alone: .git, ignored directories,
-// credential stores and mote's state directory.
+// A scan reads no content. It never enters credential stores or mote's state directory, and it
+// enters .git and ignored directories only for a backup.
 #include "saved.h"
 
 enum { MAX_ENTRIES = 100000 };
-#define MAX_TOTAL (1024 * MB)
+#define MAX_BYTES (1024 * MB)
 
-// A scan without limits outlasts a signal unless it is long, because an interrupted task must still
-// record its changes.
+void snapshot_add(Snapshot *snapshot, Entry entry) {
+  APPEND(store_arena, snapshot->items, snapshot->count, entry);
+}
+
+// A scan outlasts a signal unless it is long, because an interrupted task must still record its
+// changes.
 static bool add_entry(Scan *scan, Entry entry) {
-  APPEND(store_arena, scan->found->items, scan->found->count, entry);
-  if (!entry.is_left_alone)
-    scan->total_size += entry.size;
+  bool takes_room = scan->is_backup ? !link_git_object(&entry) : entry.size <= LARGE_FILE;
+  if (takes_room && !entry.is_left_alone)
+    scan->total.bytes += entry.size;
+  scan->total.entries++;
+  snapshot_add(&scan->found, entry);
 
-  bool has_too_many = scan->found->count > MAX_ENTRIES;
-  if (has_too_many && caught_signal)
+  if (scan->total.entries > MAX_ENTRIES && caught_signal)
     return fail_interrupted();
-  if (scan->has_limits && (has_too_many || scan->total_size > MAX_TOTAL))
-    return fail("this directory holds more than 100,000 files or 1 GB");
-  return true;
+  return !scan->limit.entries || amount_fits(scan->total, scan->limit);
+}
+
+bool amount_fits(Amount amount, Amount limit) {
+  return amount.entries <= limit.entries && amount.bytes <= limit.bytes;
 }
 
 static bool is_off_limits(const char *folder) {
@@ -53,6 +60,7 @@ static bool scan_entry(Scan *scan, int parent, const char *path, const IgnoreFil
   Entry entry = entry_in(parent, path);
   if (!entry.mode && !entry.is_left_alone)
     return true;
+  entry.is_backup |= scan->is_backup;
   if (!S_ISDIR(entry.mode))
     return add_entry(scan, entry);
 
@@ -62,11 +70,14 @@ static bool scan_entry(Scan *scan, int parent, const char *path, const IgnoreFil
     return true;
   map_put(store_arena, &scan->folders_met, absolute, path);
 
-  DIR *folder = NULL;
-  if (!entry.is_left_alone && !is_ignored(rules, absolute, true) && !is_off_limits(absolute))
-    folder = open_folder(parent, path);
-  if (!folder)
-    return add_entry(scan, entry_at(path));
+  bool may_enter = !is_off_limits(absolute);
+  bool is_for_backup = !scan->is_backup && (entry.is_backup || is_ignored(rules, absolute, true));
+  DIR *folder = may_enter && !is_for_backup ? open_folder(parent, path) : NULL;
+  if (!folder) {
+    entry = entry_at(path);
+    entry.is_backup = may_enter && is_for_backup;
+    return add_entry(scan, entry);
+  }
 
   add_entry(scan, entry);
   return scan_listing(scan, folder, path, rules);
@@ -91,26 +102,34 @@ bool scan_inside(Scan *scan, const char *path) {
 // An added directory that is past the limits keeps its own entry, or all in it could later pass for
 // new.
 bool scan_workspace(void) {
-  Snapshot *found = &checkpoint.before;
-  Scan scan = {.found = found, .has_limits = true};
+  Scan scan = {.limit = {MAX_ENTRIES, MAX_BYTES}};
   EACH_TEXT (folder, &places.workspace) {
     if (map_get(&scan.folders_met, folder) || !may_exist(folder))
       continue;
     map_put(store_arena, &scan.folders_met, folder, folder);
 
     const char *path = entry_path(folder);
-    add_entry(&scan, entry_at(path));
-    size_t count = found->count;
-    uint64_t size_without = scan.total_size;
-    if (found->items[count - 1].mode && store_accepts(folder) && scan_inside(&scan, path)) {
-      found->items[count - 1].is_left_alone = false;
-    } else if (count == 1) {
-      return false;
-    } else {
-      fail("%s is left out (%s)", folder, last_error.text);
-      found->count = count;
-      scan.total_size = size_without;
+    snapshot_add(&scan.found, entry_at(path));
+    size_t count = scan.found.count;
+    Amount without = scan.total;
+    if (scan.found.items[count - 1].mode && store_accepts(folder) && scan_inside(&scan, path)) {
+      scan.found.items[count - 1].is_left_alone = false;
+      continue;
     }
+
+    if (!amount_fits(scan.total, scan.limit))
+      fail("it holds more than 100,000 files or 1 GB");
+    fail("%s is left out (%s)", folder, last_error.text);
+    if (count == 1)
+      return false;
+    scan.found.count = count;
+    scan.total = without;
   }
+
+  // From a subdirectory, a command can still reach the repository's history.
+  const char *git = path_clean(store_arena, places.root, ".git");
+  if (!path_within_any(git, &places.workspace) && is_folder(git))
+    snapshot_add(&scan.found, entry_at(git));
+  checkpoint.before = scan.found;
   return true;
 }

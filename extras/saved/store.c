@@ -1,6 +1,6 @@
-// Each working directory has a store, in undo/ in the state folder:
+// Each working directory has a store, in undo/ in the state directory:
 //
-//   contents/     each file's bytes, once, named by their digest
+//   contents/     each file's bytes, once, named by their digest; or a hard link to a git object
 //   checkpoints/  the entries before each message, named so that they sort by age
 //   prompts/      under the same name, how that message starts; its time is when the work began
 //   records/      likewise, the entries that it changed, as it left them
@@ -102,7 +102,7 @@ bool store_open(void) {
 
   char name[DIGEST_SIZE];
   write_digest(places.cwd, strlen(places.cwd), name);
-  store_folder = arena_printf(store_arena, "%s/undo/%s", places.state, name);
+  store_folder = arena_printf(store_arena, "%s/undo/%s", store_state, name);
 
   // This marks the store as in use, so that it is not removed for its age.
   utimensat(AT_FDCWD, store_folder, NULL, 0);
@@ -154,7 +154,7 @@ bool store_read(const Entry *entry) {
 
   char digest[DIGEST_SIZE];
   write_digest(store_content->data, store_content->len, digest);
-  if (equals(digest, entry->digest))
+  if (equals(digest, entry->digest) || starts_with(entry->digest, LINKED))
     return true;
 
   // An empty spare vouches for no content, so the next checkpoint stores this one afresh.

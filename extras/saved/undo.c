@@ -5,10 +5,14 @@
 // there are none, the checkpoint is dropped.
 #include "saved.h"
 
+#define NOTE_START                                                                                 \
+  "The user has undone changes to these paths; read them again before relying on them:"
+
 static bool has_warned;
 
 // The rest belongs to the present message.
 static const char *opening_words = "";
+static const char *note; // The file that would tell the model of an undo
 
 static bool has_tried; // It has tried to take its checkpoint.
 
@@ -46,14 +50,20 @@ static void leave_store(void) {
 static void before_run(const Job *job) {
   if (!job->tool->side_effect || job->decision.confinement == CONFINED_READ_ONLY)
     return;
-  if (!may_save() || (has_tried && !job->action.target))
+
+  // The sandbox's private home and /tmp end with the run.
+  const char *target = job->action.target;
+  if (target && !path_within_any(target, &places.workspace) &&
+      path_within(target, or_else(sandbox_scratch(), "")))
+    return;
+  if (!may_save() || (has_tried && !target))
     return;
 
   if (store_open()) {
     if (!has_tried)
       take_checkpoint();
-    if (checkpoint.name && job->action.target && checkpoint_load())
-      checkpoint_cover(job->action.target);
+    if (checkpoint.name && target && checkpoint_load())
+      checkpoint_cover(target);
   }
   leave_store();
   has_tried = true;
@@ -84,18 +94,19 @@ static void begin_message(Prompt *prompt) {
   end_message();
   opening_words = summarize(lasting, prompt->typed, 60);
 
-  const char *note = arena_printf(lasting, NOTE_PATH, places.state, agent.id);
-  const Buf *paths = read_file(lasting, note, MB);
+  note = arena_printf(lasting, NOTE_PATH, places.state, agent.id);
+  const Buf *paths = read_file(lasting, note, 1024 * MB);
   if (!paths)
     return;
 
-  if (may_save())
-    unlink(note);
   buf_separate(prompt->context, "\n\n");
-  buf_printf(
-      prompt->context,
-      "The user has undone changes to these paths; read them again before relying on them:%s",
-      paths->data);
+  buf_printf(prompt->context, NOTE_START "%s", paths->data);
+}
+
+// A prompt may yet be blocked or refused, so its note stays until the conversation holds it.
+static void remove_note_if_told(const Message *message) {
+  if (note && may_save() && message->role == ROLE_USER && strstr(message->text, NOTE_START))
+    unlink(note);
 }
 
 // ---- An undo ----
@@ -179,6 +190,8 @@ static const SlashCommand commands[] = {
 static bool on_event(const Event *event) {
   if (event->kind == EVENT_PROMPT)
     begin_message(event->prompt);
+  if (event->kind == EVENT_MESSAGE)
+    remove_note_if_told(event->message);
   if (event->kind == EVENT_RUN)
     before_run(event->job);
   if (event->kind == EVENT_RESULT && event->job->tool && event->job->tool->side_effect)

@@ -147,10 +147,11 @@ class Undoing(Scenes):
         functions = self.fail_each(scenario, "/undo/")
         self.assertLessEqual({"mkdirat", "symlinkat", "fchown", "write", "renameat"}, functions)
 
-    def test_what_was_renamed(self):
+    def test_an_ignored_directory_and_a_repository(self):
         def scenario(env):
             self.write(".gitignore", "data")
-            (self.project / "data/empty").mkdir(parents=True)
-            self.check_undo("mv data moved", env)
+            for name in ("data/file", ".git/HEAD", ".git/objects/ab", ".git/refs/heads/main"):
+                self.write(name, name)
+            self.check_undo("rm -r data .git", env)
 
         self.assertIn("renameat", self.fail_each(scenario, "/undo/"))

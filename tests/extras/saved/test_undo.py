@@ -18,6 +18,7 @@ from harness import BYPASS, Case, needs, wait_until
 from server import call, say
 
 BIG = 10 * 2**20 + 1
+HUGE = 256 * 2**20 + 1  # Undo keeps no copy of such a file.
 NOBODY = 65534
 NAMES = ["a", "b", "c", "a b", "line\nend", os.fsdecode(b"\xff\xfe"), "-x", ".hidden"]
 
@@ -290,16 +291,6 @@ class LeftAlone(UndoCase):
             ["removed  ./new/b", "restored ./.gitignore", "restored ./src/file"],
         )
 
-    def test_large_files(self):
-        self.sparse("shrinks", BIG)
-        self.write("grows", "small")
-        self.change_by(
-            lambda: [self.write("shrinks", "x"), self.sparse("grows", BIG), self.sparse("new", BIG)]
-        )
-        self.assertEqual(self.undo(status=1).splitlines()[1:], ["restored ./grows"])
-        self.assertIn("can't restore ./shrinks", self.err)
-        self.assertEqual((self.refuge() / "grows").stat().st_size, BIG)
-
     def test_git_folders_and_special_files(self):
         self.write(".git/file", "old")
         self.write("module/.git", "old")
@@ -464,19 +455,37 @@ class Mishaps(UndoCase):
         )
         self.check_round_trip("rm *")
 
-    def test_the_checkpoint_of_a_killed_run(self):
-        for command, done in [("rm a; echo >../one", "one"), ("echo >../two", "two")]:
-            linger = f"while [ -e {self.top} ]; do sleep 0.1; done"
-            self.serve([call("Bash", command=f"{command}; {linger}")])
-            process = self.start("-p", "go", BYPASS)
-            wait_until((self.top / done).exists)
-            process.kill()
-            self.finish(process, -signal.SIGKILL)
-        self.assertEqual(len(self.stored("checkpoints/*")), 2)
+    def kill_after(self, command):
+        done = self.top / "done"
+        done.unlink(missing_ok=True)
+        linger = f"while [ -e {self.top} ]; do sleep 0.1; done"
+        self.serve([call("Bash", command=f"{command}; echo >{done}; {linger}")])
+        process = self.start("-p", "go", BYPASS)
+        wait_until(done.exists)
+        process.kill()
+        self.finish(process, -signal.SIGKILL)
+
+    def test_a_killed_run_leaves_a_record_that_spares_later_work(self):
+        self.kill_after("rm a; echo >made")
+        wait_until(lambda: self.stored("records/*"))
+        self.write("b", "the user's")
+        self.write("later", "the user's")
+        self.assertEqual(self.undo().splitlines()[1:], ["removed  ./made", "restored ./a"])
+
+    def test_an_undo_right_after_a_kill(self):
+        self.kill_after("rm a")
+        self.undo()
+        self.assertEqual(tree(self.project), self.before)
+        self.nothing_to_undo()
+
+    def test_without_a_record_every_change_since_is_taken_back(self):
+        self.change("rm a")
+        self.change("echo >made")
+        for path in [*self.stored("records/*"), self.project / "made"]:
+            path.unlink()
         self.undo()
         self.assertRegex(self.err, "no record.*passed over.*\n.*no record.*every change since")
         self.assertEqual(tree(self.project), self.before)
-        self.nothing_to_undo()
 
     def test_a_run_waits_for_the_store_until_a_signal_comes(self):
         self.change("true")

@@ -6,7 +6,7 @@ import signal
 import time
 import unittest
 
-from test_undo import BIG, NOBODY, UndoCase, tree
+from test_undo import HUGE, NOBODY, UndoCase, tree
 
 from harness import BYPASS
 from server import CLOSE, call
@@ -68,6 +68,10 @@ class Secrets(UndoCase):
         self.write("a", "plain")
         self.change("rm project/a", cwd=self.top)
         self.assertEqual(self.copies(), ["plain"])
+
+        self.write(self.top / ".gitignore", "home")
+        self.change("true", cwd=self.top)
+        self.assertNotIn("secret", self.copies())
 
     def test_a_workspace_among_credentials_gets_no_checkpoint(self):
         key = self.write(self.home / ".ssh/keys/key", "secret")
@@ -133,28 +137,8 @@ class NothingIsLost(UndoCase):
         self.check_round_trip("printf two >a; touch -t 200001010000 a; sleep 0.05")
 
     def test_a_write_does_not_hide_that_a_large_file_was_emptied(self):
-        self.sparse("dump", BIG)
+        self.sparse("dump", HUGE)
         write = ("Write", {"file_path": "dump", "content": "new"})
         self.results([("Bash", {"command": ": >dump"}), write], BYPASS)
         self.undo(status=1)
         self.assertIn("can't restore ./dump", self.err)
-
-    def test_neither_of_two_swapped_large_files_displaces_the_other(self):
-        self.sparse("a", BIG)
-        self.sparse("b", BIG + 1)
-        self.change("mv a c; mv b a; mv c b")
-        self.undo(status=1)
-        sizes = [path.stat().st_size for path in self.project.iterdir()]
-        self.assertCountEqual(sizes, [BIG, BIG + 1])
-
-    def test_a_folder_that_can_not_be_moved_back_yet_stays_whole(self):
-        self.write(".gitignore", "data")
-        (self.project / "data/empty").mkdir(parents=True)
-        before = tree(self.project)
-        self.change("mv data old; mkdir data; echo >data/new")
-        self.undo(status=1)
-        self.assertIn("can't undo the change to ./data:", self.err)
-
-        shutil.rmtree(self.project / "data")
-        self.undo()
-        self.assertEqual(tree(self.project), before)

@@ -11,7 +11,7 @@ from pathlib import Path
 from test_terminal import AtTerminal
 from test_undo import BIG, UndoCase, remove, scramble, tree, walk
 
-from harness import BYPASS, PATIENCE, ROOT, TARGET, needs, wait_until
+from harness import BYPASS, PATIENCE, ROOT, wait_until
 from server import call, say
 
 
@@ -87,12 +87,54 @@ class OwnWork(UndoCase):
         self.assertRegex(told[0], r"undone .*\n\./TAMARIND$")
         self.assertEqual(told[1:], ["go", "go"])
 
-    def test_a_store_of_0_2_0(self):
-        """Its first message edited src/a and made `made`. Its second removed `tool` and `link`."""
+    def test_a_prompt_that_is_refused_does_not_use_up_the_note(self):
+        self.change("echo >made")
+        self.undo()
+        self.mote("-p", "/misspelt", "-c", status=2)
+        self.assertIn("undone", self.first_request("-c").last)
+
+    def test_a_later_conversation_is_told_too(self):
+        self.change("echo >made")
+        self.tool("Read", file_path="made")
+        self.undo()
+        self.assertRegex(self.first_request("-c").last, r"undone .*\n\./made$")
+
+    def test_an_undo_that_is_killed_still_tells_the_model(self):
+        self.change("echo >made")
+        self.undo(-signal.SIGKILL, self.faults(FAULT_KILL_WRITE="removed  ./made"))
+        self.assertIn("undone", self.first_request("-c").last)
+
+    def take_store_of(self, release):
         self.change("true")
         (store,) = [lock.parent for lock in self.stored("lock")]
         shutil.rmtree(store)
-        shutil.copytree(ROOT / "tests/data/store-of-0.2.0", store)
+        shutil.copytree(ROOT / f"tests/data/store-of-{release}", store)
+
+    def check_sample(self, release, lost):
+        """The first message edited src/a, made `made` and wrote the ignored dist/app. The second
+        removed `tool`, `link` and dist/data."""
+        self.take_store_of(release)
+        files = {".gitignore": "dist\n", "dist/app": "new\n", "src/a": "two\n", "made": "\n"}
+        for name, content in files.items():
+            self.write(name, content).chmod(0o644)
+
+        self.assertCountEqual(self.undo().splitlines(), [f"restored ./{name}" for name in lost])
+        self.assertEqual([self.read("tool"), self.read("link")], [b"exit 0\n", b"two\n"])
+        self.undo()
+        self.assertEqual([self.read("src/a"), self.read("dist/app")], [b"one\n", b"built\n"])
+        self.assertNotIn("made", self.names())
+        self.nothing_to_undo()
+
+    def test_a_store_of_0_4_0(self):
+        self.check_sample("0.4.0", ["tool", "link"])
+
+    def test_a_store_of_0_5_0(self):
+        self.check_sample("0.5.0", ["tool", "link", "dist/data"])
+        self.assertEqual(self.read("dist/data"), b"data\n")
+
+    def test_a_store_of_0_2_0(self):
+        """Its first message edited src/a and made `made`. Its second removed `tool` and `link`."""
+        self.take_store_of("0.2.0")
         files = {".gitignore": "cache\n", "cache/x": "x", "src/a": "two\n", "made": "\n"}
         for name, content in files.items():
             self.write(name, content).chmod(0o644)
@@ -174,73 +216,6 @@ class InTurns(UndoCase):
                     self.check_undo(*messages.pop())
                 else:
                     self.nothing_to_undo()
-
-
-class NotStored(UndoCase):
-    def setUp(self):
-        super().setUp()
-        self.write(".gitignore", "data/\ncache/\n")
-        self.write("part/data/deep/results", "a week of runs")
-        self.sparse("dump", BIG)
-
-    def test_what_was_renamed_is_moved_back(self):
-        self.write("small", "small")
-        self.sparse("dump.1", BIG + 1)
-        for command in [
-            "mv part/data dataset; mv dump moved",
-            "mv part/data cache",
-            "mv part other",
-            "mv dump small",
-            "mv dump.1 dump.2; mv dump dump.1; echo >dump",
-            "mv part/data dataset; mkdir part/data",
-            "mv part/data dataset; ln -s ../dataset part/data",
-        ]:
-            with self.subTest(command):
-                self.check_round_trip(command)
-
-    def test_the_listing_of_a_move(self):
-        self.change("mv part/data dataset")
-        self.write("dataset/later", "mine")
-        self.assertEqual(self.undo(), "moved    ./dataset back to ./part/data\n")
-        self.assertEqual(self.read("part/data/later"), b"mine")
-
-    @needs("gzip")
-    def test_a_new_file_that_may_hold_what_is_gone_stays(self):
-        self.change("echo >first")
-        self.write("a", "old")
-        self.results([("Bash", {"command": "gzip dump; rm a"}), writing("written")], BYPASS)
-        self.undo(status=1)
-        self.assertRegex(self.err, r"can't restore \./dump:.*\n.*\./dump\.gz stays.*\n.*all else")
-        self.assertCountEqual(
-            os.listdir(self.project), [".gitignore", "a", "dump.gz", "first", "part"]
-        )
-        self.assertEqual(self.undo().splitlines()[1:], ["removed  ./first"])
-
-    @needs("tar")
-    def test_an_ignored_folder_that_was_packed(self):
-        for number, removal in enumerate(["rm -r part/data/*", "rm -r part/data; mkdir other"]):
-            self.write("part/data/file", "data")
-            self.change(f"tar cf {number}.tar part/data; {removal}")
-            self.undo(status=1)
-            self.assertIn("can't restore ./part/data:", self.err)
-            self.assertTrue((self.project / f"{number}.tar").exists())
-
-    def test_a_large_file_that_has_changed_is_named(self):
-        self.change("echo >>dump; echo >new")
-        self.assertEqual(self.undo().splitlines()[1:], ["removed  ./new"])
-        self.assertIn("can't restore ./dump:", self.err)
-
-    def test_a_file_that_was_moved_out_of_an_ignored_folder_stays(self):
-        self.write("a", "old")
-        self.change("true")  # The files must be older than the message by a tick of the clock.
-        self.change("mv part/data/deep/results .; mv a b")
-        self.assertEqual(self.undo(status=1).splitlines()[1:], ["removed  ./b", "restored ./a"])
-        self.assertEqual(self.read("results"), b"a week of runs")
-
-    def test_a_copy_with_an_old_time_is_removed(self):
-        if TARGET or self.shell("stat -c %W . || echo 0") == "0\n":
-            self.skipTest("needs the times of birth")
-        self.check_round_trip("cp -p part/data/deep/results .; touch -t 200001010000 results")
 
 
 class Beyond(UndoCase):

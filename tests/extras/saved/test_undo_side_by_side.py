@@ -1,11 +1,12 @@
 """Undo beside other runs in the same folder, and stores that are of no more use."""
 
+import itertools
 import os
 import shutil
 import threading
 import time
 
-from test_undo import UndoCase
+from test_undo import UndoCase, tree
 
 from harness import BYPASS, PATIENCE
 from server import call, say
@@ -70,17 +71,3 @@ class SideBySide(UndoCase):
             shutil.rmtree(self.top / name)
         kept = [file.read_text()[-4:] for file in self.home.rglob("folder")]
         self.assertEqual(sorted(kept), ["busy", "last"])
-
-    def test_what_was_moved_out_of_an_ignored_folder_stays_whole(self):
-        for name, text in {
-            ".gitignore": "out",
-            "empty": "",
-            "out/keep": "k",
-            "out/p/e": "",
-        }.items():
-            self.write(name, text)
-        os.symlink("e", self.project / "out/p/link")
-        time.sleep(0.05)
-        self.change("mv out/p p")
-        self.undo(status=1)
-        self.assertEqual(sorted(os.listdir(self.project / "p")), ["e", "link"])

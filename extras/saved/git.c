@@ -1,0 +1,97 @@
+// What undo knows of git. It brings history back, but it never moves a branch: it only says where
+// one was.
+#include "saved.h"
+
+#define HEADS "refs/heads/"
+#define BRANCH "branch " // A branch's entry has this, and then the path of its loose ref.
+
+// ---- Objects ----
+
+// Submodules and Git LFS have directories of objects too.
+static bool is_object(const char *path) {
+  const char *inside = strstr(path, "/.git/");
+  return inside && strstr(inside, "/objects/") && !strstr(inside, "/refs/");
+}
+
+// Git never changes an object, so a hard link is as good as a copy. For any other file, a second
+// link would change how programs such as gzip treat it.
+bool link_git_object(Entry *entry) {
+  if (!S_ISREG(entry->mode) || !is_object(entry->path))
+    return false;
+
+  char name[DIGEST_SIZE];
+  snprintf(name, sizeof name, LINKED "%" PRIx64, hash_text(entry->modified_ns, entry->path));
+  const char *copy = store_path("contents", name);
+  if (!exists(copy) && make_parents(copy, 0700)) {
+    int parent = open_parent(entry->path, false);
+    linkat(parent, path_name(entry->path), AT_FDCWD, copy, 0);
+    close_fd(&parent);
+  }
+  if (!exists(copy))
+    return false;
+
+  strcpy(entry->digest, name);
+  entry->is_left_alone = false;
+  return true;
+}
+
+// Git itself tells a repository by these three.
+bool is_working_git_state(const char *path) {
+  const char *inside = strstr(path, "/.git/");
+  if (!inside || is_object(path))
+    return false;
+
+  static const char *const names[] = {"HEAD", "objects", "refs"};
+  for (size_t i = 0; i < COUNT(names); i++)
+    if (!entry_at(arena_printf(store_arena, "%.*s/.git/%s", (int)(inside - path), path, names[i]))
+             .size)
+      return false;
+  return true;
+}
+
+// ---- Branches ----
+
+// Returns a text that starts with the branch's commit, or "". `file` is the path of its loose ref.
+static const char *find_commit(const char *file) {
+  if (read_content(AT_FDCWD, file, S_IFREG, store_content))
+    return store_content->data;
+
+  const char *ref = strstr(file, "/.git/" HEADS) + strlen("/.git/");
+  read_content(AT_FDCWD, replaced(store_arena, file, ref, "packed-refs"), S_IFREG, store_content);
+  const char *line = strstr(store_content->data, arena_printf(store_arena, " %s\n", ref));
+  while (line && line > store_content->data && line[-1] != '\n')
+    line--;
+  return or_else(line, "");
+}
+
+static void add_branch(const char *file) {
+  Entry branch = {.is_left_alone = true, .path = arena_printf(store_arena, BRANCH "%s", file)};
+  snprintf(branch.digest, DIGEST_SIZE, "%.12s", find_commit(file));
+  snapshot_add(&checkpoint.before, branch);
+}
+
+// A loose ref takes the place of a packed one.
+static void add_packed_branches(const char *git) {
+  const char *text = read_own(store_arena, arena_printf(store_arena, "%s/packed-refs", git))->data;
+  for (const char *at = strstr(text, " " HEADS); at; at = strstr(at + 1, " " HEADS)) {
+    const char *file =
+        arena_printf(store_arena, "%s/%s", git, text_until(store_arena, at + 1, "\n"));
+    if (!is_file(file))
+      add_branch(file);
+  }
+}
+
+void add_branches(void) {
+  Snapshot files = checkpoint.before;
+  EACH (const Entry, entry, &files) {
+    if (S_ISREG(entry->mode) && strstr(entry->path, "/.git/" HEADS))
+      add_branch(entry->path);
+    if (ends_with(entry->path, "/.git"))
+      add_packed_branches(entry->path);
+  }
+}
+
+bool branch_has_moved(const Entry *entry) {
+  return starts_with(entry->path, BRANCH) &&
+         !starts_with(find_commit(entry->path + strlen(BRANCH)), entry->digest);
+}
