@@ -17,8 +17,36 @@ static const char *note; // The file that would tell the model of an undo
 static bool has_tried; // It has tried to take its checkpoint.
 
 static int running; // Keeps an undo away while there is a checkpoint
+static pid_t watcher;
+static int lifeline[2]; // The watcher waits for this pipe to close.
 
 // ---- A checkpoint for each message ----
+
+// Forks a process that makes the record if mote is killed. Without one, an undo would take back the
+// user's later work too.
+static void start_watcher(void) {
+  enum { COMMANDS_END_MS = 300 }; // mote's end stops its commands, which may write a last time.
+  watcher = pipe(lifeline) == 0 ? fork() : -1;
+  if (watcher != 0)
+    return;
+
+  become_helper("mote-undo", lifeline, 1);
+  wait_for(lifeline[0], POLLIN, NEVER);
+  pause_for(COMMANDS_END_MS);
+  const char *record = store_path("records", checkpoint.name);
+  if (exists(store_folder) && store_open() && checkpoint_load() && !exists(record))
+    checkpoint_close();
+  _exit(0);
+}
+
+static void stop_watcher(void) {
+  if (watcher < 0)
+    return;
+  kill(watcher, SIGKILL);
+  waitpid(watcher, NULL, 0);
+  close(lifeline[0]);
+  close(lifeline[1]);
+}
 
 static void take_checkpoint(void) {
   checkpoint_take();
@@ -30,6 +58,7 @@ static void take_checkpoint(void) {
     return;
   }
 
+  start_watcher();
   running = store_lock("running", LOCK_SH);
   store_write(store_path("prompts", checkpoint.name), buf_of(store_arena, opening_words));
   if (!exists(store_path(".", "folder")))
@@ -79,6 +108,7 @@ static void end_message(void) {
         store_prune();
     }
     leave_store();
+    stop_watcher();
   }
 
   opening_words = "";
