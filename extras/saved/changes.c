@@ -63,6 +63,35 @@ static void leave_out_work_of(const char *name) {
   record->count = kept;
 }
 
+// A run that is still at work may keep the state in which this one leaves a path.
+static bool is_draft(Entry first, Entry later, bool has_ended) {
+  if (first.is_left_alone || later.is_left_alone || later.is_backup || is_same(first, later))
+    return false;
+  Entry now = entry_at(later.path);
+  return has_ended || !entry_matches(&later, &now);
+}
+
+// A run that began during this message has its drafts in its checkpoint. They are replaced by what
+// was there before, so that undoing both runs, in either order, ends where the first one began.
+static void withdraw_drafts_from(const char *name) {
+  int64_t began_ns = file_time_ns(store_path("prompts", checkpoint.name));
+  if (!began_ns || file_time_ns(store_path("prompts", name)) <= began_ns)
+    return;
+
+  Snapshot later = snapshot_load(store_arena, "checkpoints", name);
+  bool has_ended = exists(store_path("records", name));
+  EACH (Entry, entry, &later) {
+    Entry first = snapshot_entry(&checkpoint.before, entry->path);
+    if (is_draft(first, *entry, has_ended))
+      *entry = first;
+  }
+  EACH (const Entry, first, &checkpoint.before)
+    if (is_draft(*first, snapshot_entry(&later, first->path), has_ended))
+      snapshot_add(&later, *first);
+  if (later.count)
+    snapshot_save("checkpoints", name, &later);
+}
+
 // A job that others have overtaken takes the next number, so that it is not the first to be pruned.
 static void make_newest(const char *newest) {
   const char *old = checkpoint.name;
@@ -98,6 +127,7 @@ bool checkpoint_close(void) {
   checkpoints_list(&names);
   EACH_TEXT (name, &names) {
     leave_out_work_of(name);
+    withdraw_drafts_from(name);
   }
   if (has_changes()) {
     make_newest(names.count ? names.items[names.count - 1] : "");

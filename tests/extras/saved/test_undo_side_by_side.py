@@ -71,3 +71,60 @@ class SideBySide(UndoCase):
             shutil.rmtree(self.top / name)
         kept = [file.read_text()[-4:] for file in self.home.rglob("folder")]
         self.assertEqual(sorted(kept), ["busy", "last"])
+
+
+class Overlapping(UndoCase):
+    """The second run begins while the first has drafts in the directory."""
+
+    def setUp(self):
+        super().setUp()
+        for name in ("a", "away", "reverted"):
+            self.write(name, "original")
+        self.before = tree(self.project)
+
+    def steps(self, *commands):
+        """Starts a run. Each call of the result lets it do one more command, or end."""
+        asked, allowed = threading.Semaphore(0), threading.Semaphore(0)
+        replies = [*(call("Bash", command=command) for command in commands), say("done")]
+
+        def answer(_):
+            asked.release()
+            allowed.acquire(timeout=PATIENCE)
+            return replies.pop(0)
+
+        self.serve([answer] * len(replies))
+        process = self.start("-p", "go", BYPASS)
+        self.assertTrue(asked.acquire(timeout=PATIENCE))
+
+        def step():
+            is_last = len(replies) == 1
+            allowed.release()
+            if is_last:
+                self.finish(process)
+            else:
+                self.assertTrue(asked.acquire(timeout=PATIENCE))
+            time.sleep(0.02)  # The file system's clock is coarse.
+
+        return step
+
+    def test_undoing_both_ends_where_they_began_in_any_order_of_steps(self):
+        for order in sorted(set(itertools.permutations("1122"))):
+            first = self.steps(
+                "echo draft | tee a reverted >scratch; rm away",
+                "echo final >a; printf original | tee reverted >away; rm -f scratch",
+            )
+            second = self.steps("echo b >b", "echo second | tee -a reverted >>scratch")
+            for run in ("1", "2", *order):
+                (first if run == "1" else second)()
+            for _ in range(2):
+                self.undo()
+                self.assertNotIn(
+                    b"draft\n", [content for _, content in tree(self.project).values()]
+                )
+            self.assertEqual(tree(self.project), self.before, order)
+
+    def test_what_the_first_had_finished_is_not_the_second_ones_to_undo(self):
+        first, second = self.steps("echo final >a"), self.steps("echo >b")
+        for step in (first, second, first, second):
+            step()
+        self.assertEqual(self.undo().splitlines()[1:], ["removed  ./b"])
