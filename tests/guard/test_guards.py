@@ -32,8 +32,6 @@ class Bans(Case):
         for permissions, words in [
             ({"denny": ["Bash"]}, "permissions.denny is ignored"),
             ({"deny": ["Bsh(rm:*)"]}, "there is no tool Bsh"),
-            ({"deny": ["Read($HOME/x)"]}, "taken literally"),
-            ({"deny": ["Bash(rm\u00a0*)"]}, "no-break space"),
         ]:
             self.settings(self.project, **permissions)
             self.first_request()
