@@ -8,19 +8,18 @@ bool is_letter(uint32_t code) {
 }
 
 uint32_t fold_case(uint32_t code) {
-  // Greek drops its accents in capitals, so they are dropped here too.
-  static const uint_least32_t irregular[] = U"ΆΈΉΊΌΎΏάέήίόύώςİŸ";
+  static const uint_least32_t irregular[] = U"ΆΈΉΊΌΎΏςŸ";
   for (size_t i = 0; irregular[i]; i++)
     if (code == irregular[i])
-      return U"αεηιουωαεηιουωσiÿ"[i];
+      return U"άέήίόύώσÿ"[i];
 
-  if (is_in_ranges(code, U"AZÀÞΑΫАЯ"))
+  if (is_in_ranges(code, U"AZÀÖØÞΑΫАЯ"))
     return code + 32;
   if (is_in_ranges(code, U"ЀЏ"))
     return code + 80;
 
   // In these ranges each capital stands just before its small letter.
-  if (is_in_ranges(code, U"ĹňŹžƯư"))
+  if (is_in_ranges(code, U"ĹňŹžƯưӁӎ"))
     return code + code % 2;
-  return is_in_ranges(code, U"ĀŷƠơȀȟѠԯḀỿ") ? code | 1 : code;
+  return is_in_ranges(code, U"ĀįĲŷƠơȀȟѠҁҊҿӐԯḀẕẠỿ") ? code | 1 : code;
 }

@@ -26,6 +26,15 @@ static inline size_t decode_letter(const char *at, uint32_t *code) {
   return size > 1 && is_letter(*code) ? size : 0;
 }
 
+// Greek drops its accents in capitals, and most Russian texts write е for ё.
+static uint32_t plain_letter(uint32_t code) {
+  static const uint_least32_t marked[] = U"άέήίόύώёİ";
+  for (size_t i = 0; marked[i]; i++)
+    if (code == marked[i])
+      return U"αεηιουωеi"[i];
+  return code;
+}
+
 static size_t add_letter(char *stem, size_t len, uint32_t code) {
   Buf letter = {0};
   utf8_encode(&letter, code);
@@ -35,8 +44,15 @@ static size_t add_letter(char *stem, size_t len, uint32_t code) {
   return len;
 }
 
-// Returns the length of a word without one English ending or two, as in "settings".
+// Returns the length of a word without its ending.
 static size_t without_ending(const char *stem, size_t len) {
+  // Russian endings are made of these letters, of two bytes each. Three letters always stay.
+  static const char russian[] = "аеиоуыэюяйьвмх";
+  while (len > 6 && (uint8_t)stem[len - 1] >= 0x80 &&
+         memmem(russian, strlen(russian), stem + len - 2, 2))
+    len -= 2;
+
+  // An English word may have two, as in "settings".
   len -= len > 3 && stem[len - 1] == 's';
   if (len > 5 && memcmp(stem + len - 3, "ing", 3) == 0)
     return len - 3;
@@ -64,7 +80,7 @@ static void read_word(Words *words) {
     if (!size || needs_no_spaces(code))
       break;
     at += size;
-    size_t longer = add_letter(words->stem, len, fold_case(code));
+    size_t longer = add_letter(words->stem, len, plain_letter(fold_case(code)));
     most += len < most ? longer - len - 1 : 0;
     len = MIN(longer, LONGEST_WORD);
   }
