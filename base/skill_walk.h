@@ -13,6 +13,7 @@ typedef struct {
   List failures;   // Why directories could not be opened
   List strays;     // Directories among the skills that hold none
   Map visited;
+  size_t walked; // Counts the directories of the present clone
 } SkillWalk;
 
 void find_skill_files(SkillWalk *walk, const char *folder); // Sets `files`, and adds to the rest.
