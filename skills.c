@@ -356,7 +356,7 @@ const char *expand_placeholders(Arena *arena, const char *text, const Variables 
 typedef struct {
   const char *all;
   List words;
-  bool was_used;
+  bool *is_taken; // For each word, whether a placeholder has taken it
 } Arguments;
 
 // Reads one word as a shell would, and returns what follows it. A quote that is never closed, as
@@ -385,6 +385,7 @@ static Arguments split_arguments(Arena *arena, const char *text) {
     text = read_word(text + strspn(text, SPACES), word);
     list_add(arena, &args.words, buf_str(word));
   }
+  args.is_taken = arena_alloc(arena, args.words.count);
   return args;
 }
 
@@ -392,7 +393,7 @@ static Arguments split_arguments(Arena *arena, const char *text) {
 static const char *take_word(Arguments *args, size_t number) {
   if (number >= args->words.count)
     return NULL;
-  args->was_used = true;
+  args->is_taken[number] = true;
   return args->words.items[number];
 }
 
@@ -413,7 +414,7 @@ static Placeholder match_argument(const char *at, void *context) {
         return (Placeholder){end + 1 - at, or_else(take_word(args, number), "")};
     }
     if (!is_in(*after, ALNUM "_")) {
-      args->was_used = true;
+      memset(args->is_taken, true, args->words.count);
       return (Placeholder){after - at, args->all};
     }
   }
@@ -467,7 +468,9 @@ static bool expand_body(Arena *arena, const Skill *skill, const char *given, Buf
 
   Arguments args = split_arguments(arena, given);
   buf_puts(out, fill_in(arena, skill, body, &args));
-  if (!args.was_used && !is_blank(given))
+
+  // No word that the user typed may be lost.
+  if (memchr(args.is_taken, false, args.words.count))
     buf_printf(out, "\n\nARGUMENTS: %s", given);
   return true;
 }
@@ -618,7 +621,8 @@ static void choose_names(void) {
         skill->name = skill->endings.items[i - 1];
 }
 
-const Skill *skills_find(const char *name) {
+// If several skills answer to the name, the first is found only if `takes_first` is set.
+static const Skill *find_named(const char *name, bool takes_first) {
   const Skill *first = NULL;
   size_t count = 0;
   EACH (const Skill, skill, &skills) {
@@ -630,13 +634,31 @@ const Skill *skills_find(const char *name) {
       first = skill;
     count++;
   }
-  if (count)
-    return count == 1 || list_has(&first->endings, name) ? first : NULL;
+  return count == 1 || (first && takes_first && list_has(&first->endings, name)) ? first : NULL;
+}
 
-  // Skills refer to each other as `toolkit:plans`, also after they were copied out of the toolkit.
-  const char *colon = strchr(name, ':');
-  first = colon ? skills_find(colon + 1) : NULL;
-  return first && equals(first->name, colon + 1) ? first : NULL;
+static bool is_known_prefix(const char *word) {
+  const char *prefix = arena_printf(lasting, "%s:", word);
+  EACH (const Skill, skill, &skills)
+    EACH_TEXT (name, &skill->names)
+      if (starts_with(name, prefix))
+        return true;
+  return false;
+}
+
+const Skill *skills_find(const char *name) {
+  const Skill *skill = find_named(name, true);
+  if (skill || is_in(*name, "./") || strlen(name) > NAME_MAX)
+    return skill;
+
+  // People write `toolkit:plans` or `owner/repo@plans` for a skill that was copied out of there.
+  // A prefix that is known is never dropped, since a skill of another group is not the one meant.
+  for (List parts = split(lasting, name, ":/@"); parts.count; parts.items++, parts.count--) {
+    skill = find_named(join(lasting, &parts, ":"), false);
+    if (skill || is_known_prefix(*parts.items))
+      break;
+  }
+  return skill;
 }
 
 // Counts the pairs of letters that two names share, as a part of all their letters.

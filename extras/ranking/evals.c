@@ -18,16 +18,22 @@ static List skipped; // The fields of the cases that mote does not use. Any may 
 static bool note_call(const Call *call, List *chosen, Buf *deeds) {
   const Tool *tool = registry_find(call->name);
   buf_printf(deeds, " called %s %s", call->name, summarize(lasting, call->input, 80));
-  if (!tool || tool->category != CATEGORY_SKILL)
+  if (tool && tool->category != CATEGORY_SKILL)
     return false;
 
-  Json *args = json_parse_text(lasting, call->input);
-  const char *key = tool->params->name;
-  const Skill *skill =
-      key && tool_validate(tool, args) ? skills_find(json_string(args, key)) : NULL;
+  // A model may also call a skill as if it were a tool.
+  const char *name = call->name;
+  if (tool) {
+    Json *args = json_parse_text(lasting, call->input);
+    if (!tool->params->name)
+      return true;
+    name = tool_validate(tool, args) ? json_string(args, tool->params->name) : "";
+  }
+
+  const Skill *skill = skills_find(name);
   if (skill && !list_has(chosen, skill->name))
     list_add(lasting, chosen, arena_text(lasting, skill->name));
-  return !key;
+  return false;
 }
 
 // Lists the skills that the model asks for first. Fails if no reply could be had.

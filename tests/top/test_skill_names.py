@@ -31,6 +31,12 @@ class Walk(Skills):
             },
         )
 
+    def test_skills_below_a_skill_are_found_but_its_samples_are_not(self):
+        for path in ["kit", "kit/ship", "kit/more/skills/qa", "kit/assets/demo", "kit/tests/bad"]:
+            self.skill(path, path)
+        os.symlink("gone", self.project / ".claude/skills/kit/tool")
+        self.assertEqual([list(self.catalog()), self.err], [["kit", "qa", "ship"], ""])
+
     def test_a_skill_is_read_afresh_when_it_is_called(self):
         file = self.skill("a", "OLD")
 
@@ -109,6 +115,18 @@ class Endings(Skills):
         self.skill("review", "OURS")
         self.assertEqual(self.loads("review", "kit:review"), ["OURS", "THEIRS"])
 
+    def test_only_an_unknown_prefix_is_dropped_and_only_for_one_skill(self):
+        for path in ["kit/skills/pdf", "kit/eu/up", "kit/us/up", "web/lint"]:
+            self.skill(path, path)
+        self.assertEqual(
+            self.loads("me/tools@pdf", "me/skills/pdf", "me/kit@pdf", "me@eu:up"),
+            ["kit/skills/pdf"] * 3 + ["kit/eu/up"],
+        )
+        for result in self.loads("web:pdf", "me/web@pdf", "me@up", "a:" * 50_000 + "x"):
+            self.assertIn("no skill", result)
+        self.assertIn("kit/skills/pdf", self.first_request(prompt="/me/tools@pdf").last)
+        self.assertEqual(self.first_request(prompt="/web/lint fails").last, "/web/lint fails")
+
     def test_a_rule_on_a_hidden_group_holds(self):
         self.skill("k/skills/.experimental/a")
         self.skill("k/skills/.curated/b")
@@ -151,6 +169,12 @@ class Bodies(Skills):
             self.skill("a", body)
             self.assertEqual("First run each" in self.tool("Skill", name="a"), is_marked, body)
 
+    def test_the_arguments_follow_unless_every_word_was_taken(self):
+        self.skill("a", "<$1> <$ARGUMENTS[0]>")
+        self.assertEqual(
+            self.bodies(("a", "x y"), ("a", "x y z")), ["<y> <x>", "<y> <x>\n\nARGUMENTS: x y z"]
+        )
+
     def test_what_is_almost_a_placeholder_or_an_escape_stays(self):
         self.skill("a", "<$ARGUMENTS[0x> <$ARGUMENTS[1]> <$ARGUMENTS[2]>")
         given = r"one 'a\\b' c\d"
@@ -184,10 +208,12 @@ class Oddities(Skills):
         self.skill("h/" * 8 + "far")
         self.assertEqual([name.split(":")[-1] for name in self.catalog()], ["near"])
 
-    def test_the_walk_ends_aloud_at_20000_folders(self):
+    def test_a_huge_clone_is_cut_short_aloud_and_hides_no_other_skill(self):
         for number in range(20_001):
-            self.write(f".claude/skills/{number // 200}/{number}/file", "")
-        self.first_request()
+            self.write(self.home / f".claude/skills/kit/{number // 200}/{number}/file", "")
+        self.skill("zoo/next", place=self.home / ".claude/skills")
+        self.skill("group/ours")
+        self.assertEqual(list(self.catalog()), ["next", "ours"])
         self.assertEqual(self.err.count("after 20000 directories"), 1)
 
     def test_in_a_plugin_a_command_keeps_its_files_name_and_a_skill_its_prefix(self):

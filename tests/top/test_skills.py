@@ -136,7 +136,7 @@ class Frontmatter(Skills):
             "open/SKILL.md.*never closed",
             "binary/.*not UTF-8",
             "huge/.*limit of 1 MB",
-            "folder/.*a folder",
+            "folder/.*a directory",
             "fifo/.*FIFO",
         ]
         self.assertEqual(list(self.catalog()), ["good"])
@@ -355,7 +355,7 @@ class Calling(Skills):
             (
                 "<$0> $1.50 awk '{print $7}' \\$0 $HOME",
                 "'$1 x' b",
-                "<$1 x> $1.50 awk '{print $7}' $0 $HOME",
+                "<$1 x> $1.50 awk '{print $7}' $0 $HOME\n\nARGUMENTS: '$1 x' b",
             ),
             (
                 "$ARGUMENTS|$ARGUMENTS[1]|$ARGUMENTS[2]|$1.",
@@ -400,7 +400,8 @@ class Calling(Skills):
             self.first_request(prompt="/a 4127").last, "(?s)already loaded.*A got <4127>$"
         )
         self.assertRegex(
-            self.first_request(prompt="/a /b 4127 /a").last, "(?s)A got <4127 /a>.*B got <4127>$"
+            self.first_request(prompt="/a /b 4127 /a").last,
+            "(?s)A got <4127 /a>.*B got <4127>\n\nARGUMENTS: 4127 /a$",
         )
         self.assertIn("A got </f /b>", self.first_request(prompt="/a /f /b").last)
         self.assertTrue(
