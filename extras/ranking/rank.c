@@ -23,6 +23,7 @@ static const char idle_words[] =
 // A Term is one word of the request.
 typedef struct {
   const char *typed;
+  double weight;
   size_t texts;      // How many texts have it
   size_t newest_hit; // The place of its newest Hit
 } Term;
@@ -46,7 +47,7 @@ static uint16_t quick_hash(const Words *words) {
                     (int)words->len * 7919);
 }
 
-static void read_request(Arena *arena, const char *request, Ranker *ranker) {
+static void read_request(Arena *arena, const char *request, Ranker *ranker, Matches *matches) {
   // An idle word is known as it was typed. Its stem may be another's, as with "not" and "notes".
   for (Words words = {.at = request}; words_next(&words);) {
     if (map_get(&ranker->terms, words.stem))
@@ -56,7 +57,10 @@ static void read_request(Arena *arena, const char *request, Ranker *ranker) {
     if (is_one_of_nocase(typed, idle_words))
       continue;
 
+    // A request tends to state its subject first, but a question may also follow a long log.
     Term *term = arena_alloc(arena, sizeof *term);
+    term->weight = MAX(1 / (1 + (double)ranker->terms.count / 30), 0.25);
+    matches->has_subject |= words.len > 2;
     term->typed = arena_copy(
         arena, words.start, MAX((size_t)(words.at - words.start), strnlen(words.start, words.len)));
     map_put(arena, &ranker->terms, arena_text(arena, words.stem), term);
@@ -145,23 +149,41 @@ static int compare_matches(const void *left, const void *right) {
   return a->score > b->score ? -1 : 1;
 }
 
+// Skills come in families, such as golang-testing and golang-linting. A family that is among the
+// best five is likely to hold the right one, so each of those raises its members by a tenth.
+static void favour_families(const Matches *matches) {
+  EACH (Match, match, matches) {
+    size_t len = strcspn(match->name, "-_:") + 1;
+    double step = match->score / 10;
+    EACH_IN (const Match, best, matches->items, MIN(matches->count, 5))
+      if (strncmp(match->name, best->name, len) == 0)
+        match->score += step;
+  }
+}
+
+static void sort_matches(Matches *matches) {
+  if (matches->count)
+    qsort(matches->items, matches->count, sizeof *matches->items, compare_matches);
+}
+
 void rank(Arena *arena, const char *request, Matches *matches) {
   Ranker *ranker = arena_alloc(arena, sizeof *ranker);
-  read_request(arena, request, ranker);
+  read_request(arena, request, ranker, matches);
   find_named(arena, request, matches);
   if (ranker->terms.count)
     count_all(ranker, matches);
 
   EACH_IN (const Hit, hit, (Hit *)ranker->hits.data, ranker->hits.len / sizeof(Hit)) {
     double weight = rarity(hit->term->texts, matches->count) / rarity(1, matches->count);
-    hit->match->score += weight * hit->amount / (hit->amount + SATURATION);
+    hit->match->score += hit->term->weight * weight * hit->amount / (hit->amount + SATURATION);
     if (hit->match->words.count < MOST_WORDS_NAMED)
       list_add(arena, &hit->match->words, hit->term->typed);
   }
   buf_free(&ranker->hits);
 
-  if (matches->count)
-    qsort(matches->items, matches->count, sizeof *matches->items, compare_matches);
+  sort_matches(matches);
+  favour_families(matches);
+  sort_matches(matches);
   while (matches->count && matches->items[matches->count - 1].score <= 0)
     matches->count--;
 }

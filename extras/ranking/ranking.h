@@ -26,7 +26,7 @@ bool words_next(Words *words); // Returns false at the end of the text.
 
 // ---- rank.c ----
 
-// A message whose best match is below this has no subject, as "go on" has none.
+// A message whose best match is below this matches nothing.
 #define IDLE_SCORE 0.25
 
 typedef struct {
@@ -42,6 +42,7 @@ typedef struct {
 typedef struct {
   Match *items;
   size_t count;
+  bool has_subject; // The request has a telling word, which "yes, go on" has not.
 } Matches;
 
 // Keeps those that share a word with the request, and puts the best first.

@@ -1,12 +1,18 @@
 // Lists skills for the model when they don't all fit in the catalog, or have changed.
 //
 // A description that is cut loses the "Use when..." that the choice rests on. So none is cut:
-// each message brings the skills that match it best, and the model can search for the others. The
-// lists follow the messages, so what was sent before never changes, and a provider's cache hits.
+// each message brings the skills that match it best and the names of the next ones, and the model
+// can search for the others. The lists follow the messages, so what was sent before never changes,
+// and a provider's cache hits.
 #include "ranking.h"
 
 // With the two tools and the sentences about skills, a list adds at most 12 KB to a request.
-enum { MAX_LIST = 10800, MAX_FOUND = 6000, MAX_PRINTED = 20 };
+enum { MAX_LIST = 10800, MAX_FOUND = 6000, MAX_PRINTED = 20, LONGEST_IDLE = 200 };
+
+// Models seldom search unless they are told to, because a plausible neighbour is usually listed.
+#define SEARCH_ADVICE                                                                              \
+  "The list of skills only matches words. Unless a listed skill is made for the task, call "       \
+  "SkillSearch, in English."
 
 static const char *given_request; // The operand of --match-skills
 static Map versions; // Each skill's name, to the version that was there at the last message
@@ -28,28 +34,33 @@ static Matches rank_skills(Arena *arena, const char *request) {
 
 // ---- Lists ----
 
-// What the conversation still shows is not listed again. It takes its room all the same, or a
-// request that is repeated would bring ever worse matches.
+static void add_unless_shown(const char *line, const History *shown, Buf *out) {
+  if (!shown || (!strstr(shown->system, line) && !history_holds(shown, line)))
+    buf_puts(out, line);
+}
+
+// Describes the best matches, and gives a fifth of the room to the names of the next ones. What the
+// conversation still shows is not listed again. It takes its room all the same, or a request that
+// is repeated would bring ever worse matches.
 static const char *list_matches(Arena *arena, const Matches *matches, const History *shown,
                                 size_t room) {
-  enum { MOST_TRIED = 200 };
   Buf *out = arena_buf(arena);
-
-  // The best match, and any that the request names, are listed at least by name.
-  EACH (const Match, match, matches)
-    room -= match->is_named ? MIN(room, strlen(match->name) + strlen("- \\n")) : 0;
+  Buf *names = arena_buf(arena);
+  size_t room_for_names = room / 5;
+  room -= room_for_names;
 
   EACH (const Match, match, matches) {
     const char *line = skill_line(arena, match->item);
-    if (strlen(line) <= room && match < matches->items + MOST_TRIED)
+    if (strlen(line) <= room) {
       room -= strlen(line);
-    else if (match == matches->items || match->is_named)
-      line = arena_printf(arena, "- %s\n", match->name);
-    else
-      continue;
-    if (!shown || (!strstr(shown->system, line) && !history_holds(shown, line)))
-      buf_puts(out, line);
+      add_unless_shown(line, shown, out);
+    } else if (names->len < room_for_names || match->is_named) {
+      buf_printf(names, " %s", match->name);
+    }
   }
+
+  if (names->len)
+    add_unless_shown(arena_printf(arena, "More, by name only:%s\n", names->data), shown, out);
   return buf_str(out);
 }
 
@@ -113,10 +124,14 @@ static void hear(Prompt *prompt) {
   add_list(prompt->context, "These skills are new, or have changed:", news);
 
   matches = skills.is_ranked ? rank_skills(&arena, prompt->typed) : (Matches){0};
-  if (matches.count && matches.items->score >= IDLE_SCORE) {
+  // The late words of a long message weigh little, so there any match counts.
+  if (matches.count &&
+      (matches.items->score >= IDLE_SCORE || strlen(prompt->typed) > LONGEST_IDLE)) {
     size_t used = MAX(strlen(list_own_skills(&arena)), strlen(news));
     const char *lines = list_matches(&arena, &matches, &conversation->history, list_room() - used);
-    add_list(prompt->list, "Skills that may match this message:", lines);
+    add_list(prompt->list, SEARCH_ADVICE " Skills that may match this message:", lines);
+  } else if (matches.has_subject) {
+    buf_puts(prompt->list, "[No skill matches this message. " SEARCH_ADVICE "]");
   }
   arena_free(&arena);
 }

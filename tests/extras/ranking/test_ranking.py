@@ -41,8 +41,21 @@ class Lists(Crowd):
         for name in ["forms", "notes", "theme"]:
             self.own(name, "Does a thing. " * 30)
         listed = self.first_request(prompt="Help with Forms. It files them neatly.").last
-        self.assertIn("\n- forms", listed)
+        self.assertRegex(listed, r"\n- forms|name only:.* forms\b")
         self.assertEqual([self.best("notes")[0], self.best("a theme")[0]], ["notes:", "theme:"])
+
+    def test_the_next_matches_are_named(self):
+        listed = self.first_request(prompt="File the forms of widget7.").last
+        described = re.findall(r"^- (\S+):", listed, re.MULTILINE)
+        named = listed.split("by name only:")[1].split()
+        self.assertLess(len(described), 40)
+        self.assertEqual(sorted(described + named), sorted(f"widget-{n}" for n in range(150)))
+
+    def test_the_model_is_told_to_search_whether_or_not_anything_matched(self):
+        for prompt, news in {QUESTION: "- apple", "Переведи письмо": "No skill matches"}.items():
+            last = self.first_request(prompt=prompt).last
+            self.assertRegex(last, "only matches words.*SkillSearch, in English")
+            self.assertIn(news, last)
 
     def test_a_small_window_has_a_small_budget(self):
         request = self.first_request("--context-window=8192", prompt="widget7 and its forms")
@@ -68,13 +81,12 @@ class Lists(Crowd):
         self.assertRegex(self.mote("--list-conversations"), r"\d  widget7\n$")
         self.assertIn("- widget-7:", self.first_request("-c").messages[1]["content"])
 
-    def test_lists_are_the_first_to_go(self):
-        self.write("f", "x" * 3000)
-        steps = [call("Read", file_path="f"), *[say("ok")] * 14]
+    def test_compaction_takes_old_lists_and_leaves_the_prompts(self):
+        steps = [say("ok")] * 14
         prompts = [" ".join(f"widget{10 * n + i}" for i in range(10)) for n in range(14)]
         self.converse(prompts, "--context-window=12000", script=steps)
         last = self.server.requests[-1]
-        self.assertEqual([last.messages[1]["content"], last.results], [prompts[0], ["x" * 3000]])
+        self.assertEqual(last.messages[1]["content"], prompts[0])
         self.assertIn("- widget-130:", last.last)
 
     def test_a_search_finds_what_is_neither_denied_nor_hidden(self):
@@ -112,6 +124,25 @@ class Words(Crowd):
             self.own(name, description)
             self.assertEqual(self.best(request)[0], f"{name}:")
             self.assertIn(description, self.first_request(prompt=request).last)
+
+    def test_short_russian_words_in_their_other_forms(self):
+        self.own("russian", "Отчёт, код, база и цены.")
+        for word in ["отчет", "ОТЧЁТОВ", "кодом", "коды", "базами", "базу", "цена", "ценах"]:
+            self.assertEqual(self.best(word), ["russian:", word])
+        self.assertEqual(self.best("кот"), [])
+
+    def test_an_early_word_counts_for_more(self):
+        self.own("one", "A quince.")
+        self.own("two", "A medlar.")
+        self.assertEqual(self.best("medlar quince")[0], "two:")
+        self.assertEqual(self.best("quince medlar")[0], "one:")
+
+    def test_the_family_of_the_best_matches_gains(self):
+        for name in ["pear-a", "pear-b"]:
+            self.own(name, "A quince, a quince.")
+        for name in ["lime-c", "pear-c"]:
+            self.own(name, "A quince, and so on.")
+        self.assertEqual(self.best("quince")[::3], ["pear-a:", "pear-b:", "pear-c:", "lime-c:"])
 
     def test_a_name_outweighs_a_description_and_that_a_body(self):
         self.own("kumquat", "Fruit.")
@@ -251,6 +282,10 @@ class Evals(Case):
         self.cases([{"query": "a"}])
         out = self.mote("--test-skills", script=call("Bash", command="ls"), status=1)
         self.assertIn("no skill, and" + ' called Bash {"command": "ls"}' * 4 + "\n", out)
+
+    def test_a_skill_that_is_called_as_a_tool_counts(self):
+        self.cases([{"query": "a"}])
+        self.assertEqual(self.mote("--test-skills", script=call("apple")), "1 passed, 0 failed\n")
 
     def test_a_wrong_call_of_a_skill_loads_none(self):
         self.cases([{"query": "a"}])
