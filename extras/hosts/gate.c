@@ -90,6 +90,7 @@ static _Noreturn void send_body(void) {
   // Bytes left unread would reset the connection, and cut the answer short.
   while (receive(client, NEVER))
     continue;
+  shutdown(server.fd, SHUT_WR);
   _exit(0);
 }
 
