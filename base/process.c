@@ -425,13 +425,12 @@ void process_release(Child *child) {
 
 typedef enum { IN_TEXT, IN_ESCAPE, IN_PARAMETERS, IN_TITLE } EscapeState;
 
-// A Collector keeps what a person would see on a terminal: no colours, and of a line that is
-// written over and over, as a progress bar is, only the last version.
+// A Collector keeps a command's text without its colours, and of a progress bar only the last
+// state.
 typedef struct {
   int *fd;
   Output *output;
   EscapeState state;
-  bool after_cr;
 } Collector;
 
 // Returns the state after one more byte of an escape sequence, such as "ESC [ 3 2 m".
@@ -449,18 +448,41 @@ static EscapeState skip_escape(EscapeState state, char c) {
   return goes_on ? state : IN_TEXT;
 }
 
-static void add_text(Collector *collector, const char *bytes, size_t len) {
-  Buf *text = &collector->output->text;
-  if (collector->after_cr && *bytes == '\n') {
-    buf_putc(text, '\r');
-  } else if (collector->after_cr) {
-    size_t line_start = text->len;
-    while (line_start && text->data[line_start - 1] != '\n')
-      line_start--;
-    buf_cut(text, line_start);
+// Returns the letters before a text's first number, if that is a counter such as 40% or 2/5.
+static const char *find_counter(Arena *arena, const char *text) {
+  const char *number = text + strcspn(text, DIGITS);
+  const char *after = number + strspn(number, DIGITS ".");
+  bool is_fraction =
+      *after == '/' && isdigit((uint8_t)after[1]) && after[1 + strspn(after + 1, DIGITS)] != '/';
+  if (*after != '%' && !is_fraction)
+    return NULL;
+  List words = split(arena, legal_name(arena, text_until(arena, text, DIGITS), ALNUM, ' '), " ");
+  return join(arena, &words, " ");
+}
+
+static char *find_piece_start(const Buf *text, char *end) {
+  while (end > text->data && !is_in(end[-1], "\r\n"))
+    end--;
+  return end;
+}
+
+// A lone CR is data too, as in a Windows file whose columns were reordered. So the piece that has
+// just ended replaces the one before it only if both count the same thing.
+static void drop_old_progress(Buf *text) {
+  char *new = find_piece_start(text, text->data + text->len);
+  if (new == text->data || new[-1] != '\r')
+    return;
+
+  Arena arena = {0};
+  char *old = find_piece_start(text, new - 1);
+  const char *counted = find_counter(&arena, arena_copy(&arena, old, new - old));
+  const char *counts = find_counter(&arena, new);
+  if (counts && (old == new - 1 || (counted && equals(counted, counts)))) {
+    size_t len = text->data + text->len - new;
+    memmove(old, new, len);
+    buf_cut(text, old - text->data + len);
   }
-  collector->after_cr = false;
-  buf_add(text, bytes, len);
+  arena_free(&arena);
 }
 
 // A NUL must follow the bytes.
@@ -471,11 +493,12 @@ static void add_visible(Collector *collector, const char *bytes, size_t len) {
       collector->state = skip_escape(collector->state, *at);
     } else if (*at == '\033') {
       collector->state = IN_ESCAPE;
-    } else if (*at == '\r') {
-      collector->after_cr = true;
     } else {
-      used += strcspn(at + 1, "\033\r");
-      add_text(collector, at, used);
+      Buf *text = &collector->output->text;
+      if (text->len && is_in(*at, "\r\n"))
+        drop_old_progress(text);
+      used += strcspn(at + 1, "\033\r\n");
+      buf_add(text, at, used);
     }
     at += used;
   }
@@ -580,6 +603,8 @@ bool command_finish(Command *command, Child *child) {
   for (int i = 0; i < 32; i++)
     if (!collect(&output) && !collect(&errors))
       break;
+  if (command->output->text.len)
+    drop_old_progress(&command->output->text);
   process_release(child);
 
   command->exit_status = -1;
