@@ -311,7 +311,7 @@ bool agent_run_fork(const Skill *skill, const char *id, Buf *text) {
 bool agent_configure(void) {
   if (policy.isolates)
     isolation_open();
-  if (!settings_load(frontend.confirm))
+  if (!settings_load(frontend.confirm) || !sandbox_configure())
     return false;
   EACH (const SettingsFile, file, &settings)
     if (!file->project)

@@ -48,8 +48,9 @@ static bool exists_in(const Conversation *scope, const Tool *tool) {
 static Action general_action(const Tool *tool) {
   Action action = {.category = tool->category, .tool = tool, .subject = ""};
   action.must_not_write = conversation->profile.must_not_write || policy.mode == MODE_PLAN;
-  if (tool->category == CATEGORY_SHELL && action.must_not_write)
-    action.why_unconfinable = sandbox_why_unconfinable(CONFINED_READ_ONLY);
+  sandbox.can_ask = frontend.approve && !policy.never_ask;
+  if (tool->category == CATEGORY_SHELL)
+    action.why_unconfinable = sandbox_why_unconfinable();
   return action;
 }
 
@@ -108,13 +109,6 @@ static bool in_skill_folder(const char *path) {
   return false;
 }
 
-static bool is_user_file(const char *path) {
-  static List user_files;
-  if (!user_files.count)
-    user_files = find_user_files();
-  return path_within_any(path, &user_files);
-}
-
 static bool describe_path(Job *job) {
   Action *action = &job->action;
   const char *path = path_from_home(&job->arena, action->subject);
@@ -124,18 +118,17 @@ static bool describe_path(Job *job) {
   if (!*action->target)
     return fail("%s is a loop of symbolic links", action->subject);
 
-  action->is_in_sight = is_in_sight && is_in_sight(action->target);
+  bool writes = job->tool->category == CATEGORY_EDIT;
+  action->target = sandbox_locate(&job->arena, action->target, writes);
+  action->access = sight_access(action->target);
   action->in_skill_folder = in_skill_folder(action->target);
-  if (job->tool->category == CATEGORY_EDIT)
-    action->is_user_file = is_user_file(action->target);
+  action->is_obeyed = writes && (path_within_any(action->target, find_user_files()) ||
+                                 watch_covers(action->target));
   return true;
 }
 
 static void describe_command(Job *job) {
   Action *action = &job->action;
-  if (!action->must_not_write && policy.mode == MODE_SANDBOX)
-    action->why_unconfinable = sandbox_why_unconfinable(CONFINED);
-
   for (const Param *param = job->tool->params; param->name; param++)
     if (param->lifts_sandbox && json_true(job->args, param->name))
       action->wants_unconfined = true;
@@ -239,10 +232,6 @@ static bool ask_user(Job *job) {
   return deny(job);
 }
 
-static bool can_ask(void) {
-  return frontend.approve && !policy.never_ask;
-}
-
 static void judge(Job *job) {
   job->decision = permit(&job->arena, &policy, &job->action);
   for (const Conversation *scope = conversation; scope; scope = scope->parent)
@@ -256,16 +245,17 @@ static bool authorize(Job *job) {
 
   // The sandbox is prepared only for a command that may run. Preparing it can show that the command
   // can't be confined after all, so the call is then judged again.
-  Confinement confinement = job->decision.confinement;
-  if (job->decision.verdict == ALLOW && confinement != UNCONFINED) {
-    sandbox_prepare(confinement);
-    job->action.why_unconfinable = sandbox_why_unconfinable(confinement);
+  bool may_run =
+      job->decision.verdict == ALLOW || (job->decision.verdict == ASK && sandbox.can_ask);
+  if (may_run && job->decision.confinement != UNCONFINED) {
+    sandbox_prepare();
+    job->action.why_unconfinable = sandbox_why_unconfinable();
     judge(job);
   }
 
   if (job->decision.verdict == ALLOW)
     return true;
-  if (job->decision.verdict == DENY || !can_ask())
+  if (job->decision.verdict == DENY || !sandbox.can_ask)
     return deny_by_policy(job);
 
   job->was_approved = ask_user(job);
@@ -290,17 +280,23 @@ static bool attempt(Job *job) {
 }
 
 static void run(Job *job) {
-  sandbox.can_ask = can_ask();
+  // What runs outside the sandbox must find nothing planted, and its own changes must stay.
+  bool is_outside = job->tool->side_effect && job->decision.confinement == UNCONFINED &&
+                    (job->tool->category != CATEGORY_EDIT || job->action.is_obeyed);
+  if (is_outside)
+    watch_finish(&job->context);
+  sandbox.was_in_the_way = false;
   emit((Event){.kind = EVENT_RUN, .job = job});
 
-  if (job->tool->side_effect)
-    watch_before_call();
   bool ok = caught_signal ? fail_interrupted() : attempt(job);
   job->outcome = ok ? OUTCOME_OK : OUTCOME_ERROR;
   job->error = last_error;
+  job->was_hindered = sandbox.was_in_the_way && job->tool->category == CATEGORY_SHELL;
+  if (is_outside) {
+    sight.is_stale = true;
+    watch_resume();
+  }
   emit((Event){.kind = EVENT_AFTER_CALL, .job = job});
-  if (job->tool->side_effect)
-    watch_after_call();
 }
 
 // ---- The result ----
@@ -351,8 +347,7 @@ static void complete_result(Job *job) {
 // call that one of them would have helped.
 static void mention_trust(const Job *job) {
   static bool has_warned;
-  bool was_hindered = job->outcome == OUTCOME_DENIED || job->remark.len;
-  if (!job->decision.lacks_trust || !was_hindered || has_warned)
+  if (!job->decision.lacks_trust || job->outcome != OUTCOME_DENIED || has_warned)
     return;
   warning("the project's settings allow that call, but count only with --trust-project");
   has_warned = true;

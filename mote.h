@@ -38,9 +38,6 @@ void registry_open(void); // Adds the built-in tools.
 void registry_add(Tool tool);
 const Tool *registry_find(const char *name); // May return NULL.
 const char *risk_name(Risk risk);
-// Judges by the first bytes. Returns NULL if it is no image.
-const char *image_type(const Buf *start);
-const char *image_url(Arena *arena, const Buf *bytes);
 
 // ---- executor.c ----
 

@@ -271,9 +271,9 @@ bool frontmatter_read_checked(Arena *arena, const char *file, const char *folder
   if (!is_safe)
     return fail("%s leads to %s, which may not be read as instructions%s", file,
                 or_else(target, "a loop of links"), is_trusted ? "" : "; see --trust-project");
-  if (is_in_sight && !is_in_sight(target))
-    return fail("--isolate keeps %s out of sight; see sandbox.filesystem.allowRead", target);
-  return frontmatter_read(arena, is_in_sight ? target : file, out);
+  if (!sight_admits(target, is_trusted && !path_within(file, places.root)))
+    return fail("%s is out of sight; see sandbox.filesystem.allowRead", target);
+  return frontmatter_read(arena, target, out);
 }
 
 // ---- 2. The catalog ----
@@ -482,43 +482,12 @@ bool skill_expand(const Skill *skill, const char *args, Buf *out) {
   return ok;
 }
 
-Rules skill_grants(const Skill *skill) {
-  return grants_read(
-      fill_in(lasting, skill, skill->origin->is_trusted ? skill->allowed_tools : "", NULL),
-      skill->file);
-}
-
-// A grant may lift the sandbox, but never in silence. A user who is there is asked, once.
-static bool may_leave_sandbox(const Skill *skill, const char *leaving) {
-  static List accepted;
-  const char *news = arena_printf(lasting, "the skill %s lets this run outside the sandbox: %s",
-                                  skill->name, leaving);
-  if (list_has(&accepted, news))
-    return true;
-  if (!frontend.confirm)
-    warning("%s; --isolate prevents that", news);
-  else if (!frontend.confirm(arena_printf(lasting, "If you agree, %s", news)))
-    return false;
-  list_add(lasting, &accepted, news);
-  return true;
-}
-
-void skill_apply_rules(const Skill *skill, Buf *told) {
-  bans_apply(fill_in(lasting, skill, skill->denied_tools, NULL), skill->file);
+void skill_apply_rules(const Skill *skill) {
+  const char *allowed = skill->origin->is_trusted ? skill->allowed_tools : "";
+  grants_apply(fill_in(lasting, skill, allowed, NULL),
+               fill_in(lasting, skill, skill->denied_tools, NULL), skill->file);
   if (strstr(skill->ignored_fields, "hooks"))
     warning("%s: the hooks of a skill do not run; put them in a settings file", skill->file);
-
-  Rules grants = skill_grants(skill);
-  const char *leaving = grants_leaving(&grants, true);
-  if (*leaving && !may_leave_sandbox(skill, leaving))
-    return;
-  EACH (const Rule, rule, &grants)
-    APPEND(lasting, policy.rules.items, policy.rules.count, *rule);
-
-  if (*leaving) {
-    buf_separate(told, "\n\n");
-    buf_printf(told, "[These now run outside the sandbox: %s.]", leaving);
-  }
 }
 
 // ---- Names ----

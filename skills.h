@@ -86,7 +86,5 @@ void skills_catalog(Buf *out);
 List skills_named(Arena *arena, bool for_model); // Lists those for the model, or else the user.
 const char *skills_nearest(Arena *arena, const char *name, bool for_model); // For a wrong name
 bool skill_expand(const Skill *skill, const char *args, Buf *out);
-Rules skill_grants(const Skill *skill); // Reads its allowed-tools, if it is trusted.
-// Applies its grants and bans until the user's next message. What the model must know goes to
-// `told`.
-void skill_apply_rules(const Skill *skill, Buf *told);
+// Applies its grants and bans until the user's next message.
+void skill_apply_rules(const Skill *skill);

@@ -206,7 +206,7 @@ static bool run_skill(Job *job) {
   Buf *text = &job->output.text;
   if (!skill_expand(skill, json_string(job->args, "args"), text))
     return false;
-  skill_apply_rules(skill, &job->context);
+  skill_apply_rules(skill);
 
   // A fork's body runs in a conversation of its own, and only the answer comes back.
   if (skill->forks) {

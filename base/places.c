@@ -21,24 +21,25 @@ static void add_link_targets(const char *folder, int depth, List *paths) {
   }
 }
 
-// Lists these paths in the home folder, and the target of each link that lies a few levels below.
-static List find_in_home(const char *names) {
+// Adds these paths in a folder, and the target of each link that lies a few levels below them.
+static void add_paths(const char *folder, const char *names, List *paths) {
   enum { DEPTH = 3 };
-  List paths = {0};
-  List wanted = split(lasting, names, " ");
+  List wanted = split(lasting, folder ? names : "", " ");
   EACH_TEXT (name, &wanted) {
-    const char *path = path_resolve(lasting, places.home, name);
-    list_add(lasting, &paths, path);
-    add_link_targets(path, DEPTH, &paths);
+    const char *path = path_resolve(lasting, "/", path_clean(lasting, folder, name));
+    list_add(lasting, paths, path);
+    add_link_targets(path, DEPTH, paths);
   }
-  return paths;
 }
 
-List find_user_files(void) {
-  static const char names[] =
-      ".claude/settings.json .claude/skills .claude/commands .claude/agents .claude/hooks "
-      ".claude/rules .agents/skills .claude.json";
-  return places.home ? find_in_home(names) : (List){0};
+const List *find_user_files(void) {
+  static List files;
+  if (!files.count) {
+    add_paths(places.config, "settings.json skills commands agents hooks rules .claude.json",
+              &files);
+    add_paths(places.home, ".agents/skills .claude.json", &files);
+  }
+  return &files;
 }
 
 // Walks up from the working directory. The folders passed on the way to the first .git are the
@@ -75,7 +76,7 @@ static void find_home(void) {
     return;
 
   places.home = path_resolve(lasting, places.cwd, home);
-  places.credentials = find_in_home(".ssh .aws .gnupg .netrc .git-credentials");
+  add_paths(places.home, ".ssh .aws .gnupg .netrc .git-credentials", &places.credentials);
 }
 
 static void find_config_folder(void) {
@@ -112,6 +113,7 @@ bool find_places(void) {
   find_project();
   find_config_folder();
   find_state_folder();
+  places.shared_temp = path_resolve(lasting, "/", "tmp");
   places.temp = path_clean(lasting, places.cwd, or_else(env("TMPDIR"), "/tmp"));
   list_add(lasting, &places.workspace, places.cwd);
   return true;

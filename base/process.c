@@ -74,10 +74,11 @@ static void find_descendants(const ProcessTable *table, pid_t parent) {
 }
 
 // Sends a signal to all that runs below a minder, and returns whether there was anything.
-static bool signal_tree(const ChildState *state, int number) {
+static bool signal_tree(const Child *child, int number) {
   Arena arena = {0};
   ProcessTable table = read_process_table(&arena);
-  find_descendants(&table, state->minder);
+  if (child->minder > 0)
+    find_descendants(&table, child->minder);
 
   bool found = false;
   EACH (Process, process, &table)
@@ -86,25 +87,25 @@ static bool signal_tree(const ChildState *state, int number) {
   arena_free(&arena);
 
   // Without /proc, or if the minder was killed, only the child's own group can be found.
-  if (!found && !state->exited)
-    found = kill(-state->leader, number) == 0;
+  if (!found && !child->state.exited && child->state.leader > 0)
+    found = kill(-child->state.leader, number) == 0;
   return found;
 }
 
 // Repeats a signal until nothing is left to get it, or until the time is up.
-static void signal_until_gone(const ChildState *state, int number, int64_t timeout_ms) {
+static void signal_until_gone(const Child *child, int number, int64_t timeout_ms) {
   int64_t deadline = now_ms() + timeout_ms;
-  while (signal_tree(state, number) && now_ms() < deadline)
+  while (signal_tree(child, number) && now_ms() < deadline)
     poll(NULL, 0, 10);
 }
 
 // SIGTERM comes first, so that programs such as git can remove their locks.
-static void end_tree(const ChildState *state) {
+void process_stop(const Child *child) {
   enum { GRACE_MS = 1000 };
-  if (!signal_tree(state, SIGTERM))
+  if (!signal_tree(child, SIGTERM))
     return;
-  signal_until_gone(state, SIGCONT, GRACE_MS);
-  signal_until_gone(state, SIGKILL, GRACE_MS);
+  signal_until_gone(child, SIGCONT, GRACE_MS);
+  signal_until_gone(child, SIGKILL, GRACE_MS);
 }
 
 // ---- The minder ----
@@ -207,12 +208,6 @@ static bool has_writers(int pipe) {
   return pipe >= 0 && !(watched.revents & POLLHUP);
 }
 
-static bool has_bytes(int pipe) {
-  struct pollfd watched = {.fd = pipe, .events = POLLIN};
-  poll(&watched, 1, 0);
-  return watched.revents & POLLIN;
-}
-
 // Reads and discards what is waiting, and closes the descriptor at its end.
 static void drain(int *fd) {
   char bytes[16384];
@@ -251,12 +246,8 @@ static bool heed_mote(Launch *launch) {
     drain(&fds[FD_STDERR_READER]);
   }
 
-  // The byte on the lifeline is left unread, because every other minder must see it too.
-  if (is_ready(fds[FD_LIFELINE], POLLIN)) {
-    if (!has_bytes(fds[FD_LIFELINE]))
-      return false;
-    close_fd(&fds[FD_LIFELINE]);
-  }
+  if (is_ready(fds[FD_LIFELINE], POLLIN))
+    return false;
   return fds[FD_LINK] >= 0 || !launch->dies_with_mote;
 }
 
@@ -287,7 +278,7 @@ static void become_minder(Launch *launch) {
 _Noreturn void process_mind(Launch *launch) {
   become_minder(launch);
   int *fds = launch->fds;
-  ChildState state = {.minder = getpid(), .leader = fork()};
+  ChildState state = {.is_apart = getppid() == 0, .leader = fork()};
   if (state.leader == 0)
     become_child(launch);
   if (state.leader < 0)
@@ -309,7 +300,7 @@ _Noreturn void process_mind(Launch *launch) {
 
     await_news(fds);
     if (!heed_mote(launch)) {
-      end_tree(&state);
+      process_stop(&(Child){.minder = getpid(), .state = state});
       _exit(0);
     }
   }
@@ -386,6 +377,8 @@ static bool read_report(Child *child) {
   if (got != sizeof state)
     return false;
   child->state = state;
+  if (state.is_apart)
+    child->state.leader = 0;
   return true;
 }
 
@@ -400,23 +393,20 @@ bool process_started(Launch *launch, Child *child) {
 bool process_start(Launch *launch, Child *child) {
   if (!process_prepare(launch, child))
     return false;
-  if (fork() == 0)
+  child->minder = fork();
+  if (child->minder == 0)
     process_mind(launch);
   return process_started(launch, child);
-}
-
-void process_stop(Child *child) {
-  end_tree(&child->state);
 }
 
 void process_release(Child *child) {
   close_motes_ends(child);
   if (child->state.left_jobs)
-    APPEND(lasting, minders, minder_count, child->state.minder);
+    APPEND(lasting, minders, minder_count, child->minder);
 
   // A minder without jobs exits at once. Those of earlier jobs are collected as they end.
   if (child->state.exited && !child->state.left_jobs)
-    waitpid(child->state.minder, NULL, 0);
+    waitpid(child->minder, NULL, 0);
   while (waitpid(-1, NULL, WNOHANG) > 0)
     continue;
 }
@@ -611,7 +601,7 @@ bool command_finish(Command *command, Child *child) {
   if (!state.exited && caught_signal)
     return fail("the command was interrupted, and may have taken effect in part");
   if (!state.exited && now_ms() < command->deadline)
-    return fail("the command was stopped, because its parent process was killed");
+    return fail_as(ERR_MISSING, "the command was stopped, because its parent process was killed");
   if (!state.exited)
     return fail("timed out after %.1f s; all that it started was stopped",
                 (double)(command->deadline - started) / 1000);

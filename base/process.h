@@ -5,16 +5,17 @@
 // Places says where a run takes place. Every path is absolute, with its links resolved.
 typedef struct {
   const char *cwd;
-  const char *home;   // NULL if there is none
-  const char *root;   // The git root, or `cwd` outside a repository
-  List project;       // The folders from `cwd` up to the root
-  List enclosing;     // The folders above the root that lie in an outer repository
-  List workspace;     // `cwd` and the added folders
-  List credentials;   // Files and folders that hold them
-  const char *temp;   // $TMPDIR or /tmp, with any links
-  const char *config; // $CLAUDE_CONFIG_DIR or ~/.claude, or NULL without either
-  const char *state;  // mote's own folder, or NULL if there is no home for one
-  bool saves_nothing; // The user does not let mote write there.
+  const char *home;        // NULL if there is none
+  const char *root;        // The git root, or `cwd` outside a repository
+  List project;            // The folders from `cwd` up to the root
+  List enclosing;          // The folders above the root that lie in an outer repository
+  List workspace;          // `cwd` and the added folders
+  List credentials;        // Files and folders that hold them
+  const char *temp;        // $TMPDIR or /tmp, with any links
+  const char *shared_temp; // /tmp
+  const char *config;      // $CLAUDE_CONFIG_DIR or ~/.claude, or NULL without either
+  const char *state;       // mote's own folder, or NULL if there is no home for one
+  bool saves_nothing;      // The user does not let mote write there.
 } Places;
 
 // find_places() sets these at start-up. Flags and settings then add to the workspace.
@@ -24,7 +25,7 @@ bool find_places(void); // Fails if there is no working directory.
 bool may_save(void);    // There is a state folder, and the user lets mote use it.
 bool is_home(const char *folder);
 // Lists the user's own settings, skills and instructions, and whatever they link to.
-List find_user_files(void);
+const List *find_user_files(void);
 
 // ---- process.c ----
 
@@ -36,7 +37,7 @@ enum {
   FD_STDOUT_READER,
   FD_STDERR_READER,
   FD_LINK,     // The minder reports to mote on this socket.
-  FD_LIFELINE, // If this closes without a byte, the minder ends all its processes.
+  FD_LIFELINE, // When this closes, the minder ends all its processes.
   FD_RULESET,
   FD_COUNT
 };
@@ -52,12 +53,14 @@ typedef struct {
 } Launch;
 
 typedef struct {
-  pid_t minder, leader;
+  bool is_apart; // It lies in a namespace, so its own ids mean nothing to mote.
+  pid_t leader;
   int status;
   bool exited, left_jobs;
 } ChildState;
 
 typedef struct {
+  pid_t minder;
   ChildState state;
   int link, input, output, errors; // mote's ends. One that is closed is -1.
 } Child;
@@ -84,7 +87,7 @@ bool process_prepare(Launch *launch, Child *child);
 _Noreturn void process_mind(Launch *launch); // Runs in a new process
 bool process_started(Launch *launch, Child *child);
 bool process_start(Launch *launch, Child *child); // All three.
-void process_stop(Child *child);                  // Ends the child and all that it started.
+void process_stop(const Child *child);            // Ends the child and all that it started.
 void process_release(Child *child);
 // A fork of mote calls this first. It renumbers these descriptors, closes all others, and blocks
 // every signal, so that a command's `pkill mote` can't end it.

@@ -23,14 +23,6 @@ int list_tools(void) {
 
 List skill_cautions(const Skill *skill) {
   List cautions = {0};
-  Rules grants = skill_grants(skill);
-  const char *leaving = grants_leaving(&grants, true);
-  if (*leaving)
-    list_add(lasting, &cautions,
-             arena_printf(lasting,
-                          "it lets this run outside the sandbox, unless --isolate is given: %s",
-                          leaving));
-
   const Buf *text = read_text(lasting, skill->file, MB);
   size_t count = 0;
   for (size_t at = 0; text && at < text->len;) {

@@ -41,7 +41,7 @@ static Buf *load_skill(const Skill *skill, const char *args) {
   Buf *body = arena_buf(memory);
   if (!skill_expand(skill, args, body))
     return NULL;
-  skill_apply_rules(skill, body);
+  skill_apply_rules(skill);
   return body;
 }
 
@@ -212,9 +212,7 @@ bool task_run(const Task *task) {
   bool ok = work(&arena, task);
   arena_free(&arena);
 
-  Error cause = last_error;
-  watch_end_task();
-  last_error = cause;
+  sandbox_end_task();
   emit((Event){.kind = EVENT_DONE});
   return ok;
 }

@@ -20,44 +20,17 @@ static List add_entries(Rules *rules, Verdict verdict, const char *list, const c
   return bad;
 }
 
-Rules grants_read(const char *list, const char *file) {
-  Rules all = {0};
-  add_entries(&all, ALLOW, list, file);
-
-  // A server of the user's runs unconfined, so in isolation no skill may open its tools.
-  Rules kept = {0};
-  EACH (const Rule, rule, &all)
-    if (!policy.isolates || !starts_with_nocase(rule->tool, "mcp__"))
-      APPEND(lasting, kept.items, kept.count, *rule);
-  return kept;
-}
-
-void bans_apply(const char *list, const char *file) {
-  List bad = add_entries(&policy.rules, DENY, list, file);
+void grants_apply(const char *allowed, const char *denied, const char *file) {
+  List bad = add_entries(&policy.rules, DENY, denied, file);
   List words = split(lasting, legal_name(lasting, join(lasting, &bad, " "), ALNUM "_-*", ' '), " ");
   EACH_TEXT (word, &words)
     if (names_a_tool(word))
       rules_add_list(&policy.rules, DENY, word);
-}
 
-void grants_apply(const char *allowed, const char *denied, const char *file) {
-  bans_apply(denied, file);
-  Rules grants = grants_read(allowed, file);
+  // A server of the user's runs unconfined, so in isolation no skill may open its tools.
+  Rules grants = {0};
+  add_entries(&grants, ALLOW, allowed, file);
   EACH (const Rule, rule, &grants)
-    APPEND(lasting, policy.rules.items, policy.rules.count, *rule);
-}
-
-const char *grants_leaving(const Rules *rules, bool with_edits) {
-  if (policy.isolates || policy.mode == MODE_PLAN || policy.mode == MODE_BYPASS)
-    return "";
-
-  List texts = {0};
-  EACH (const Rule, rule, rules) {
-    bool stays_inside = rule->base && path_within_any(rule->base, &places.workspace);
-    bool leaves = rule->verdict == ALLOW && !stays_inside &&
-                  is_one_of_nocase(rule->tool, with_edits ? "Bash Edit Write" : "Bash");
-    if (leaves && !list_has(&texts, rule->text))
-      list_add(lasting, &texts, rule->text);
-  }
-  return join(lasting, &texts, ", ");
+    if (!policy.isolates || !starts_with_nocase(rule->tool, "mcp__"))
+      APPEND(lasting, policy.rules.items, policy.rules.count, *rule);
 }

@@ -1,7 +1,7 @@
 // What the kernel is told to refuse: by Landlock, by dropping capabilities, and by seccomp.
 //
-// Landlock can only grant: whatever no rule allows is refused. So a file of credentials is hidden
-// by granting all that lies beside it.
+// Where there are namespaces, the mounts decide what a command can read and write. Elsewhere
+// Landlock does. It can only grant, so a file is hidden by granting all that lies beside it.
 #include "guard.h"
 
 #ifdef __linux__
@@ -24,6 +24,8 @@ enum {
   FS_WRITE_FILE = 1 << 1,
   FS_READ_FILE = 1 << 2,
   FS_READ_DIR = 1 << 3,
+  FS_REMOVE_FILE = 1 << 5,
+  FS_MAKE_FILE = 1 << 8,
   FS_MAKE_DEVICE = 1 << 6 | 1 << 11,
   FS_MOVE = 1 << 13,     // Came with ABI 2
   FS_TRUNCATE = 1 << 14, // Came with ABI 3
@@ -31,32 +33,38 @@ enum {
   FS_USE_SOCKET = 1 << 16, // Came with ABI 9, and covers only sockets that were made outside
   FS_READ = FS_EXECUTE | FS_READ_FILE | FS_READ_DIR,
   FS_ALL_OF_FILE = FS_EXECUTE | FS_READ_FILE | FS_WRITE_FILE | FS_TRUNCATE,
-  NET_BIND_AND_CONNECT = 3,  // Came with ABI 4
   SCOPE_ABSTRACT_SOCKET = 1, // Came with ABI 6
   SCOPE_SIGNAL = 2,          // Likewise
 };
 
-#define DEVICES "/dev/null /dev/zero /dev/full /dev/random /dev/urandom"
-
 // ---- Landlock ----
 
+// The seccomp filter below knows only two processors.
 int landlock_abi(void) {
+#if defined(__x86_64__) || defined(__aarch64__)
   return (int)syscall(CALL_CREATE_RULESET, NULL, 0, ASK_FOR_VERSION);
+#else
+  return 0;
+#endif
 }
 
 // Returns a ruleset that refuses these kinds of access until rules grant them, or -1.
-static int create_ruleset(uint64_t files, uint64_t network, uint64_t scopes) {
-  uint64_t handled[] = {files, network, scopes};
+static int create_ruleset(uint64_t files, uint64_t scopes) {
+  uint64_t handled[] = {files, 0, scopes};
   return (int)syscall(CALL_CREATE_RULESET, handled, sizeof handled, 0);
+}
+
+int open_without_links(const char *path) {
+  uint64_t how[] = {O_PATH | O_NOFOLLOW | O_CLOEXEC, 0, THROUGH_NO_LINK};
+  return (int)syscall(CALL_OPEN, AT_FDCWD, path, how, sizeof how);
 }
 
 // A path that is missing, or has a link anywhere in it, is passed over. That can only grant less.
 static void grant(int ruleset, const char *path, uint64_t access) {
-  uint64_t how[] = {O_PATH | O_CLOEXEC, 0, THROUGH_NO_LINK};
   struct __attribute__((packed)) {
     uint64_t access;
     int32_t fd;
-  } rule = {.access = access, .fd = (int)syscall(CALL_OPEN, AT_FDCWD, path, how, sizeof how)};
+  } rule = {.access = access, .fd = open_without_links(path)};
   if (rule.fd < 0)
     return;
 
@@ -67,43 +75,52 @@ static void grant(int ruleset, const char *path, uint64_t access) {
   close(rule.fd);
 }
 
-// Grants reading at and below a path, but for what is hidden there.
-static void grant_reading(int ruleset, const char *path, const List *hidden) {
-  if (list_has(hidden, path))
-    return;
-  bool holds_hidden = false;
-  EACH_TEXT (each, hidden)
-    holds_hidden = holds_hidden || (path_within(each, path) && exists(each));
-  grant(ruleset, path, holds_hidden ? FS_READ_DIR : FS_READ);
-
-  Arena arena = {0};
-  List names = {0};
-  if (holds_hidden)
-    list_folder(&arena, path, &names);
-  EACH_TEXT (name, &names)
-    grant_reading(ruleset, path_clean(&arena, path, name), hidden);
-  arena_free(&arena);
+static bool lists_hidden(const Place *items, size_t count, const char *path, bool within) {
+  EACH_IN (const Place, place, items, count)
+    if (place->access == HIDDEN || place->variable)
+      if (within ? path_within(place->path, path) : equals(place->path, path))
+        return true;
+  return false;
 }
 
-int kernel_ruleset(const List *writable) {
+// Grants reading at and below a path, but for what is hidden there.
+static void grant_reading(int ruleset, const char *path) {
+  if (sight_access(path) == HIDDEN || lists_hidden(masks.items, masks.count, path, false))
+    return;
+  bool holds_hidden = sight_access(path) != WRITABLE && is_folder(path) &&
+                      (lists_hidden(sight.items, sight.count, path, true) ||
+                       lists_hidden(masks.items, masks.count, path, true));
+  grant(ruleset, path, holds_hidden ? FS_READ_DIR : FS_READ);
+
+  List names = {0};
+  if (holds_hidden)
+    list_folder(lasting, path, &names);
+  EACH_TEXT (name, &names)
+    grant_reading(ruleset, path_clean(lasting, path, name));
+}
+
+static void grant_each(int ruleset, const char *paths, uint64_t access) {
+  List list = split(lasting, paths, " ");
+  EACH_TEXT (path, &list)
+    grant(ruleset, path, access);
+}
+
+// What a command may read is settled once, for the keeper.
+int kernel_ruleset(Confinement confinement) {
   uint64_t files = landlock_abi() >= 3 ? FS_ALL : FS_ALL & ~FS_TRUNCATE;
+  uint64_t writing = files & ~(uint64_t)FS_MAKE_DEVICE;
+  int ruleset = create_ruleset(files, 0);
+  grant(ruleset, "/", keeper.namespaces && confinement == CONFINED ? writing : FS_READ);
+  grant(ruleset, private_folders.temp, writing);
+  grant_each(ruleset, keeper.namespaces ? "/dev/pts " DEVICES : DEVICES, files & FS_ALL_OF_FILE);
 
-  // Without a network of their own, commands can only be kept off TCP altogether.
-  bool bans_tcp = landlock_abi() >= 4 && !keeper.has_namespaces && !policy.allow_net;
-  int ruleset = create_ruleset(files, bans_tcp ? NET_BIND_AND_CONNECT : 0, 0);
-
-  // What an isolated command may read is settled once, for the keeper.
-  grant_reading(ruleset, "/", policy.isolates ? &(List){0} : &places.credentials);
-
-  // The user's own terminals lie in /dev/pts too.
-  static List devices;
-  if (!devices.count)
-    devices =
-        split(lasting, policy.isolates ? DEVICES : DEVICES " /dev/tty /dev/ptmx /dev/pts", " ");
-  EACH_TEXT (device, &devices)
-    grant(ruleset, device, files & FS_ALL_OF_FILE);
-  EACH_TEXT (path, writable)
-    grant(ruleset, path, files & ~(uint64_t)FS_MAKE_DEVICE);
+  // Semaphores are files in /dev/shm. Other programs' files there can't be listed.
+  if (keeper.namespaces || !policy.isolates)
+    grant(ruleset, "/dev/shm", files & (FS_ALL_OF_FILE | FS_MAKE_FILE | FS_REMOVE_FILE));
+  EACH (const Place, place, &sight)
+    if (confinement == CONFINED && !keeper.namespaces && place->access == WRITABLE &&
+        !place->source)
+      grant(ruleset, place->path, writing);
   return ruleset;
 }
 
@@ -114,53 +131,36 @@ bool kernel_confine(int ruleset) {
 }
 
 static void grant_what_is_in_sight(int ruleset) {
-  List for_commands = split(lasting, DEVICES " /proc /sys/devices/system /sys/fs/cgroup", " ");
-  list_extend(lasting, &for_commands, &sandbox.readable);
-  list_extend(lasting, &for_commands, &sandbox.writable);
-  EACH_TEXT (path, &for_commands)
-    grant_reading(ruleset, path, &sandbox.hidden);
+  grant_each(ruleset, DEVICES " /proc", FS_READ);
+  if (!policy.isolates)
+    grant(ruleset, "/dev/shm", FS_READ_FILE);
+  EACH (const Place, place, &sight)
+    if (place->access != CACHED_OR_EMPTY)
+      grant_reading(ruleset, place->path);
 }
 
 // The keeper's own domain holds all the commands together, so they can still reach each other.
 static bool enter_domain(void) {
   int abi = landlock_abi();
-  uint64_t files = FS_MOVE;
-  uint64_t scopes = SCOPE_SIGNAL;
-  if (policy.isolates) {
-    files |= FS_READ | (abi >= 9 ? FS_USE_SOCKET : 0);
-    scopes |= SCOPE_ABSTRACT_SOCKET;
-  }
-  int ruleset = create_ruleset(files, 0, abi >= 6 ? scopes : 0);
+  int ruleset = create_ruleset(FS_MOVE | FS_READ | (abi >= 9 ? FS_USE_SOCKET : 0),
+                               abi >= 6 ? SCOPE_SIGNAL | SCOPE_ABSTRACT_SOCKET : 0);
 
   // Some kernels forbid moving files between folders in any domain that does not grant it.
-  grant(ruleset, "/", FS_MOVE);
-  if (policy.isolates)
+  grant(ruleset, "/", keeper.namespaces ? FS_MOVE | FS_READ : FS_MOVE);
+  if (!keeper.namespaces)
     grant_what_is_in_sight(ruleset);
-  bool ok = kernel_confine(ruleset);
-  close(ruleset);
-  return ok;
+
+  // On some shared file systems, a grant has no effect.
+  return kernel_confine(ruleset) && list_folder(lasting, ".", &(List){0});
 }
 
 // ---- Capabilities ----
 
-// With the usual few, root could leave the namespaces or read mote's memory. In isolation it keeps
-// only what it needs for a workspace that belongs to another user.
+// With the usual few, root could leave the namespaces or read mote's memory. It keeps only what it
+// needs for a workspace that belongs to another user, and for a server on a low port.
 static bool drop_capabilities(void) {
-  enum {
-    CHOWN = 0,
-    OVERRIDE = 1,
-    OWNER = 3,
-    NET_ADMIN = 12,
-    MODULE = 16,
-    RAWIO = 17,
-    PTRACE = 19,
-    ADMIN = 21,
-    PERFMON = 38
-  };
-  uint64_t kept =
-      ~(1ULL << NET_ADMIN | 1 << MODULE | 1 << RAWIO | 1 << PTRACE | 1 << ADMIN | 1ULL << PERFMON);
-  if (policy.isolates)
-    kept = 1 << CHOWN | 1 << OVERRIDE | 1 << OWNER;
+  enum { CHOWN = 0, OVERRIDE = 1, OWNER = 3, LOW_PORTS = 10 };
+  uint32_t kept = 1 << CHOWN | 1 << OVERRIDE | 1 << OWNER | 1 << LOW_PORTS;
 
   // The effective, the permitted and the inheritable ones each come in two halves.
   uint32_t header[] = {0x20080522, 0}; // The version of the call, and "this process"
@@ -168,7 +168,7 @@ static bool drop_capabilities(void) {
   if (syscall(SYS_capget, header, sets) != 0)
     return false;
   for (size_t i = 0; i < COUNT(sets); i++)
-    sets[i] &= (uint32_t)(i < 3 ? kept : kept >> 32);
+    sets[i] &= i < 3 ? kept : 0;
   return syscall(SYS_capset, header, sets) == 0;
 }
 
@@ -182,7 +182,7 @@ enum { PASSES = 0x7FFF0000, FAILS = 0x50000 | EACCES };
 #ifdef __x86_64__
 #define ARCHITECTURE 0xC000003E
 #else
-#define ARCHITECTURE 0xC00000B7 // This is 64-bit Arm. On any other processor, every call fails.
+#define ARCHITECTURE 0xC00000B7 // This is 64-bit Arm.
 #endif
 
 typedef struct {
@@ -194,8 +194,11 @@ typedef struct {
 // Landlock governs few kinds of socket, so only those that are known to be safe can be made.
 static bool filter_calls(void) {
   enum { NO_FAMILY = 0xFFFF };
-  bool has_network = keeper.has_namespaces || policy.allow_net;
-  bool has_unix = landlock_abi() >= 9;
+  bool has_network = keeper.namespaces || policy.allow_net;
+
+  // Namespaces hide the machine's Unix sockets, but for the abstract ones on a shared network.
+  bool has_unix =
+      landlock_abi() >= 9 || (keeper.namespaces && (!policy.allow_net || landlock_abi() >= 6));
 
   // clang-format off
   Instruction program[] = {
@@ -239,9 +242,7 @@ static bool filter_calls(void) {
 
 // The domain comes first, because root may need its capabilities to list the folders for that.
 bool kernel_restrict_keeper(void) {
-  if (policy.isolates)
-    return enter_domain() && drop_capabilities() && filter_calls();
-  return drop_capabilities() && (landlock_abi() < 6 || enter_domain());
+  return enter_domain() && drop_capabilities() && filter_calls();
 }
 
 #endif

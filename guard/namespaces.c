@@ -1,8 +1,8 @@
 // Gives the keeper a view of the machine of its own:
 //
+//   - a file system that holds only the places in sight, read-only but for those that may change;
 //   - a network in which there is only loopback;
-//   - mounts, by which a few paths such as .git/hooks are read-only;
-//   - with --isolate, all else read-only too, and a private /tmp and /dev/shm.
+//   - processes, terminals and shared memory of its own.
 #include "guard.h"
 
 #ifdef __linux__
@@ -11,8 +11,22 @@
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/socket.h>
-#include <sys/statvfs.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
+
+#define OLD_ROOT "/.machine" // The machine's files lie here while the new root is being built.
+
+// These come from the kernel's headers, which may be older than the kernel that mote runs on.
+enum {
+  CALL_OPEN_TREE = 428,
+  CALL_MOVE_MOUNT = 429,
+  CALL_SET_MOUNT = 442,
+  AS_A_COPY = 1,
+  FROM_DESCRIPTOR = 4,
+  WHOLE_TREE = 0x8000,
+  READ_ONLY = 1,
+  NO_DEVICES = 4,
+};
 
 static bool write_setting(const char *path, const char *text) {
   int fd = open(path, O_WRONLY | O_CLOEXEC);
@@ -23,12 +37,12 @@ static bool write_setting(const char *path, const char *text) {
 
 // An ordinary user may make namespaces only inside a user namespace. Their ids map to themselves
 // there, so their files keep their owner. Root would lose its rights over other users' files in
-// one, and so does without.
+// one, and so does without if it may.
 static bool make_namespaces(int kinds) {
   unsigned uid = geteuid();
   unsigned gid = getegid();
-  if (uid == 0)
-    return unshare(kinds) == 0;
+  if (unshare(kinds) == 0)
+    return true;
 
   if (unshare(kinds | CLONE_NEWUSER) != 0 || !write_setting("/proc/self/setgroups", "deny"))
     return false;
@@ -45,113 +59,182 @@ static bool start_loopback(void) {
   return ok;
 }
 
-// Mounts a path on itself, because a mount point can't be renamed or removed. The path is named
-// by a descriptor, so that a link is pinned itself rather than followed.
-static bool pin(const char *path) {
-  int fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-  if (fd < 0)
-    return false;
-  const char *name = arena_printf(lasting, "/proc/self/fd/%d", fd);
-  bool ok = mount(name, name, NULL, MS_BIND | MS_REC, NULL) == 0;
-  close(fd);
+// ---- Mounts ----
+
+static List unsealed; // Empty file systems, which become read-only once all is mounted in them
+
+static bool restrict_mount(int fd, const char *path, int extent, uint64_t limits) {
+  uint64_t attributes[4] = {limits};
+  return syscall(CALL_SET_MOUNT, fd, path, AT_EMPTY_PATH | extent, attributes, sizeof attributes) ==
+         0;
+}
+
+// Mounts a copy of what the descriptor names, and closes that.
+static bool mount_copy(int source, const char *path, uint64_t limits) {
+  int tree = (int)syscall(CALL_OPEN_TREE, source, "", AT_EMPTY_PATH | AS_A_COPY | WHOLE_TREE);
+  bool ok = restrict_mount(tree, "", WHOLE_TREE, limits) &&
+            syscall(CALL_MOVE_MOUNT, tree, "", AT_FDCWD, path, FROM_DESCRIPTOR) == 0;
+  close(tree);
+  close(source);
   return ok;
 }
 
-static bool freeze(const char *path) {
-  struct statvfs disk;
-  if (!pin(path) || statvfs(path, &disk) != 0)
-    return false;
-
-  // In a user namespace, the kernel refuses a remount that would lift any of these flags.
-  unsigned long kept = disk.f_flag & (MS_NOSUID | MS_NODEV | MS_NOEXEC);
-  return mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | kept, NULL) == 0;
+static bool mount_new(const char *type, const char *path, const char *options) {
+  make_parents(arena_printf(lasting, "%s/", path), 0755);
+  return mount(type, path, type, MS_NOSUID, options) == 0;
 }
 
-// ---- Isolation ----
-
-// These come from the kernel's headers, which may be older than the kernel that mote runs on.
-enum {
-  CALL_OPEN_TREE = 428,
-  CALL_MOVE_MOUNT = 429,
-  CALL_SET_MOUNT = 442,
-  AS_A_COPY = 1,
-  FROM_DESCRIPTOR = 4,
-  WHOLE_TREE = 0x8000,
-};
-
-// Landlock does not cover a file's mode or times. A read-only mount does.
-static bool make_read_only(int tree, const char *path) {
-  uint64_t attributes[4] = {1};
-  return syscall(CALL_SET_MOUNT, tree, path, AT_EMPTY_PATH | WHOLE_TREE, attributes,
-                 sizeof attributes) == 0;
+static int open_on_machine(const char *path) {
+  return open_without_links(arena_printf(lasting, OLD_ROOT "%s", path));
 }
 
-// A Carried is a copy of the mounts at and below a path, and where that is to be put. The place of
-// a folder ends in a slash.
-typedef struct {
-  int tree;
-  const char *place;
-} Carried;
+// Writes to a cache go to a layer on top of it, which ends with the run.
+static bool mount_cache(int source, const Place *place) {
+  const char *layer = arena_printf(lasting, OLD_ROOT "%s/%llx", private_folders.caches,
+                                   (unsigned long long)hash_text(0, place->path));
+  const char *work = arena_printf(lasting, "%s-%d", layer, keeper.generation);
+  mkdir(layer, 0755);
+  mkdir(work, 0700);
 
-static Carried *carried;
-static size_t carried_count;
-
-static int carry(const char *folder, const char *place) {
-  Carried copy = {.tree = (int)syscall(CALL_OPEN_TREE, AT_FDCWD, folder, AS_A_COPY | WHOLE_TREE),
-                  .place = arena_printf(lasting, is_folder(folder) ? "%s/" : "%s", place)};
-  APPEND(lasting, carried, carried_count, copy);
-  return copy.tree;
+  const char *options =
+      arena_printf(lasting, "lowerdir=.,upperdir=%s,workdir=%s,userxattr,volatile", layer, work);
+  if (fchdir(source) == 0 && mount_new("overlay", place->path, options))
+    return chmod(path_clean(lasting, work, "work"), 0700) == 0; // mote must be able to remove it.
+  if (place->access == CACHED_OR_EMPTY)
+    return mount_copy(open_without_links(layer), place->path, 0);
+  return mount_copy(source, place->path, READ_ONLY);
 }
 
-// What must stay writable is copied before all is made read-only, and is put back afterwards. So is
-// what must stay in sight, but would be covered by a private folder.
-static bool isolate_files(void) {
-  List covered = split(lasting, "/tmp /dev/shm", " ");
-  EACH_TEXT (place, &covered)
-    if (is_folder(place))
-      carry(keeper.private_temp, place);
-  EACH_TEXT (folder, &sandbox.readable)
-    if (path_within_any(folder, &covered) && !make_read_only(carry(folder, folder), ""))
-      return false;
-  EACH_TEXT (folder, &sandbox.writable)
-    carry(folder, folder);
+// Puts a mount on top of what the new root has at that path, if anything.
+static bool mount_mask(const Place *mask) {
+  struct stat info;
+  if (lstat(mask->path, &info) != 0)
+    return true;
+  if (mask->access != HIDDEN)
+    return mount_copy(open_without_links(mask->path), mask->path,
+                      mask->access == WRITABLE ? 0 : READ_ONLY);
+  if (!S_ISDIR(info.st_mode))
+    return mount_copy(open_on_machine("/dev/null"), mask->path, READ_ONLY | NO_DEVICES);
 
-  if (!make_read_only(AT_FDCWD, "/"))
-    return false;
-  EACH_IN (const Carried, copy, carried, carried_count) {
-    make_parents(copy->place, 0700);
-    mknod(copy->place, 0600, 0); // A file needs a file to be put on.
-    if (syscall(CALL_MOVE_MOUNT, copy->tree, "", AT_FDCWD, copy->place, FROM_DESCRIPTOR) != 0)
-      return false;
-    close(copy->tree);
+  list_add(lasting, &unsealed, mask->path);
+  return mount_new("tmpfs", mask->path, "mode=0111");
+}
+
+static bool make_link(const char *target, const char *path) {
+  return make_parents(path, 0755) && symlink(target, path) == 0;
+}
+
+static bool mount_place(const Place *place) {
+  if (place->access == HIDDEN)
+    return mount_mask(place);
+  if (place->access == LINKED) {
+    make_link(place->source, place->path);
+    return true;
   }
-  return true;
+
+  struct stat info;
+  int source = open_on_machine(or_else(place->source, place->path));
+  if (fstat(source, &info) != 0)
+    return true;
+  make_parents(arena_printf(lasting, S_ISDIR(info.st_mode) ? "%s/" : "%s", place->path), 0755);
+  mknod(place->path, 0600, 0); // A file needs a file to be put on.
+  if (!exists(place->path))
+    return true;
+
+  if (place->access == CACHED || place->access == CACHED_OR_EMPTY)
+    return mount_cache(source, place);
+  bool is_frozen =
+      place->access == READABLE || (place->holds_user_data && policy.mode == MODE_PLAN);
+  return mount_copy(source, place->path, is_frozen ? READ_ONLY : 0);
+}
+
+static bool mount_devices(void) {
+  List devices = split(lasting, DEVICES " /dev/tty", " ");
+  EACH_TEXT (device, &devices)
+    if (!mount_place(&(Place){.path = device, .access = READABLE}))
+      return false;
+
+  List links = split(
+      lasting,
+      "/dev/fd /proc/self/fd /dev/stdin fd/0 /dev/stdout fd/1 /dev/stderr fd/2 /dev/ptmx pts/ptmx",
+      " ");
+  for (size_t i = 0; i < links.count; i += 2)
+    make_link(links.items[i + 1], links.items[i]);
+  return mount_new("devpts", "/dev/pts", "ptmxmode=0666") && mount_new("tmpfs", "/dev/shm", "");
+}
+
+// ---- Processes ----
+
+// When the first process of a namespace ends, the kernel ends all the others. The minders get a
+// moment to ask their jobs first.
+static _Noreturn void become_init(int lifeline) {
+  become_helper("mote-init", &lifeline, 1);
+  signal(SIGCHLD, SIG_IGN);
+  wait_for(lifeline, POLLIN, NEVER);
+
+  int64_t deadline = now_ms() + 1500;
+  while (kill(-1, 0) == 0 && now_ms() < deadline)
+    pause_for(2);
+  _exit(0);
+}
+
+// The keeper itself stays outside the namespace, so a child of it must mount /proc.
+static bool mount_processes(int lifeline) {
+  if (keeper.namespaces < ALL_NAMESPACES)
+    return mount_place(&(Place){.path = "/proc", .access = READABLE});
+  if (fork() == 0)
+    become_init(lifeline);
+
+  pid_t child = fork();
+  if (child == 0)
+    _exit(!mount_new("proc", "/proc", ""));
+  int status = 1;
+  waitpid(child, &status, 0);
+  return status == 0 && restrict_mount(AT_FDCWD, "/proc", 0, READ_ONLY);
 }
 
 // ---- All together ----
 
-bool namespaces_enter(void) {
-  int kinds =
-      CLONE_NEWNS | (policy.allow_net ? 0 : CLONE_NEWNET) | (policy.isolates ? CLONE_NEWIPC : 0);
-  if (!make_namespaces(kinds))
-    return false;
-  if (!policy.allow_net && !start_loopback())
+static bool enter_empty_root(void) {
+  // Without this, the mounts would show in the rest of the machine too.
+  if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0)
     return false;
 
-  // Without this, the mounts below would show in the rest of the machine too.
-  if (mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) != 0)
+  list_add(lasting, &unsealed, "/");
+  const char *root = private_folders.caches;
+  if (!mount_new("tmpfs", root, "mode=0755") || chdir(root) != 0 || mkdir("." OLD_ROOT, 0700) != 0)
     return false;
-  if (policy.isolates && !isolate_files())
+  return syscall(SYS_pivot_root, ".", "." OLD_ROOT) == 0;
+}
+
+static bool build_root(int lifeline) {
+  if (!enter_empty_root() || !mount_processes(lifeline) || !mount_devices())
     return false;
-  EACH_TEXT (path, &keeper.pinned)
-    if (!pin(path))
+  EACH (const Place, place, &sight)
+    if (!mount_place(place))
       return false;
-  EACH_TEXT (path, &keeper.frozen)
-    if (!freeze(path))
+  EACH (const Place, mask, &masks)
+    if (!mount_mask(mask))
       return false;
 
-  // The working directory may now lie underneath one of the new mounts.
+  if (umount2(OLD_ROOT, MNT_DETACH) != 0)
+    return false;
+  rmdir(OLD_ROOT);
+  EACH_TEXT (path, &unsealed)
+    restrict_mount(AT_FDCWD, path, 0, READ_ONLY);
   return chdir(places.cwd) == 0;
+}
+
+bool namespaces_enter(int lifeline) {
+  int kinds = CLONE_NEWNS | CLONE_NEWIPC;
+  if (keeper.namespaces == ALL_NAMESPACES)
+    kinds |= CLONE_NEWPID;
+  if (!policy.allow_net)
+    kinds |= CLONE_NEWNET;
+
+  if (!make_namespaces(kinds) || (!policy.allow_net && !start_loopback()))
+    return false;
+  return build_root(lifeline);
 }
 
 #endif

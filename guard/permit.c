@@ -1,8 +1,9 @@
 // Decides whether a call runs, runs confined, needs the user's word, or is refused.
 //
 // The decision is a pure function of the Policy and the Action. The first of these that applies
-// settles it: a deny rule, a ban on changes, --isolate, an ask rule, a protected path, an allow
-// rule, and last the mode. permit() at the end of this file reads in that order.
+// settles it: a deny rule, a ban on changes, a sandbox that can't be left, an ask rule, a protected
+// path, a way out of the sandbox, an allow rule, and last the mode. permit() at the end of this
+// file reads in that order.
 #include "guard.h"
 
 Policy policy = {.mode = MODE_SANDBOX, .widest = MODE_BYPASS};
@@ -68,12 +69,13 @@ static bool is_protected(const Action *action) {
   const List *credentials = &places.credentials;
   if (!action->target)
     return false;
-  if (path_within_any(action->target, credentials) || path_within_any(action->link, credentials))
-    return true;
 
+  // A credential store is in sight only if the user has opened it.
+  bool is_credential =
+      path_within_any(action->target, credentials) || path_within_any(action->link, credentials);
   if (action->category != CATEGORY_EDIT)
-    return false;
-  if (action->is_user_file && ends_with(action->target, ".json"))
+    return is_credential && action->access == HIDDEN;
+  if (is_credential || (action->is_obeyed && ends_with(action->target, ".json")))
     return true;
   return is_control_file(action->target) || is_control_file(action->link);
 }
@@ -82,8 +84,10 @@ bool policy_guards(const char *target) {
   Action action = {.category = CATEGORY_READ, .subject = target, .link = target, .target = target};
 
   // A rule against all reading hides the tool. It is not meant for skills and instructions.
-  const Rule *rule = rules_find(&policy.rules, DENY, &action, NULL);
-  return (rule && rule->pattern) || is_protected(&action);
+  EACH (const Rule, rule, &policy.rules)
+    if (rule->verdict == DENY && rule->pattern && rule_covers(rule, &action, NULL))
+      return true;
+  return is_protected(&action);
 }
 
 // The call itself has been permitted. So an ask rule or a protection that covers its own path has
@@ -93,7 +97,8 @@ bool policy_lets_walk(const Action *call, const char *link, const char *target) 
   action.subject = link;
   action.link = link;
   action.target = target;
-  if (is_in_sight && !is_in_sight(target))
+  bool was_let_out = call->access == HIDDEN && path_within(target, call->target);
+  if (!was_let_out && !is_in_sight(target))
     return false;
 
   EACH (const Rule, rule, &policy.rules)
@@ -137,14 +142,10 @@ static bool removes_git_folder(Arena *arena, const Script *script) {
   return false;
 }
 
-// ---- The mode ----
-
-// The functions here get the decision that would run the call as freely as a rule or a yes can.
-// They make it stricter where they must.
+// ---- Questions ----
 
 // The remedy is a rule for just this call, unless that could not be pasted into a shell.
-static void ask_because(Arena *arena, const Action *action, const char *reason,
-                        Decision *decision) {
+static const char *rule_for(Arena *arena, const Action *action) {
   const char *rule = action->tool->name;
   const char *subject =
       action->target ? arena_printf(arena, "/%s", action->target) : action->subject;
@@ -152,73 +153,56 @@ static void ask_because(Arena *arena, const Action *action, const char *reason,
     rule = action->tool->side_effect ? "Edit" : "Read";
   if (*subject && strlen(subject) < 200 && !strpbrk(subject, "'()*\n"))
     rule = arena_printf(arena, "'%s(%s)'", rule, subject);
-
-  decision->verdict = ASK;
-  decision->reason = reason;
-  decision->remedy = arena_printf(arena, "--allowedTools %s", rule);
+  return arena_printf(arena, "--allowedTools %s", rule);
 }
 
-static void run_only_inside(Arena *arena, const Action *action, Decision *decision) {
-  const char *target = action->target;
-  bool reads_skill = action->in_skill_folder && action->category == CATEGORY_READ;
-  if (!target) {
-    ask_because(arena, action, "it is outside the workspace", decision);
-  } else if (action->is_user_file) {
-    ask_because(arena, action, "it is one of the user's own settings or skills", decision);
-  } else if (!path_within_any(target, &places.workspace) && !reads_skill) {
-    ask_because(arena, action, "it is outside the workspace", decision);
-    decision->remedy =
-        arena_printf(arena, "--add-dir %s or %s", path_parent(arena, target), decision->remedy);
-  }
+// Returns NULL if the call stays inside the sandbox.
+static const char *why_it_leaves(Arena *arena, const Action *action) {
+  if (action->category == CATEGORY_SHELL && action->why_unconfinable)
+    return arena_printf(arena, "it can't be confined: %s", action->why_unconfinable);
+  if (action->wants_unconfined)
+    return "it asks to run outside the sandbox";
+  if (action->category == CATEGORY_READ && action->access == HIDDEN)
+    return "that path is out of sight";
+  if (action->category == CATEGORY_EDIT && action->is_obeyed)
+    return "git or mote would later run or obey that file";
+  if (action->category == CATEGORY_EDIT && action->access != WRITABLE)
+    return "it is outside the workspace";
+  return NULL;
 }
 
-static void run_only_confined(Arena *arena, const Action *action, const Script *script,
-                              Decision *decision) {
-  if (action->category != CATEGORY_SHELL) {
-    ask_because(arena, action, "it can't be confined, and may act outside the workspace", decision);
-  } else if (action->wants_unconfined) {
-    ask_because(arena, action, "it asks to run outside the sandbox", decision);
-  } else if (action->why_unconfinable) {
-    const char *reason = arena_printf(arena, "it can't be confined: %s", action->why_unconfinable);
-    ask_because(arena, action, reason, decision);
-    decision->remedy = "--allowedTools Bash"; // No later command could be confined either.
-    decision->lacks_sandbox = true;
-  } else if (removes_git_folder(arena, script)) {
-    ask_because(arena, action, "it would remove the repository's history", decision);
-  } else if (decision->confinement == UNCONFINED) {
-    decision->confinement = CONFINED;
-  }
+// Names what would bring a path into the sandbox. Returns NULL if nothing would.
+static const char *how_to_open(Arena *arena, const Action *action) {
+  if (!action->target || action->is_obeyed)
+    return NULL;
+  if (action->category == CATEGORY_READ)
+    return "--add-dir or sandbox.filesystem.allowRead";
+  return arena_printf(arena, "--add-dir %s", path_parent(arena, action->target));
 }
 
-static void apply_mode(Arena *arena, Mode mode, const Action *action, const Script *script,
-                       Decision *decision) {
+// Returns NULL if the mode lets the call run unasked.
+static const char *why_mode_asks(Arena *arena, Mode mode, const Action *action,
+                                 const Script *script) {
   const Tool *tool = action->tool;
+  bool is_inside =
+      action->target && (action->access == WRITABLE ||
+                         (action->in_skill_folder && action->category == CATEGORY_READ));
   if (mode == MODE_DEFAULT && tool->requires_approval)
-    ask_because(arena, action, "this permission mode asks first", decision);
-  else if (mode == MODE_DEFAULT ? action->target != NULL : tool->risk == RISK_MEDIUM)
-    run_only_inside(arena, action, decision);
-  else if (mode != MODE_DEFAULT && tool->risk == RISK_HIGH)
-    run_only_confined(arena, action, script, decision);
+    return "this permission mode asks first";
+  if (mode == MODE_DEFAULT ? action->target != NULL : tool->risk == RISK_MEDIUM)
+    return is_inside ? NULL : "it is outside the workspace";
+
+  if (mode == MODE_DEFAULT || tool->risk != RISK_HIGH)
+    return NULL;
+  if (action->category != CATEGORY_SHELL)
+    return "it can't be confined, and may act outside the workspace";
+  return removes_git_folder(arena, script) ? "it would remove the repository's history" : NULL;
 }
 
 // ---- The decision ----
 
 static Decision deny(const char *reason, const char *remedy) {
   return (Decision){.verdict = DENY, .reason = reason, .remedy = remedy};
-}
-
-// Nothing overrules this: no rule, no hook, and no yes. Returns NULL if the call stays inside.
-static const char *why_not_isolated(const Action *action) {
-  if (action->category == CATEGORY_SHELL)
-    return action->wants_unconfined ? "lets no command leave the sandbox"
-                                    : action->why_unconfinable;
-  if (action->category == CATEGORY_READ && !action->is_in_sight)
-    return "keeps that path out of sight; --add-dir or sandbox.filesystem.allowRead would allow it "
-           "(only Bash sees its own ~ and /tmp)";
-  if (action->category == CATEGORY_EDIT &&
-      (action->is_user_file || !path_within_any(action->target, &places.workspace)))
-    return "lets only the workspace change; --add-dir would allow another folder";
-  return NULL;
 }
 
 // Only the user may answer this question. No hook can.
@@ -243,6 +227,31 @@ bool policy_hides(const Action *action) {
   return would_change_things(action) || rules_find(&policy.rules, DENY, action, NULL);
 }
 
+static Confinement choose_confinement(const Policy *policy, const Action *action, bool leaves) {
+  if (action->category != CATEGORY_SHELL)
+    return UNCONFINED;
+  if (action->must_not_write)
+    return CONFINED_READ_ONLY;
+  return leaves || (policy->mode == MODE_BYPASS && !policy->forbids_leaving && !policy->isolates)
+             ? UNCONFINED
+             : CONFINED;
+}
+
+// Where no sandbox is possible, the user's own allow rules let a command run without one.
+static Decision ask_to_leave(Arena *arena, const Policy *policy, const Action *action,
+                             const Script *script) {
+  Rules own = {.items = policy->rules.items, .count = policy->own_rule_count};
+  if (action->why_unconfinable && is_allowed(&own, action, script))
+    return (Decision){.verdict = ALLOW, .confinement = UNCONFINED};
+
+  const char *remedy = action->why_unconfinable ? "--allowedTools Bash" : rule_for(arena, action);
+  if (how_to_open(arena, action))
+    remedy = arena_printf(arena, "%s, or %s", how_to_open(arena, action), remedy);
+  Decision decision = ask_firmly(UNCONFINED, why_it_leaves(arena, action), remedy);
+  decision.lacks_sandbox = action->why_unconfinable && policy->mode == MODE_SANDBOX;
+  return decision;
+}
+
 Decision permit(Arena *arena, const Policy *policy, const Action *action) {
   Script script = split_if_command(arena, action);
   const Rule *rule = find_ban_in(&policy->rules, DENY, action, &script);
@@ -250,48 +259,53 @@ Decision permit(Arena *arena, const Policy *policy, const Action *action) {
     return deny(arena_printf(arena, "the deny rule %s covers it", rule->text),
                 "removing that rule");
 
+  const char *who = policy->mode == MODE_PLAN ? "plan mode" : "this agent";
   if (action->must_not_write && action->why_unconfinable)
-    return deny(arena_printf(arena, "%s changes nothing, and it can't be confined: %s",
-                             policy->mode == MODE_PLAN ? "plan mode" : "this agent",
-                             action->why_unconfinable),
-                NULL);
-  if (would_change_things(action) && policy->mode == MODE_PLAN)
-    return deny("plan mode changes nothing", "--permission-mode sandbox");
+    return deny(
+        arena_printf(arena, "%s changes nothing, and %s", who, why_it_leaves(arena, action)), NULL);
   if (would_change_things(action))
-    return deny("this agent changes nothing", "another agent");
+    return deny(arena_printf(arena, "%s changes nothing", who),
+                policy->mode == MODE_PLAN ? "--permission-mode sandbox" : "another agent");
 
-  if (policy->isolates && why_not_isolated(action))
-    return deny(arena_printf(arena, "--isolate %s", why_not_isolated(action)), NULL);
+  // Nothing overrules these two: no rule, no hook, and no yes.
+  const char *why_leaving = why_it_leaves(arena, action);
+  bool is_let_out = is_allowed(&policy->outside, action, &script);
+  if (why_leaving && policy->isolates)
+    return deny(arena_printf(arena, "%s, and --isolate has no way out", why_leaving),
+                how_to_open(arena, action));
+  if (why_leaving && policy->forbids_leaving && !is_let_out && action->category == CATEGORY_SHELL)
+    return deny(
+        arena_printf(arena, "%s, and sandbox.allowUnsandboxedCommands is false", why_leaving),
+        "sandbox.excludedCommands");
 
-  // No rule and no approval lets a command write where nothing may be changed, or leave isolation.
-  bool only_reads = action->must_not_write && action->tool->side_effect;
-  Decision decision = {.verdict = ALLOW, .confinement = UNCONFINED};
-  if (only_reads)
-    decision.confinement = CONFINED_READ_ONLY;
-  else if (policy->isolates && action->category == CATEGORY_SHELL)
-    decision.confinement = CONFINED;
-
+  Confinement confinement =
+      choose_confinement(policy, action, why_leaving || (is_let_out && !policy->isolates));
+  Decision decision = {.verdict = ALLOW, .confinement = confinement};
   rule = find_ban_in(&policy->rules, ASK, action, &script);
   if (rule)
-    return ask_firmly(decision.confinement,
-                      arena_printf(arena, "the ask rule %s covers it", rule->text),
+    return ask_firmly(confinement, arena_printf(arena, "the ask rule %s covers it", rule->text),
                       "removing that rule");
-
   if (action->tool->needs_person)
-    return ask_firmly(decision.confinement, "its maker wants a person to approve each call",
+    return ask_firmly(confinement, "its maker wants a person to approve each call",
                       "a yes at the terminal");
 
-  if (policy->mode == MODE_BYPASS || (policy->mode == MODE_PLAN && only_reads))
+  if (policy->mode == MODE_BYPASS ||
+      (policy->mode == MODE_PLAN && confinement == CONFINED_READ_ONLY))
     return decision;
   if (is_protected(action))
-    return ask_firmly(decision.confinement, "that path is protected",
+    return ask_firmly(confinement, "that path is protected",
                       policy->isolates ? "a yes at the terminal"
                                        : "--dangerously-skip-permissions");
-
+  if (why_leaving && !is_let_out)
+    return ask_to_leave(arena, policy, action, &script);
   if (is_allowed(&policy->rules, action, &script))
     return decision;
 
-  apply_mode(arena, policy->mode, action, &script, &decision);
-  decision.lacks_trust = is_allowed(&policy->untrusted, action, &script);
+  decision.reason = why_mode_asks(arena, policy->mode, action, &script);
+  if (decision.reason) {
+    decision.verdict = ASK;
+    decision.remedy = rule_for(arena, action);
+    decision.lacks_trust = is_allowed(&policy->untrusted, action, &script);
+  }
   return decision;
 }

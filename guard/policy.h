@@ -32,6 +32,15 @@ typedef struct {
   size_t count;
 } Rules;
 
+typedef enum {
+  HIDDEN,
+  LINKED, // It is only a symbolic link to another place.
+  READABLE,
+  CACHED,          // What commands write there lasts for the run. Failing that, it is read-only.
+  CACHED_OR_EMPTY, // Likewise, but failing that it starts empty.
+  WRITABLE,
+} Access;
+
 // An Action is what a call would do, with every fact about it that takes I/O to learn.
 typedef struct {
   Category category;
@@ -40,8 +49,9 @@ typedef struct {
   List aliases;              // All the names of a skill
   const char *link, *target; // A path before and after its links are resolved
   const char *why_unconfinable;
-  bool in_skill_folder, is_user_file;
-  bool is_in_sight;      // --isolate lets the path be read.
+  Access access; // What the sandbox allows at the target
+  bool in_skill_folder;
+  bool is_obeyed;        // It is a file that git or mote would later run or obey.
   bool wants_unconfined; // The model asked to leave the sandbox.
   bool must_not_write;   // Plan mode, or the conversation is a read-only one
 } Action;
@@ -69,6 +79,8 @@ typedef struct {
   bool isolates, never_ask, allow_net, trust_project;
   Rules rules;
   size_t own_rule_count; // Skills added the rules after these, until the user's next message.
+  Rules outside;         // What these cover may leave the sandbox.
+  bool forbids_leaving;  // Only excludedCommands lets a command out.
   Rules untrusted;       // The project's allow rules, which only explain a refusal
 } Policy;
 

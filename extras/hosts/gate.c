@@ -179,9 +179,9 @@ static bool make_socket_inside(int slot) {
   int process = (int)syscall(CALL_OPEN_PROCESS, keeper.pid, 0);
   pid_t child = (pid_t)syscall(SYS_clone, CLONE_FILES | SIGCHLD, 0, 0, 0, 0);
   if (child == 0) {
-    int fd = setns(process, CLONE_NEWNET | (geteuid() ? CLONE_NEWUSER : 0)) == 0
-                 ? socket(AF_INET, SOCK_STREAM, 0)
-                 : -1;
+    bool is_inside =
+        setns(process, CLONE_NEWNET | CLONE_NEWUSER) == 0 || setns(process, CLONE_NEWNET) == 0;
+    int fd = is_inside ? socket(AF_INET, SOCK_STREAM, 0) : -1;
     _exit(dup3(fd, slot, O_CLOEXEC) < 0 || close(fd) != 0);
   }
 

@@ -43,10 +43,10 @@ static void point_commands_at(int port) {
 }
 
 // Returns why there can be no gate, or NULL.
-static const char *keep_gate_open(Confinement confinement) {
-  sandbox_prepare(confinement);
-  const char *why_not = sandbox_why_unconfinable(confinement);
-  if (why_not || !keeper_start() || !keeper.has_namespaces)
+static const char *keep_gate_open(void) {
+  sandbox_prepare();
+  const char *why_not = sandbox_why_unconfinable();
+  if (why_not || !keeper.namespaces)
     return or_else(why_not, "this machine refuses namespaces");
   if (keeper.pid == gated_keeper)
     return NULL;
@@ -67,15 +67,12 @@ static void warn_of_way_round(const char *way) {
 }
 
 static bool start(void) {
-  const char *leaving = grants_leaving(&policy.rules, false);
   if (policy.allow_net)
     warn_of_way_round("--allow-net opens the whole network");
-  if (*leaving)
-    warn_of_way_round(arena_printf(lasting, "a rule lets %s run unconfined", leaving));
   if (!given.count || policy.allow_net)
     return true;
 
-  const char *why_not = keep_gate_open(policy.mode == MODE_PLAN ? CONFINED_READ_ONLY : CONFINED);
+  const char *why_not = keep_gate_open();
   if (why_not)
     return fail_as(ERR_USAGE, "--allow-host is not possible here: %s", why_not);
   return true;
@@ -87,7 +84,7 @@ static void before_command(Confinement confinement) {
   if (confinement == UNCONFINED || !allowed_hosts.count || policy.allow_net)
     return;
 
-  const char *why_not = keep_gate_open(confinement);
+  const char *why_not = keep_gate_open();
   if (why_not) {
     warning("allowedDomains has no effect, and the network stays closed: %s", why_not);
     allowed_hosts.count = 0;
@@ -142,8 +139,10 @@ static bool report_refusals(Buf *told) {
 }
 
 static void after_call(Job *job) {
-  if (gated_keeper && job->tool->category == CATEGORY_SHELL && report_refusals(&job->remark))
+  if (gated_keeper && job->tool->category == CATEGORY_SHELL && report_refusals(&job->remark)) {
     job_count_as_denied(job);
+    job->was_hindered = true;
+  }
 }
 
 // clang-format off

@@ -128,8 +128,9 @@ static bool begin(void) {
                    "can't record to %s: %s; it must be a plain file that no other run writes",
                    record_path, strerror(errno));
 
+  sight_complete();
   json_printf(&waiting, "{'recording': %g, 'cwd': %s, 'root': %s, 'home': %s, 'scratch': %s}\n",
-              (double)RECORDING_FORMAT, places.cwd, places.root, places.home, sandbox_scratch());
+              (double)RECORDING_FORMAT, places.cwd, places.root, places.home, private_folders.temp);
   return true;
 }
 

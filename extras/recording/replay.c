@@ -191,7 +191,8 @@ static bool read_recording(void) {
   if (!lines || json_number(*lines, "recording") != RECORDING_FORMAT)
     return fail("%s is no recording, or is one of a newer mote", replay_path);
 
-  add_move("scratch", sandbox_scratch());
+  sight_complete();
+  add_move("scratch", private_folders.temp);
   add_move("cwd", places.cwd);
   add_move("root", places.root);
   add_move("home", places.home);

@@ -82,8 +82,7 @@ static void before_run(const Job *job) {
 
   // The sandbox's private home and /tmp end with the run.
   const char *target = job->action.target;
-  if (target && !path_within_any(target, &places.workspace) &&
-      path_within(target, or_else(sandbox_scratch(), "")))
+  if (target && job->action.access == WRITABLE && !sight_find(target)->holds_user_data)
     return;
   if (!may_save() || (has_tried && !target))
     return;

@@ -311,7 +311,7 @@ static bool is_shown(const Tool *tool) {
   Action action = {.category = CATEGORY_SHELL,
                    .tool = shell,
                    .subject = "grep -r word .",
-                   .why_unconfinable = sandbox_why_unconfinable(CONFINED)};
+                   .why_unconfinable = sandbox_why_unconfinable()};
   can_grep = permit(lasting, &judged, &action).verdict == ALLOW;
   return !can_grep;
 }

@@ -33,22 +33,16 @@ static void add_endpoint(void) {
 }
 
 static void add_sandbox(void) {
-  Confinement confinement = policy.mode == MODE_PLAN ? CONFINED_READ_ONLY : CONFINED;
-  sandbox_prepare(confinement);
-  const char *why_not = sandbox_why_unconfinable(confinement);
-  if (!why_not && !keeper_start())
-    why_not = "the kernel refuses to confine a process";
-  if (policy.mode == MODE_BYPASS || (policy.mode == MODE_DEFAULT && !policy.isolates))
+  sandbox_prepare();
+  const char *why_not = sandbox_why_unconfinable();
+  if (policy.mode == MODE_BYPASS && !policy.forbids_leaving)
     why_not = "in this mode, commands run outside it";
 
-  const char *promise =
-      arena_printf(lasting, "%s Git's hooks are protected, and signals are %s.", sandbox_promise(),
-                   landlock_abi() >= 6 ? "confined" : "not confined");
   if (why_not)
     add(LEFT_OUT, "sandbox", "none", why_not);
   else
     add(LOADED, "sandbox", arena_printf(lasting, "Landlock ABI %d", landlock_abi()),
-        keeper.has_namespaces ? promise : sandbox_gaps());
+        or_else(sandbox_gaps(), sandbox_promise()));
 }
 
 // One written rule is kept as several, which stand together.

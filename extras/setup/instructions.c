@@ -106,7 +106,7 @@ static void add_imports(const char *importer, const char *text) {
 static const char *why_forbidden(const char *target) {
   if (!gatherer.is_users && !path_within(target, places.root))
     return "they lie outside the project";
-  if (!gatherer.is_users && is_in_sight && !is_in_sight(target))
+  if (!gatherer.is_users && !is_in_sight(target))
     return "the sandbox hides them";
   return policy_guards(target) ? "reading that file is denied" : NULL;
 }

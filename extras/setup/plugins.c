@@ -163,8 +163,7 @@ static void add_programs(void) {
 
 static void load_plugin(const char *folder, const char *id) {
   const char *fallback = id ? text_until(lasting, id, "@") : path_name(folder);
-  if (policy.isolates)
-    isolation_show(folder);
+  sight_show(folder, READABLE);
   plugin = (Plugin){.root = folder};
   plugin.manifest =
       read_if_there("plugin file", path_clean(lasting, folder, ".claude-plugin/plugin.json"));

@@ -3,10 +3,6 @@
 
 static List chosen_tools; // The operands of --tools
 
-static const Json *sandbox_paths_in(const SettingsFile *file, const char *key) {
-  return json_get(json_get(json_get(file->json, "sandbox"), "filesystem"), key);
-}
-
 // ---- Variables and directories ----
 
 // The variables go to mote's children, and not to mote, so no file can move its endpoint.
@@ -32,24 +28,6 @@ static void add_variable(const Json *value) {
   note_finding(finding);
 }
 
-// `base` is where a relative path starts.
-static const char *find_named_path(const char *base, const Json *name) {
-  const char *path = path_resolve(lasting, base, path_from_home(lasting, json_text(name)));
-  return ends_with(path, "/**") ? path_parent(lasting, path) : path;
-}
-
-static void add_folder(const char *kind, const char *base, const Json *name, List *folders) {
-  const char *folder = find_named_path(base, name);
-
-  // Settings are shared between machines, so a folder that is missing here is no error.
-  if (!*json_text(name) || !is_folder(folder)) {
-    note_left_out(kind, folder, "there is no such folder");
-    return;
-  }
-  list_add(lasting, folders, folder);
-  note_finding((Finding){.kind = kind, .name = folder});
-}
-
 static void apply_settings(const SettingsFile *file) {
   bool is_trusted = settings_are_trusted(file);
   EACH_MEMBER (variable, json_get(file->json, "env")) {
@@ -57,28 +35,6 @@ static void apply_settings(const SettingsFile *file) {
       add_variable(variable);
     else
       note_left_out("env", variable->key, why_untrusted());
-  }
-
-  const char *base = or_else(file->project, path_parent(lasting, file->path));
-  EACH_ITEM (name, policy.isolates ? sandbox_paths_in(file, "allowRead") : NULL) {
-    const char *path = find_named_path(base, name);
-    if (!is_trusted)
-      note_left_out("readable", path, why_untrusted());
-    else if (!exists(path))
-      warning("%s: allowRead names %s, which is not there", file->path, path);
-    else if (!isolation_show(path))
-      warning("%s: allowRead can't open %s, since credentials lie there; name the folders in it",
-              file->path, path);
-  }
-
-  EACH_ITEM (name, sandbox_paths_in(file, "allowWrite")) {
-    if (policy.isolates)
-      note_left_out("writable", json_text(name),
-                    "with --isolate, only --add-dir makes a folder writable");
-    else if (is_trusted)
-      add_folder("writable", base, name, &sandbox.writable);
-    else
-      note_left_out("writable", json_text(name), why_untrusted());
   }
 }
 

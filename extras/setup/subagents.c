@@ -233,7 +233,7 @@ static bool hear(Prompt *prompt) {
     const Skill *skill = skills_find(name);
     buf_separate(prompt->context, "\n\n");
     if (skill && skill->for_model && skill_expand(skill, "", prompt->context))
-      skill_apply_rules(skill, prompt->context);
+      skill_apply_rules(skill);
     else
       warning("the agent %s starts without the skill %s, which the model can't load",
               subagent->profile.name, name);
