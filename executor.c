@@ -61,8 +61,18 @@ bool executor_offers(const Tool *tool) {
   return !policy_hides(&action);
 }
 
+// Some models call a skill as if it were a tool. The tool that loads skills then takes the call.
+static const Tool *find_skill_loader(const char *name) {
+  EACH (const Tool, tool, &registry)
+    if (tool->category == CATEGORY_SKILL && skills_find(name))
+      return tool;
+  return NULL;
+}
+
 static bool look_up(Job *job) {
   const Tool *tool = registry_find(job->call->name);
+  if (!tool)
+    tool = find_skill_loader(job->call->name);
   if (tool && exists_in(conversation, tool)) {
     job->tool = tool;
     return true;
@@ -77,11 +87,31 @@ static bool look_up(Job *job) {
 
 // ---- What a call would do ----
 
+// The model has made up the names of these arguments, so their values become the skill's words.
+static Json *arguments_for_skill(Job *job) {
+  Buf *words = buf_of(&job->arena, json_text(job->args));
+  for (const Json *value = job->args->child; value; value = value->next) {
+    bool is_word = value->type == JSON_STRING || value->type == JSON_NUMBER || !value->key;
+    buf_separate(words, " ");
+    if (!is_word)
+      buf_printf(words, "%s=", value->key);
+    buf_puts(words, value->type == JSON_STRING ? value->text : json_write(&job->arena, value));
+  }
+
+  const Param *params = job->tool->params;
+  Buf *json = arena_buf(&job->arena);
+  json_printf(json, "{%s: %s, %s: %s}", params[0].name, job->call->name, params[1].name,
+              words->data);
+  return json_parse_text(&job->arena, json->data);
+}
+
 static bool parse_arguments(Job *job) {
   const char *arguments = job->call->arguments;
   job->args = json_parse(&job->arena, arguments, strlen(arguments));
   if (!job->args)
     return fail("the arguments are not valid JSON: %s", last_error.text);
+  if (!registry_find(job->call->name))
+    job->args = arguments_for_skill(job);
   return true;
 }
 
