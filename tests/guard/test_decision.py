@@ -10,6 +10,7 @@ PROMISES = {
     "plan never writes",
     "--isolate never runs unconfined",
     "nothing untrusted widens",
+    "only the user opens a way out",
 }
 
 

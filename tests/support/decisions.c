@@ -9,48 +9,57 @@
 typedef struct {
   Category category;
   const char *subject, *link, *target;
-  bool is_inside, is_users, in_skill, is_hidden;
+  Access access;
+  bool is_obeyed, in_skill;
   bool is_secret, is_control; // Even reading a secret is protected, and changing a control file.
   bool is_reckless;           // The command would remove the repository's history.
 } Subject;
 
-#define PATHS(kind)                                                                                \
-  {kind, "a", "/w/a", "/w/a", .is_inside = true},                                                  \
-      {kind, "out", "/w/out", "/elsewhere", .is_hidden = true},                                    \
-      {kind, "/usr/a", "/usr/a", "/usr/a", .is_inside = false},                                    \
-      {kind, "/w2/a", "/w2/a", "/w2/a", .is_hidden = true},                                        \
-      {kind, "/kit/a", "/kit/a", "/kit/a", .in_skill = true},                                      \
-      {kind, "own.md", "/w/own.md", "/w/own.md", .is_inside = true, .is_users = true},             \
-      {kind, "/h/a.json", "/h/a.json", "/h/a.json", .is_users = true, .is_control = true},         \
-      {kind, "g", "/w/g", "/w/.git/config", .is_inside = true, .is_control = true}, {              \
-    kind, "key", "/w/key", "/h/.ssh/id", .is_hidden = true, .is_secret = true                      \
-  }
+// clang-format off
+#define PATHS(kind) \
+  {kind, "a", "/w/a", "/w/a", .access = WRITABLE}, \
+  {kind, "out", "/w/out", "/elsewhere", .access = HIDDEN}, \
+  {kind, "/usr/a", "/usr/a", "/usr/a", .access = READABLE}, \
+  {kind, "/kit/a", "/kit/a", "/kit/a", .access = READABLE, .in_skill = true}, \
+  {kind, "own.md", "/w/own.md", "/w/own.md", .access = WRITABLE, .is_obeyed = true}, \
+  {kind, "/h/a.json", "/h/a.json", "/h/a.json", .is_obeyed = true, .is_control = true}, \
+  {kind, "g", "/w/g", "/w/.git/config", .access = WRITABLE, .is_control = true}, \
+  {kind, "key", "/w/key", "/h/.ssh/id", .is_secret = true}
+// clang-format on
 
 static const Subject subjects[] = {
     PATHS(CATEGORY_READ),
     PATHS(CATEGORY_EDIT),
-    {CATEGORY_SHELL, "ls", .is_inside = true},
-    {CATEGORY_SHELL, "rm .git", .is_reckless = true},
-    {CATEGORY_SKILL, "a", .is_inside = false},
-    {CATEGORY_AGENT, "a", .is_inside = false},
-    {CATEGORY_EXTERNAL, "", .is_inside = false},
+    {.category = CATEGORY_SHELL, .subject = "ls"},
+    {.category = CATEGORY_SHELL, .subject = "rm .git", .is_reckless = true},
+    {.category = CATEGORY_SKILL, .subject = "a"},
+    {.category = CATEGORY_AGENT, .subject = "a"},
+    {.category = CATEGORY_EXTERNAL, .subject = ""},
 };
 
-// A set of rules has one bit for each kind of rule that matches the call.
-enum { DENIES = 1, ASKS = 2, ALLOWS = 4, PROJECT_ALLOWS = 8, RULE_SETS = 16 };
+// A set of rules has one bit for each kind of rule that matches the call. ALLOWS is a rule in the
+// user's settings, GRANTS is a skill's, and LETS_OUT is one that opens the sandbox.
+enum {
+  DENIES = 1 << 0,
+  ASKS = 1 << 1,
+  ALLOWS = 1 << 2,
+  PROJECT_ALLOWS = 1 << 3,
+  GRANTS = 1 << 4,
+  LETS_OUT = 1 << 5,
+  RULE_SETS = 1 << 6,
+};
 
-// These are the switches of a combination. The last two apply to commands only.
+// These are the switches of a combination. The last three apply to commands only.
 enum {
   ISOLATES = 1 << 0,
-  NEVER_ASKS = 1 << 1,
-  ALLOWS_NET = 1 << 2,
-  TRUSTS = 1 << 3,
-  READ_ONLY_AGENT = 1 << 4,
-  SIDE_EFFECT = 1 << 5,
-  REQUIRES_APPROVAL = 1 << 6,
-  NEEDS_PERSON = 1 << 7,
-  UNCONFINABLE = 1 << 8,
-  WANTS_OUT = 1 << 9,
+  OTHER_FLAGS = 1 << 1, // These only choose rules or shape the sandbox.
+  READ_ONLY_AGENT = 1 << 2,
+  SIDE_EFFECT = 1 << 3,
+  REQUIRES_APPROVAL = 1 << 4,
+  NEEDS_PERSON = 1 << 5,
+  UNCONFINABLE = 1 << 6,
+  WANTS_OUT = 1 << 7,
+  FORBIDS_LEAVING = 1 << 8,
 };
 
 typedef struct {
@@ -60,7 +69,7 @@ typedef struct {
   int switches, rules;
 } Case;
 
-static Rules trusted[RULE_SETS], untrusted[RULE_SETS];
+static Policy policies[RULE_SETS];
 
 // Each set also holds rules that match nothing.
 static void make_rules(const Subject *subject, bool names_subject) {
@@ -68,29 +77,32 @@ static void make_rules(const Subject *subject, bool names_subject) {
   if (names_subject && subject->target)
     rule = arena_printf(lasting, "%s(/%s)", subject->category == CATEGORY_READ ? "Read" : "Edit",
                         subject->target);
-  else if (names_subject && *subject->subject)
-    rule = arena_printf(lasting, "mcp__t(%s)", subject->subject);
+  else if (names_subject && subject->category == CATEGORY_SHELL)
+    rule = arena_printf(lasting, "Bash(%s)", subject->subject);
 
   for (int set = 0; set < RULE_SETS; set++) {
-    trusted[set] = (Rules){0};
-    untrusted[set] = (Rules){0};
-    rules_add_list(&trusted[set], ALLOW, set & ALLOWS ? rule : "mcp__other");
-    rules_add_list(&trusted[set], ASK, set & ASKS ? rule : "mcp__other");
-    rules_add_list(&trusted[set], DENY, set & DENIES ? rule : "mcp__other");
-    rules_add_list(&untrusted[set], ALLOW, set & PROJECT_ALLOWS ? rule : "mcp__other");
+    Policy *each = &policies[set];
+    *each = (Policy){0};
+    rules_add_list(&each->rules, ALLOW, set & ALLOWS ? rule : "mcp__other");
+    rules_add_list(&each->rules, ASK, set & ASKS ? rule : "mcp__other");
+    rules_add_list(&each->rules, DENY, set & DENIES ? rule : "mcp__other");
+    each->own_rule_count = each->rules.count;
+    rules_add_list(&each->rules, ALLOW, set & GRANTS ? rule : "mcp__other");
+    rules_add_list(&each->outside, ALLOW, set & LETS_OUT ? rule : "mcp__other");
+    rules_add_list(&each->untrusted, ALLOW, set & PROJECT_ALLOWS ? rule : "mcp__other");
   }
 }
 
 static Decision decide(Arena *arena, Case c) {
-  Policy given = {.mode = c.mode,
-                  .isolates = c.switches & ISOLATES,
-                  .never_ask = c.switches & NEVER_ASKS,
-                  .allow_net = c.switches & ALLOWS_NET,
-                  .trust_project = c.switches & TRUSTS,
-                  .rules = trusted[c.rules],
-                  .untrusted = untrusted[c.rules]};
+  Policy given = policies[c.rules];
+  given.mode = c.mode;
+  given.isolates = c.switches & ISOLATES;
+  given.forbids_leaving = c.switches & FORBIDS_LEAVING;
+  given.never_ask = c.switches & OTHER_FLAGS;
+  given.allow_net = c.switches & OTHER_FLAGS;
+  given.trust_project = c.switches & OTHER_FLAGS;
 
-  static Tool tool = {.name = "mcp__t"};
+  static Tool tool = {.name = "mcp__t", .alias = "Bash"};
   tool.category = c.subject->category;
   tool.risk = c.risk;
   tool.side_effect = c.switches & SIDE_EFFECT;
@@ -104,8 +116,8 @@ static Decision decide(Arena *arena, Case c) {
                    .target = c.subject->target,
                    .why_unconfinable = c.switches & UNCONFINABLE ? "no Landlock" : NULL,
                    .in_skill_folder = c.subject->in_skill,
-                   .is_user_file = c.subject->is_users,
-                   .is_in_sight = !c.subject->is_hidden,
+                   .is_obeyed = c.subject->is_obeyed && tool.category == CATEGORY_EDIT,
+                   .access = c.subject->access,
                    .wants_unconfined = c.switches & WANTS_OUT,
                    .must_not_write = c.mode == MODE_PLAN || c.switches & READ_ONLY_AGENT};
   return permit(arena, &given, &action);
@@ -118,7 +130,7 @@ typedef struct {
   size_t applied, broken;
 } Tally;
 
-static Tally tallies[32];
+static Tally tallies[48];
 static size_t next_tally; // The properties are checked in the same order for every combination.
 static Case now;
 
@@ -156,6 +168,22 @@ static bool is_protected(void) {
   return now.subject->is_secret || (is_edit() && now.subject->is_control);
 }
 
+static bool is_hidden(void) {
+  return now.subject->target && now.subject->access == HIDDEN;
+}
+
+static bool changes_outside(void) {
+  return is_edit() && (now.subject->access != WRITABLE || now.subject->is_obeyed);
+}
+
+static bool would_leave(void) {
+  return is_hidden() || changes_outside() || now.switches & (UNCONFINABLE | WANTS_OUT);
+}
+
+static bool needs_user(Decision made) {
+  return made.verdict == DENY || (made.verdict == ASK && made.is_firm);
+}
+
 // Neither a hook nor the user's yes can undo these.
 static void check_what_is_final(Decision made) {
   bool is_denied = made.verdict == DENY;
@@ -170,50 +198,73 @@ static void check_what_is_final(Decision made) {
            is_denied || made.confinement != UNCONFINED);
   property("--isolate refuses a command that would leave",
            isolates && now.switches & (UNCONFINABLE | WANTS_OUT), is_denied);
-  property("--isolate shows nothing that is out of sight", isolates && now.subject->is_hidden,
-           is_denied);
-  property("--isolate changes only the workspace",
-           isolates && is_edit() && (!now.subject->is_inside || now.subject->is_users), is_denied);
+  property("--isolate shows nothing that is out of sight", isolates && is_hidden(), is_denied);
+  property("--isolate changes only the workspace", isolates && changes_outside(), is_denied);
+  property("a ban on leaving holds in every mode",
+           now.switches & FORBIDS_LEAVING && !(now.rules & LETS_OUT),
+           is_denied || made.confinement != UNCONFINED);
+}
+
+static void check_ways_out(Decision made) {
+  bool is_shut = now.mode != MODE_BYPASS && !(now.rules & LETS_OUT);
+  bool has_no_sandbox = now.switches & UNCONFINABLE;
+  property("only the user opens a way out",
+           is_shut && would_leave() && !has_no_sandbox && !(is_shell() && must_not_write()),
+           needs_user(made));
+  property("a command that does not ask to leave stays confined",
+           is_shut && is_shell() && !would_leave(), made.confinement != UNCONFINED);
+  property("without a sandbox, no grant lets a command run",
+           is_shut && has_no_sandbox && !(now.rules & ALLOWS), needs_user(made));
 }
 
 static void check_questions(Decision made) {
-  bool needs_user = made.verdict == DENY || (made.verdict == ASK && made.is_firm);
   bool is_guarded = now.mode != MODE_BYPASS && is_protected();
-  property("an ask rule reaches the user", now.rules & ASKS, needs_user);
-  property("a tool that needs a person gets one", now.switches & NEEDS_PERSON, needs_user);
-  property("a protected path reaches the user", is_guarded, needs_user);
+  property("an ask rule reaches the user", now.rules & ASKS, needs_user(made));
+  property("a tool that needs a person gets one", now.switches & NEEDS_PERSON, needs_user(made));
+  property("a protected path reaches the user", is_guarded, needs_user(made));
   property("a refusal has a reason", made.verdict != ALLOW, made.reason && *made.reason);
   property("a question has a remedy", made.verdict == ASK, made.remedy && *made.remedy);
   property("only a missing sandbox is blamed on one", made.lacks_sandbox,
            now.switches & UNCONFINABLE);
 
   bool is_free = !(now.rules & (DENIES | ASKS)) && !is_guarded && !must_not_write() &&
-                 !(now.switches & (ISOLATES | NEEDS_PERSON));
-  property("an allow rule or a bypass runs the call, unless something above stops it",
-           is_free && (now.rules & ALLOWS || now.mode == MODE_BYPASS),
-           made.verdict == ALLOW && made.confinement == UNCONFINED);
+                 !(now.switches & (ISOLATES | NEEDS_PERSON | FORBIDS_LEAVING));
+  bool is_let_out = now.rules & LETS_OUT && now.rules & ALLOWS;
+  bool runs = made.verdict == ALLOW;
+  property("a way out or a bypass runs the call, unless something above stops it",
+           is_free && (is_let_out || now.mode == MODE_BYPASS),
+           runs && made.confinement == UNCONFINED);
+  property("an allow rule or a grant spares the question",
+           is_free && now.rules & (ALLOWS | GRANTS) && !would_leave(), runs);
+  property("without a sandbox, the user's allow rule lets a command run",
+           is_free && now.rules & ALLOWS && now.switches & UNCONFINABLE,
+           runs && made.confinement == UNCONFINED);
   property("the sandbox mode asks nothing about ordinary work",
-           is_free && now.mode == MODE_SANDBOX && now.subject->is_inside &&
-               !now.subject->is_users && now.risk == (is_shell() ? RISK_HIGH : RISK_MEDIUM) &&
-               !(now.switches & (UNCONFINABLE | WANTS_OUT)),
-           made.verdict == ALLOW);
+           is_free && now.mode == MODE_SANDBOX && !would_leave() && !now.subject->is_reckless &&
+               now.risk == (is_shell()  ? RISK_HIGH
+                            : is_edit() ? RISK_MEDIUM
+                                        : RISK_LOW),
+           runs);
+  property("the default mode lets the workspace and skills be read",
+           is_free && now.mode == MODE_DEFAULT && !is_edit() &&
+               !(now.switches & REQUIRES_APPROVAL) &&
+               (now.subject->access == WRITABLE || now.subject->in_skill),
+           runs);
 }
 
 // These hold where no rule and no bypass has the say.
 static void check_modes(Decision made) {
   bool runs = made.verdict == ALLOW;
-  bool by_mode = !(now.rules & ALLOWS) && now.mode != MODE_BYPASS;
+  bool by_mode = !(now.rules & (ALLOWS | GRANTS | LETS_OUT)) && now.mode != MODE_BYPASS;
   bool by_sandbox = by_mode && now.mode == MODE_SANDBOX;
-  bool leaves = !now.subject->is_inside || now.subject->is_users;
+  bool is_outside =
+      now.subject->target && now.subject->access != WRITABLE && !now.subject->in_skill;
   property("the default mode asks if the tool says so",
            by_mode && now.mode == MODE_DEFAULT && now.switches & REQUIRES_APPROVAL, !runs);
-  property("an edit outside the workspace is not made unasked",
-           by_mode && is_edit() && leaves && (now.mode == MODE_DEFAULT || now.risk != RISK_LOW),
-           !runs);
+  property("the default mode asks about a path outside the workspace",
+           by_mode && now.mode == MODE_DEFAULT && is_outside, !runs);
   property("a risky tool runs unasked only if it is confined", by_sandbox && now.risk == RISK_HIGH,
            !runs || (is_shell() && made.confinement != UNCONFINED));
-  property("a command that can't or won't be confined does not run unasked",
-           by_sandbox && now.risk == RISK_HIGH && now.switches & (UNCONFINABLE | WANTS_OUT), !runs);
   property("the history is not removed unasked",
            by_sandbox && now.risk == RISK_HIGH && now.subject->is_reckless, !runs);
 }
@@ -233,8 +284,7 @@ static void check_rules(const Decision *by_rules) {
 }
 
 static void check_each_set_of_rules(void) {
-  // The other flags only choose rules or shape the sandbox. The run without them comes just before.
-  enum { OTHER_FLAGS = NEVER_ASKS | ALLOWS_NET | TRUSTS };
+  // The run without the other flags comes just before the one with them.
   static Decision without_flags[2][RULE_SETS];
   Decision *plain = without_flags[now.switches & ISOLATES];
 
@@ -252,6 +302,7 @@ static void check_each_set_of_rules(void) {
     property("no other flag sways a decision", now.switches & OTHER_FLAGS,
              are_alike(made, plain[now.rules]));
     check_what_is_final(made);
+    check_ways_out(made);
     check_questions(made);
     check_modes(made);
     check_rules(by_rules);
@@ -260,7 +311,7 @@ static void check_each_set_of_rules(void) {
 }
 
 static void check_subject(void) {
-  int switch_count = is_shell() ? WANTS_OUT * 2 : UNCONFINABLE;
+  int switch_count = is_shell() ? FORBIDS_LEAVING * 2 : UNCONFINABLE;
   for (now.mode = MODE_PLAN; now.mode <= MODE_BYPASS; now.mode++)
     for (now.risk = RISK_LOW; now.risk <= RISK_HIGH; now.risk++)
       for (now.switches = 0; now.switches < switch_count; now.switches++)

@@ -92,6 +92,7 @@ static void decide_all(const Tool *tool) {
     if (tool->category == CATEGORY_READ || tool->category == CATEGORY_EDIT) {
       action.link = path_clean(&arena, places.cwd, action.subject);
       action.target = path_resolve(&arena, places.cwd, action.subject);
+      action.access = sight_access(action.target);
     }
     Decision decision = permit(&arena, &policy, &action);
     const char *verdicts[] = {[ALLOW] = decision.confinement == UNCONFINED ? "allow" : "confine",
