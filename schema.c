@@ -29,18 +29,12 @@ const char *tool_schema(Arena *arena, const Tool *tool) {
 }
 
 // Many models send "7" for 7, and "true" for true. What they mean is not in doubt.
-static void convert_text(const Param *param, Json *value) {
-  if (value->type != JSON_STRING || strlen(value->text) != value->len)
-    return;
-
-  if (param->type == PARAM_BOOLEAN && is_one_of_nocase(value->text, "true false")) {
-    bool is_true = is_one_of_nocase(value->text, "true");
-    value->type = is_true ? JSON_TRUE : JSON_FALSE;
-    value->text = is_true ? "true" : "false";
+static void convert_text(Json *value) {
+  const Json *meant = json_parse_text(lasting, lower_case(lasting, json_text(value)));
+  if (meant && meant->type < JSON_STRING) {
+    value->type = meant->type;
+    value->text = meant->text;
   }
-
-  if (param->type == PARAM_INTEGER && json_is(json_parse_text(lasting, value->text), JSON_NUMBER))
-    value->type = JSON_NUMBER;
 }
 
 static bool check_value(const Param *param, const Json *args, const Json *value) {
@@ -107,7 +101,8 @@ bool tool_validate(const Tool *tool, Json *args) {
     if (!value)
       continue;
 
-    convert_text(param, value);
+    if (param->type == PARAM_INTEGER || param->type == PARAM_BOOLEAN)
+      convert_text(value);
     if (!check_value(param, args, value))
       return false;
   }

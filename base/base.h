@@ -136,10 +136,10 @@ typedef struct {
 
 void variables_add(Arena *arena, Variables *variables, const char *name, const char *value);
 
-// A Map is a hash table from texts to pointers. It borrows both.
+// A Map leads from texts to pointers. It borrows both.
 typedef struct {
-  struct Slot *slots;
-  size_t count, cap;
+  struct MapNode *root;
+  size_t count;
 } Map;
 
 void map_put(Arena *arena, Map *map, const char *key, const void *value);

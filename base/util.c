@@ -251,42 +251,35 @@ uint64_t hash_bytes(uint64_t seed, const char *bytes, size_t len) {
   return mix(hash ^ word);
 }
 
-struct Slot {
+// A Map is a tree in which each two bits of a key's hash choose the next branch. So it stays
+// shallow, and never has to be rebuilt as it grows.
+struct MapNode {
   const char *key;
   const void *value;
+  struct MapNode *branches[4];
 };
 
-// Returns the slot that holds the key, or else the empty one where it belongs.
-static struct Slot *find_slot(const Map *map, const char *key) {
-  size_t at = hash_text(0, key) % map->cap;
-  while (map->slots[at].key && !equals(map->slots[at].key, key))
-    at = (at + 1) % map->cap;
-  return &map->slots[at];
-}
-
-static void map_grow(Arena *arena, Map *map) {
-  Map old = *map;
-  map->cap = 2 * old.cap + 16;
-  map->slots = arena_alloc(arena, map->cap * sizeof *map->slots);
-  for (size_t i = 0; i < old.cap; i++)
-    if (old.slots[i].key)
-      *find_slot(map, old.slots[i].key) = old.slots[i];
+// Returns the link to the node that holds the key, or else the empty link where it belongs.
+static struct MapNode **find_link(struct MapNode **link, const char *key) {
+  for (uint64_t hash = hash_text(0, key); *link && !equals((*link)->key, key); hash >>= 2)
+    link = &(*link)->branches[hash & 3];
+  return link;
 }
 
 void map_put(Arena *arena, Map *map, const char *key, const void *value) {
-  if (2 * map->count >= map->cap)
-    map_grow(arena, map);
-
-  struct Slot *slot = find_slot(map, key);
-  if (!slot->key)
+  struct MapNode **link = find_link(&map->root, key);
+  if (!*link) {
+    *link = arena_alloc(arena, sizeof **link);
     map->count++;
-  *slot = (struct Slot){.key = key, .value = value};
+  }
+  (*link)->key = key;
+  (*link)->value = value;
 }
 
 const void *map_get(const Map *map, const char *key) {
-  if (!map->cap)
-    return NULL;
-  return find_slot(map, key)->value;
+  struct MapNode *root = map->root;
+  const struct MapNode *node = *find_link(&root, key);
+  return node ? node->value : NULL;
 }
 
 // ---- Errors ----
@@ -323,33 +316,23 @@ int64_t now_ms(void) {
   return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-// Polls the caller's descriptors and the front end's together, and lets the front end act.
-static bool poll_once(const struct pollfd *watched, size_t count, int timeout_ms) {
-  struct pollfd all[count + 1];
-  for (size_t i = 0; i < count; i++)
-    all[i] = watched[i];
-  all[count] = (struct pollfd){.fd = foreground.tend ? foreground.fd : -1, .events = POLLIN};
-
-  int ready = poll(all, count + 1, timeout_ms);
-
-  // The caller may be waiting to retry, and then still needs its own error.
-  Error callers = last_error;
-  if (foreground.tend)
-    foreground.tend();
-  last_error = callers;
-
-  if (ready > 0 && all[count].revents)
-    ready--;
-  return ready > 0;
-}
-
 bool wait_for_any(const struct pollfd *watched, size_t count, int64_t deadline) {
   // A signal may land just before poll() starts, so no single poll() is long.
   enum { LONGEST_POLL_MS = 100 };
 
+  // The front end's descriptor is polled too, so that it can act at once.
+  struct pollfd all[count + 1];
+  for (size_t i = 0; i < count; i++)
+    all[i] = watched[i];
+
   while (!caught_signal) {
+    all[count] = (struct pollfd){.fd = foreground.tend ? foreground.fd : -1, .events = POLLIN};
     int64_t left = MAX(deadline - now_ms(), 0);
-    if (poll_once(watched, count, (int)MIN(left, LONGEST_POLL_MS)))
+    int ready = poll(all, count + 1, (int)MIN(left, LONGEST_POLL_MS));
+    if (foreground.tend)
+      foreground.tend();
+
+    if (ready > (all[count].revents ? 1 : 0))
       return true;
     if (left == 0)
       break;

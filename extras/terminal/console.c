@@ -8,9 +8,10 @@
 enum {
   KEPT_MESSAGES = 1000,
   LONGEST_KEPT = 100000,
-  ESCAPE_PAUSE_MS = 50,  // The bytes of one sequence come closer together than this.
-  TYPING_PAUSE_MS = 700, // Someone who has paused for this long is not in the middle of a word.
-  STATUS_DELAY_MS = 250, // The status line stays away while text streams, or it would flicker.
+  LONGEST_CHOICES = 1000, // Tab shows this many bytes of them.
+  ESCAPE_PAUSE_MS = 50,   // The bytes of one sequence come closer together than this.
+  TYPING_PAUSE_MS = 700,  // Someone who has paused for this long is not in the middle of a word.
+  STATUS_DELAY_MS = 250,  // The status line stays away while text streams, or it would flicker.
 };
 
 Console console = {.prompt = "> "};
@@ -94,8 +95,6 @@ static void write_status(Arena *arena, Buf *out) {
                summarize(arena, newest_line(console.output), MAX(screen.columns - 3, 4)));
   if (console_peek())
     buf_printf(status, "\nNext: %s", summarize(arena, console_peek(), 30));
-  if (console.entered.count > console.taken + 1)
-    buf_printf(status, " (+%zu)", console.entered.count - console.taken - 1);
   screen_style(out, DIM, status->data);
 }
 
@@ -145,16 +144,10 @@ static void echo(const char *text) {
 // ---- Keys ----
 
 static void show_completions(void) {
-  enum { MOST_CHOICES = 60 };
   Arena arena = {0};
   List choices = complete_word(&arena, &console.draft);
-  size_t left_out = choices.count - MIN(choices.count, MOST_CHOICES);
-  choices.count -= left_out;
-
   if (choices.count)
-    screen_line(DIM, "%s", join(&arena, &choices, " "));
-  if (left_out)
-    screen_line(DIM, "... and %zu more", left_out);
+    screen_line(DIM, "%s", summarize(&arena, join(&arena, &choices, " "), LONGEST_CHOICES));
   arena_free(&arena);
 }
 

@@ -83,14 +83,10 @@ static size_t measure_escape(const char *bytes, size_t len, bool is_pasting) {
 static size_t measure_character(const char *bytes, size_t len) {
   uint32_t code;
   size_t size = utf8_decode(bytes, len, &code);
-  if (code != NOT_UTF8 || !is_between(bytes[0], 0xC2, 0xF4))
-    return size;
 
-  // It is only unfinished as long as nothing but continuation bytes follow.
-  size_t at = 1;
-  while (at < len && is_between(bytes[at], 0x80, 0xBF))
-    at++;
-  return at == len && len < 4 ? 0 : 1;
+  // It may be unfinished as long as nothing but continuation bytes follow its first.
+  bool may_grow = is_between(bytes[0], 0xC2, 0xF4) && len < 4 && utf8_floor(bytes, len - 1) == 0;
+  return code == NOT_UTF8 && may_grow ? 0 : size;
 }
 
 // ---- What it means ----

@@ -40,7 +40,6 @@ static void erase_footer(Buf *out) {
     return;
   measure();
   move_cursor(out, layout_cursor(screen.footer.data, screen.cursor, screen.columns).row, 0);
-  buf_cut(&screen.footer, 0);
 
   // An erasure that starts in the top left corner makes tmux save the screen in its scrollback.
   buf_puts(out, " \033[J\r\033[K");
@@ -53,18 +52,12 @@ static void erase_footer(Buf *out) {
 }
 
 static void draw_footer(const Buf *text, size_t cursor, Buf *out) {
-  const Buf *old = &screen.footer;
   int columns = screen.columns;
-
-  // Most keys only add to the end, which needs no redrawing.
-  bool only_grows = screen.cursor == old->len && starts_with(buf_str(text), buf_str(old));
-  if (!only_grows || layout_end(buf_str(old), old->len, columns).column == columns)
-    erase_footer(out);
   if (!text->len)
     return;
-  if (!old->len && screen.line.len)
+  if (screen.line.len)
     buf_putc(out, '\n');
-  buf_puts(out, text->data + old->len);
+  buf_puts(out, text->data);
 
   // A terminal wraps only when the next character comes, so a full row needs one.
   if (layout_end(text->data, text->len, columns).column == columns)
@@ -76,38 +69,27 @@ static void draw_footer(const Buf *text, size_t cursor, Buf *out) {
     move_cursor(out, end.row - wanted.row, wanted.column);
 }
 
-// A dumb terminal can only rub out the end of its line, and write on from there.
-static void draw_dumb_footer(const Buf *old, const Buf *text, Buf *out) {
-  const char *wanted = buf_str(text);
-  size_t same = 0;
-  while (same < old->len && old->data[same] == wanted[same])
-    same++;
-  same = utf8_floor(wanted, same);
-
-  Position gone = layout_end(buf_str(old) + same, old->len - same, INT_MAX);
-  if (gone.row) {
-    buf_printf(out, "\n%s", wanted);
-    return;
-  }
-  for (int i = 0; i < gone.column; i++)
-    buf_puts(out, "\b \b");
-  buf_puts(out, wanted + same);
-}
-
 void screen_set_footer(const Buf *safe, size_t cursor) {
-  if (cursor == screen.cursor && equals(buf_str(safe), buf_str(&screen.footer)))
+  const char *old = buf_str(&screen.footer);
+  const char *new = buf_str(safe);
+  if (cursor == screen.cursor && equals(new, old))
     return;
 
+  // A dumb terminal can only write on, so any other change takes a new line there.
   Buf out = {0};
-  if (screen.is_dumb)
-    draw_dumb_footer(&screen.footer, safe, &out);
-  else
+  if (screen.is_dumb && starts_with(new, old)) {
+    buf_puts(&out, new + screen.footer.len);
+  } else if (screen.is_dumb) {
+    buf_printf(&out, "\n%s", new);
+  } else {
+    erase_footer(&out);
     draw_footer(safe, cursor, &out);
+  }
   put(buf_str(&out));
   buf_free(&out);
 
   buf_cut(&screen.footer, 0);
-  buf_puts(&screen.footer, buf_str(safe));
+  buf_puts(&screen.footer, new);
   screen.cursor = cursor;
 }
 

@@ -12,11 +12,6 @@ static bool is_leaving;
 
 // The file is read by a call like any of the model's, so the same rules and hooks apply.
 static void attach(Arena *arena, const char *path, Task *task) {
-  if (!exists(path_from_home(arena, path))) {
-    warning("can't attach @%s: there is no such file", path);
-    return;
-  }
-
   Buf *arguments = arena_buf(arena);
   json_printf(arguments, "{'file_path': %s}", path);
 
@@ -45,15 +40,6 @@ static void keep_stopped_reply(Arena *arena) {
     agent_add((Message){.role = ROLE_ASSISTANT, .text = shown});
 }
 
-// Returns the share of the window that is in use, by the provider's count if there is one.
-static double fullness(const Turn *turn) {
-  const Limits *limits = map_get(&chat.limits, turn->model);
-  const Usage *usage = &turn->reply.usage;
-  if (usage->input >= 1)
-    return (usage->input + usage->output) / (double)limits->window;
-  return (double)turn->history->size / (double)MAX(turn->history->room, 1);
-}
-
 static void show_usage(Arena *arena, const Usage *before) {
   const Usage *after = &chat.usage;
   Buf *line = arena_buf(arena);
@@ -62,7 +48,10 @@ static void show_usage(Arena *arena, const Usage *before) {
   if (after->has_cost)
     buf_printf(line, ", $%.4f ($%.4f in all)", after->cost - before->cost, after->cost);
 
-  buf_printf(line, ", context %.0f%% full", 100 * fullness(&conversation->turn));
+  const Turn *turn = &conversation->turn;
+  double used = turn->reply.usage.input + turn->reply.usage.output;
+  if (used > 0)
+    buf_printf(line, ", context %.0f%% full", 100 * used / (double)turn->limits->window);
   screen_line(DIM, "%s", line->data);
 }
 
@@ -249,35 +238,26 @@ static bool act(Arena *arena, const char *line) {
   return command->run(next_word(line, SPACES));
 }
 
-// SIGINT only stops what is being done. Any other signal ends the run.
-static bool must_end(void) {
-  return is_leaving || (caught_signal && caught_signal != SIGINT);
-}
-
-static void take_line(const char *line) {
-  Arena arena = {0};
-  bool ok = act(&arena, trim(&arena, line));
-  arena_free(&arena);
-  if (must_end())
-    return;
-
-  if (!ok)
-    report_failure();
-  screen_end_line();
-  screen_write("\n");
-}
-
 static void prompt_loop(void) {
   screen_line(PLAIN, "mote " MOTE_VERSION " with %s. Type /help for help.", endpoint.model);
   transcript_show_last_exchange(&conversation->history);
 
   const char *line = config.prompt;
   for (;;) {
-    if (line && !is_blank(line))
-      take_line(line);
-    if (must_end())
+    Arena arena = {0};
+    bool has_line = line && !is_blank(line);
+    bool ok = !has_line || act(&arena, trim(&arena, line));
+    arena_free(&arena);
+    if (is_leaving || (caught_signal && caught_signal != SIGINT))
       return;
 
+    if (!ok)
+      report_failure();
+    screen_end_line();
+    if (has_line)
+      screen_write("\n");
+
+    // SIGINT only stops what is being done. Any other signal has ended the run.
     if (caught_signal == SIGINT)
       caught_signal = 0;
     line = console_read();

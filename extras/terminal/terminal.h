@@ -7,7 +7,7 @@
 //   complete.c    /commands, @paths and Tab
 //   screen.c      raw mode, and drawing
 //   diff.c        the lines that an edit changes
-//   markdown.c    light Markdown
+//   markdown.c    highlighting Markdown
 //   editor.c      the line editor
 //   layout.c      where a text lands on a screen
 //   keyboard.c    bytes into key presses
@@ -109,12 +109,13 @@ const char *editor_take(Editor *editor, Arena *arena); // Leaves the editor empt
 // ---- markdown.c ----
 
 typedef struct {
-  bool mid_line, in_code_block;
+  bool in_block, in_code, is_bold;
+  char last;      // The last byte of this line, or 0 at its start
+  size_t repeats; // How many of that byte have come in a row
 } Markdown;
 
-// Styles a printable text, and returns the bytes used. Unless the text `is_whole`, a mark whose
-// meaning depends on what follows is left for the next call.
-size_t markdown_render(Markdown *markdown, const char *text, bool is_whole, Buf *out);
+// Adds the next piece of a printable text to `out`, with its styles. No style outlasts the piece.
+void markdown_render(Markdown *markdown, const char *text, Buf *out);
 
 // ---- diff.c ----
 

@@ -4,8 +4,6 @@
 // A subagent's calls are indented. Its text is not shown, because its answer comes as a result.
 #include "terminal.h"
 
-// What is held back is looked at again with each piece, so a mark that stays open is given up.
-enum { LONGEST_HELD = 1000 };
 enum { SUCCESS_LINES = 3, FAILURE_LINES = 8, DIFF_LINES = 24 };
 
 static Buf reply;    // What has come of the model's current reply
@@ -23,7 +21,7 @@ static bool may_start_key(const char *text) {
   return false;
 }
 
-// Holds back an end that the next piece might make into an API key, a CRLF or a Markdown mark.
+// Holds back an end that the next piece might make into an API key or a CRLF.
 static void show_held(bool is_whole) {
   if (!is_whole && ends_with(buf_str(&held), "\r"))
     return;
@@ -37,7 +35,7 @@ static void show_held(bool is_whole) {
   const char *text = arena_copy(&arena, buf_str(&held), len);
   if (screen.is_styled) {
     Buf *styled = arena_buf(&arena);
-    len = markdown_render(&markdown, text, is_whole || len > LONGEST_HELD, styled);
+    markdown_render(&markdown, text, styled);
     text = buf_str(styled);
   }
   screen_write(text);

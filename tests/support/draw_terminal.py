@@ -41,7 +41,7 @@ SCRIPT = [
         text="Splitting leaves an empty word after each punctuation mark.",
     ),
     say(
-        "**Fixed.** `slug()` now collects the words with `re.findall`, and the check passes.",
+        "Fixed. `slug()` now collects the words with `re.findall`, and the check passes.",
         usage={"prompt_tokens": 4210, "completion_tokens": 186, "cost": 0.0051},
     ),
     call("Bash", command="git push", unconfined=True),

@@ -38,13 +38,10 @@ static void type(Arena *arena, const Buf *input, size_t piece, Buf *out) {
 
 static void render(Arena *arena, const Buf *input, size_t piece, Buf *out) {
   Markdown markdown = {0};
-  Buf *held = arena_buf(arena);
   Buf *styled = arena_buf(arena);
-  for (size_t at = 0; at < input->len; at += piece) {
-    buf_add(held, input->data + at, MIN(piece, input->len - at));
-    buf_drop(held, markdown_render(&markdown, held->data, false, styled));
-  }
-  markdown_render(&markdown, buf_str(held), true, styled);
+  for (size_t at = 0; at < input->len; at += piece)
+    markdown_render(&markdown, arena_copy(arena, input->data + at, MIN(piece, input->len - at)),
+                    styled);
   json_printf(out, "'styled': %s", buf_str(styled));
 }
 

@@ -144,31 +144,39 @@ class Layout(unittest.TestCase):
 
 
 class Markdown(unittest.TestCase):
+    @staticmethod
+    def styles(styled):
+        """Pairs each character with the number of its style."""
+        pairs, style = [], "0"
+        for code, char in re.findall(r"\x1b\[(\d+)m|(.)", styled, re.DOTALL):
+            style = code or style
+            pairs += [(char, style)] if char else []
+        return pairs, style
+
     def test_marks(self):
         cases = {
-            "## A `b`\nc": "<1>A <36>b<39><0>\nc",
-            "a **b `c`** d": "a <1>b <36>c<39><22> d",
-            "```c\n# **x**\n```\n": "<2>```c<0>\n<36># **x**<0>\n<2>```<0>\n",
-            "2 ** 3 ** 4, **kwargs\n#1 ` x": "2 ** 3 ** 4, **kwargs\n#1 ` x",
-            "src/**/a/**/b": "src/**/a/**/b",
+            "## A `b`\nc": {"1": "## A `", "36": "`b", "0": "\nc"},
+            "a **b** c": {"0": "a ** c", "1": "*b*"},
+            "```\n# **x**\n```\nd": {"36": "``\n# **x**\n``", "0": "``\nd"},
+            "2 ** 3\na ` b\nc # d": {"0": "2 *\na \nc # d", "1": "* 3", "36": "` b"},
         }
         for wanted, got in zip(cases.values(), probe("render", WHOLE, cases)):
-            self.assertEqual(re.sub(r"\x1b\[(\d+)m", r"<\1>", got["styled"]), wanted)
+            by_style = {}
+            for char, style in self.styles(got["styled"])[0]:
+                by_style[style] = by_style.get(style, "") + char
+            self.assertEqual(by_style, wanted)
 
-    def test_pieces_make_no_difference_and_no_word_is_lost(self):
+    def test_pieces_make_no_difference_and_the_text_stays_as_written(self):
         texts = list(map("".join, samples([*"ab *`#\n", "**", "```", "# "], 30, count=1000)))
 
         def render(size):
-            # A line of code that comes in pieces has its colour set for each.
-            return [
-                got["styled"].replace("\x1b[0m\x1b[36m", "") for got in probe("render", size, texts)
-            ]
+            return [self.styles(got["styled"]) for got in probe("render", size, texts)]
 
         whole = render(WHOLE)
         self.assertEqual(render(1), whole)
         self.assertEqual(render(3), whole)
-        for text, styled in zip(texts, whole):
-            self.assertEqual(re.findall("[ab\n]", styled), re.findall("[ab\n]", text))
+        for text, (pairs, last_style) in zip(texts, whole):
+            self.assertEqual(["".join(char for char, _ in pairs), last_style], [text, "0"])
 
 
 class Diff(unittest.TestCase):

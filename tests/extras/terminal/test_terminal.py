@@ -242,7 +242,7 @@ class Typing(AtTerminal):
         self.write("src/my notes.txt", "Buy milk.")
         self.write("src/main.c", "")
         self.chat([say("1")])
-        self.assertIn("/resume  /review", self.type("/r\t\t", until="\n> /re$"))
+        self.assertIn("/resume /review", self.type("/r\t\t", until="\n> /re$"))
         self.type("v\t@s\tmy\t", until=r"> /review @src/my\\ notes.txt $")
         self.type("\r")
         self.leave()
@@ -333,7 +333,7 @@ class Seeing(AtTerminal):
         self.chat(script, "hi", BYPASS, env={"NO_COLOR": None})
         self.leave()
         self.assertIn(b"\x1b[32m  +new\x1b[0m", self.output)
-        self.assertIn(b"\x1b[1mb\x1b[22m \x1b[36mc\x1b[39m", self.output)
+        self.assertRegex(self.output, rb"\x1b\[1m\*b\*.*\x1b\[36m`c")
 
     def test_no_color_turns_off_styles_alone(self):
         self.chat([say("A **b**")])
@@ -417,7 +417,9 @@ class Steering(AtTerminal):
         self.chat([say("1"), say("SUMMED-UP"), say("2")])
         self.type("one\r")
         seen = self.type("/compact\r")
-        self.assertEqual(["summarised the conversation" in seen, "SUMMED-UP" in seen], [True, False])
+        self.assertEqual(
+            ["summarised the conversation" in seen, "SUMMED-UP" in seen], [True, False]
+        )
         self.type("two\r")
         self.leave()
         self.assertRegex("|".join(self.contents()), r"(?s)^\[Earlier.*SUMMED-UP\|Noted.\|two$")
@@ -476,7 +478,7 @@ class Steering(AtTerminal):
     def test_a_stop_returns_waiting_messages_to_the_editor(self):
         self.chat([stalled("So far")])
         self.type("one\r", until="So far")
-        self.type("a\rb\rc", until=r"Next: a \(\+1\)\n> c$")
+        self.type("a\rb\rc", until=r"Next: a\n> c$")
         os.write(self.master, ESC.encode())
         self.expect("interrupted\n\n> a\nb\nc$")
         self.leave("\x03\x04")
