@@ -22,9 +22,8 @@ static void put_findings(const char *key, const char *kind, Buf *line) {
   static const char *const statuses[] = {"connected", "disabled", "failed"};
   json_printf(line, "%s: [", key);
   EACH (const Finding, finding, &findings) {
-    if (!equals(finding->kind, kind))
-      continue;
-    json_printf(line, "{'name': %s, 'status': %s}", finding->name, statuses[finding->standing]);
+    if (equals(finding->kind, kind))
+      json_printf(line, "{'name': %s, 'status': %s}", finding->name, statuses[finding->standing]);
   }
   json_printf(line, "]");
 }
@@ -69,11 +68,6 @@ static void open_block(const Event *event, const char *reply_id, const char *typ
   json_printf(line, "'content': [{'type': %s", type);
 }
 
-static void send_block(Buf *line) {
-  json_printf(line, "}]}");
-  print_json(line);
-}
-
 // A reply takes a line for its text and one for each call, all with the same id.
 static void send_reply(const Event *event) {
   const Message *message = event->message;
@@ -83,17 +77,17 @@ static void send_reply(const Event *event) {
 
   if (!is_blank(answer_of(message->text))) {
     open_block(event, id, "text", &line);
-    json_printf(&line, "'text': %s", answer_of(message->text));
-    send_block(&line);
+    json_printf(&line, "'text': %s}]}", answer_of(message->text));
+    print_json(&line);
   }
 
   EACH_IN (const Call, call, message->calls, message->call_count) {
     open_block(event, id, "tool_use", &line);
-    json_printf(&line, "'id': %s, 'name': %s", call->id, call->name);
 
-    // The model's own spacing may have line ends in it.
-    json_printf(&line, "'input': %p", json_parse_text(&arena, call->input));
-    send_block(&line);
+    // The input is written anew, because the model's own spacing may have line ends in it.
+    json_printf(&line, "'id': %s, 'name': %s, 'input': %p}]}", call->id, call->name,
+                json_parse_text(&arena, call->input));
+    print_json(&line);
   }
   arena_free(&arena);
 }
@@ -343,9 +337,9 @@ static bool on_event(const Event *event) {
   if (message->role == ROLE_TOOL) {
     Buf line = {0};
     open_block(event, NULL, "tool_result", &line);
-    json_printf(&line, "'tool_use_id': %s, 'content': %.*s, 'is_error': %p", message->call_id,
+    json_printf(&line, "'tool_use_id': %s, 'content': %.*s, 'is_error': %p}]}", message->call_id,
                 (int)message->len, message->text, json_bool(message->is_error));
-    send_block(&line);
+    print_json(&line);
   }
   return true;
 }

@@ -87,7 +87,7 @@ static void write_status(Arena *arena, Buf *out) {
   if (now < console.retry_ms)
     buf_printf(status, "Retrying in %d s", (int)((console.retry_ms - now + 999) / 1000));
   else
-    buf_puts(status, console.activity);
+    buf_puts(status, "Working");
   buf_printf(status, " (%d s, Esc to stop)", (int)((now - console.started_ms) / 1000));
 
   if (console.output && console.output->len)
@@ -317,7 +317,6 @@ const char *console_ask(const char *prompt) {
 
 void console_start_work(void) {
   console.phase = PHASE_WORK;
-  console.activity = "Working";
   console.started_ms = now_ms();
   console.retry_ms = 0;
 }

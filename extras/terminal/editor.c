@@ -5,17 +5,14 @@
 
 // ---- Places in the text ----
 
-static bool is_zero_width(const Buf *text, size_t at) {
-  uint32_t code;
-  utf8_decode(text->data + at, text->len - at, &code);
-  return char_width(code) == 0;
-}
-
 // An accent goes with the letter before it, so the cursor never parts them.
 static bool is_boundary(const Buf *text, size_t at) {
   if (at == 0 || at == text->len)
     return true;
-  return utf8_floor(text->data, at) == at && !is_zero_width(text, at);
+
+  uint32_t code;
+  utf8_decode(text->data + at, text->len - at, &code);
+  return !is_continuation(text->data[at]) && char_width(code) > 0;
 }
 
 static size_t char_left(const Buf *text, size_t at) {

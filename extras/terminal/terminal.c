@@ -23,8 +23,7 @@ static void attach(Arena *arena, const char *path, Task *task) {
     buf_separate(task->input, "\n\n");
     buf_printf(task->input, "[The user attached %s:]\n", path);
     buf_add(task->input, job.output.text.data, job.output.text.len);
-    if (job.context.len)
-      buf_printf(task->input, "\n\n%s", job.context.data);
+    buf_paragraph(task->input, job.context.data, job.context.len);
     EACH_TEXT (image, &job.images)
       list_add(arena, &task->images, arena_text(arena, image));
   } else if (!caught_signal) {
@@ -62,8 +61,9 @@ static Task open_task(Arena *arena, const char *message) {
   // What a skill allowed for the last message must not cover this one's files.
   policy.rules.count = policy.own_rule_count;
   List paths = find_mentions(arena, message);
-  for (size_t i = 0; i < paths.count && !caught_signal; i++)
-    attach(arena, paths.items[i], &task);
+  EACH_TEXT (path, &paths)
+    if (!caught_signal)
+      attach(arena, path, &task);
   return task;
 }
 
@@ -87,21 +87,18 @@ static bool send_message(Arena *arena, const char *message) {
 // The user typed it, so no rule or sandbox applies.
 static void run_shell(Arena *arena, const char *text) {
   Output result = {0};
-  Command command = {.text = text, .deadline = NEVER, .output = &result};
-  bool ok = command_run(&command);
-
   Buf *output = &result.text;
+  Command command = {.text = text, .deadline = NEVER, .output = &result};
+  if (!command_run(&command))
+    buf_printf(output, "\nError: %s", last_error.text);
   trim_output(&result);
+
   buf_separate(&shell_log, "\n\n");
   buf_printf(&shell_log, "[The user ran a command:]\n$ %s\n", text);
   buf_add(&shell_log, output->data, output->len);
 
   make_printable(output);
   screen_write(arena_take(arena, output));
-  if (!ok) {
-    screen_line(RED, "Error: %s", last_error.text);
-    buf_printf(&shell_log, "\nError: %s", last_error.text);
-  }
 }
 
 // ---- /commands ----
@@ -158,20 +155,17 @@ static bool change_mode(const char *name) {
   return true;
 }
 
-static const char *ask_which(const SavedConversations *saved) {
-  enum { MOST_LISTED = 20 };
-  for (size_t i = 0; i < MIN(saved->count, MOST_LISTED); i++)
-    screen_line(PLAIN, "%2zu  %s", i + 1, saved->items[i].summary);
-  return console_ask("Resume which? ");
-}
-
 static bool resume(const char *choice) {
+  enum { MOST_LISTED = 20 };
   SavedConversations saved = conversations_list(lasting);
   if (!saved.count)
     return fail_as(ERR_USAGE, "no conversation was saved in this directory");
 
-  if (!*choice)
-    choice = ask_which(&saved);
+  if (!*choice) {
+    for (size_t i = 0; i < MIN(saved.count, MOST_LISTED); i++)
+      screen_line(PLAIN, "%2zu  %s", i + 1, saved.items[i].summary);
+    choice = console_ask("Resume which? ");
+  }
   if (!choice || !*choice || equals(choice, "no"))
     return true;
 

@@ -181,7 +181,6 @@ typedef struct {
   size_t taken;
   const char *history_path; // NULL if messages are not kept
   const Buf *output;        // Of the command that is running, or NULL
-  const char *activity;     // The status line starts with this word.
   int64_t started_ms, retry_ms, typed_ms;
 } Console;
 

@@ -208,10 +208,7 @@ void transcript_observe(const Event *event) {
   }
 
   transcript_end_reply();
-  if (event->kind == EVENT_REQUEST)
-    console.activity = "Thinking";
   if (event->kind == EVENT_CALL) {
-    console.activity = "Running";
     showed_diff = false;
     show_call(event->job);
   }

@@ -262,7 +262,7 @@ class Typing(AtTerminal):
 
     def test_the_model_sees_a_commands_output_once_with_the_next_message(self):
         self.chat([say("1"), say("2")], "--permission-mode=plan")
-        self.assertIn("\n42\nError: exit status 3\n", self.type("!echo $((6*7)) | tee f; exit 3\r"))
+        self.assertIn("\n42\n\nError: exit status 3\n", self.type("!echo $((6*7)) | tee f; exit 3\r"))
         self.type("/mistyped\r")
         self.type("one\r")
         self.type("two\r")
@@ -427,7 +427,7 @@ class Steering(AtTerminal):
     def test_a_message_that_steers_is_one_for_undo(self):
         first, second = (call("Write", file_path=name, content="") for name in "ab")
         self.chat([self.held(first), second, say("ok")])
-        self.type("one\r", until="Thinking")
+        self.type("one\r", until="Working")
         self.type("two\r", until="Next: two")
         self.release()
         self.expect("\nok\n.*\n\n>")
@@ -669,7 +669,7 @@ class InTmux(Case):
         self.open([in_pieces(*words)[:-2] + [600]], 40)
         self.type("go\rnext")
         self.expect(
-            r"help\.\n> go\n(世界\s*and\s*more\s*word\s*){12}\nThinking \(.*\)\n> next$", cursor=6
+            r"help\.\n> go\n(世界\s*and\s*\*\*more\*\*\s*word\s*){12}\nWorking \(.*\)\n> next$", cursor=6
         )
 
 
