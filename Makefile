@@ -57,7 +57,7 @@ define compile_rules
 build/$1/%.o: %.c $$(HEADERS)
 	@mkdir -p $$(@D)
 	$$(call SHOW,cc $$<)$2 $$(BASE_FLAGS) $$(CHOSEN:%=-DWITH_%) -c $$< $$(INTO_PLACE)
-$$(call objects,$1,$$(filter extras/%,$$(SOURCES))): $$(wildcard extras/*/*.h)
+$$(call objects,$1,$$(filter extras/%,$$(SOURCES))): $$(wildcard extras/*.h extras/*/*.h)
 build/$1/extras/extras.o: $$(CHOICE)
 endef
 

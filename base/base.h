@@ -1,11 +1,7 @@
 // What any program needs, and all of mote stands on.
 //
 //   process.c      a child process under a deadline
-//   automaton.c    running a regular expression over a line
-//   pattern.c      a regular expression as ripgrep reads it, into steps
-//   globs.c        lists of globs, and the choices in their braces
-//   ignore.c       reading .gitignore files, and matching their rules
-//   letters.c      the letters of any script, and their case
+//   globs.c        matching globs, and the choices in their braces
 //   pages.c        reading a long file in pages, or an image
 //   edit.c         changing a text, and saving it without loss
 //   places.c       the working directory, the project and the home directory
@@ -184,6 +180,7 @@ extern volatile sig_atomic_t caught_signal;
 
 #define NEVER INT64_MAX
 int64_t now_ms(void);
+bool is_out_of_time(int64_t deadline); // The time is up, or a signal has come.
 // These return true when a descriptor is ready, and false when the deadline or a signal comes.
 bool wait_for_any(const struct pollfd *watched, size_t count, int64_t deadline);
 bool wait_for(int fd, short events, int64_t deadline);
@@ -301,28 +298,13 @@ bool path_within(const char *path, const char *folder);
 bool path_within_any(const char *path, const List *folders);
 bool touches_any(const char *path, const List *folders); // It lies in one of them, or holds one.
 
+// ---- globs.c ----
+
 bool glob_matches(const char *glob, const char *path, bool covers_contents); // As gitignore does.
-
-// ---- letters.c ----
-
-bool is_letter(uint32_t code);     // It is a letter beyond ASCII.
-uint32_t fold_case(uint32_t code); // Returns the small letter for a capital.
-
-// ---- ignore.c ----
-
-// An IgnoreFile holds the rules of one file, and leads on to the weaker files. NULL has no rules.
-// Every path is absolute.
-typedef struct IgnoreFile IgnoreFile;
-
-// Puts the rules in `file`, which apply below `folder`, in front of `weaker`. It may be missing.
-const IgnoreFile *ignore_read(Arena *arena, const char *file, const char *folder,
-                              const IgnoreFile *weaker);
-// Does so for the .gitignore of each folder from `top` down to the one that holds `path`. There are
-// no rules for a path outside `top`.
-const IgnoreFile *ignore_above(Arena *arena, const char *top, const char *path,
-                               const IgnoreFile *weaker);
-// Judges the path itself. A walk does not enter an ignored folder, and so never asks what is in it.
-bool is_ignored(const IgnoreFile *rules, const char *path, bool names_folder);
+// Splits a list of globs at any `separators` outside braces. Each choice in braces, as in
+// `*.{c,h}`, gives a glob of its own. A glob that keeps a brace was not understood, or has too many
+// choices.
+List globs_read(Arena *arena, const char *list, const char *separators);
 
 // ---- pages.c ----
 
@@ -363,7 +345,6 @@ bool replace_file(int folder, const char *name, Replacement how, const Buf *text
 // Saves a file of the user's, with its rights. The path must have its links resolved.
 bool save_file(const char *path, const Buf *text);
 
-#include "pattern.h"
 #include "process.h"
 
 #endif

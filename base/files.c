@@ -328,39 +328,3 @@ bool touches_any(const char *path, const List *folders) {
       return true;
   return false;
 }
-
-// ---- Globs ----
-
-// Compares the first name of a glob with the first name of a path.
-static bool name_matches(const char *glob, const char *path) {
-  Arena arena = {0};
-  const char *pattern = text_until(&arena, glob, "/");
-  const char *name = text_until(&arena, path, "/");
-  bool matches = equals(pattern, name) || fnmatch(pattern, name, 0) == 0;
-  arena_free(&arena);
-  return matches;
-}
-
-// Matches name by name. After a mismatch, the last "**" takes one name more and it tries again.
-bool glob_matches(const char *glob, const char *path, bool covers_contents) {
-  const char *after_stars = NULL;
-  const char *taken = "";
-
-  while (*glob || (*path && !covers_contents)) {
-    if (starts_with(glob, "**") && strcspn(glob, "/") == 2) {
-      glob = next_word(glob, "/");
-      after_stars = glob;
-      taken = path;
-    } else if (*glob && *path && name_matches(glob, path)) {
-      glob = next_word(glob, "/");
-      path = next_word(path, "/");
-    } else if (after_stars && *taken) {
-      taken = next_word(taken, "/");
-      glob = after_stars;
-      path = taken;
-    } else {
-      return false;
-    }
-  }
-  return true;
-}

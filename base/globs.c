@@ -1,7 +1,41 @@
-// Reads a list of globs, and spells out the choices in their braces.
+// Matches a glob against a path, and reads lists of globs with choices in braces.
 #include "base.h"
 
 enum { MAX_GLOBS = 1000 };
+
+// Compares the first name of a glob with the first name of a path.
+static bool name_matches(const char *glob, const char *path) {
+  Arena arena = {0};
+  const char *pattern = text_until(&arena, glob, "/");
+  const char *name = text_until(&arena, path, "/");
+  bool matches = equals(pattern, name) || fnmatch(pattern, name, 0) == 0;
+  arena_free(&arena);
+  return matches;
+}
+
+// Matches name by name. After a mismatch, the last "**" takes one name more and it tries again.
+bool glob_matches(const char *glob, const char *path, bool covers_contents) {
+  const char *after_stars = NULL;
+  const char *taken = "";
+
+  while (*glob || (*path && !covers_contents)) {
+    if (starts_with(glob, "**") && strcspn(glob, "/") == 2) {
+      glob = next_word(glob, "/");
+      after_stars = glob;
+      taken = path;
+    } else if (*glob && *path && name_matches(glob, path)) {
+      glob = next_word(glob, "/");
+      path = next_word(path, "/");
+    } else if (after_stars && *taken) {
+      taken = next_word(taken, "/");
+      glob = after_stars;
+      path = taken;
+    } else {
+      return false;
+    }
+  }
+  return true;
+}
 
 // The last brace that opens holds no other, so nested choices are taken from the inside out.
 static void add_choices(Arena *arena, const char *glob, List *globs) {

@@ -316,6 +316,10 @@ int64_t now_ms(void) {
   return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
+bool is_out_of_time(int64_t deadline) {
+  return caught_signal || now_ms() >= deadline;
+}
+
 bool wait_for_any(const struct pollfd *watched, size_t count, int64_t deadline) {
   // A signal may land just before poll() starts, so no single poll() is long.
   enum { LONGEST_POLL_MS = 100 };

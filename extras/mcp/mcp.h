@@ -6,7 +6,7 @@
 #ifndef MCP_H
 #define MCP_H
 
-#include "model/schemas.h"
+#include "extras/shared.h"
 #include "mote.h"
 
 #define NAME_CHARACTERS ALNUM "_-"

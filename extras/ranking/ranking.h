@@ -9,6 +9,7 @@
 #define RANKING_H
 
 #include "cli/cli.h"
+#include "extras/shared.h"
 
 // ---- words.c ----
 

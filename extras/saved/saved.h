@@ -15,6 +15,7 @@
 #define SAVED_H
 
 #include "cli/cli.h"
+#include "extras/shared.h"
 
 #include <inttypes.h>
 #include <sys/file.h>

@@ -5,6 +5,7 @@
 #ifndef SEARCH_H
 #define SEARCH_H
 
+#include "extras/shared.h"
 #include "mote.h"
 
 // A Search is one call of Grep or Glob.

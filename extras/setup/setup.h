@@ -12,6 +12,7 @@
 #define SETUP_H
 
 #include "cli/cli.h"
+#include "extras/shared.h"
 
 // ---- setup.c ----
 

@@ -6,7 +6,7 @@
 #define TYPED_H
 
 #include "cli/cli.h"
-#include "model/schemas.h"
+#include "extras/shared.h"
 
 // Fails for a schema that has anything in it that could not be checked.
 bool schema_review(const Json *schema);

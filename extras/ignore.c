@@ -2,7 +2,7 @@
 //
 // Trying every rule on every path would take quadratic time. So each rule is filed under a key,
 // which is the literal start or end of its glob, and a path meets only the rules whose key it has.
-#include "base.h"
+#include "shared.h"
 
 enum { MAX_KEY = 255 };
 

@@ -1,5 +1,5 @@
 // The static build has no locale, so the few facts about scripts that mote needs are listed here.
-#include "base.h"
+#include "shared.h"
 
 // Outside ASCII, all is a letter but the main blocks of punctuation, symbols and emoji.
 bool is_letter(uint32_t code) {

@@ -8,7 +8,7 @@
 //   a?    FORK past a, a
 //
 // Whatever is not understood here is an error, so that no pattern can mean something else.
-#include "base.h"
+#include "shared.h"
 
 enum { MAX_STEPS = 5000, MAX_NESTING = 100 };
 

@@ -3,7 +3,7 @@
 // All the ways through the steps are followed at once, so no pattern can take exponential time. A
 // State is the set of steps that they have reached. It remembers where each character has led from
 // it, and so most characters cost only a look-up.
-#include "base.h"
+#include "shared.h"
 
 // The states are forgotten once there are so many. That limits their memory.
 enum { MAX_STATES = 4000, END_OF_TEXT = NOT_UTF8 + 1 };
@@ -26,10 +26,6 @@ static Arena memory;
 static Map states;
 static State *start;
 static int state_count;
-
-bool is_out_of_time(int64_t deadline) {
-  return caught_signal || now_ms() >= deadline;
-}
 
 // ---- Characters ----
 

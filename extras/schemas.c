@@ -2,7 +2,7 @@
 //
 // Schemas are generated from types, with references and alternatives, and providers each take only
 // a part of JSON Schema. What is lost here is only looser, and the original is still checked.
-#include "schemas.h"
+#include "shared.h"
 
 enum { MAX_INLINED = 65536, MAX_REF_DEPTH = 8 };
 
