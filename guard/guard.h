@@ -7,7 +7,7 @@
 //   shell.c       a command line into its commands
 //   settings.c    the settings files and the mode, into a Policy
 //   trust.c       whether the project may run things
-//   sources.c     the hooks and servers that the settings name
+//   sources.c     the MCP servers that the project names
 //   findings.c    all that was set up, and what became of it
 //   grants.c      the rules that a skill brings
 //   hosts.c       which hosts and addresses a command may reach

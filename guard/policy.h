@@ -155,35 +155,16 @@ typedef struct {
   size_t count;
 } Sources;
 
-// Setup is what the settings and the project would have mote run. Plugins add to it.
+// Setup is what the project would have mote run. Plugins add to it.
 typedef struct {
   bool is_bare;       // No instructions, hooks, agents, servers or plugins are loaded.
   bool is_strict_mcp; // Only the servers of --mcp-config count.
-  Sources hooks, servers;
+  Sources servers;
 } Setup;
 
-extern Setup setup; // Flags set the first two fields, and settings_load() the others.
+extern Setup setup; // Flags set the first two fields, and settings_load() the servers.
 
-typedef struct {
-  const char *event, *matcher;
-  const Json *handler;
-  const Source *source;
-
-  // Whoever runs the hook works these out.
-  const char *command;
-  const char *pattern; // The matcher as a regular expression
-  Rules filter;        // If there are any, the hook runs only for calls that they cover.
-  bool fails_closed;   // If it fails, that blocks what it was asked about.
-  const char *problem; // If it is set, the hook can't run for this reason, and so always fails.
-} Hook;
-
-typedef struct {
-  Hook *items;
-  size_t count;
-} HookList;
-
-void sources_find(void); // Marks the project's as untrusted.
-HookList hooks_in(const Source *source);
+void sources_find(void);                               // Marks the project's as untrusted.
 const Json *unwrap(const Json *json, const char *key); // Gives `json` itself if it lacks the key.
 // Returns NULL if the file is missing. It does so too for a broken one, which it reports.
 const Json *read_if_there(const char *kind, const char *path);

@@ -24,48 +24,42 @@ static bool is_ban(Verdict verdict) {
 
 // ---- Reading rules ----
 
-static void keep_rule(Rules *rules, Rule rule, const char *pattern) {
-  rule.pattern = pattern;
-  APPEND(lasting, rules->items, rules->count, rule);
-}
+// These belong to the list that is being read: where its rules go, and where "/x" and "./x" start.
+static Rules *kept;
+static const char *slash_base, *dot_base;
 
-// Makes a pattern for fnmatch() in which only "*" is special.
-static const char *escape_for_fnmatch(Arena *arena, const char *text) {
-  Buf escaped = {0};
-  for (; *text; text++) {
-    if (is_in(*text, "?[\\"))
-      buf_putc(&escaped, '\\');
-    buf_putc(&escaped, *text);
-  }
-  return arena_take(arena, &escaped);
+static void keep_rule(Rule rule, const char *pattern) {
+  rule.pattern = pattern;
+  APPEND(lasting, kept->items, kept->count, rule);
 }
 
 // A final " *" or ":*" stands for any arguments or none. In the name of a skill or an agent, it
 // also stands for whatever follows a colon.
-static void keep_text_rule(Rules *rules, Rule rule) {
-  static const char *const endings[] = {": *", ":*", " *"};
+static void keep_text_rule(Rule rule) {
   char *text = arena_text(lasting, trim(lasting, rule.exact));
-
-  bool is_prefix = false;
-  for (size_t i = 0; i < COUNT(endings) && !is_prefix; i++) {
-    is_prefix = ends_with(text, endings[i]);
-    if (is_prefix)
-      text[strlen(text) - strlen(endings[i])] = '\0';
-  }
+  bool is_prefix = ends_with(text, ":*") || ends_with(text, " *");
+  if (is_prefix)
+    text[strlen(text) - strlen(ends_with(text, ": *") ? ": *" : ":*")] = '\0';
 
   // The rule is split as a command would be, so that quotes and spacing don't matter.
   Script script = shell_split(lasting, text);
-  bool is_simple = !script.opaque && script.commands.count == 1;
-  const char *pattern = escape_for_fnmatch(lasting, is_simple ? script.commands.items[0] : text);
+  const char *pattern =
+      !script.opaque && script.commands.count == 1 ? *script.commands.items : text;
 
-  keep_rule(rules, rule, pattern);
+  // Only "*" is special in it.
+  pattern = replaced(lasting, pattern, "\\", "\\\\");
+  pattern = replaced(lasting, pattern, "[", "\\[");
+  pattern = replaced(lasting, pattern, "?", "\\?");
+
+  keep_rule(rule, pattern);
   const char *rest = is_one_of_nocase(rule.tool, "Bash") ? " *" : "[ :]*";
   if (is_prefix)
-    keep_rule(rules, rule, arena_printf(lasting, "%s%s", pattern, rest));
+    keep_rule(rule, arena_printf(lasting, "%s%s", pattern, rest));
 }
 
-// Moves the folders before the glob's first wildcard into the rule's base.
-static void keep_glob(Rules *rules, Rule rule, const char *base, const char *glob) {
+// Moves the directories before the glob's first wildcard into the rule's base. A glob that starts
+// with a slash is absolute.
+static void keep_glob(Rule rule, const char *base, const char *glob) {
   size_t literal = strcspn(glob, "*?[");
   if (glob[literal])
     while (literal && glob[literal - 1] != '/')
@@ -73,47 +67,43 @@ static void keep_glob(Rules *rules, Rule rule, const char *base, const char *glo
   const char *start = arena_copy(lasting, glob, literal);
 
   rule.base = path_clean(lasting, base, start);
-  keep_rule(rules, rule, glob + literal);
+  keep_rule(rule, glob + literal);
 
   // What is banned is also banned at the place that it links to.
   if (is_ban(rule.verdict)) {
     rule.base = path_resolve(lasting, base, start);
-    keep_rule(rules, rule, glob + literal);
+    keep_rule(rule, glob + literal);
   }
 }
 
-static void keep_path_rule(Rules *rules, Rule rule, const char *root, const char *cwd) {
+static void keep_path_rule(Rule rule) {
   const char *glob = rule.exact;
-  if (starts_with(glob, "//")) {
-    keep_glob(rules, rule, "/", glob + 2);
-    return;
-  }
-
   if (starts_with(glob, "~/") || equals(glob, "~")) {
     if (places.home)
-      keep_glob(rules, rule, places.home, glob + strspn(glob, "~/"));
+      keep_glob(rule, places.home, glob + strspn(glob, "~/"));
     return;
   }
 
-  // One slash means the project's root, but people often mean the root of the disk by it.
+  // Two slashes mean the root of the disk. One means the project's root, but people often mean the
+  // disk's by that too.
   if (starts_with(glob, "/")) {
-    keep_glob(rules, rule, root, glob + 1);
+    keep_glob(rule, slash_base, glob + 1);
     bool starts_with_name = strcspn(glob + 1, "*?[") >= strcspn(glob + 1, "/") && glob[1];
     if (is_ban(rule.verdict) && starts_with_name)
-      keep_glob(rules, rule, "/", glob + 1);
+      keep_glob(rule, "/", glob);
     return;
   }
 
   // A bare name matches at any depth, and so does any ban.
-  keep_glob(rules, rule, cwd, glob);
+  keep_glob(rule, dot_base, glob);
   const char *slash = strchr(glob, '/');
   if (!slash || !slash[1] || is_ban(rule.verdict))
-    keep_glob(rules, rule, cwd, arena_printf(lasting, "**/%s", glob));
+    keep_glob(rule, dot_base, arena_printf(lasting, "**/%s", glob));
 }
 
 // People also write a ban with braces, commas, backslashes or $HOME. It covers each such reading.
-static void keep_path_readings(Rules *rules, Rule rule, const char *root, const char *cwd) {
-  keep_path_rule(rules, rule, root, cwd);
+static void keep_path_readings(Rule rule) {
+  keep_path_rule(rule);
   if (!is_ban(rule.verdict) || !strpbrk(rule.exact, "{,\\$"))
     return;
 
@@ -121,7 +111,7 @@ static void keep_path_readings(Rules *rules, Rule rule, const char *root, const 
   EACH_TEXT (glob, &globs) {
     rule.exact = replaced(lasting, trim(lasting, glob), "$HOME", "~");
     if (*rule.exact)
-      keep_path_rule(rules, rule, root, cwd);
+      keep_path_rule(rule);
   }
 }
 
@@ -176,8 +166,7 @@ static void check_ban(Rule *rule) {
   }
 }
 
-static bool add_rule(Rules *rules, Verdict verdict, const char *text, const char *root,
-                     const char *cwd) {
+static bool add_rule(Verdict verdict, const char *text) {
   size_t name_len = strspn(text, ALNUM "_-*.:");
   const char *rest = text + name_len + strspn(text + name_len, " ");
   bool has_pattern = *rest == '(' && ends_with(rest, ")") && strlen(rest) > 2;
@@ -194,11 +183,11 @@ static bool add_rule(Rules *rules, Verdict verdict, const char *text, const char
     check_ban(&rule);
 
   if (equals(rule.exact, "*"))
-    keep_rule(rules, rule, NULL);
+    keep_rule(rule, NULL);
   else if (takes_path(&rule))
-    keep_path_readings(rules, rule, root, cwd);
+    keep_path_readings(rule);
   else
-    keep_text_rule(rules, rule);
+    keep_text_rule(rule);
   return true;
 }
 
@@ -238,29 +227,30 @@ List split_rules(Arena *arena, const char *list) {
   return rules;
 }
 
+static bool add_rules(Rules *rules, Verdict verdict, List texts, const char *root,
+                      const char *cwd) {
+  kept = rules;
+  slash_base = root;
+  dot_base = cwd;
+  EACH_TEXT (text, &texts)
+    if (!add_rule(verdict, trim(lasting, text)))
+      return false;
+  return true;
+}
+
 bool rules_add_entry(Rules *rules, Verdict verdict, const char *entry, const char *root,
                      const char *cwd) {
   // People put several rules into one entry. If the pieces are no rules, the entry is taken whole,
   // as this one must be:  Bash(echo ") x")
   List pieces = split_rules(lasting, entry);
-  bool is_several = pieces.count > 1;
   EACH_TEXT (piece, &pieces)
-    is_several = is_several && (strchr(piece, '(') ? ends_with(piece, ")") : names_a_tool(piece));
-  if (!is_several)
-    return add_rule(rules, verdict, trim(lasting, entry), root, cwd);
-
-  EACH_TEXT (piece, &pieces)
-    if (!add_rule(rules, verdict, piece, root, cwd))
-      return false;
-  return true;
+    if (pieces.count == 1 || !(strchr(piece, '(') ? ends_with(piece, ")") : names_a_tool(piece)))
+      return add_rules(rules, verdict, (List){&entry, 1}, root, cwd);
+  return add_rules(rules, verdict, pieces, root, cwd);
 }
 
 bool rules_add_list(Rules *rules, Verdict verdict, const char *list) {
-  List pieces = split_rules(lasting, list);
-  EACH_TEXT (piece, &pieces)
-    if (!add_rule(rules, verdict, piece, places.cwd, places.cwd))
-      return false;
-  return true;
+  return add_rules(rules, verdict, split_rules(lasting, list), places.cwd, places.cwd);
 }
 
 bool looks_like_rule(const char *text) {

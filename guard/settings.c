@@ -56,8 +56,6 @@ bool policy_set_mode(const char *name, bool may_widen) {
 
 // ---- Rules ----
 
-#define BAN_LISTS "deny disallowedTools ask"
-
 static bool is_trusted(const SettingsFile *file) {
   return !file->project || policy.trust_project;
 }
@@ -78,17 +76,44 @@ static bool add_rule(const SettingsFile *file, Verdict verdict, const Json *rule
   return true;
 }
 
-static bool add_ban_list(const SettingsFile *file, Verdict verdict, const Json *rules) {
-  if (rules->type != JSON_ARRAY && rules->type != JSON_NULL)
-    return fail_as(ERR_USAGE, "permissions.%s must be a list", rules->key);
-  EACH_ITEM (rule, rules)
-    if (!add_rule(file, verdict, rule))
-      return false;
-  return true;
+// One broken rule does not keep the others from being added.
+static bool add_rules(const SettingsFile *file, Verdict verdict, const Json *list) {
+  if (list->type != JSON_ARRAY)
+    return fail_as(ERR_USAGE, "permissions.%s must be a list", list->key);
+
+  bool ok = true;
+  EACH_ITEM (rule, list)
+    ok &= add_rule(file, verdict, rule);
+  return ok;
 }
 
+// ---- Keys ----
+
+#define BAN_LISTS "deny disallowedTools ask"
+
+// These keys have an effect. Most of them are read elsewhere.
+static const char known_keys[] =
+    "$schema env hooks disableAllHooks enabledPlugins pluginConfigs skillOverrides "
+    "disabledMcpjsonServers deniedMcpServers allowedMcpServers "
+    "permissions.allow permissions.defaultMode permissions.additionalDirectories "
+    "permissions.disableBypassPermissionsMode permissions.blockReadsOutsideWorkingDirectories "
+    "permissions.blockWritesOutsideWorkingDirectories "
+    "sandbox.filesystem.allowRead sandbox.filesystem.allowWrite sandbox.filesystem.denyRead "
+    "sandbox.filesystem.denyWrite sandbox.network.allowedDomains sandbox.network.deniedDomains "
+    "sandbox.excludedCommands sandbox.allowUnsandboxedCommands sandbox.credentials.files "
+    "sandbox.credentials.envVars";
+
+// If these are true, they ask for what mote does in any case.
+static const char default_keys[] =
+    "sandbox.enabled sandbox.autoAllowBashIfSandboxed sandbox.network.strictAllowlist";
+
+// Whatever stands under these may be a guard. Some are here for when they are misspelled, misplaced
+// or repeated.
+static const char guard_keys[] = "permissions permission sandbox hooks PreToolUse UserPromptSubmit "
+                                 "ignorePatterns deniedMcpServers allowedMcpServers " BAN_LISTS;
+
 static void apply_switch(const SettingsFile *file, const char *key) {
-  Rule rule = {.verdict = DENY, .text = key, .exact = "", .spares_workspace = true};
+  Rule rule = {.verdict = DENY, .text = key, .spares_workspace = true};
   if (is_one_of_nocase(key, "disableBypassPermissionsMode"))
     bypass_ban = file->path;
   if (is_one_of_nocase(key, "blockReadsOutsideWorkingDirectories"))
@@ -99,38 +124,40 @@ static void apply_switch(const SettingsFile *file, const char *key) {
     APPEND(lasting, policy.rules.items, policy.rules.count, rule);
 }
 
-// Takes every ban in an object and in the objects directly under it. So a ban holds also if its
-// name occurs twice, has a capital letter, or stands outside "permissions".
-static bool add_bans(const SettingsFile *file, const Json *object, int depth) {
+// Takes every ban in an object, at any depth. So a ban holds also if its name occurs twice, has a
+// capital letter, or stands outside "permissions". The doctor lists each key that has no effect,
+// and one that may be a guard is also named in every run.
+static bool read_keys(const SettingsFile *file, const char *prefix, const Json *object) {
+  bool ok = true;
   EACH_MEMBER (member, object) {
-    Verdict verdict = is_one_of_nocase(member->key, "ask") ? ASK : DENY;
-    bool ok = true;
-    if (is_one_of_nocase(member->key, BAN_LISTS) && (depth < 2 || json_items(member)))
-      ok = add_ban_list(file, verdict, member);
-    else if (member->type == JSON_TRUE || member->type == JSON_STRING)
+    if (member->type == JSON_NULL)
+      continue;
+    if (member->type != JSON_FALSE)
       apply_switch(file, member->key);
-    else if (depth < 2 && !is_one_of_nocase(member->key, "env hooks mcpServers"))
-      ok = add_bans(file, member, depth + 1);
-    if (!ok)
-      return false;
+
+    const char *mark = member == json_get(object, member->key) ? "" : "(repeated)";
+    const char *key = arena_printf(lasting, "%s%s%s", prefix, member->key, mark);
+    if (is_listed(key, strlen(key), known_keys, strncmp) ||
+        (member->type == JSON_TRUE && is_one_of_nocase(key, default_keys)))
+      continue;
+
+    bool may_guard = is_one_of_nocase(text_until(lasting, key, ".("), guard_keys);
+    if (!may_guard && !*prefix)
+      note_left_out("setting", key, "mote ignores this setting");
+
+    if (is_one_of_nocase(member->key, BAN_LISTS) && (may_guard || json_items(member))) {
+      ok &= add_rules(file, is_one_of_nocase(member->key, "ask") ? ASK : DENY, member);
+    } else if (member->type == JSON_OBJECT) {
+      ok &= read_keys(file, arena_printf(lasting, "%s.", key), member);
+    } else if (may_guard) {
+      note_left_out("setting", key, "mote ignores this setting");
+      warning("%s: %s is ignored, and has no effect on this run", file->path, key);
+    }
   }
-  return true;
+  return ok;
 }
 
-// Skipping a broken allow rule only allows less, so the run goes on.
-static void add_allow_rules(const SettingsFile *file, const Json *rules) {
-  const char *problem =
-      rules && rules->type != JSON_ARRAY ? "permissions.allow must be a list" : NULL;
-  EACH_ITEM (rule, rules)
-    if (!add_rule(file, ALLOW, rule))
-      problem = last_error.text;
-  if (!problem)
-    return;
-
-  note_broken("allow", file->path, problem);
-  if (is_trusted(file))
-    warning("%s: skipped: %s", file->path, problem);
-}
+// ---- Files ----
 
 static bool apply_file(const SettingsFile *file) {
   const Json *root = file->json;
@@ -138,9 +165,16 @@ static bool apply_file(const SettingsFile *file) {
   if (root->type != JSON_OBJECT || (permissions && permissions->type != JSON_OBJECT))
     return fail_as(ERR_USAGE, "the settings, and their permissions, must be JSON objects");
 
-  if (!add_bans(file, root, 0))
+  if (!read_keys(file, "", root))
     return false;
-  add_allow_rules(file, json_get(permissions, "allow"));
+
+  // Skipping a broken allow rule only allows less, so the run goes on.
+  const Json *allowed = json_get(permissions, "allow");
+  bool is_broken = allowed && !add_rules(file, ALLOW, allowed);
+  if (is_broken)
+    note_broken("allow", file->path, last_error.text);
+  if (is_broken && is_trusted(file))
+    warning("%s: skipped: %s", file->path, last_error.text);
 
   if (!json_get(permissions, "defaultMode"))
     return true;
@@ -153,51 +187,6 @@ static bool apply_file(const SettingsFile *file) {
   return ok;
 }
 
-// ---- Keys that have no effect ----
-
-static bool has_effect(const char *key, const Json *value) {
-  static const char known[] =
-      " $schema env hooks disableAllHooks enabledPlugins pluginConfigs skillOverrides "
-      "disabledMcpjsonServers deniedMcpServers allowedMcpServers "
-      "permissions.allow permissions.defaultMode permissions.additionalDirectories "
-      "permissions.disableBypassPermissionsMode permissions.blockReadsOutsideWorkingDirectories "
-      "permissions.blockWritesOutsideWorkingDirectories "
-      "sandbox.filesystem.allowRead sandbox.filesystem.allowWrite sandbox.filesystem.denyRead "
-      "sandbox.filesystem.denyWrite sandbox.network.allowedDomains sandbox.network.deniedDomains "
-      "sandbox.excludedCommands sandbox.allowUnsandboxedCommands sandbox.credentials.files "
-      "sandbox.credentials.envVars ";
-  if (policy.mode == MODE_BYPASS && starts_with(key, "sandbox"))
-    return false;
-
-  // These ask for what mote does in any case.
-  if (is_one_of_nocase(key, "sandbox.enabled sandbox.autoAllowBashIfSandboxed"))
-    return value->type == JSON_TRUE;
-  return strstr(known, arena_printf(lasting, " %s ", key));
-}
-
-// The doctor lists every such key. One that may be a guard is also named in each run.
-static void name_idle_keys(const SettingsFile *file, const char *prefix, const Json *object) {
-  EACH_MEMBER (member, object) {
-    const char *key = arena_printf(lasting, "%s%s", prefix, member->key);
-    bool is_repeated = member != json_get(object, member->key);
-    bool may_guard = *prefix || is_one_of_nocase(key, "permissions sandbox hooks");
-    bool is_ban = is_one_of_nocase(member->key, BAN_LISTS);
-    if (member->type == JSON_NULL || is_ban || (!is_repeated && has_effect(key, member)))
-      continue;
-
-    if (may_guard && !is_repeated && member->type == JSON_OBJECT) {
-      name_idle_keys(file, arena_printf(lasting, "%s.", key), member);
-      continue;
-    }
-
-    note_left_out("setting", key, "mote ignores this setting");
-    if (may_guard)
-      warning("%s: %s is ignored, and has no effect on this run", file->path, key);
-  }
-}
-
-// ---- Files ----
-
 // Fails with the reader's error if the file could not be read.
 static bool keep_file(SettingsFile file) {
   if (!file.json)
@@ -206,7 +195,7 @@ static bool keep_file(SettingsFile file) {
   // Any command can run `git init`, and so move the project's root. The bans of the repository
   // around it must not vanish by that, so they are taken, and nothing else.
   if (file.project && list_has(&places.enclosing, file.project))
-    return add_bans(&file, file.json, 0);
+    return read_keys(&file, "", file.json);
   if (!apply_file(&file))
     return false;
 
@@ -289,7 +278,5 @@ bool settings_load(bool (*confirm)(const char *question)) {
     return false;
 
   trust_settle(confirm);
-  EACH (const SettingsFile, file, &settings)
-    name_idle_keys(file, "", file->json);
   return true;
 }

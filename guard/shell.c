@@ -16,37 +16,36 @@ static const char wrappers[] = "builtin busybox command doas env eval exec flock
 static const char shells[] = "sh bash dash ksh zsh eval trap";
 static const char find_actions[] = "-exec -execdir -ok -okdir -delete";
 
+// These belong to the split that is under way.
+static Arena *memory;
+static Script script;
+static int depth;
+
+// A Scanner reads one text: the command line, or a piece of it that may run as a script.
 typedef struct {
-  Arena *arena;
-  Script *script;
   const char *at;
   List heredocs;        // Each of these words ends a here-document that starts on the next line.
   bool heredocs_expand; // One of them is unquoted, so the shell runs the substitutions in it.
-  int depth;
 } Scanner;
 
 static void scan_commands(Scanner *s, char closer);
-static const char *scan_word(Scanner *s);
 
-static void make_opaque(const Scanner *s) {
-  s->script->opaque = true;
+static void make_opaque(void) {
+  script.opaque = true;
 }
 
-// Looks for suspects in a piece of text that may be run as a script of its own.
-static void scan_inner(const Scanner *s, const char *text, size_t len) {
-  Script inner = {.suspects = s->script->suspects};
-  Scanner scanner = {.arena = s->arena,
-                     .script = &inner,
-                     .at = arena_copy(s->arena, text, len),
-                     .depth = s->depth};
-  scan_commands(&scanner, '\0');
-  s->script->suspects = inner.suspects;
+// Looks for suspects in a text that may be run as a script of its own. All else in it is dropped.
+static void scan_inner(const char *text) {
+  Script outer = script;
+  scan_commands(&(Scanner){.at = text}, '\0');
+  outer.suspects = script.suspects;
+  script = outer;
 }
 
 // ---- Words ----
 
-// Moves past the next `quote`, and returns the length of what came before it.
-static size_t skip_quoted(Scanner *s, char quote, bool has_escapes) {
+// Moves past the next `quote`, and returns what came before it.
+static const char *scan_quoted(Scanner *s, char quote, bool has_escapes) {
   const char *start = s->at;
   while (*s->at && *s->at != quote) {
     if (has_escapes && s->at[0] == '\\' && s->at[1])
@@ -54,28 +53,23 @@ static size_t skip_quoted(Scanner *s, char quote, bool has_escapes) {
     s->at++;
   }
 
-  size_t len = s->at - start;
+  const char *text = arena_copy(memory, start, s->at - start);
   if (*s->at)
     s->at++;
   else
-    make_opaque(s);
-  return len;
+    make_opaque();
+  return text;
 }
 
 // Reads what follows an opening backtick.
 static void scan_backticks(Scanner *s) {
-  const char *start = s->at;
-  size_t len = skip_quoted(s, '`', true);
-  scan_inner(s, start, len);
-  make_opaque(s);
+  scan_inner(scan_quoted(s, '`', true));
+  make_opaque();
 }
 
 // Finds each `$(...)` and backtick in a text where quotes and comments mean nothing.
-static void scan_substitutions(const Scanner *s, const char *text, size_t len) {
-  Scanner inner = {.arena = s->arena,
-                   .script = s->script,
-                   .at = arena_copy(s->arena, text, len),
-                   .depth = s->depth};
+static void scan_substitutions(const char *text) {
+  Scanner inner = {.at = text};
   while (*inner.at) {
     char c = *inner.at++;
     if (c == '\\' && *inner.at) {
@@ -102,9 +96,10 @@ static void scan_expansion(Scanner *s) {
   } while (*s->at && open > 0);
 
   // If the braces were misjudged, they held real commands, so they are searched for those too.
-  scan_substitutions(s, start, s->at - start);
-  scan_inner(s, start, s->at - start);
-  make_opaque(s);
+  const char *text = arena_copy(memory, start, s->at - start);
+  scan_substitutions(text);
+  scan_inner(text);
+  make_opaque();
 }
 
 // Reads what follows a "$". Only $NAME and ${NAME} are sure to run nothing.
@@ -117,9 +112,8 @@ static void scan_dollar(Scanner *s, Buf *word, bool in_quotes) {
   }
   if (*start == '\'' && !in_quotes) {
     s->at++;
-    size_t len = skip_quoted(s, '\'', true);
-    buf_add(word, start + 1, len);
-    make_opaque(s);
+    buf_puts(word, scan_quoted(s, '\'', true));
+    make_opaque();
     return;
   }
 
@@ -129,7 +123,7 @@ static void scan_dollar(Scanner *s, Buf *word, bool in_quotes) {
   if (*start == '{' && start[1 + strspn(start + 1, ALNUM "_")] != '}')
     scan_expansion(s);
   if (*start == '[' || *start == '\\')
-    make_opaque(s);
+    make_opaque();
 }
 
 // Reads one word, and returns it without its quotes.
@@ -146,8 +140,7 @@ static const char *scan_word(Scanner *s) {
       if (*rest != '\n')
         buf_putc(&word, *rest);
     } else if (c == '\'' && !in_quotes) {
-      size_t len = skip_quoted(s, '\'', false);
-      buf_add(&word, rest, len);
+      buf_puts(&word, scan_quoted(s, '\'', false));
     } else if (c == '`') {
       scan_backticks(s);
     } else if (c == '$') {
@@ -160,8 +153,8 @@ static const char *scan_word(Scanner *s) {
   // Bash takes `{PATH}>/dev/null` for an order to set that variable.
   bool sets_variable = ends_with(buf_str(&word), "}") && is_in(*s->at, "<>");
   if (in_quotes || sets_variable)
-    make_opaque(s);
-  return arena_take(s->arena, &word);
+    make_opaque();
+  return arena_take(memory, &word);
 }
 
 // ---- Redirections ----
@@ -182,9 +175,9 @@ static void scan_redirection(Scanner *s) {
   const char *written = s->at;
   const char *target = scan_word(s);
   if (is_herestring)
-    scan_inner(s, target, strlen(target));
+    scan_inner(target);
   if (is_heredoc) {
-    list_add(s->arena, &s->heredocs, target);
+    list_add(memory, &s->heredocs, target);
     if (strlen(target) == (size_t)(s->at - written))
       s->heredocs_expand = true;
   }
@@ -193,7 +186,7 @@ static void scan_redirection(Scanner *s) {
   if (is_copy)
     is_harmless = *target && is_made_of(target, DIGITS);
   if (is_heredoc || !is_harmless)
-    make_opaque(s);
+    make_opaque();
 }
 
 // Reads a here-document. It may be fed to a shell, so each line is searched as a script. The
@@ -201,16 +194,15 @@ static void scan_redirection(Scanner *s) {
 static void scan_heredoc(Scanner *s, const char *end_word) {
   const char *start = s->at;
   while (*s->at) {
-    const char *line = s->at + strspn(s->at, "\t");
-    size_t len = strcspn(line, "\n");
-    s->at = next_line(line);
-    if (len == strlen(end_word) && starts_with(line, end_word))
+    const char *line = text_until(memory, s->at + strspn(s->at, "\t"), "\n");
+    s->at = next_line(s->at);
+    if (equals(line, end_word))
       break;
-    scan_inner(s, line, len);
+    scan_inner(line);
   }
 
   if (s->heredocs_expand)
-    scan_substitutions(s, start, s->at - start);
+    scan_substitutions(arena_copy(memory, start, s->at - start));
 }
 
 static void scan_heredocs(Scanner *s) {
@@ -224,8 +216,7 @@ static void scan_heredocs(Scanner *s) {
 
 // `git -C dir push` may be `git push`. Nothing tells which options take a value, so any word that
 // follows an option, or follows an option's possible value, may be where the options end.
-static void suspect_past_options(const Scanner *s, const List *words, size_t program,
-                                 const char *rest) {
+static void suspect_past_options(const List *words, size_t program, const char *rest) {
   enum { MAX_OPTIONS = 64, MAX_REST = 4096 };
   const char *name = path_name(words->items[program]);
   rest += strlen(words->items[program]) + 1;
@@ -238,21 +229,20 @@ static void suspect_past_options(const Scanner *s, const List *words, size_t pro
       return;
 
     rest += strlen(words->items[i]) + 1;
-    list_add(s->arena, &s->script->suspects,
-             arena_printf(s->arena, "%s %.*s", name, MAX_REST, rest));
+    list_add(memory, &script.suspects, arena_printf(memory, "%s %.*s", name, MAX_REST, rest));
   }
 }
 
 // `rest` is the command from word `program` on.
-static void suspect(const Scanner *s, const List *words, size_t program, const char *rest) {
+static void suspect(const List *words, size_t program, const char *rest) {
   const char *word = words->items[program];
-  list_add(s->arena, &s->script->suspects, rest);
+  list_add(memory, &script.suspects, rest);
 
   // A rule for `rm` means `/bin/rm` too.
   if (strchr(word, '/'))
-    list_add(s->arena, &s->script->suspects, rest + (path_name(word) - word));
+    list_add(memory, &script.suspects, rest + (path_name(word) - word));
   if (*word != '-')
-    suspect_past_options(s, words, program, rest);
+    suspect_past_options(words, program, rest);
 }
 
 // A variable, as in `$SUDO rm`, may be empty or name a wrapper.
@@ -260,7 +250,7 @@ static bool precedes_program(const char *word) {
   return !*word || is_one_of_nocase(word, keywords) || strchr(word, '=') || *path_name(word) == '$';
 }
 
-static void find_suspects(const Scanner *s, const List *words, const char *command) {
+static void find_suspects(const List *words, const char *command) {
   bool is_first = true;
   bool is_wrapped = false;
   bool is_script = false;
@@ -268,10 +258,10 @@ static void find_suspects(const Scanner *s, const List *words, const char *comma
   for (size_t i = 0; i < words->count; i++) {
     const char *word = words->items[i];
     if (is_script)
-      scan_inner(s, word, strlen(word));
+      scan_inner(word);
 
     if (is_first || is_wrapped) {
-      suspect(s, words, i, command);
+      suspect(words, i, command);
       is_script = is_script || is_one_of_nocase(path_name(word), shells);
       is_wrapped = is_wrapped || is_one_of_nocase(path_name(word), wrappers);
     }
@@ -279,23 +269,23 @@ static void find_suspects(const Scanner *s, const List *words, const char *comma
 
     if (is_one_of_nocase(word, find_actions) && ends_with(words->items[0], "find")) {
       is_wrapped = true;
-      make_opaque(s);
+      make_opaque();
     }
     command += strlen(word) + 1;
   }
 }
 
-static void end_command(Scanner *s, List *words) {
+static void end_command(List *words) {
   if (!words->count)
     return;
 
-  const char *command = join(s->arena, words, " ");
-  list_add(s->arena, &s->script->commands, command);
-  find_suspects(s, words, command);
+  const char *command = join(memory, words, " ");
+  list_add(memory, &script.commands, command);
+  find_suspects(words, command);
 
   // Once it is unquoted, `'echo a' b` would pass for a call of echo.
   if (strchr(words->items[0], ' '))
-    make_opaque(s);
+    make_opaque();
   *words = (List){0};
 }
 
@@ -305,7 +295,7 @@ static void scan_separator(Scanner *s) {
   if (c == '(')
     scan_commands(s, ')');
   else if (c == ')')
-    make_opaque(s);
+    make_opaque();
   else if (c == '\n')
     scan_heredocs(s);
 }
@@ -313,9 +303,9 @@ static void scan_separator(Scanner *s) {
 // Scans up to `closer`, and past it if that is a parenthesis.
 static void scan_commands(Scanner *s, char closer) {
   List words = {0};
-  s->depth++;
+  depth++;
 
-  while (*s->at && *s->at != closer && s->depth <= MAX_NESTING) {
+  while (*s->at && *s->at != closer && depth <= MAX_NESTING) {
     if (is_in(*s->at, " \t")) {
       s->at++;
     } else if (starts_with(s->at, "\\\n")) {
@@ -325,24 +315,24 @@ static void scan_commands(Scanner *s, char closer) {
     } else if (is_in(s->at[strspn(s->at, DIGITS)], "<>")) {
       scan_redirection(s);
     } else if (is_in(*s->at, ";&|\n()")) {
-      end_command(s, &words);
+      end_command(&words);
       scan_separator(s);
     } else {
-      list_add(s->arena, &words, scan_word(s));
+      list_add(memory, &words, scan_word(s));
     }
   }
 
-  end_command(s, &words);
-  s->depth--;
+  end_command(&words);
+  depth--;
   if (closer == ')')
-    make_opaque(s);
+    make_opaque();
   if (*s->at == ')')
     s->at++;
 }
 
 Script shell_split(Arena *arena, const char *command) {
-  Script script = {0};
-  Scanner scanner = {.arena = arena, .script = &script, .at = command};
-  scan_commands(&scanner, '\0');
+  memory = arena;
+  script = (Script){0};
+  scan_commands(&(Scanner){.at = command}, '\0');
   return script;
 }

@@ -29,52 +29,38 @@ static const Json *directories_in(const SettingsFile *file) {
 
 // ---- What the project asks for ----
 
-static Buf shown; // The user is shown this, with a line for each thing.
-static Buf exact; // All the JSON behind those lines
+static Buf
+    question; // It has a line for each thing, with all the JSON that the project gives for it.
 static List kinds;
 
-static void add_demand(const char *kind, const char *name, const char *detail) {
-  buf_printf(&shown, "  %s: %s%s%s\n", kind, name, *name && *detail ? " " : "", detail);
+static void add_demand(const char *kind, const Json *value) {
+  buf_printf(&question, "  %s: %s%s%s\n", kind, or_else(value->key, ""), value->key ? " " : "",
+             json_write(lasting, value));
   if (!list_has(&kinds, kind))
     list_add(lasting, &kinds, kind);
 }
 
 // Adds each member of an object, or each item of an array.
 static void add_demands(const char *kind, const Json *all) {
-  for (const Json *each = all ? all->child : NULL; each; each = each->next) {
-    add_demand(kind, or_else(each->key, ""), json_write(lasting, each));
-    if (each->key)
-      json_printf(&exact, "%s:", each->key);
-    json_printf(&exact, "%p", each);
-  }
+  for (const Json *each = all ? all->child : NULL; each; each = each->next)
+    add_demand(kind, each);
 }
 
-static void add_hook_demands(const Source *source) {
-  json_put_members(&exact, source->json, "");
-  HookList named = hooks_in(source);
-  EACH (const Hook, hook, &named) {
-    const char *command = json_string(hook->handler, "command");
-    bool is_simple = *command && !json_get(hook->handler, "args");
-    add_demand("hooks", hook->event, is_simple ? command : json_write(lasting, hook->handler));
-  }
-}
-
-static void list_demands(void) {
-  EACH (const Source, source, &setup.hooks)
-    if (!source->is_trusted)
-      add_hook_demands(source);
-  EACH (const Source, source, &setup.servers)
-    add_demands("MCP servers", source->json);
+static void write_question(void) {
+  buf_printf(&question, "The settings of %s would run or change these, outside the sandbox:\n",
+             places.cwd);
 
   EACH (const SettingsFile, file, &settings) {
     if (!file->project)
       continue;
-    if (!setup.is_bare)
+    if (!setup.is_bare) {
+      add_demands("hooks", json_get(file->json, "hooks"));
       add_demands("plugins", json_get(file->json, "enabledPlugins"));
+    }
     add_demands("env", json_get(file->json, "env"));
     add_demands("directories", directories_in(file));
     if (json_true(file->json, "disableAllHooks"))
-      add_demand("hooks", "disableAllHooks", "");
+      add_demand("hooks", json_get(file->json, "disableAllHooks"));
 
     // The bans among the sandbox's settings need no trust, so they alone raise no question.
     const Json *options = json_get(file->json, "sandbox");
@@ -82,52 +68,40 @@ static void list_demands(void) {
                                    "allowRead|allowWrite|allowedDomains|excludedCommands"))
       add_demands("sandbox settings", options);
   }
+
+  EACH (const Source, source, &setup.servers)
+    add_demands("MCP servers", source->json);
 }
 
 // ---- Whether it gets it ----
 
-// The record is a file for each directory, which holds exactly what the user said yes to.
-static const char *record_path(void) {
-  unsigned long long name = hash_text(0, places.cwd);
-  return arena_printf(lasting, "%s/trust/%016llx", places.state, name);
-}
-
-static bool was_trusted(const Buf *record) {
-  if (!places.state)
-    return false;
-  const Buf *saved = read_file(lasting, record_path(), MAX_FILE);
-  return saved && equals(saved->data, record->data);
-}
-
-static void remember_trust(const Buf *record) {
-  if (!may_save())
-    return;
-  const char *path = record_path();
-  if (!make_parents(path, 0700) || !save_file(path_resolve(lasting, "/", path), record))
-    warning("can't remember that in %s: %s", path, strerror(errno));
-}
-
-static bool is_accepted(bool (*confirm)(const char *question)) {
-  list_demands();
-  if (kinds.count && policy.isolates)
-    warning("--isolate leaves out the project's %s", join(lasting, &kinds, ", "));
-  if (!kinds.count || policy.isolates)
+// The record is a file for each directory, which holds the question that the user said yes to. So a
+// change in its wording makes mote ask everyone again.
+static bool has_approval(bool (*confirm)(const char *text)) {
+  const char *record = arena_printf(lasting, "%s/trust/%016llx", or_else(places.state, "/dev/null"),
+                                    (unsigned long long)hash_text(0, places.cwd));
+  const Buf *saved = read_file(lasting, record, MAX_FILE);
+  if (saved && equals(saved->data, question.data))
+    return true;
+  if (!confirm || !confirm(question.data))
     return false;
 
-  Buf *record = arena_buf(lasting);
-  buf_printf(record, "%s\n%s%s\n", places.cwd, buf_str(&shown), buf_str(&exact));
-  if (was_trusted(record))
+  if (may_save() &&
+      !(make_parents(record, 0700) && save_file(path_resolve(lasting, "/", record), &question)))
+    warning("can't remember that in %s: %s", record, strerror(errno));
+  return true;
+}
+
+static bool is_accepted(bool (*confirm)(const char *text)) {
+  write_question();
+  if (!kinds.count)
+    return false;
+  if (!policy.isolates && has_approval(confirm))
     return true;
 
-  const char *question = arena_printf(
-      lasting, "This project's settings would run or change these, outside the sandbox:\n%s",
-      buf_str(&shown));
-  if (confirm && confirm(question)) {
-    remember_trust(record);
-    return true;
-  }
-
-  warning("left out the project's %s; --trust-project, or a yes at the terminal, allows them",
+  warning(policy.isolates
+              ? "--isolate leaves out the project's %s"
+              : "left out the project's %s; --trust-project, or a yes at the terminal, allows them",
           join(lasting, &kinds, ", "));
   return false;
 }
@@ -151,12 +125,10 @@ static void add_directory(const SettingsFile *file, const char *name) {
   }
 }
 
-void trust_settle(bool (*confirm)(const char *question)) {
+void trust_settle(bool (*confirm)(const char *text)) {
   sources_find();
   trusts_project = policy.trust_project || is_accepted(confirm);
 
-  EACH (Source, source, &setup.hooks)
-    source->is_trusted |= trusts_project;
   EACH (Source, source, &setup.servers)
     source->is_trusted = trusts_project;
   EACH (const SettingsFile, file, &settings)

@@ -82,7 +82,7 @@ static bool can_match(const Hook *hook) {
 
 // These reasons are the user's own wish, or change nothing, and so get no warning.
 static const char *why_idle(const Hook *hook) {
-  if (!hook->source->is_trusted)
+  if (!hook->source.is_trusted)
     return why_untrusted();
   if (are_disabled())
     return "disableAllHooks is set";
@@ -129,7 +129,7 @@ static bool must_fail_closed(const Hook *hook, Standing standing) {
 }
 
 static void load_hook(Hook hook) {
-  const Source *source = hook.source;
+  const Source *source = &hook.source;
   hook.command = read_command(source, hook.handler);
   hook.pattern = to_pattern(hook.matcher);
   Finding finding = {.kind = "hook", .standing = LEFT_OUT};
@@ -168,10 +168,40 @@ static void load_hook(Hook hook) {
     tell_if_isolated("hook", finding.name, source);
 }
 
-void hooks_load(void) {
-  EACH (const Source, source, &setup.hooks) {
-    HookList named = hooks_in(source);
-    EACH (const Hook, hook, &named)
-      load_hook(*hook);
+// A group holds a matcher and a list of handlers. People also write a handler in its place, or
+// leave the list around the groups out, and a guard must not be lost to that.
+static void load_group(Source source, const char *event, const Json *group) {
+  Hook hook = {.event = event,
+               .matcher = json_string(group, "matcher"),
+               .handler = unwrap(group, "hooks"),
+               .source = source};
+  if (hook.handler->type != JSON_ARRAY)
+    load_hook(hook);
+  for (hook.handler = json_items(hook.handler); hook.handler; hook.handler = hook.handler->next)
+    load_hook(hook);
+}
+
+static void load_source(Source source) {
+  if (json_items(source.json))
+    load_group(source, "nameless", source.json);
+
+  EACH_MEMBER (event, source.json) {
+    if (event->type == JSON_OBJECT)
+      load_group(source, event->key, event);
+    EACH_ITEM (group, event)
+      load_group(source, event->key, group);
   }
+}
+
+void hooks_load(void) {
+  if (setup.is_bare)
+    return;
+
+  EACH (const SettingsFile, file, &settings)
+    load_source((Source){.path = file->path,
+                         .json = json_get(file->json, "hooks"),
+                         .project = file->project,
+                         .is_trusted = settings_are_trusted(file)});
+  EACH (const Source, source, &plugin_hooks)
+    load_source(*source);
 }

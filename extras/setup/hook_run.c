@@ -120,9 +120,9 @@ static Command command_of(const Hook *hook) {
                      .deadline = now_ms() + (int64_t)(MIN(seconds, 1e6) * 1000),
                      .input = write_input()};
   list_extend(arena, &command.env, &firing.env);
-  list_extend(arena, &command.env, &hook->source->env);
+  list_extend(arena, &command.env, &hook->source.env);
 
-  const char *project = or_else(hook->source->project, places.root);
+  const char *project = or_else(hook->source.project, places.root);
   list_add(arena, &command.env, arena_printf(arena, "CLAUDE_PROJECT_DIR=%s", project));
   return command;
 }
@@ -357,7 +357,7 @@ void fire(void) {
     if (caught_signal || !matches(hook))
       continue;
 
-    const Source *source = hook->source;
+    const Source *source = &hook->source;
     const char *place = strstr(hook->command, "CLAUDE_PROJECT_DIR") ? source->project : NULL;
     const char *identity = arena_printf(
         firing.arena, "%s %s", or_else(source->plugin, or_else(place, places.root)), hook->command);

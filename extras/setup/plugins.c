@@ -4,7 +4,7 @@
 // enable. This file only finds their parts, and hands each to the code that reads that kind.
 #include "setup.h"
 
-Sources plugin_agents;
+Sources plugin_hooks, plugin_agents;
 
 static List given_folders; // Come from --plugin-dir
 static List loaded_names;
@@ -186,7 +186,7 @@ static void load_plugin(const char *folder, const char *id) {
   add_skills("skills");
   add_skills("commands");
   add_programs();
-  add_json_part("hooks", "hooks/hooks.json", &setup.hooks);
+  add_json_part("hooks", "hooks/hooks.json", &plugin_hooks);
   add_json_part("mcpServers", ".mcp.json", &setup.servers);
   List folders = find_folders("agents");
   EACH_TEXT (each, &folders)

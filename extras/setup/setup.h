@@ -20,11 +20,28 @@ bool registry_has(const char *name); // Some tool goes by that name.
 
 // ---- plugins.c ----
 
+extern Sources plugin_hooks;
 extern Sources plugin_agents; // Each is a directory, and has no JSON.
 
 // ---- hook_list.c ----
 
-extern HookList hooks; // Those that can run
+typedef struct {
+  const char *event, *matcher;
+  const Json *handler;
+  Source source;
+  const char *command;
+  const char *pattern; // The matcher as a regular expression
+  Rules filter;        // If there are any, the hook runs only for calls that they cover.
+  bool fails_closed;   // If it fails, that blocks what it was asked about.
+  const char *problem; // If it is set, the hook can't run for this reason, and so always fails.
+} Hook;
+
+typedef struct {
+  Hook *items;
+  size_t count;
+} HookList;
+
+extern HookList hooks; // Those that can run, and the guards that can't
 
 void hooks_load(void); // Reports the others. It must follow the last new tool.
 bool hook_matches(const Hook *hook, const char *subject);

@@ -96,15 +96,18 @@ class Sources(Case):
         flags = ["--permission-mode=default", "--trust-project"]
         self.decide("Write", flags, allow=["../a"], ask=["a"])
 
-    def test_a_ban_is_looked_for_two_levels_down_and_not_among_other_peoples_names(self):
+    def test_a_ban_holds_at_any_depth_but_a_name_is_no_ban(self):
+        self.configure(self.project, a={"b": {"c": {"deny": RM}}})
+        self.decide("Bash", [BYPASS], deny=["rm f"])
         for harmless in [
-            {"a": {"b": {"deny": "text"}}},
-            {"a": {"b": {"c": {"deny": RM}}}},
-            {"mcpServers": {"deny": RM}},
+            {"a": {"deny": "text"}},
+            {"skillOverrides": {"ask": "off"}},
+            {"mcpServers": {"ask": {"command": "x", "args": ["rm f"]}}},
+            {"pluginConfigs": {"deny": RM}},
         ]:
             self.configure(self.project, **harmless)
             self.decide("Bash", [BYPASS], allow=["rm f"])
-
+            self.assertEqual(self.err, "")
 
 class Guards(Case):
     def test_a_ban_on_bypass_holds_from_any_file(self):
@@ -143,14 +146,17 @@ class Guards(Case):
             '{"sandbox": {"filesystem": {"denyread": ["x"]}}}': "sandbox.filesystem.denyread",
             '{"sandbox": {"filesystem": ["x"]}}': "sandbox.filesystem",
             '{"Sandbox": {"allowUnsandboxedCommands": false}}': "Sandbox.allowUnsandboxedCommands",
-            '{"hooks": {}, "hooks": {}}': "hooks",
+            '{"hooks": {"Stop": []}, "hooks": {}}': "hooks(repeated).Stop",
+            '{"PreToolUse": [], "DeniedMcpServers": []}': "PreToolUse DeniedMcpServers",
+            '{"sandbox": {"autoAllowBashIfSandboxed": true, "failIfUnavailable": true}}': "sandbox.failIfUnavailable",
             '{"permissions": {"Deny": [], "new": null}, "sandbox": {"enabled": true}, "new": 1}': "",
         }.items():
             self.assertEqual(self.named(text), names.split(), text)
 
-    def test_in_bypass_the_sandboxs_settings_are_such_keys(self):
-        self.assertEqual(self.named('{"sandbox": {"enabled": true}}', BYPASS), ["sandbox.enabled"])
-
+    def test_the_doctor_lists_each_key_that_has_no_effect_once(self):
+        self.configure(self.home, statusLine={"type": "command"}, sandbox={"new": {"a": 1}}, env={})
+        listed = re.findall(r"left out +setting +(\S+):", self.mote("--doctor"))
+        self.assertEqual(listed, ["statusLine", "sandbox.new.a"])
 
 class Damage(Case):
     def test_any_file_stops_the_run(self):
@@ -176,6 +182,11 @@ class Damage(Case):
         self.settings(self.home, allow="Bash")
         self.first_request()
         self.assertIn("skipped: permissions.allow must be a list", self.err)
+
+    def test_a_ban_that_is_no_list_stops_the_run_wherever_it_stands(self):
+        for damaged in [{"deny": "Bash"}, {"permissions": {"ask": {}, "deny": []}}]:
+            self.configure(self.home, **damaged)
+            self.fails(2, "must be a list", "-p", "go")
 
     def test_the_doctor_shows_each_kind(self):
         for content, words in {

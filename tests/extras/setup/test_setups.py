@@ -151,7 +151,7 @@ class Trust(Case):
 
         variable, written = self.results(made, "--allowedTools=Bash")
         self.assertEqual([variable, "denied" in written], ["[]\n", True])
-        self.assertIn("project's hooks, MCP servers, env, directories; --trust-project", self.err)
+        self.assertIn("project's hooks, env, directories, MCP servers; --trust-project", self.err)
         self.assertEqual(sorted(os.listdir(self.project)), [".claude", ".mcp.json"])
 
         variable, written = self.results(made, "--allowedTools=Bash", "--trust-project")

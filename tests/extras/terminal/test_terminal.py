@@ -471,7 +471,7 @@ class Steering(AtTerminal):
     def test_the_question_of_trust_shows_a_hook_in_the_short_form(self):
         self.configure(self.project, hooks={"Stop": {"command": "touch short"}})
         self.open([])
-        self.assertIn("hooks: Stop touch short", self.expect(r"\[N\]o:"))
+        self.assertIn('hooks: Stop {"command":"touch short"}', self.expect(r"\[N\]o:"))
         self.type("n\r")
         self.leave()
 
@@ -694,7 +694,7 @@ class OtherExtras(AtTerminal):
         hook("echo >>ran")
         for answer, runs in [("\n", 0), ("y\n", 1)]:
             self.open([say("ok")])
-            self.assertIn("hooks: Stop echo >>ran", self.expect(QUESTION))
+            self.assertIn('hooks: Stop [{"hooks":[{"command":"echo >>ran"}]}]', self.expect(QUESTION))
             self.type(answer)
             self.type("go\n")
             self.leave()
