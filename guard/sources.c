@@ -23,7 +23,7 @@ void sources_find(void) {
   // The nearest file comes first.
   EACH_TEXT (folder, &places.project) {
     Source source = {.path = path_clean(lasting, folder, ".mcp.json")};
-    source.json = unwrap(read_if_there("server", source.path), "mcpServers");
+    source.json = unwrap(read_if_there("MCP server", source.path), "mcpServers");
     if (source.json)
       APPEND(lasting, setup.servers.items, setup.servers.count, source);
   }

@@ -285,7 +285,7 @@ static Tool describe_tool(Server *server, const Json *json) {
 }
 
 static void register_tools(Server *server) {
-  Finding finding = {.kind = "server", .name = server->name, .standing = LOADED};
+  Finding finding = {.kind = "MCP server", .name = server->name, .standing = LOADED};
   finding.note = arena_printf(lasting, "%zu tool%s, from %s", server->tools.count,
                               server->tools.count == 1 ? "" : "s", server->source.path);
   if (server->tools.count)
@@ -319,7 +319,7 @@ static bool start(void) {
     if (server->stage == UP)
       register_tools(server);
     else
-      mcp_report(server->name, describe_failure(server));
+      report_broken("MCP server", server->name, describe_failure(server));
   }
   return true;
 }

@@ -87,6 +87,5 @@ extern List mcp_configs; // The operands of --mcp-config
 extern Servers servers;  // mcp_find_servers() lists those that are to be started.
 
 bool mcp_find_servers(void);
-void mcp_report(const char *name, const char *problem);
 
 #endif

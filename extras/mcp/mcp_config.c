@@ -124,11 +124,6 @@ static bool read_entry(Server *server, const Json *entry) {
 List mcp_configs;
 Servers servers;
 
-void mcp_report(const char *name, const char *problem) {
-  warning("skipped the MCP server %s: %s", name, problem);
-  note_broken("server", name, problem);
-}
-
 static Map origins; // For each group of tools, the file that was first to name its server
 static const char *unclear_list; // A list in the settings that was not understood
 static List disabled;
@@ -175,7 +170,7 @@ static const char *why_left_out(const Server *server) {
     return arena_printf(lasting, "the one in %s is shadowed by the one in %s", source->path,
                         stronger);
   if (!is_allowed(server)) {
-    warning("skipped the MCP server %s: %s", server->name, last_error.text);
+    warning("MCP server skipped: %s: %s", server->name, last_error.text);
     return last_error.text;
   }
   return NULL;
@@ -192,7 +187,7 @@ static void add_server(Source source, const Json *entry) {
   if (!reason || !source.is_trusted)
     tell_if_isolated("server", server.name, &source);
   if (reason) {
-    note_left_out("server", server.name, reason);
+    note_left_out("MCP server", server.name, reason);
     return;
   }
 
@@ -200,12 +195,12 @@ static void add_server(Source source, const Json *entry) {
   if (read_entry(&server, entry))
     APPEND(lasting, servers.items, servers.count, server);
   else
-    mcp_report(server.name, last_error.text);
+    report_broken("MCP server", server.name, last_error.text);
 }
 
 static void add_servers(Source source) {
   if (source.json && !json_is(source.json, JSON_OBJECT))
-    mcp_report(source.path, "the servers must be a JSON object of names");
+    report_broken("MCP server", source.path, "the servers must be a JSON object of names");
   EACH_MEMBER (entry, source.json)
     add_server(source, entry);
 }
@@ -226,7 +221,7 @@ static void add_configured_servers(void) {
   const char *owner = env("CLAUDE_CONFIG_DIR") ? places.config : places.home;
   Source user = {.path = owner ? path_clean(lasting, owner, ".claude.json") : "",
                  .is_trusted = true};
-  const Json *file = read_if_there("server", user.path);
+  const Json *file = read_if_there("MCP server", user.path);
 
   EACH_TEXT (folder, &places.project) {
     const Json *project = json_get(json_get(file, "projects"), folder);

@@ -50,7 +50,7 @@ static void introduce_once(void) {
               places.cwd, endpoint.model, mode_name(), json_raw(json_list(lasting, &tools)),
               json_raw(json_list(lasting, &skill_names)),
               json_raw(json_list(lasting, &skill_names)), json_raw(json_list(lasting, &agents)));
-  put_findings("mcp_servers", "server", &line);
+  put_findings("mcp_servers", "MCP server", &line);
   put_findings("plugins", "plugin", &line);
   print_json(&line);
 }

@@ -72,7 +72,7 @@ class McpCase(Case):
 
     def assert_skipped(self, entry, words, **options):
         self.assertEqual(self.offered(*flag(s=entry), **options), {})
-        self.assertRegex(self.err, rf"\Amote: skipped the MCP server s: .*{words}.*\n\Z")
+        self.assertRegex(self.err, rf"\Amote: MCP server skipped: s: .*{words}.*\n\Z")
 
 
 class Configuration(McpCase):
