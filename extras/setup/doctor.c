@@ -34,10 +34,7 @@ static void add_endpoint(void) {
 
 static void add_sandbox(void) {
   sandbox_prepare();
-  const char *why_not = sandbox_why_unconfinable();
-  if (policy.mode == MODE_BYPASS && !policy.forbids_leaving)
-    why_not = "in this mode, commands run outside it";
-
+  const char *why_not = or_else(why_outside(), sandbox_why_unconfinable());
   if (why_not)
     add(LEFT_OUT, "sandbox", "none", why_not);
   else

@@ -29,17 +29,9 @@ void firing_open(const char *event, Job *job) {
 
 // The limit is for each text by itself, so that a long one does not push out the next.
 static void add_hook_text(Buf *out, const char *text) {
-  if (is_blank(text))
-    return;
-  Buf paragraph = {0};
-  buf_puts(&paragraph, text + strspn(text, SPACES));
-  while (is_in(paragraph.data[paragraph.len - 1], SPACES))
-    buf_cut(&paragraph, paragraph.len - 1);
-  shorten(&paragraph, MAX_HOOK_TEXT);
-
-  buf_separate(out, "\n\n");
-  buf_puts(out, paragraph.data);
-  buf_free(&paragraph);
+  Buf *paragraph = buf_of(firing.arena, trim(firing.arena, text));
+  shorten(paragraph, MAX_HOOK_TEXT);
+  buf_paragraph(out, paragraph->data, paragraph->len);
 }
 
 static void block(const char *reason) {
@@ -131,7 +123,8 @@ static Command command_of(const Hook *hook) {
 
 // Profiles and version managers print lines of their own, so a decision may start on any line.
 // Among such lines, JSON counts only if it has a member that a decision has.
-static const Json *find_decision(Arena *arena, const char *said, bool *is_broken) {
+static const Json *find_decision(const char *said, bool *is_broken) {
+  Arena *arena = firing.arena;
   enum { MOST_TRIES = 100 };
   static const char members[] =
       "\"decision\"|\"hookSpecificOutput\"|\"permissionDecision\"|\"continue\"|\"systemMessage\"";
@@ -168,26 +161,30 @@ static void replace_output(const Json *output, Job *job) {
   add_output(output, &job->output.text);
 }
 
-static void apply_permission(const char *decision, const char *reason) {
-  if (is_one_of_nocase(decision, "deny block"))
+static void apply_permission(const char *word, const char *reason) {
+  if (is_one_of_nocase(word, "deny block")) {
     block(reason);
-  if (is_one_of_nocase(decision, "allow approve"))
+  } else if (is_one_of_nocase(word, "allow approve")) {
     firing.was_allowed = true;
+  } else if (*word && !is_one_of_nocase(word, "continue")) {
+    // A word that means nothing may be a misspelled "deny", so it counts as "ask".
+    firing.ask_reason = arena_printf(firing.arena, "a hook decided \"%s\": %s", word, reason);
+    if (!is_one_of_nocase(word, "ask"))
+      warning("a %s hook decided \"%s\", which means nothing; use deny, ask or allow", firing.event,
+              word);
+  }
+}
 
-  // A word that means nothing may be a misspelled "deny", so the user is asked about the call.
-  if (*decision && !is_one_of_nocase(decision, "deny block allow approve continue"))
-    firing.ask_reason = arena_printf(firing.arena, "a hook asks about it: %s", reason);
-  if (*decision && !is_one_of_nocase(decision, "deny block allow approve ask continue"))
-    warning("a %s hook decided \"%s\", which means nothing; use deny, ask or allow", firing.event,
-            decision);
+static const char *find_reason(const Json *decision) {
+  return or_else(json_string(unwrap(decision, "hookSpecificOutput"), "permissionDecisionReason"),
+                 json_string(decision, "reason"));
 }
 
 // People leave the wrapper out, and a guard must not be lost to that.
 static void apply_decision(const Json *decision) {
   const Json *specific = unwrap(decision, "hookSpecificOutput");
-  apply_permission(json_string(decision, "decision"), json_string(decision, "reason"));
-  apply_permission(json_string(specific, "permissionDecision"),
-                   json_string(specific, "permissionDecisionReason"));
+  apply_permission(json_string(decision, "decision"), find_reason(decision));
+  apply_permission(json_string(specific, "permissionDecision"), find_reason(decision));
   add_hook_text(firing.context, json_string(specific, "additionalContext"));
 
   Json *input = json_get(specific, "updatedInput");
@@ -206,11 +203,6 @@ static void apply_decision(const Json *decision) {
             or_else(json_string(decision, "stopReason"), "it gave no reason"));
     agent.is_halted = true;
   }
-}
-
-static const char *find_reason(const Json *decision) {
-  return or_else(json_string(unwrap(decision, "hookSpecificOutput"), "permissionDecisionReason"),
-                 json_string(decision, "reason"));
 }
 
 static void report_failed(const Hook *hook, const char *cause, const char *said) {
@@ -232,13 +224,20 @@ static void run_hook(const Hook *hook) {
   Command command = command_of(hook);
   command.output = &output;
   command.errors = &errors;
+
+  // A hook runs outside the sandbox. It must find nothing that a background job has planted, and
+  // its own changes must stay.
+  if (has_background_jobs())
+    watch_finish(arena_buf(arena));
   bool ok = command_run(&command);
   const char *cause = last_error.text;
+  sight.is_stale = true;
+  watch_resume();
 
   bool is_broken;
   buf_replace(&output.text, BYTE_ORDER_MARK, "");
   const char *said = trim(arena, buf_str(&output.text));
-  const Json *decision = find_decision(arena, said, &is_broken);
+  const Json *decision = find_decision(said, &is_broken);
 
   // Only at these events is plain output meant for the model.
   bool takes_text = is_one_of_nocase(firing.event, "SessionStart UserPromptSubmit PreCompact");
@@ -302,7 +301,7 @@ static void start_async(const Hook *hook) {
 }
 
 static void finish_async(AsyncHook *started, Buf *context) {
-  Arena arena = {0};
+  firing_open(started->hook->event, NULL);
   Output ignored = {0};
   Command command = {.deadline = is_ready(started->child.link, POLLIN) ? NEVER : 0,
                      .output = &ignored,
@@ -311,19 +310,16 @@ static void finish_async(AsyncHook *started, Buf *context) {
   buf_free(&ignored.text);
 
   bool is_broken;
-  Buf *said = arena_buf(&arena);
+  Buf *said = arena_buf(firing.arena);
   lseek(fileno(started->output), 0, SEEK_SET);
   buf_read(said, fileno(started->output), MB);
-  const Json *decision = find_decision(&arena, said->data, &is_broken);
-  add_hook_text(context, decision ? json_string(decision, "systemMessage") : said->data);
-  add_hook_text(context,
-                json_string(json_get(decision, "hookSpecificOutput"), "additionalContext"));
-
-  if (!ok || (decision && has_words_nocase(said->data, "\"deny\"|\"block\"")))
-    warning("the async %s hook `%s` failed or tried to block, which has no effect",
-            started->hook->event, summarize(&arena, started->hook->command, 80));
   fclose(started->output);
-  arena_free(&arena);
+
+  const Json *decision = find_decision(said->data, &is_broken);
+  add_hook_text(context, decision ? json_string(decision, "systemMessage") : said->data);
+  add_hook_text(context, json_string(unwrap(decision, "hookSpecificOutput"), "additionalContext"));
+  if (!ok || (decision && has_words_nocase(said->data, "\"deny\"|\"block\"")))
+    report_failed(started->hook, ok ? "it tried to block, but is async" : last_error.text, "");
 }
 
 void collect_async_hooks(Buf *context) {
@@ -350,17 +346,18 @@ static bool matches(const Hook *hook) {
          (!hook->filter.count || find_ban(firing.arena, &hook->filter, ASK, &job->action));
 }
 
-// The hooks run one after another, in the order of the settings. The same one runs only once.
+// The hooks run one after another, in the order of the settings. One that is given twice, with
+// the same options, runs only once.
 void fire(void) {
   List done = {0};
   EACH (const Hook, hook, &hooks) {
     if (caught_signal || !matches(hook))
       continue;
 
-    const Source *source = &hook->source;
-    const char *place = strstr(hook->command, "CLAUDE_PROJECT_DIR") ? source->project : NULL;
-    const char *identity = arena_printf(
-        firing.arena, "%s %s", or_else(source->plugin, or_else(place, places.root)), hook->command);
+    const char *place = strstr(hook->command, "CLAUDE_PROJECT_DIR") ? hook->source.project : NULL;
+    const char *identity = arena_printf(firing.arena, "%s %s",
+                                        or_else(hook->source.plugin, or_else(place, places.root)),
+                                        json_write(firing.arena, hook->handler));
     if (list_has(&done, identity))
       continue;
     list_add(firing.arena, &done, identity);

@@ -63,13 +63,15 @@ static void start_session(const char *source) {
   buf_move(&opening, firing.context);
 }
 
-static void begin(void) {
+static bool begin(void) {
   if (!has_begun && !config.runs_no_hooks)
     hooks_load();
 
   const char *source = has_begun ? "clear" : "startup";
   has_begun = true;
+  agent.is_halted = false;
   start_session(conversation->history.count ? "resume" : source);
+  return !agent.is_halted || fail("the conversation was stopped before it began");
 }
 
 // ---- Between turns ----
@@ -118,8 +120,10 @@ static bool hear(Prompt *prompt) {
   json_printf(firing.fields, "'prompt': %s", prompt->typed);
   fire();
 
-  if (firing.reasons->len)
-    return fail("a hook blocked the prompt: %s", firing.reasons->data);
+  // Nobody is asked about a prompt, so a hook's question blocks it too.
+  const char *reason = or_else(firing.reasons->data, firing.ask_reason);
+  if (reason)
+    return fail("a hook blocked the prompt: %s", reason);
 
   add_texts(prompt->context, &opening);
   add_texts(prompt->context, firing.context);
@@ -183,7 +187,7 @@ static void after_call(Job *job) {
 
 static bool on_event(const Event *event) {
   if (event->kind == EVENT_BEGIN)
-    begin();
+    return begin();
   if (event->kind == EVENT_PROMPT)
     return hear(event->prompt);
   if (event->kind == EVENT_BEFORE_CALL)

@@ -6,8 +6,8 @@
 
 // A PathRule is a rule file that waits for a path to match.
 typedef struct {
-  const char *file, *base;
-  List globs;
+  const char *file;
+  Rules paths;
   bool is_users;
 } PathRule;
 
@@ -164,10 +164,10 @@ static bool add_if_there(const char *folder, const char *name) {
 // ---- Rules ----
 
 // Reads a list of globs, which may be in brackets and quotes.
-static List read_globs(Arena *arena, const char *list) {
+static List read_globs(const char *list) {
   if (*list == '[' && ends_with(list, "]"))
-    list = arena_copy(arena, list + 1, strlen(list) - 2);
-  return globs_read(arena, list, ", \"'");
+    list = arena_copy(lasting, list + 1, strlen(list) - 2);
+  return globs_read(lasting, list, ", \"'");
 }
 
 static void add_rule(const char *file, const char *base) {
@@ -176,14 +176,16 @@ static void add_rule(const char *file, const char *base) {
   if (frontmatter_read(gatherer.arena, path_resolve(gatherer.arena, "/", file), &front))
     paths = frontmatter_get(&front, "paths");
 
-  PathRule rule = {.file = file,
-                   .base = base,
-                   .globs = read_globs(gatherer.arena, paths),
-                   .is_users = gatherer.is_users};
-  if (!rule.globs.count) {
+  // The globs are matched as a permission rule's are. The final slash covers a directory's files.
+  PathRule rule = {.file = file, .is_users = gatherer.is_users};
+  List globs = read_globs(paths);
+  EACH_TEXT (glob, &globs)
+    rules_add_entry(&rule.paths, ALLOW, arena_printf(lasting, "Read(%s/)", glob), base, base);
+  if (!globs.count) {
     add_file(file);
     return;
   }
+
   APPEND(gatherer.arena, path_rules, path_rule_count, rule);
   note(file, LOADED, arena_printf(gatherer.arena, "added when a tool touches %s", paths), 0);
 }
@@ -192,24 +194,6 @@ static void add_rules(const char *folder, const char *base) {
   List files = find_markdown(gatherer.arena, folder);
   EACH_TEXT (file, &files)
     add_rule(file, base);
-}
-
-static bool path_rule_covers(Arena *arena, const PathRule *rule, const char *path) {
-  if (!path_within(path, rule->base))
-    return false;
-  path = path_below(path, rule->base);
-
-  // A glob without a slash matches at any depth.
-  EACH_TEXT (each, &rule->globs) {
-    const char *glob = each;
-    if (!strchr(glob, '/'))
-      glob = arena_printf(arena, "**/%s", glob);
-    if (starts_with(glob, "./") || *glob == '/')
-      glob = strchr(glob, '/') + 1;
-    if (glob_matches(glob, path, true))
-      return true;
-  }
-  return false;
 }
 
 // ---- Folders ----
@@ -225,7 +209,7 @@ static void add_main_files(const char *folder) {
   if (!has_plain && !has_tucked)
     add_file(agents);
   else if (!map_get(gatherer.seen, path_resolve(gatherer.arena, "/", agents)))
-    note(agents, LEFT_OUT, "its folder has a CLAUDE.md, which can import it", 0);
+    note(agents, LEFT_OUT, "its directory has a CLAUDE.md, which can import it", 0);
 }
 
 static void configure(void) {
@@ -275,10 +259,11 @@ static void after_call(Job *job) {
       .arena = &job->arena, .out = text, .seen = &seen, .history = &conversation->history};
   add_subfolders(path_parent(&job->arena, path));
 
-  for (size_t i = 0; i < path_rule_count; i++) {
-    gatherer.is_users = path_rules[i].is_users;
-    if (path_rule_covers(&job->arena, &path_rules[i], path))
-      add_file(path_rules[i].file);
+  Action touch = {.category = CATEGORY_READ, .target = path};
+  EACH_IN (const PathRule, rule, path_rules, path_rule_count) {
+    gatherer.is_users = rule->is_users;
+    if (rules_find(&rule->paths, ALLOW, &touch, NULL))
+      add_file(rule->file);
   }
 
   if (text->len) {

@@ -245,7 +245,7 @@ static bool configure(void) {
     const char *name = path_from_home(lasting, each);
     const char *folder = path_resolve(lasting, places.cwd, name);
     if (!*name || !is_folder(folder))
-      return fail_as(ERR_USAGE, "--plugin-dir \"%s\" is not a folder", name);
+      return fail_as(ERR_USAGE, "--plugin-dir \"%s\" is not a directory", name);
     load_plugin(folder, NULL);
   }
 
@@ -255,7 +255,7 @@ static bool configure(void) {
 
 // clang-format off
 static const Flag flags[] = {
-  {FOR_SKILLS, "--plugin-dir", "DIR", "load the plugin in that folder", .list = &given_folders},
+  {FOR_SKILLS, "--plugin-dir", "DIR", "load the plugin in that directory", .list = &given_folders},
   {0},
 };
 // clang-format on

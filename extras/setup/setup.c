@@ -3,39 +3,30 @@
 
 static List chosen_tools; // The operands of --tools
 
-// ---- Variables and directories ----
-
 // The variables go to mote's children, and not to mote, so no file can move its endpoint.
-static void add_variable(const Json *value) {
-  Finding finding = {.kind = "env", .name = value->key};
-  const char *entry = arena_printf(lasting, "%s=%s", value->key, or_else(value->text, ""));
-
-  if (!value->text || !*value->key || strchr(value->key, '=')) {
-    finding.standing = BROKEN;
-    finding.note = "it must be a name with a text or a number";
-    warning("skipped the variable \"%s\" in the settings: %s", value->key, finding.note);
+static void add_variable(const SettingsFile *file, const Json *value) {
+  static const char own_names[] =
+      "_PROXY|ANTHROPIC_|OPENAI_|OPENROUTER_|MOTE_|SSL_CERT_|CLAUDE_CODE_";
+  const char *name = value->key;
+  if (!settings_are_trusted(file)) {
+    note_left_out("env", name, why_untrusted());
+  } else if (!value->text || !*name || strchr(name, '=')) {
+    report_broken("env", name, "it must be a name with a text or a number");
   } else if (endpoint.key && equals(value->text, endpoint.key)) {
-    finding.standing = LEFT_OUT;
-    finding.note = "it holds mote's key";
+    note_left_out("env", name, "it holds mote's key");
   } else if (value->type != JSON_NULL) {
-    list_add(lasting, &child_env, entry);
-    if (mentions_nocase(value->key,
-                        "_PROXY|ANTHROPIC_|OPENAI_|OPENROUTER_|MOTE_|SSL_CERT_|CLAUDE_CODE_")) {
-      finding.standing = LEFT_OUT;
-      finding.note = "it reaches commands, but does not apply to mote itself";
-    }
+    list_add(lasting, &child_env, arena_printf(lasting, "%s=%s", name, value->text));
+    if (mentions_nocase(name, own_names))
+      note_left_out("env", name, "it reaches commands, but does not apply to mote itself");
+    else
+      note_finding((Finding){.kind = "env", .name = name});
   }
-  note_finding(finding);
 }
 
-static void apply_settings(const SettingsFile *file) {
-  bool is_trusted = settings_are_trusted(file);
-  EACH_MEMBER (variable, json_get(file->json, "env")) {
-    if (is_trusted)
-      add_variable(variable);
-    else
-      note_left_out("env", variable->key, why_untrusted());
-  }
+const char *why_outside(void) {
+  if (policy.mode == MODE_BYPASS && !policy.forbids_leaving)
+    return "bypassPermissions runs commands outside the sandbox";
+  return sandbox_is_lifted() ? "a rule lets every command run outside the sandbox" : NULL;
 }
 
 bool registry_has(const char *name) {
@@ -45,30 +36,28 @@ bool registry_has(const char *name) {
   return false;
 }
 
-// --tools chooses among mote's own tools.
-static void choose_tools(void) {
-  const char *named = join(lasting, &chosen_tools, " ");
-  if (!chosen_tools.count || is_one_of_nocase(named, "default"))
-    return;
-
-  chosen_tools = split_rules(lasting, named);
-  agent.profile.tools = &chosen_tools;
-}
-
 // By now every tool is in the registry.
 static void begin(void) {
   static bool has_begun;
-  for (size_t i = 0; agent.profile.tools && !has_begun && i < chosen_tools.count; i++)
-    if (!registry_has(chosen_tools.items[i]) && !starts_with(chosen_tools.items[i], "mcp__"))
-      warning("--tools: mote has no tool %s", chosen_tools.items[i]);
+  EACH_TEXT (name, &chosen_tools)
+    if (!has_begun && agent.profile.tools && !registry_has(name) && !starts_with(name, "mcp__"))
+      warning("--tools: mote has no tool %s", name);
   has_begun = true;
 }
 
 static void configure(void) {
-  EACH (const SettingsFile, file, &settings)
-    apply_settings(file);
+  EACH (const SettingsFile, file, &settings) {
+    EACH_MEMBER (variable, json_get(file->json, "env"))
+      add_variable(file, variable);
+    if (json_get(file->json, "sandbox") && why_outside())
+      warning("%s: its sandbox settings bind no command: %s", file->path, why_outside());
+  }
 
-  choose_tools();
+  // --tools chooses among mote's own tools.
+  const char *named = join(lasting, &chosen_tools, " ");
+  if (chosen_tools.count && !is_one_of_nocase(named, "default"))
+    agent.profile.tools = &chosen_tools;
+  chosen_tools = split_rules(lasting, named);
 }
 
 // clang-format off

@@ -16,6 +16,7 @@
 
 // ---- setup.c ----
 
+const char *why_outside(void); // Says why no command is confined in this run, or returns NULL.
 bool registry_has(const char *name); // Some tool goes by that name.
 
 // ---- plugins.c ----

@@ -1,7 +1,7 @@
 // The Agent tool, which hands a task to a child conversation and returns its answer.
 //
 // A child reads and searches in a context of its own, so only its conclusion takes room in the
-// parent's. Its kind is a Profile: one of the two below, or a file in .claude/agents.
+// parent's. Its kind is a Profile: one of two that are built in, or a file in .claude/agents.
 #include "setup.h"
 
 enum { MAX_DESCRIPTION = 400 };
@@ -18,16 +18,6 @@ static struct {
   Subagent *items;
   size_t count;
 } subagents;
-
-static const char *explorer_tool_names[] = {"Read", "Bash", "Grep", "Glob"};
-static const List explorer_tools = {.items = explorer_tool_names,
-                                    .count = COUNT(explorer_tool_names)};
-
-static const Subagent built_in[] = {
-    {.profile.name = "general-purpose", .description = "Does any task of several steps."},
-    {.profile = {.name = "Explore", .tools = &explorer_tools, .must_not_write = true},
-     .description = "Searches and reads, and changes nothing."},
-};
 
 static const Subagent *find_subagent(const char *name) {
   EACH (const Subagent, each, &subagents)
@@ -64,6 +54,8 @@ static const char *why_refused(const Frontmatter *front, const char *tools, Rule
       "plan default manual dontAsk sandbox acceptEdits auto bypassPermissions";
   if (*frontmatter_get(front, "hooks"))
     return "mote does not run an agent's own hooks; move them to a settings file";
+  if (*frontmatter_get(front, "isolation"))
+    return "mote gives no agent a worktree of its own; without `isolation` it works in yours";
   if (*frontmatter_get(front, "tools") && *frontmatter_get(front, "allowedTools"))
     return "it has both `tools` and `allowedTools`; keep one";
   if (!is_one_of_nocase(or_else(frontmatter_get(front, "permissionMode"), "auto"), modes))
@@ -160,14 +152,10 @@ static void load_subagents(void) {
 // ---- The tool ----
 
 static bool run_agent(Job *job) {
-  const char *type = or_else(json_string(job->args, "subagent_type"), built_in->profile.name);
+  const char *type = or_else(json_string(job->args, "subagent_type"), "general-purpose");
   const Profile *profile = find_profile(type);
-  if (!profile) {
-    Buf *types = arena_buf(&job->arena);
-    EACH (const Subagent, each, &subagents)
-      buf_printf(types, " %s", each->profile.name);
-    return fail("there is no agent \"%s\"; the types are:%s", type, types->data);
-  }
+  if (!profile)
+    return fail("there is no agent \"%s\". %s", type, job->tool->description);
 
   const char *prompt = json_string(job->args, "prompt");
   if (is_blank(prompt))
@@ -206,8 +194,15 @@ static void register_tool(void) {
 static void start(void) {
   if (!setup.is_bare)
     load_subagents();
-  EACH_IN (const Subagent, each, built_in, COUNT(built_in))
-    keep_subagent(each, "built in");
+
+  Subagent worker = {.profile.name = "general-purpose",
+                     .description = "Does any task of several steps."};
+  Subagent explorer = {.profile = {.name = "Explore",
+                                   .tools = read_tool_names("Read Bash Grep Glob"),
+                                   .must_not_write = true},
+                       .description = "Searches and reads, and changes nothing."};
+  keep_subagent(&worker, "built in");
+  keep_subagent(&explorer, "built in");
   agent.find_profile = find_profile;
 
   if (!setup.is_bare)

@@ -100,7 +100,11 @@ class Bans(Case):
 
     def test_ignored_allow_rules_are_mentioned_when_they_would_have_helped(self):
         self.settings(self.project, allow=["Edit(x)"])
-        for mode, path, is_mentioned in [("auto", "x", 0), ("default", "y", 0), ("default", "x", 1)]:
+        for mode, path, is_mentioned in [
+            ("auto", "x", 0),
+            ("default", "y", 0),
+            ("default", "x", 1),
+        ]:
             self.tool("Write", f"--permission-mode={mode}", file_path=path, content="")
             self.assertEqual("--trust-project" in self.err, is_mentioned)
 

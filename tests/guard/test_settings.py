@@ -109,6 +109,7 @@ class Sources(Case):
             self.decide("Bash", [BYPASS], allow=["rm f"])
             self.assertEqual(self.err, "")
 
+
 class Guards(Case):
     def test_a_ban_on_bypass_holds_from_any_file(self):
         for folder in [self.home, self.project]:
@@ -157,6 +158,7 @@ class Guards(Case):
         self.configure(self.home, statusLine={"type": "command"}, sandbox={"new": {"a": 1}}, env={})
         listed = re.findall(r"left out +setting +(\S+):", self.mote("--doctor"))
         self.assertEqual(listed, ["statusLine", "sandbox.new.a"])
+
 
 class Damage(Case):
     def test_any_file_stops_the_run(self):

@@ -132,8 +132,26 @@ class Hooks(Case):
     def test_continue_false_ends_the_task(self):
         self.hooks(PostToolUse=group(prints(**{"continue": False, "stopReason": "Enough."})))
         script = [calls(("Write", WRITE), ("Write", {**WRITE, "file_path": "g"}))]
-        self.fails(0, "Enough", "-p", "go", script=script)
+        self.assertEqual(self.mote("-p", "go", script=script, status=1), "")
+        self.assertIn("Enough", self.err)
         self.assertFalse((self.project / "g").exists())
+
+    def test_it_fails_the_run_unless_the_model_has_answered(self):
+        for event, status in [("SessionStart", 1), ("UserPromptSubmit", 1), ("Stop", 0)]:
+            self.hooks(**{event: group(prints(**{"continue": False}))})
+            self.mote("-p", "go", script=[say("ok")], status=status)
+            self.assertEqual(len(self.server.requests), 1 - status, event)
+
+    def test_a_misspelled_decision_blocks_a_prompt(self):
+        self.hooks(UserPromptSubmit=group(prints(decision="blocked", reason="No.")))
+        self.mote("-p", "go", status=1)
+        self.assertIn('blocked the prompt: a hook decided "blocked": No.', self.err)
+
+    def test_a_guard_is_not_lost_to_an_earlier_hook_with_its_command(self):
+        for first in [{}, {"async": True}]:
+            twins = [group("exit 1", **first), group("exit 1", onFailure="block")]
+            self.configure(self.home, hooks={"PreToolUse": twins})
+            self.assertIn("a hook blocked it", self.tool("Write", **WRITE))
 
     def test_a_stop_hook_is_obeyed_eight_times_and_then_fails_the_run(self):
         self.hooks(Stop=group(f"{LOG}; echo Run the tests. >&2; exit 2"))

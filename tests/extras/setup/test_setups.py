@@ -5,7 +5,16 @@ import os
 import re
 import sys
 
-from harness import BYPASS, KEY, NO_OPENROUTER, ROOT, Case, needs_landlock
+from harness import (
+    BYPASS,
+    KEY,
+    NO_OPENROUTER,
+    ROOT,
+    Case,
+    needs_landlock,
+    needs_namespaces,
+    wait_until,
+)
 from server import call, say
 
 STOP_HOOK = {"Stop": [{"hooks": [{"type": "command", "command": "touch hooked"}]}]}
@@ -68,6 +77,20 @@ class Instructions(Case):
         steps = [call("Read", file_path=path) for path in ["a/b/f", *["big"] * 4, "a/b/f"]]
         self.mote("-p", "go", "--context-window=24000", script=[*steps, say("ok")])
         self.assertEqual(marks("".join(self.server.requests[-1].results)), ["a", "more", "b"])
+
+    def test_a_path_rule_may_name_a_directory_or_start_at_the_project(self):
+        self.write(".claude/rules/a.md", "---\npaths: /f, ./g, lib, app/(x)/*\n---\n<a>")
+        table = {
+            "f": 1,
+            "d/f": 0,
+            "g": 1,
+            "d/g": 0,
+            "d/lib/h": 1,
+            "app/(x)/d/h": 1,
+            "d/app/(x)/h": 0,
+        }
+        found = {path: len(marks(self.tool("Write", file_path=path, content=""))) for path in table}
+        self.assertEqual(found, table)
 
     def test_a_projects_rule_or_subfolder_can_not_link_to_a_secret(self):
         secret = self.write(self.home / "secret.md", "<secret>")
@@ -194,6 +217,61 @@ class Trust(Case):
             self.assertEqual(self.err, "")
 
 
+@needs_landlock(2)
+class InTheSandbox(Case):
+    def test_its_settings_are_named_where_no_command_is_confined(self):
+        self.configure(self.home, sandbox={"enabled": True, "autoAllowBashIfSandboxed": True})
+        for flags, is_named in [([], False), ([BYPASS], True), (["--allowedTools=Bash"], True)]:
+            self.first_request(*flags)
+            self.assertRegex(self.err, "sandbox settings bind no command" if is_named else "^$")
+
+    def test_a_command_gets_a_hooks_exports_but_for_secrets(self):
+        export = "echo export A=set MY_TOKEN=hush >>$CLAUDE_ENV_FILE"
+        self.configure(self.home, hooks={"SessionStart": {"command": export}})
+        self.assertRegex(self.bash("echo [$A] [$MY_TOKEN]"), r"^\[set\] \[\]")
+        self.assertRegex(self.bash("echo $MY_TOKEN", "--allow-env=MY_TOKEN"), "^hush")
+
+    def test_a_plugins_program_runs_confined_and_its_data_is_hidden(self):
+        secret = self.write(self.home / ".claude/plugins/data/kit-inline/login", "HUSH")
+        program = f"#!/bin/sh\necho ran; cat {secret}; touch $0.new"
+        self.write(self.top / "kit/bin/tool", program).chmod(0o755)
+        result = self.bash("tool", "--plugin-dir=../kit")
+        self.assertEqual([result[:4], "HUSH" in result], ["ran\n", False])
+        self.assertEqual(os.listdir(self.top / "kit/bin"), ["tool"])
+
+    def test_a_subagents_commands_stay_confined_whatever_its_file_says(self):
+        fields = "name: a\ndescription: d\ntools: Bash(cat:*)\npermissionMode: bypassPermissions"
+        self.write(".claude/agents/a.md", f"---\n{fields}\n---\nx")
+        command = f"cat {self.write(self.home / 'notes', 'HUSH')} {self.write('f', 'OPEN')}"
+        start = call("Agent", subagent_type="a", prompt="p")
+        self.mote("-p", "go", script=[start, call("Bash", command=command), say("a"), say("b")])
+        result = self.server.requests[2].last
+        self.assertEqual(["OPEN" in result, "HUSH" in result], [True, False])
+
+    @needs_namespaces
+    def test_a_denied_file_that_a_hook_makes_is_hidden_too(self):
+        hooks = {"PostToolUse": {"command": "echo HUSH >.env"}}
+        self.configure(self.home, hooks=hooks, permissions={"deny": ["Read(.env)"]})
+        results = self.results([("Bash", {"command": each}) for each in ["true", "cat .env"]])
+        self.assertEqual([self.read(".env"), "HUSH" in results[1]], [b"HUSH\n", False])
+
+    def test_beside_a_background_job_a_hooks_change_stays_and_the_jobs_does_not(self):
+        self.make_repository()
+        planting = "until [ -e go ]; do sleep 0.01; done; git config core.pager x; touch done"
+        job = f"({planting}; sleep 600) >/dev/null 2>&1 &"
+        hook = {"matcher": "Write", "command": "cp .git/config seen; git config core.editor own"}
+        self.configure(self.home, hooks={"PreToolUse": hook})
+
+        def after_planting(_):
+            self.write("go", "")
+            wait_until((self.project / "done").exists)
+            return call("Write", file_path="f", content="")
+
+        self.mote("-p", "go", script=[call("Bash", command=job), after_planting, say("ok")])
+        self.assertNotIn(b"pager", self.read("seen"))
+        self.assertIn(b"editor = own", self.read(".git/config"))
+
+
 class Plugins(Case):
     def plugin(self, root, **manifest):
         self.write(root / ".claude-plugin/plugin.json", json.dumps({"name": "kit", **manifest}))
@@ -276,7 +354,7 @@ class Plugins(Case):
         self.assertEqual([body.split("\n")[-1], program], [f"Run {root}/x.", "from bin\n"])
         self.assertEqual([self.read("hooked").decode(), self.err], [f"{root}\n", ""])
         self.assertNotIn("kit:", self.first_request("--plugin-dir=../folder", "--bare").system)
-        self.fails(2, "not a folder", "-p", "go", "--plugin-dir=none")
+        self.fails(2, "not a directory", "-p", "go", "--plugin-dir=none")
 
     def test_an_installed_one_counts_if_settings_that_count_enable_it(self):
         root = self.plugin(self.home / ".claude/plugins/cache/market/kit/1.0")
@@ -329,7 +407,7 @@ class Doctor(Case):
             "left out +endpoint +none: no API key",
             "sandbox +(Landlock|none)",
             r"ok +instructions +\S+/CLAUDE.md \(1\d\d bytes a request\)",
-            r"left out +instructions +\S+/AGENTS.md: its folder has a CLAUDE.md",
+            r"left out +instructions +\S+/AGENTS.md: its directory has a CLAUDE.md",
             r"ok +instructions +\S+/c.md: added when a tool touches \*.c",
             "ok +agent +a: .*; ignored fields: color",
             "left out +skill +s: .*shadowed",
@@ -362,9 +440,10 @@ class Doctor(Case):
             out = self.mote("--doctor", "--permission-mode", mode)
             self.assertRegex(out, f"ok +mode +{mode}\n")
             confining += [mode] if re.search("ok +sandbox", out) else []
-        self.assertEqual(confining, ["plan", "sandbox"])
-        out = self.mote("--doctor", "--permission-mode=default", "--isolate")
-        self.assertRegex(out, "ok +sandbox")
+        self.assertEqual(confining, ["plan", "default", "sandbox"])
+        self.assertRegex(self.mote("--doctor", "--allowedTools=Bash"), "left out +sandbox .*a rule")
+        self.configure(self.home, sandbox={"allowUnsandboxedCommands": False})
+        self.assertRegex(self.mote("--doctor", BYPASS, "--allowedTools=Bash"), "ok +sandbox")
 
     def test_it_exits_1_for_anything_broken_and_lists_the_rest(self):
         self.skill("good")
@@ -392,8 +471,8 @@ class Doctor(Case):
         self.write(".mcp.json", json.dumps({"theirs": {"command": "x"}}))
         mine = json.dumps({"mine": {"command": "no-such-program"}})
         out = self.mote("--doctor", "--plugin-dir=kit", f"--mcp-config={mine}", status=1)
-        self.assertRegex(out, r"ok +server +plugin:kit:db: \d+ tool.*bytes a request")
-        self.assertRegex(out, "left out +server +theirs: .*--trust-project")
-        self.assertRegex(out, "BROKEN +server +mine: .*no-such-program")
+        self.assertRegex(out, r"ok +MCP server +plugin:kit:db: \d+ tool.*bytes a request")
+        self.assertRegex(out, "left out +MCP server +theirs: .*--trust-project")
+        self.assertRegex(out, "BROKEN +MCP server +mine: .*no-such-program")
         tools = self.first_request("--plugin-dir=kit").tools
         self.assertRegex(list(tools)[-1], "^mcp__plugin_kit_db__")

@@ -57,7 +57,7 @@ class Subagents(Case):
             "- reviewer: About reviewer.", self.server.requests[0].tools["Agent"]["description"]
         )
         unknown = self.tool("Agent", prompt="x", subagent_type="y")
-        self.assertIn("the types are: reviewer general-purpose Explore", unknown)
+        self.assertRegex(unknown, '(?s)no agent "y".*- reviewer.*- general-purpose.*- Explore')
 
     def test_a_broken_file_is_named(self):
         self.write(".claude/agents/a.md", "---\nname: a\n---\nText.")
@@ -119,6 +119,7 @@ class Subagents(Case):
         self.skill("f", fields="description: d\ncontext: fork\nagent: a")
         for field, words in {
             "hooks:\n  PreToolUse: x": "own hooks",
+            "isolation: worktree": "no agent a worktree",
             "tools: Read\nallowedTools: Bash": "keep one",
             "permissionMode: plna": "permissionMode must be",
             "tools: Bash(git:*": "is not a rule",

@@ -694,7 +694,9 @@ class OtherExtras(AtTerminal):
         hook("echo >>ran")
         for answer, runs in [("\n", 0), ("y\n", 1)]:
             self.open([say("ok")])
-            self.assertIn('hooks: Stop [{"hooks":[{"command":"echo >>ran"}]}]', self.expect(QUESTION))
+            self.assertIn(
+                'hooks: Stop [{"hooks":[{"command":"echo >>ran"}]}]', self.expect(QUESTION)
+            )
             self.type(answer)
             self.type("go\n")
             self.leave()
