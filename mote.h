@@ -146,6 +146,7 @@ typedef struct {
   const SlashCommand *commands; // Likewise.
   // The first extension that does not return PASS is the front end, and gives the exit status.
   int (*run)(void);
+  const Protocol *protocol;
   bool (*on_event)(const Event *event); // Hears every event; model.h lists them.
 } Extension;
 

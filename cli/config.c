@@ -215,6 +215,8 @@ static void add_flags(const Flag *table) {
 static void add_extension(const Extension *extension) {
   APPEND(lasting, extensions.items, extensions.count, *extension);
   add_flags(extension->flags);
+  if (extension->protocol)
+    map_put(lasting, &chat.protocols, extension->protocol->name, extension->protocol);
   for (const SlashCommand *command = extension->commands; command && command->name; command++)
     APPEND(lasting, slash_commands.items, slash_commands.count, *command);
 }

@@ -8,7 +8,8 @@ extern const Extension recording_extension, conversations_extension, undo_extens
     setup_extension, plugins_extension, instructions_extension, hooks_extension,
     subagents_extension, doctor_extension, hosts_extension, search_extension, mcp_extension,
     skill_lists_extension, tool_search_extension, evals_extension, summary_extension,
-    typed_extension, stream_json_extension, terminal_extension;
+    typed_extension, messages_extension, responses_extension, stream_json_extension,
+    terminal_extension;
 
 // clang-format off
 static const Extension *const built_extensions[] = {
@@ -48,6 +49,10 @@ static const Extension *const built_extensions[] = {
 #endif
 #ifdef WITH_typed
     &typed_extension,
+#endif
+#ifdef WITH_protocols
+    &messages_extension,
+    &responses_extension,
 #endif
 #ifdef WITH_sdk
     &stream_json_extension,

@@ -469,10 +469,11 @@ static bool send_less(Turn *turn, const ApiError *problem) {
 
 // OpenAI's newer models refuse tools over chat-completions, and name the path to use.
 static bool change_protocol(const ApiError *problem) {
-  if (chat.protocol || endpoint.protocol != &completions_protocol ||
-      !strstr(problem->words, responses_protocol.path))
+  const Protocol *other = map_get(&chat.protocols, "responses");
+  if (!other || chat.protocol || endpoint.protocol != &completions_protocol ||
+      !strstr(problem->words, other->path))
     return false;
-  endpoint.protocol = &responses_protocol;
+  endpoint.protocol = other;
   return true;
 }
 

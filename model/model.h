@@ -6,10 +6,8 @@
 //   provider.c     the endpoint and its key, from the environment
 //   chat.c         one request to the model, with retries and repairs
 //   api_error.c    what a provider's error means
-//   completions.c  the chat-completions protocol, both ways; read this one first
+//   completions.c  the chat-completions protocol, both ways
 //   quirks.c       where the servers that speak it differ
-//   messages.c     Anthropic's protocol
-//   responses.c    OpenAI's newer protocol
 //   blocks.c       reasoning that must go back as it came
 //   stream.c       the bytes of a response into events, and a Reply
 //   window.c       compaction: fitting the conversation to the context window
@@ -226,10 +224,6 @@ void blocks_extend(Blocks *blocks, const Block *block, const Json *piece);
 // Adds them to the reply's reasoning as a list, which is a member called `field` unless that is
 // NULL.
 void blocks_keep(const Blocks *blocks, const char *field, Reply *reply);
-// Writes a reply as the blocks that were kept of it, or else as its text and its calls.
-// write_call() gets the block in whose place the call stands, or NULL.
-void blocks_write(const Message *message, const Reasoning *reasoning, const char *text_template,
-                  void (*write_call)(const Call *, const Json *, Buf *), Buf *out);
 
 // ---- quirks.c ----
 
@@ -246,7 +240,7 @@ Draft *quirks_find_call(Reply *reply, const Json *fragment); // Starts a new cal
 void quirks_read_reasoning(Stream *stream, const Json *delta);
 void quirks_keep_reasoning(Stream *stream);
 
-// ---- completions.c, messages.c, responses.c ----
+// ---- completions.c ----
 
 struct Protocol {
   const char *name, *path;
@@ -259,7 +253,7 @@ struct Protocol {
   void (*finish)(Stream *stream); // Completes the reply after the last event.
 };
 
-extern const Protocol completions_protocol, messages_protocol, responses_protocol;
+extern const Protocol completions_protocol;
 // Writes the tools on offer. The template takes the name, the description and the schema of each.
 void write_tools(const Turn *turn, const char *template, Buf *out);
 // Writes a message's text, or a list of it and its images. The template takes an image's URL.
@@ -366,6 +360,7 @@ typedef struct {
   long max_total_tokens; // 0 for no limit
   double max_budget;     // In US dollars, or 0 for none
   double timeout;        // In seconds
+  Map protocols;         // Those that extensions add, by name
   bool (*emit)(Event event);
   bool (*is_callable)(const char *name); // It is the name of a tool or of a skill.
   // If it is set, this fills in each reply, and nothing is sent.
@@ -433,7 +428,6 @@ void provider_choose(void);
 // Sets `endpoint.problem` if `variables`, the "env" of a settings file, name a base URL that would
 // be passed over for a provider's own.
 void provider_heed_gateway(const Json *variables, const char *file);
-const Protocol *find_protocol(const char *name); // May return NULL.
 
 // Takes the usual provider, without a key, for a run that sends nothing.
 void provider_assume(void);

@@ -63,21 +63,16 @@ static bool choose_url(const Provider *provider) {
 
 static bool choose_protocol(const Provider *provider) {
   const char *name = provider->is_anthropic ? "messages" : "chat";
-  if (ends_with_nocase(endpoint.url.host, "api.openai.com"))
+  if (chat.protocols.count && ends_with_nocase(endpoint.url.host, "api.openai.com"))
     name = "responses";
+  name = or_else(chat.protocol, name);
 
-  endpoint.protocol = find_protocol(or_else(chat.protocol, name));
-  if (!endpoint.protocol)
-    return fail("unknown --protocol \"%s\"; use chat or messages or responses", chat.protocol);
-  return true;
-}
-
-const Protocol *find_protocol(const char *name) {
-  if (equals(name, messages_protocol.name))
-    return &messages_protocol;
-  if (equals(name, responses_protocol.name))
-    return &responses_protocol;
-  return equals(name, completions_protocol.name) ? &completions_protocol : NULL;
+  endpoint.protocol = equals(name, "chat") ? &completions_protocol : map_get(&chat.protocols, name);
+  if (endpoint.protocol)
+    return true;
+  if (chat.protocols.count)
+    return fail("unknown --protocol \"%s\"; use chat or messages or responses", name);
+  return fail("this build lacks the %s protocol; use the full mote, or --protocol chat", name);
 }
 
 static bool choose_headers(const Provider *provider) {
@@ -96,7 +91,7 @@ static bool choose_headers(const Provider *provider) {
   if (endpoint.key && !is_visible_ascii(endpoint.key))
     return fail("%s holds a stray character; copy the key again", endpoint.key_variable);
 
-  bool is_messages = endpoint.protocol == &messages_protocol;
+  bool is_messages = equals(endpoint.protocol->name, "messages");
   if (is_messages)
     buf_puts(headers, "anthropic-version: 2023-06-01\r\n");
   if (endpoint.key) {

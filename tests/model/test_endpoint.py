@@ -2,7 +2,7 @@
 
 import json
 
-from harness import KEY, NO_OPENROUTER, Case, core_too
+from harness import CORE, KEY, NO_OPENROUTER, Case, core_too, uses_extras
 from server import turn
 
 
@@ -18,6 +18,7 @@ class Endpoint(Case):
     def tearDown(self):
         self.assertEqual(self.proxy.connections, 0)
 
+    @uses_extras
     def test_a_base_url_wins_over_another_providers_key(self):
         for url, key in [
             ("OPENAI_BASE_URL", "OPENROUTER_API_KEY"),
@@ -28,10 +29,17 @@ class Endpoint(Case):
             self.assertEqual(self.mote("-p", "go", "--model=m", env=env), "done\n")
             self.assertNotIn(KEY, str(self.server.requests[-1].headers))
 
+    def test_the_core_refuses_a_protocol_that_it_lacks(self):
+        self.program = (CORE,)
+        env = {**self.variables, "ANTHROPIC_BASE_URL": self.server.url}
+        self.fails(2, "lacks the messages protocol", "-p", "go", env=env)
+        self.assertEqual(self.mote("-p", "go", "--protocol=chat", env=env), "done\n")
+
     def test_a_base_url_without_a_model_is_named(self):
         env = {**self.variables, "OPENAI_BASE_URL": self.server.url, "OPENROUTER_API_KEY": KEY}
         self.fails(2, "OPENAI_BASE_URL.*--model", "-p", "go", env=env)
 
+    @uses_extras
     def test_a_gateway_in_the_users_settings_is_not_passed_over(self):
         gateway = {"env": {"ANTHROPIC_BASE_URL": self.server.url}}
         env = {**self.variables, "ANTHROPIC_API_KEY": KEY}

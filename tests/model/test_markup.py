@@ -16,6 +16,7 @@ class Markup(Case):
     def answer_to(self, text, *flags):
         return self.mote("-p", "go", *flags, script=[turn(text=text), turn(text="done")])
 
+    @uses_extras
     def test_blocks_alone_run_in_each_protocol_and_keep_their_text(self):
         content = 'a "</tool_call>" \\'
         text = f"{block(file_path='f', content=content)}\n {block('Read', file_path='f')}\n"

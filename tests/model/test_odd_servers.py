@@ -2,7 +2,7 @@
 
 import json
 
-from harness import NO_OPENROUTER, Case, core_too
+from harness import NO_OPENROUTER, Case, core_too, uses_extras
 from protocols import responses_events
 from server import DONE, call, delta, error, event, say, stream, turn
 
@@ -84,6 +84,7 @@ class Histories(Case):
         self.mote("-p", "go", script=[call("Read", file_path="f"), refusal, say("done")])
         self.assertEqual(self.server.requests[-1].messages[2]["reasoning_content"], "")
 
+    @uses_extras
     def test_phase_outlasts_the_seal(self):
         def phased(pair):
             def reply(request):

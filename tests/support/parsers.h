@@ -1,6 +1,7 @@
 // Runs each parser that does no I/O, and describes what it made as JSON. For probe.c and fuzz.c.
 #include "cli/cli.h"
 #include "extras/hosts/hosts.h"
+#include "extras/protocols/protocols.h"
 
 // A parser is fed `first` bytes, and then the rest in pieces of `step`.
 typedef struct {
@@ -72,7 +73,9 @@ static void describe_gate(Feed feed, Buf *out) {
 
 // The parser "stream" is that of chat-completions. The others go by their protocol's name.
 static const Protocol *protocol_of(const char *parser) {
-  return find_protocol(equals(parser, "stream") ? "chat" : parser);
+  if (equals(parser, "stream"))
+    return &completions_protocol;
+  return equals(parser, "messages") ? &messages_protocol : &responses_protocol;
 }
 
 // The reply is also written back into a request, which must then be valid JSON.

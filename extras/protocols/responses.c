@@ -3,7 +3,7 @@
 //
 // A conversation is one flat list of items: messages, reasoning, calls and their outputs. mote asks
 // the server to store nothing, so it keeps each reply's items itself and replays them in order.
-#include "model.h"
+#include "protocols.h"
 
 // ---- Writing a request ----
 
@@ -163,3 +163,5 @@ const Protocol responses_protocol = {
     .read_event = read_event,
     .finish = finish,
 };
+
+const Extension responses_extension = {.protocol = &responses_protocol};

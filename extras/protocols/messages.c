@@ -2,7 +2,7 @@
 //
 // A message is a list of blocks: text, thinking, a call (`tool_use`) or a result. A reply's
 // thinking must go back untouched and in its place among the other blocks. blocks.c keeps them.
-#include "model.h"
+#include "protocols.h"
 
 // ---- Writing a request ----
 
@@ -199,3 +199,5 @@ const Protocol messages_protocol = {
     .read_event = read_event,
     .finish = finish,
 };
+
+const Extension messages_extension = {.protocol = &messages_protocol};
