@@ -93,12 +93,11 @@ static bool choose_headers(const Provider *provider) {
 
   bool is_messages = equals(endpoint.protocol->name, "messages");
   if (is_messages)
-    buf_puts(headers, "anthropic-version: 2023-06-01\r\n");
-  if (endpoint.key) {
-    bool is_bearer = token || !is_messages || !provider->is_anthropic;
-    buf_printf(headers, "%s %s\r\n",
-               is_bearer ? "Authorization: Bearer" : "x-api-key:", endpoint.key);
-  }
+    http_add_header(headers, "anthropic-version", "2023-06-01");
+  if (endpoint.key && is_messages && provider->is_anthropic && !token)
+    http_add_header(headers, "x-api-key", endpoint.key);
+  else if (endpoint.key)
+    http_add_header(headers, "Authorization", arena_printf(lasting, "Bearer %s", endpoint.key));
   endpoint.headers = buf_str(headers);
   return true;
 }

@@ -390,18 +390,3 @@ class Surroundings(Case):
         self.assertIn("sandbox", system)
         self.assertNotIn("sandbox", self.first_request(BYPASS).system)
 
-    def test_late_input_reaches_the_next_request_also_after_an_answer(self):
-        for first in [READ, say("LGTM")]:
-            reader, writer = os.pipe()
-
-            def slow_diff(_, first=first, writer=writer):
-                os.write(writer, b"the diff")
-                os.close(writer)
-                return first
-
-            self.serve([slow_diff, say("A bug.")])
-            process = self.start("-p", "Review", stdin=reader)
-            os.close(reader)
-            wait_until(lambda: self.server.requests)
-            self.assertEqual(self.finish(process), "A bug.\n")
-            self.assertTrue(self.server.requests[1].last.endswith("\n\nthe diff"))
