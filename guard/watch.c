@@ -7,6 +7,7 @@
 
 typedef enum {
   PLAIN,      // Any change to this file, or to one below it, is put back.
+  DENIED,     // A deny rule names it, but it is not there yet, and so has no mask.
   GIT_CONFIG, // Only the settings that name a program or another file are.
   POINTER,    // It says where a repository lies, and may lead only to one that is watched.
 } Kind;
@@ -137,6 +138,10 @@ static void list_wanted(void) {
     want(places.config, "settings.json", PLAIN, NULL);
   if (places.home)
     want(places.home, ".gitconfig\n.config/git/config", GIT_CONFIG, NULL);
+  EACH (const Rule, rule, &policy.rules)
+    if (rule->verdict == DENY && rule->base &&
+        is_one_of_nocase(or_else(rule->pattern, "*"), "* **") && !exists(rule->base))
+      want(rule->base, ".", DENIED, NULL);
 
   note_once(&repositories, or_else(sight.git, path_clean(&wanted.arena, places.root, ".git")));
   EACH_TEXT (git, &repositories)
@@ -144,15 +149,6 @@ static void list_wanted(void) {
   for (size_t i = 0; i < MIN(wanted.count, MOST); i++)
     if (wanted.items[i].kind == GIT_CONFIG)
       want_what_is_named(wanted.items[i]);
-}
-
-bool watch_covers(const char *path) {
-  if (!is_armed)
-    list_wanted();
-  EACH (const Watched, file, &wanted)
-    if (path_within(path, path_resolve(&wanted.arena, places.root, file->path)))
-      return true;
-  return false;
 }
 
 // ---- Surveys ----
@@ -183,7 +179,7 @@ static void survey_file(Survey *survey, Watched file) {
 
   List names = {0};
   const char *folder = file.path;
-  if (S_ISDIR(file.mode) && file.kind == PLAIN)
+  if (S_ISDIR(file.mode) && file.kind <= DENIED)
     list_unlocked(arena, folder, &names);
   EACH_TEXT (name, &names) {
     file.path = path_clean(arena, folder, name);
@@ -309,9 +305,11 @@ static void reject(const char *path, const Watched *wanted_file, const Watched *
   static int count;
   Buf *news = buf_of(lasting, path);
   bool ok = restore(path, wanted_file);
-  buf_printf(news,
-             " %s, because git or mote would later run or obey what a sandboxed command put there",
-             ok ? "was put back" : "COULD NOT be put back, and needs your check");
+  buf_printf(news, " %s, because %s",
+             ok ? "was put back" : "COULD NOT be put back, and needs your check",
+             new &&new->kind == DENIED
+                 ? "a deny rule covers it"
+                 : "git or mote would later run or obey what a sandboxed command put there");
 
   if (new) {
     refuge = refuge ? refuge : private_make(places.temp);
@@ -377,13 +375,26 @@ static void search_for_new(void) {
 
 // ---- When ----
 
+static void survey_unless_armed(void) {
+  if (is_armed)
+    return;
+  list_wanted();
+  take_survey(&before);
+}
+
+// The survey knows where links lead, and the list knows the files that are not there yet.
+bool watch_covers(const char *path) {
+  survey_unless_armed();
+  EACH (const Watched, file, &wanted)
+    if (path_within(path, path_resolve(&wanted.arena, places.root, file->path)))
+      return true;
+  return find_in(&before, path);
+}
+
 void watch_start(void) {
   if (!has_searched)
     search_workspace();
-  if (!is_armed) {
-    list_wanted();
-    take_survey(&before);
-  }
+  survey_unless_armed();
   is_armed = true;
 }
 
