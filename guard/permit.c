@@ -58,9 +58,10 @@ bool is_within_limits(Arena *arena, const Rules *limits, const Action *action) {
 
 // ---- What is protected ----
 
-// These files make git or an agent run things, or decide what is allowed.
+// These files make git or an agent run things, or decide what is allowed. A file named HEAD can
+// turn its directory into a repository.
 static bool is_control_file(const char *path) {
-  if (strcasestr(path, "/.git/") || ends_with_nocase(path, "/.git"))
+  if (strcasestr(path, "/.git/") || ends_with_nocase(path, "/.git") || ends_with(path, "/HEAD"))
     return true;
   return strcasestr(path, "/.claude/settings") && ends_with_nocase(path, ".json");
 }

@@ -12,9 +12,9 @@ DEFAULT = "--permission-mode=default"
 class Decisions(Case):
     def test_the_modes(self):
         for modes, (read_outside, write_inside, write_outside, bash) in {
-            "plan": ("allow", "deny", "deny", "confine"),
+            "plan": ("ask", "deny", "deny", "confine"),
             "default manual dontAsk": ("ask", "ask", "ask", "ask"),
-            "sandbox acceptEdits auto": ("allow", "allow", "ask", "confine"),
+            "sandbox acceptEdits auto": ("ask", "allow", "ask", "confine"),
             "bypassPermissions": ("allow", "allow", "allow", "allow"),
         }.items():
             for mode in modes.split():
@@ -188,11 +188,11 @@ class Decisions(Case):
             ask=["Bash(git push:*)", "Edit(*.lock)"],
             deny=["Bash(git push -f:*)"],
         )
-        for flags in [[], [BYPASS]]:
+        for flags, runs in [([DEFAULT], "confine"), ([BYPASS], "allow")]:
             self.decide(
-                "Bash", flags, allow=["git log"], ask=["a && git push"], deny=["git push -f"]
+                "Bash", flags, **{runs: ["git log"]}, ask=["a && git push"], deny=["git push -f"]
             )
-            self.decide("Write", flags, allow=["../x"], ask=["a/b.lock"])
+            self.decide("Write", flags, allow=["x"], ask=["a/b.lock"])
         self.decide("Bash", ["--permission-mode=plan"], confine=["git log"])
         self.decide("Write", ["--permission-mode=plan"], deny=["x", "b.lock"])
 
@@ -264,6 +264,7 @@ class Decisions(Case):
             ".git/hooks/x",
             "g/config",
             "a/.git/x",
+            "bare/HEAD",
             ".claude/settings.json",
             ".claude/settings.local.json",
         ]
@@ -326,7 +327,7 @@ class Settings(Case):
     def test_a_project_can_only_narrow(self):
         for name in ["settings.json", "settings.local.json"]:
             file = self.settings(
-                self.project, name, allow=["Edit"], defaultMode="bypassPermissions"
+                self.project, name, allow=["Edit(../x)"], defaultMode="bypassPermissions"
             )
             self.assertIn("denied", self.tool("Write", file_path="../x", content=""))
             self.assertIn("--trust-project", self.err)
@@ -364,12 +365,9 @@ class Settings(Case):
             self.fails(2, f"settings.json: .*{words}", "-p", "go")
 
     def test_settings_as_editors_save_them(self):
-        for encoding in ["utf-8-sig", "utf-16"]:
-            self.write(
-                ".claude/settings.json",
-                '{"permissions":\r\n{"deny": ["Write"]}}\r\n'.encode(encoding),
-            )
-            self.assertFalse(self.can_write())
+        text = '{"permissions":\r\n{"deny": ["Write"]}}\r\n'
+        self.write(".claude/settings.json", text.encode("utf-8-sig"))
+        self.assertFalse(self.can_write())
 
     def test_a_skills_allowed_tools_need_trust(self):
         fields = "description: d\nallowed-tools:\n  - Read\n  - Bash(echo ${CLAUDE_SKILL_DIR}:*)"

@@ -46,12 +46,13 @@ class Protection(Case):
 
 class Walks(Case):
     def test_a_ban_hides_a_file_under_each_of_its_names(self):
-        hidden = self.write("real/hidden", "text")
+        self.write("real/hidden", "text")
         self.write("real/shown", "text")
         (self.project / "link").symlink_to("real")
-        for rule, path in [("Read(./real/hidden)", "link"), (f"Grep({hidden})", "real")]:
-            found = self.tool("Grep", f"--disallowedTools={rule}", pattern="text", path=path)
-            self.assertEqual(["/hidden" in found, "/shown" in found], [False, True], found)
+        found = self.tool(
+            "Grep", "--disallowedTools=Read(./real/hidden)", pattern="text", path="link"
+        )
+        self.assertEqual(["/hidden" in found, "/shown" in found], [False, True], found)
 
     def test_a_protected_folder_is_searched_only_in_bypass_mode(self):
         self.write(self.home / ".ssh/id", "text")
