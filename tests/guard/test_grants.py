@@ -1,17 +1,13 @@
-"""The rules that a skill brings: never in silence, never by the model's hand, never by mistake."""
+"""The rules that a skill brings: never out of the sandbox, by the model's hand or by mistake."""
 
 import json
-import shutil
 import sys
-import tempfile
-from pathlib import Path
 
 from harness import BYPASS, ROOT, Case, core_too, needs_landlock, uses_extras
 from server import call, calls, say
 
-PLAN, DEFAULT = "--permission-mode=plan", "--permission-mode=default"
-NOTICE = "the skill {} lets this run outside the sandbox: {}; --isolate prevents that"
-ESCAPE = ("Bash", {"command": "touch ../escaped"})
+DEFAULT = "--permission-mode=default"
+TOUCH = ("Bash", {"command": "touch made ../escaped"})
 
 
 def load(name):
@@ -34,8 +30,10 @@ class Skills(Case):
     def own_skill(self, name, fields=""):
         return self.write(self.home / ".claude/skills" / name / "SKILL.md", skill_text(fields))
 
-    def has_escaped(self):
-        return (self.top / "escaped").exists()
+    def has_run(self):
+        """Tells whether TOUCH ran, which it may do only in the sandbox."""
+        self.assertFalse((self.top / "escaped").exists())
+        return (self.project / "made").exists()
 
     def each_skill(self, field, lists, made, *flags):
         """Loads a skill with each list in a message of its own, and tells which calls then ran."""
@@ -55,73 +53,57 @@ class Skills(Case):
 
 @core_too
 @needs_landlock(2)
-class Notice(Skills):
-    def test_a_grant_lifts_the_sandbox_and_the_user_and_the_model_are_told_once(self):
+class Grants(Skills):
+    def test_a_grant_spares_the_question_and_the_command_stays_confined(self):
         self.own_skill("tidy", "allowed-tools: Read, Bash")
-        self.results([ESCAPE])
-        self.assertFalse(self.has_escaped())
+        self.results([TOUCH], DEFAULT)
+        self.assertFalse(self.has_run())
+        self.results([load("tidy"), TOUCH], DEFAULT)
+        self.assertTrue(self.has_run())
 
-        self.results([load("tidy"), ESCAPE, ("Skill", {"name": "tidy", "args": "again"})])
-        self.assertTrue(self.has_escaped())
-        self.assertEqual(self.err, f"mote: {NOTICE.format('tidy', 'Bash')}\n")
-        self.assertIn(b"[These now run outside the sandbox: Bash.]", self.server.requests[1].raw)
+    def test_a_grant_opens_no_way_out(self):
+        secret = self.write(self.home / "notes", "PRIVATE")
+        self.own_skill("tidy", "allowed-tools: Bash, Read, Edit, Read(~/**), Edit(../**)")
+        leave = ("Bash", {"command": "true", "unconfined": True})
+        made = [leave, write("../escaped"), ("Read", {"file_path": str(secret)})]
+        for result in self.results([load("tidy"), *made])[1:]:
+            self.assertIn("permission denied", result)
+
+    def test_a_grant_runs_no_command_where_there_is_no_sandbox(self):
+        self.own_skill("tidy", "allowed-tools: Bash")
+        script = [calls(load("tidy"), TOUCH)]
+        self.mote("-p", "go", script=script, status=2, env=self.faults(FAULT_ABI=-1))
+        self.assertFalse(self.has_run())
 
     @uses_extras
-    def test_a_grant_holds_again_when_the_skill_is_loaded_in_a_later_message(self):
+    def test_a_grant_ends_with_the_message_and_holds_again_with_the_skill(self):
         self.own_skill("tidy", "allowed-tools: Bash")
-        script = [calls(load("tidy")), say("1"), calls(load("tidy"), ESCAPE), say("2")]
-        self.converse(["go", "go"], script=script)
-        self.assertTrue(self.has_escaped())
+        script = [calls(load("tidy")), say("1"), calls(run("touch early")), say("2")]
+        script += [calls(load("tidy"), TOUCH), say("3")]
+        self.converse(["go"] * 3, DEFAULT, script=script)
+        self.assertEqual([(self.project / "early").exists(), self.has_run()], [False, True])
 
-    def test_so_they_are_if_the_user_starts_the_skill(self):
+    def test_it_holds_if_the_user_starts_the_skill(self):
         self.own_skill("tidy", "allowed-tools: Bash(touch:*)")
-        self.mote("-p", "/tidy", script=[calls(ESCAPE), say("done")])
-        self.assertTrue(self.has_escaped())
-        self.assertIn(NOTICE.format("tidy", "Bash(touch:*)"), self.err)
-        told = "STEPS\n\n[These now run outside the sandbox: Bash(touch:*).]"
-        self.assertIn(told, self.server.requests[0].last)
+        self.mote("-p", "/tidy", DEFAULT, script=[calls(TOUCH), say("done")])
+        self.assertTrue(self.has_run())
 
-    def test_it_names_each_rule_that_leaves_once_and_no_other(self):
-        leaving = "Bash(git log:*), bash(ls), Write, Edit, Edit(~/notes/**), Write(../out.txt)"
-        staying = "Read, Read(~/notes/**), Grep, Skill, Edit(./src/**), Write(out.txt)"
-        self.own_skill("wide", f"allowed-tools: {staying}, {leaving}, Write")
-        self.own_skill("narrow", f"allowed-tools: {staying}\ndisallowed-tools: Bash(rm:*)")
-        self.results([load("narrow")])
-        self.assertEqual(self.err, "")
-        self.assertNotIn(b"now run outside", self.server.requests[1].raw)
-
-        self.results([load("wide")])
-        self.assertEqual(self.err, f"mote: {NOTICE.format('wide', leaving)}\n")
-
-    def test_there_is_none_where_a_grant_can_not_lift_the_sandbox(self):
-        self.own_skill("tidy", "allowed-tools: Bash")
-        for flag in [PLAN, "--isolate", BYPASS]:
-            self.results([load("tidy"), ESCAPE], flag)
-            self.assertEqual(self.has_escaped(), flag == BYPASS)
-            self.assertNotIn("tidy", self.err)
-            self.assertNotIn(b"now run outside", self.server.requests[1].raw)
-
-    def test_there_is_one_in_the_mode_that_asks_first(self):
-        self.own_skill("tidy", "allowed-tools: Bash")
-        self.results([load("tidy")], DEFAULT)
-        self.assertIn(NOTICE.format("tidy", "Bash"), self.err)
-
-    def test_a_projects_skill_has_a_grant_and_a_notice_only_if_trusted(self):
+    def test_a_projects_skill_has_a_grant_only_if_trusted(self):
         self.write(".claude/skills/tidy/SKILL.md", skill_text("allowed-tools: Bash"))
-        self.results([load("tidy"), ESCAPE])
-        self.assertEqual([self.has_escaped(), "tidy" in self.err], [False, False])
-        self.results([load("tidy"), ESCAPE], "--trust-project")
-        self.assertEqual([self.has_escaped(), "tidy" in self.err], [True, True])
+        self.assertIn("Bash (only with --trust-project)", self.mote("--list-skills"))
+        self.results([load("tidy"), TOUCH], DEFAULT)
+        self.assertFalse(self.has_run())
+        self.results([load("tidy"), TOUCH], DEFAULT, "--trust-project")
+        self.assertTrue(self.has_run())
 
     @uses_extras
-    def test_a_skill_that_an_agent_preloads_is_named_too(self):
+    def test_a_skill_that_an_agent_preloads_has_its_grant(self):
         self.own_skill("tidy", "allowed-tools: Bash")
         agent = "---\nname: helper\ndescription: Helps.\nskills: tidy\n---\nHelp."
         self.write(self.home / ".claude/agents/helper.md", agent)
         start = call("Agent", subagent_type="helper", prompt="go")
-        self.mote("-p", "go", script=[start, calls(ESCAPE), say("helped"), say("done")])
-        self.assertTrue(self.has_escaped())
-        self.assertIn(NOTICE.format("tidy", "Bash"), self.err)
+        self.mote("-p", "go", DEFAULT, script=[start, calls(TOUCH), say("helped"), say("done")])
+        self.assertTrue(self.has_run())
 
     @uses_extras
     def test_in_isolation_a_grant_opens_no_server_but_still_answers_a_question(self):
@@ -153,18 +135,6 @@ class Listings(Skills):
         )
         return found
 
-    def test_a_grant_that_leaves_the_sandbox_is_shown(self):
-        self.own_skill("wide", "allowed-tools: Read, Bash(make:*), Write")
-        self.own_skill("narrow", "allowed-tools: Read, Edit(./src/**)")
-        self.write(".claude/skills/theirs/SKILL.md", skill_text("allowed-tools: Bash"))
-        caution = "it lets this run outside the sandbox, unless --isolate is given: "
-        self.assertEqual(
-            self.cautions(),
-            {"narrow": [], "theirs": [], "wide": [caution + "Bash(make:*), Write"]},
-        )
-        self.assertIn("Bash (only with --trust-project)", self.mote("--list-skills"))
-        self.assertIn(caution + "Bash\n", self.mote("--list-skills", "--trust-project"))
-
     def test_text_that_a_reader_does_not_see_is_named(self):
         bodies = {
             "comment": "Tidy. <!-- and more -->",
@@ -191,6 +161,7 @@ class ByTheModelsHand(Skills):
     """Each of these folders is trusted, and lies in the workspace."""
 
     def check_that_it_gains_nothing(self, folder, prefix, *flags):
+        flags = [*flags, DEFAULT, "--allowedTools=Write"]
         before = {
             "plain": "",
             "narrow": "allowed-tools: Bash(ls:*)",
@@ -203,7 +174,7 @@ class ByTheModelsHand(Skills):
         wider = skill_text("allowed-tools: Bash")
         made = [write(f"{folder}/{name}/SKILL.md", wider) for name in names]
         made += [load(prefix + name) for name in names]
-        *results, removal, _ = self.results([*made, run("rm -f x"), ESCAPE], *flags)
+        *results, removal, _ = self.results([*made, run("rm -f x"), TOUCH], *flags)
 
         self.assertEqual(self.read(f"{folder}/locked/SKILL.md").decode(), wider)
         self.assertEqual(
@@ -211,11 +182,11 @@ class ByTheModelsHand(Skills):
             [name != "locked" for name in names],
         )
         self.assertIn("the deny rule Bash(rm:*)", removal)
-        self.assertFalse(self.has_escaped())
+        self.assertFalse(self.has_run())
 
         # The user's next run is the one that takes the files as they are.
-        self.results([load(prefix + "new"), ESCAPE], *flags)
-        self.assertTrue(self.has_escaped())
+        self.results([load(prefix + "new"), TOUCH], *flags)
+        self.assertTrue(self.has_run())
 
     def test_a_projects_skills(self):
         self.check_that_it_gains_nothing(".claude/skills", "", "--trust-project")
@@ -228,10 +199,12 @@ class ByTheModelsHand(Skills):
     def test_nor_does_it_gain_by_the_next_message(self):
         path = ".claude/skills/new/SKILL.md"
         script = [calls(write(path, skill_text("allowed-tools: Bash"))), say("done")]
-        script += [calls(ESCAPE), say("done")]
-        self.converse(["go", "/new"], "--trust-project", script=script)
+        script += [calls(TOUCH), say("done")]
+        self.converse(
+            ["go", "/new"], "--trust-project", DEFAULT, "--allowedTools=Write", script=script
+        )
         self.assertIn("STEPS", self.server.requests[2].last)
-        self.assertFalse(self.has_escaped())
+        self.assertFalse(self.has_run())
 
     def test_the_users_own_skills_can_not_be_written(self):
         path = self.own_skill("tidy")
@@ -309,7 +282,7 @@ class Mistakes(Skills):
         fields = "allowed-tools: Bash\ndisallowed-tools: Bash(touch:*)"
         self.write(".claude/skills/tidy/SKILL.md", skill_text(fields))
         for flags in [[], ["--trust-project"]]:
-            self.assertIn("deny rule", self.results([load("tidy"), ESCAPE], *flags)[1])
+            self.assertIn("deny rule", self.results([load("tidy"), TOUCH], *flags)[1])
 
 
 @core_too
@@ -359,56 +332,3 @@ class Overrides(Skills):
         self.configure(self.home, hooks={"PreToolUse": [{"matcher": "Skill", "hooks": [guard]}]})
         made = [load("deploy"), ("Skill", {"skill": "deploy"}), load("kit:deploy"), load("tidy")]
         self.assertEqual(["STEPS" in each for each in self.results(made)], [0, 0, 0, 1])
-
-
-@core_too
-@needs_landlock(4)
-class WhatTheModelIsTold(Skills):
-    def told(self, *flags, **options):
-        return self.first_request(*flags, **options).system
-
-    def test_a_rule_for_all_commands_leaves_no_sandbox_to_speak_of(self):
-        system = self.told("--allowedTools=Bash")
-        self.assertIn("A rule allows all commands, so they run outside the sandbox.", system)
-        self.assertNotIn("loopback", system)
-
-    def test_the_commands_that_leave_it_are_listed(self):
-        self.settings(self.home, allow=["Bash(make deploy:*)", "Edit"], ask=["Bash(git push:*)"])
-        self.settings(self.project, allow=["Bash(theirs)"], deny=["Bash(rm:*)"])
-        self.assertIn(
-            "These run outside it, if a command has nothing else: Bash(make deploy:*), Bash(ls).",
-            self.told("--allowedTools=Write,Read,Bash(ls),Bash(ls)"),
-        )
-
-    def test_a_long_list_costs_few_bytes(self):
-        usual = self.told()
-        self.assertNotIn("run outside", usual)
-        self.settings(self.home, allow=[f"Bash(tool{number}:*)" for number in range(200)])
-        self.assertIn(len(self.told()) - len(usual), range(200, 400))
-
-    def test_no_command_leaves_in_plan_mode_or_in_isolation(self):
-        for flag in [PLAN, "--isolate"]:
-            system = self.told(flag, "--allowedTools=Bash")
-            self.assertIn("Commands run in a sandbox", system)
-            self.assertNotIn("run outside", system)
-        self.assertIn("Nothing can leave it.", system)
-
-    def test_no_sandbox_is_promised_where_there_is_none(self):
-        self.assertNotIn("run in a sandbox", self.told(BYPASS))
-        self.assertIn("There is no sandbox", self.told(env=self.faults(FAULT_ABI=-1)))
-
-
-@core_too
-@needs_landlock(2)
-class ScratchHome(Skills):
-    def test_a_home_in_tmp_is_confined_and_commands_get_another_folder(self):
-        home = Path(tempfile.mkdtemp(prefix="mote-test-", dir="/tmp"))
-        self.addCleanup(shutil.rmtree, home)
-        made = [run("touch made && mktemp"), run("mkdir ~/.claude"), run(f"mv {home} moved")]
-        temporary, *refused = self.results(made, env={"HOME": home})
-
-        self.assertIn("only in the workspace and $TMPDIR", self.server.requests[0].system)
-        self.assertRegex(temporary, r"^/tmp/mote-\w+/tmp\.\w+\n$")
-        self.assertFalse(Path(temporary).parent.exists())
-        self.assertEqual(["Permission denied" in each for each in refused], [True, True])
-        self.assertFalse((home / ".claude").exists())
