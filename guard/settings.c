@@ -267,8 +267,6 @@ bool settings_load(bool (*confirm)(const char *question)) {
   if (!add_flag_rules(DENY, &settings.denied))
     return false;
 
-  policy.own_rule_count = policy.rules.count;
-
   const char *mode = settings.bypass ? mode_names[MODE_BYPASS] : settings.mode;
   if (mode)
     policy.widest = MODE_BYPASS;

@@ -205,13 +205,6 @@ static void scan_heredoc(Scanner *s, const char *end_word) {
     scan_substitutions(arena_copy(memory, start, s->at - start));
 }
 
-static void scan_heredocs(Scanner *s) {
-  EACH_TEXT (end_word, &s->heredocs)
-    scan_heredoc(s, end_word);
-  s->heredocs = (List){0};
-  s->heredocs_expand = false;
-}
-
 // ---- Commands ----
 
 // `git -C dir push` may be `git push`. Nothing tells which options take a value, so any word that
@@ -289,15 +282,19 @@ static void end_command(List *words) {
   *words = (List){0};
 }
 
-// Reads one of `; & | ( )` or a line end.
+// Reads one of `; & | ( )`, or a line end with the here-documents that follow it.
 static void scan_separator(Scanner *s) {
   char c = *s->at++;
   if (c == '(')
     scan_commands(s, ')');
   else if (c == ')')
     make_opaque();
-  else if (c == '\n')
-    scan_heredocs(s);
+  if (c != '\n')
+    return;
+
+  EACH_TEXT (end_word, &s->heredocs)
+    scan_heredoc(s, end_word);
+  *s = (Scanner){.at = s->at};
 }
 
 // Scans up to `closer`, and past it if that is a parenthesis.

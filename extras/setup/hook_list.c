@@ -132,40 +132,31 @@ static void load_hook(Hook hook) {
   const Source *source = &hook.source;
   hook.command = read_command(source, hook.handler);
   hook.pattern = to_pattern(hook.matcher);
-  Finding finding = {.kind = "hook", .standing = LEFT_OUT};
-  finding.name = arena_printf(lasting, "%s %s", hook.event, summarize(lasting, hook.command, 60));
-
   const char *broken = why_broken(&hook);
-  bool warns = true;
-  if (why_idle(&hook)) {
-    finding.note = why_idle(&hook);
-    warns = false;
-  } else if (why_unsupported(&hook)) {
-    finding.note = why_unsupported(&hook);
-  } else if (broken) {
-    finding.note = broken;
-    finding.standing = BROKEN;
-  } else if (!can_match(&hook)) {
-    // A matcher for tools that mote lacks guards nothing. Any other is a mistake.
+  const char *idle = why_idle(&hook);
+  hook.problem = or_else(idle, or_else(why_unsupported(&hook), broken));
+  bool warns = hook.problem && !idle;
+
+  // A matcher for tools that mote lacks guards nothing. Any other is a mistake.
+  if (!hook.problem && !can_match(&hook)) {
     const char *first = text_until(lasting, hook.matcher, "|");
-    finding.note = arena_printf(lasting, "its matcher %s matches nothing in mote", hook.matcher);
+    hook.problem = arena_printf(lasting, "its matcher %s matches nothing in mote", hook.matcher);
     warns = !strstr(first, "mcp") && (!looks_like_rule(first) || strchr(first, '('));
-  } else {
-    finding.note = source->path;
-    finding.standing = LOADED;
-    warns = false;
   }
 
-  hook.fails_closed = must_fail_closed(&hook, finding.standing);
-  hook.problem = finding.standing == LOADED ? NULL : finding.note;
-  if (!hook.problem || (hook.fails_closed && !are_disabled()))
-    APPEND(lasting, hooks.items, hooks.count, hook);
-
+  Finding finding = {.kind = "hook", .note = or_else(hook.problem, source->path)};
+  finding.name = arena_printf(lasting, "%s %s", hook.event, summarize(lasting, hook.command, 60));
+  if (hook.problem)
+    finding.standing = hook.problem == broken ? BROKEN : LEFT_OUT;
   note_finding(finding);
   if (warns)
-    warning("left out a %s hook in %s: %s", hook.event, source->path, finding.note);
-  if (finding.standing == LOADED || !source->is_trusted)
+    warning("left out a %s hook in %s: %s", hook.event, source->path, hook.problem);
+  if (!hook.problem || !source->is_trusted)
     tell_if_isolated("hook", finding.name, source);
+
+  hook.fails_closed = must_fail_closed(&hook, finding.standing);
+  if (!hook.problem || (hook.fails_closed && !are_disabled()))
+    APPEND(lasting, hooks.items, hooks.count, hook);
 }
 
 // A group holds a matcher and a list of handlers. People also write a handler in its place, or

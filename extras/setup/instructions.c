@@ -111,20 +111,6 @@ static const char *why_forbidden(const char *target) {
   return policy_guards(target) ? "reading that file is denied" : NULL;
 }
 
-static Buf *read_instructions(const char *path, const char *target) {
-  const char *forbidden = why_forbidden(target);
-  if (forbidden) {
-    warning("skipped the instructions in %s: %s", path, forbidden);
-    note(path, LEFT_OUT, forbidden, 0);
-    return NULL;
-  }
-
-  Buf *text = read_text(gatherer.arena, target, 4 * MB);
-  if (!text)
-    report_broken("instructions", arena_text(lasting, path), last_error.text);
-  return text;
-}
-
 static bool is_known(const char *target, const char *heading) {
   if (map_get(gatherer.seen, target) || map_get(&briefed_files, target))
     return true;
@@ -139,9 +125,19 @@ static void add_file(const char *path) {
   const char *heading = arena_printf(gatherer.arena, "Instructions from %s:\n\n", target);
   if (is_known(target, heading) || gatherer.seen->count > MAX_FILES)
     return;
-  Buf *text = read_instructions(path, target);
-  if (!text)
+
+  const char *forbidden = why_forbidden(target);
+  if (forbidden) {
+    warning("skipped the instructions in %s: %s", path, forbidden);
+    note(path, LEFT_OUT, forbidden, 0);
     return;
+  }
+
+  Buf *text = read_text(gatherer.arena, target, 4 * MB);
+  if (!text) {
+    report_broken("instructions", arena_text(lasting, path), last_error.text);
+    return;
+  }
   map_put(gatherer.arena, gatherer.seen, target, target);
 
   size_t before = gatherer.out->len;
