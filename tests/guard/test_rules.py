@@ -44,8 +44,14 @@ class CommandLines(unittest.TestCase):
                 "cat <<-E\n\tx\n\tE\na\nb": ["cat", "a", "b"],
                 "cat <<E <<F\nF\nE\nx\nF\nb": ["cat", "b"],
                 "cat <<E\n\\": ["cat"],
+                "cat <<E; a\nx\nE\nb": ["cat", "a", "b"],
             },
         )
+
+    def test_a_script_in_an_argument_adds_only_suspects(self):
+        (reading,) = read("sh -c 'rm f >x'")
+        self.assertEqual([reading["commands"], reading["opaque"]], [["sh -c rm f >x"], False])
+        self.assertIn("rm f", reading["suspects"])
 
     def test_what_is_understood(self):
         self.check(
@@ -113,6 +119,19 @@ class Matching(Case):
         rules = "--allowedTools=Bash(a > x),Bash(b && c)"
         self.decide("Bash", [DEFAULT, rules], allow=["a > x", "b && c"], ask=["a", "b", "c"])
 
+    def test_only_a_star_is_special_in_a_command(self):
+        rules = r"--allowedTools=Bash(a  'x?':*),Bash(b [xy]: *),Bash(c 'x\y' *)"
+        allowed = ["a x? 1", "b [xy] 1", r"c 'x\y' 1"]
+        self.decide("Bash", [DEFAULT, rules], allow=allowed, ask=["a xy 1", "b x 1", "c xy 1"])
+
+    def test_an_allow_rule_has_only_one_reading(self):
+        rule = "--allowedTools=Edit({a,b})"
+        self.decide("Edit", [DEFAULT, rule], allow=["{a,b}"], ask=["a", "b"])
+
+    def test_two_slashes_are_the_disks_root(self):
+        rule = f"--allowedTools=Edit(/{self.top}/a/*)"
+        self.decide("Edit", [DEFAULT, rule], allow=["../a/f"], ask=[f".{self.top}/a/f"])
+
     def test_a_wildcard_within_a_name(self):
         rule = "--allowedTools=Edit(./d/ab*.c)"
         self.decide("Edit", [DEFAULT, rule], allow=["d/abc.c"], ask=["d/ab/x.c", "d/x.c"])
@@ -160,7 +179,7 @@ class LooseBans(Case):
             "$HOME/s/**": ["../home/s/a"],
             "${HOME}/s": ["../home/s"],
             ".\\s\\**": ["s/a"],
-            ".env, s/*": [".env", "s/a"],
+            ".env, , s/*": [".env", "s/a"],
             "{{name}}/$id": ["{{name}}/$id"],
             "my\u00a0file": ["my file"],
         }.items():
@@ -190,6 +209,13 @@ class LooseBans(Case):
         self.assertRegex(tool, "^mcp__s__")
         self.assertIn("deny rule", self.tool(tool, *flags, f"--disallowedTools={tool}(n:1)", n=1))
 
+    def test_a_hook_whose_filter_is_widened_allows_nothing(self):
+        for condition, is_allowed in [("Edit(f)", True), ("Edit(content:y)", False)]:
+            hook = {"if": condition, "command": """echo '{"permissionDecision": "allow"}'"""}
+            self.configure(self.home, hooks={"PreToolUse": hook})
+            result = self.tool("Write", DEFAULT, file_path="f", content="x")
+            self.assertEqual("Wrote" in result, is_allowed)
+
     def test_one_on_leaving_the_sandbox_covers_only_that(self):
         self.settings(self.project, deny=["Bash(dangerouslyDisableSandbox:true)"])
         made = [("Bash", {"command": "echo ran", "unconfined": each}) for each in [True, False]]
@@ -197,8 +223,10 @@ class LooseBans(Case):
         self.assertEqual(["deny rule" in leaving, staying], [True, "ran\n"])
 
     def test_a_colon_in_a_command_or_a_name_is_no_parameter(self):
-        self.settings(self.project, deny=["Bash(timeout:*)", "Bash(npm run a:b)", "Skill(ops:a)"])
-        self.decide("Bash", [BYPASS], deny=["timeout 1 a", "npm run a:b"], allow=["other"])
+        patterns = ["timeout:*", "command:*", "npm run a:b", "$CC *"]
+        self.settings(self.project, deny=[*(f"Bash({each})" for each in patterns), "Skill(ops:a)"])
+        denied = ["timeout 1 a", "command a", "npm run a:b", "$CC a"]
+        self.decide("Bash", [BYPASS], deny=denied, allow=["other"])
         self.assertEqual(self.err, "")
 
     def test_an_exception_is_named_and_lifts_nothing(self):

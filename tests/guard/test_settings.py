@@ -85,6 +85,12 @@ class Sources(Case):
         self.settings(self.nest(), allow=RM)
         self.decide("Bash", ["--permission-mode=default", "--trust-project"], ask=["rm f"])
 
+    def test_a_projects_directories_need_trust(self):
+        (self.top / "more").mkdir()
+        self.settings(self.project, additionalDirectories=["../more"])
+        self.decide("Write", [], ask=["../more/f"])
+        self.decide("Write", ["--trust-project"], allow=["../more/f"])
+
     def test_each_settings_flag_counts(self):
         flags = [f"--settings={json.dumps({'deny': [f'Bash({each})']})}" for each in "ab"]
         self.decide("Bash", [BYPASS, *flags], deny=["a", "b"], allow=["c"])
@@ -158,6 +164,7 @@ class Guards(Case):
         self.configure(self.home, statusLine={"type": "command"}, sandbox={"new": {"a": 1}}, env={})
         listed = re.findall(r"left out +setting +(\S+):", self.mote("--doctor"))
         self.assertEqual(listed, ["statusLine", "sandbox.new.a"])
+        self.assertRegex(self.out, f"ok +settings +{self.home}/.claude/settings.json")
 
 
 class Damage(Case):

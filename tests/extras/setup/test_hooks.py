@@ -3,7 +3,7 @@
 import json
 import shlex
 
-from harness import BYPASS, KEY, Case, is_running
+from harness import BYPASS, KEY, ROOT, Case, is_running
 from server import call, calls, say
 
 DEFAULT = "--permission-mode=default"
@@ -52,6 +52,13 @@ class Hooks(Case):
         self.first_request("-c")
         self.assertEqual(self.logged()[9]["source"], "resume")
 
+    def test_the_manuals_example(self):
+        example = (ROOT / "docs/hooks.md").read_text().split("```json")[1].split("```")[0]
+        self.write(self.home / ".claude/settings.json", example)
+        made = [("Write", {**WRITE, "file_path": path}) for path in ["a/Cargo.lock", "f"]]
+        locked, other = self.results(made)
+        self.assertEqual(["package manager" in locked, "Wrote" in other], [True, True])
+
     def test_matchers(self):
         table = {"": 1, "*": 1, "Write": 1, "Edit|Write": 1, "Edit, Write": 1, "Writ": 0}
         table |= {"write": 1, "rit.": 1, "^(?:Wr)\\w+$": 1, "Notebook.*": 0, r"^[\w-]{5}$": 1}
@@ -94,11 +101,6 @@ class Hooks(Case):
         self.assertIn("plan mode", self.tool("Write", "--permission-mode=plan", **WRITE))
         self.bash("touch ../x")
         self.assertFalse((self.top / "x").exists())
-
-    def test_allow_does_not_count_for_calls_that_its_filter_may_not_mean(self):
-        for condition, is_allowed in [("Edit(f)", True), ("Edit(content:y)", False)]:
-            self.hooks(PreToolUse=group(decides("allow"), **{"if": condition}))
-            self.assertEqual("Wrote" in self.tool("Write", DEFAULT, **WRITE), is_allowed)
 
     def test_changed_input_runs_and_is_judged_again(self):
         for changed, wanted in [
