@@ -92,7 +92,7 @@ class Examples(Case):
             self.assertIn("NEW_CODE", self.server.requests[0].last)
 
     def test_mote_ignores_nothing_in_the_sample_settings(self):
-        for name in ["hooks", "isolation", "permissions", "skills"]:
+        for name in ["hooks", "sandbox", "permissions", "skills"]:
             samples = [json.loads(each) for each in blocks(ROOT / f"docs/{name}.md", "json")]
             settings = [each for each in samples if isinstance(each, dict)]
             self.assertTrue(settings, name)
