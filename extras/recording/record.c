@@ -85,9 +85,6 @@ static void save_line(const Buf *line, bool is_exchange) {
 }
 
 static void record_event(const Event *event) {
-  if (!record_path && !replay_path)
-    return;
-
   Arena arena = {0};
   Buf *line = arena_buf(&arena);
   const Message *message = event->message;
@@ -115,8 +112,21 @@ static void record_event(const Event *event) {
 // ---- The extension ----
 
 static bool begin(void) {
-  if (!record_path || tape >= 0)
+  if (tape >= 0)
     return true;
+
+  // Of two directories that may hold one another, the inner one comes first.
+  sight_complete();
+  Buf *header = arena_buf(lasting);
+  json_printf(
+      header,
+      "{'recording': %g, 'tmpdir': %s, 'private_home': %s, 'cwd': %s, 'root': %s, 'home': %s}",
+      (double)RECORDING_FORMAT, private_folders.temp, private_folders.home, places.cwd, places.root,
+      places.home);
+  if (!record_path) {
+    replay_begin(json_parse_text(lasting, header->data));
+    return true;
+  }
   if (chat.stand_in)
     return fail_as(ERR_USAGE, "--record can't go with --dry-run or --replay");
 
@@ -127,10 +137,7 @@ static bool begin(void) {
     return fail_as(ERR_USAGE,
                    "can't record to %s: %s; it must be a plain file that no other run writes",
                    record_path, strerror(errno));
-
-  sight_complete();
-  json_printf(&waiting, "{'recording': %g, 'cwd': %s, 'root': %s, 'home': %s, 'scratch': %s}\n",
-              (double)RECORDING_FORMAT, places.cwd, places.root, places.home, private_folders.temp);
+  save_line(header, false);
   return true;
 }
 
@@ -144,6 +151,8 @@ static const Flag flags[] = {
 // clang-format on
 
 static bool on_event(const Event *event) {
+  if (!record_path && !replay_path)
+    return true;
   if (event->kind == EVENT_BEGIN)
     return begin();
   if (event->kind == EVENT_STOP && trouble)

@@ -17,6 +17,8 @@ extern const char *replay_path; // --replay sets it.
 
 // Does the whole run with the recording in the model's place. Returns the exit status.
 int replay_run(void);
+// Takes the header that this run would record. Each recorded directory then stands for this run's.
+void replay_begin(const Json *header);
 // Compares a prompt or a result with the next of its kind that was recorded.
 void replay_compare(const char *kind, const Json *now);
 

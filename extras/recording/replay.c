@@ -146,10 +146,12 @@ void replay_compare(const char *kind, const Json *now) {
 
 // ---- The run ----
 
-static void add_move(const char *key, const char *folder) {
-  const char *recorded = json_string(*lines, key);
-  if (strlen(recorded) > 1 && folder)
-    variables_add(lasting, &moves, recorded, folder);
+void replay_begin(const Json *header) {
+  EACH_MEMBER (directory, header) {
+    const char *recorded = json_string(*lines, directory->key);
+    if (strlen(recorded) > 1 && json_is(directory, JSON_STRING))
+      variables_add(lasting, &moves, recorded, directory->text);
+  }
 }
 
 // Keeps a line without its request and its response. They are nearly all of a recording, and a
@@ -186,17 +188,9 @@ static bool read_recording(void) {
     ok = add_line(text);
   free(text);
   fclose(file);
-  if (!ok)
-    return false;
-  if (!lines || json_number(*lines, "recording") != RECORDING_FORMAT)
+  if (ok && (!lines || json_number(*lines, "recording") != RECORDING_FORMAT))
     return fail("%s is no recording, or is one of a newer mote", replay_path);
-
-  sight_complete();
-  add_move("scratch", private_folders.temp);
-  add_move("cwd", places.cwd);
-  add_move("root", places.root);
-  add_move("home", places.home);
-  return true;
+  return ok;
 }
 
 // A hook or a further prompt may go on after any answer, so only the end of the whole run shows

@@ -72,7 +72,8 @@ class Record(Case):
         lines = self.record([call("Read", file_path="f"), say("done")])
         header, prompt, first, result, last = lines
         places = {"cwd": str(self.project), "root": str(self.project), "home": str(self.home)}
-        self.assertRegex(header.pop("scratch"), r"/mote-\w{6}$")
+        for name in ("tmpdir", "private_home"):
+            self.assertRegex(header.pop(name), r"/mote-\w{6}$")
         self.assertEqual([header, prompt], [{"recording": 1, **places}, {"prompt": "go"}])
         self.assertEqual(list(first), ["request", "status", "response", "error", "reply"])
         self.assertEqual(

@@ -122,6 +122,22 @@ class Elsewhere(Replays):
         self.replay()
         self.assertEqual(self.read("f").decode(), text.replace("{}", str(self.project)))
 
+    @needs_landlock(2)
+    def test_a_path_in_the_private_home_or_tmp(self):
+        def read_both(request):
+            return calls(
+                *(bash(f"cat {path}") for path in re.findall(r"/\S*/file", request.results[0]))
+            )
+
+        make = bash('for d in ~ "$TMPDIR"; do echo text >$d/file; echo $d/file; done')
+        for flags in ([], ["--isolate"]):
+            for env in (None, self.faults(FAULT_UNSHARE=1)):
+                self.record([calls(make), read_both, say("done")], *flags, env=env)
+                for result in self.server.requests[-1].results[-2:]:
+                    self.assertIn("text", result.splitlines())
+                self.replay(*flags, env=env)
+                self.assertNotIn("differs", self.err)
+
     def test_a_checkout_with_crlf_and_empty_lines(self):
         skill = self.skill("s", "One.\nTwo.\n")
         self.record([call("Skill", name="s"), say("a\nb")])
@@ -228,6 +244,17 @@ class Changes(Replays):
         self.write("run.sh", "true")
         self.replay(BYPASS, status=1)
         self.assertIn('was "error" in the recording, but is now "ok"', self.err)
+
+    @needs_landlock(2)
+    def test_so_does_one_that_the_sandbox_now_hinders_whatever_its_status(self):
+        secret = self.write(self.home / "notes/file", "text")
+        script = [calls(bash(f"cat {secret}; true")), say("done")]
+        self.record(list(script), BYPASS)
+        self.replay(status=1)
+        self.assertRegex(self.err, r"the sandbox now hinders Bash\(cat ")
+
+        self.record(list(script))
+        self.assertEqual(self.replay(), "done\n")
 
     def test_piped_input_that_is_missing_is_shown(self):
         self.record([say("done")], input=b"the diff")
