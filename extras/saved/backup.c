@@ -9,7 +9,7 @@ static const Amount limit = {MAX_BACKUP_ENTRIES, MAX_BACKUP_BYTES};
 typedef struct {
   size_t index; // Of its entry in the checkpoint
   Scan scan;
-  double rank; // The lowest comes first.
+  uint64_t rank; // The lowest comes first.
 } Candidate;
 
 static int compare_ranks(const void *left, const void *right) {
@@ -42,10 +42,10 @@ void add_backups(const Snapshot *earlier) {
                              : entry->size <= LARGE_FILE)
       continue;
 
-    double share = MAX((double)scan.total.entries / MAX_BACKUP_ENTRIES,
-                       (double)scan.total.bytes / MAX_BACKUP_BYTES);
-    bool is_history = ends_with(entry->path, "/.git");
-    Candidate candidate = {entry - snapshot->items, scan, is_history ? share - 1 : share};
+    uint64_t share =
+        MAX(scan.total.entries * MAX_BACKUP_BYTES / MAX_BACKUP_ENTRIES, scan.total.bytes);
+    Candidate candidate = {entry - snapshot->items, scan,
+                           ends_with(entry->path, "/.git") ? 0 : share};
     APPEND(store_arena, candidates, count, candidate);
   }
   if (count)

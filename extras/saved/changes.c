@@ -6,7 +6,6 @@
 // The scan has no limits, since a flood of new files must be undone too.
 static bool find_changes(void) {
   Scan scan = {0};
-  map_put(store_arena, &scan.folders_met, places.cwd, ".");
 
   // Once a link has appeared, it may lead to a directory that was moved with its files untouched.
   bool has_new_link = false;
@@ -29,16 +28,11 @@ static bool find_changes(void) {
 
   checkpoint.record = scan.found;
   EACH (Entry, entry, &checkpoint.record)
-    if (entry_lacks_digest(entry))
-      entry_read(entry);
+    entry_read(entry);
   return true;
 }
 
 // ---- Other runs in the same directory ----
-
-static bool is_same(Entry a, Entry b) {
-  return a.mode == b.mode && equals(a.digest, b.digest);
-}
 
 // A job also sees what other jobs in its directory have changed meanwhile. A change is theirs to
 // undo if it came after this job's last call, and if one of them has recorded just the same.
@@ -46,18 +40,15 @@ static void leave_out_work_of(const char *name) {
   int64_t idle_ns = checkpoint.idle_ns;
   if (!idle_ns || file_time_ns(store_path("records", name)) <= idle_ns)
     return;
-  Snapshot before = snapshot_load(store_arena, "checkpoints", name);
   Snapshot after = snapshot_load(store_arena, "records", name);
 
   Snapshot *record = &checkpoint.record;
-  int64_t began_ns = file_time_ns(store_path("prompts", name));
+  int64_t began_ns = message_began_ns(name);
   size_t kept = 0;
-  EACH (const Entry, entry, record) {
+  EACH (Entry, entry, record) {
     const Entry *theirs = snapshot_find(&after, entry->path);
-    bool came_later = MAX(began_ns, file_time_ns(entry->path)) > idle_ns;
-    if (!theirs || !came_later || !is_same(*entry, *theirs) ||
-        !is_same(snapshot_entry(&checkpoint.before, entry->path),
-                 snapshot_entry(&before, entry->path)))
+    bool came_later = MAX(began_ns, entry->modified_ns) > idle_ns;
+    if (!theirs || !came_later || !entry_matches(theirs, entry))
       record->items[kept++] = *entry;
   }
   record->count = kept;
@@ -65,7 +56,8 @@ static void leave_out_work_of(const char *name) {
 
 // A run that is still at work may keep the state in which this one leaves a path.
 static bool is_draft(Entry first, Entry later, bool has_ended) {
-  if (first.is_left_alone || later.is_left_alone || later.is_backup || is_same(first, later))
+  if (first.is_left_alone || later.is_left_alone || later.is_backup ||
+      entry_matches(&first, &later))
     return false;
   Entry now = entry_at(later.path);
   return has_ended || !entry_matches(&later, &now);
@@ -74,12 +66,12 @@ static bool is_draft(Entry first, Entry later, bool has_ended) {
 // A run that began during this message has its drafts in its checkpoint. They are replaced by what
 // was there before, so that undoing both runs, in either order, ends where the first one began.
 static void withdraw_drafts_from(const char *name) {
-  int64_t began_ns = file_time_ns(store_path("prompts", checkpoint.name));
-  if (!began_ns || file_time_ns(store_path("prompts", name)) <= began_ns)
+  int64_t began_ns = message_began_ns(checkpoint.name);
+  if (!began_ns || message_began_ns(name) <= began_ns)
     return;
 
   Snapshot later = snapshot_load(store_arena, "checkpoints", name);
-  bool has_ended = exists(store_path("records", name));
+  bool has_ended = has_record(name);
   EACH (Entry, entry, &later) {
     Entry first = snapshot_entry(&checkpoint.before, entry->path);
     if (is_draft(first, *entry, has_ended))
@@ -98,7 +90,7 @@ static void make_newest(const char *newest) {
   if (!checkpoint.idle_ns || strcmp(old, newest) >= 0)
     return;
 
-  const char *name = checkpoint_name_after(newest, strchr(old, '-') + 1);
+  const char *name = checkpoint_name_after(newest, next_word(old, "-"));
   if (rename(store_path("checkpoints", old), store_path("checkpoints", name)) == 0) {
     rename(store_path("prompts", old), store_path("prompts", name));
     checkpoint.name = name;
@@ -107,15 +99,11 @@ static void make_newest(const char *newest) {
 
 // ---- Closing ----
 
-// What is new and left alone is no change, and a new directory is judged by what it holds.
+// What is new and left alone, such as a first node_modules, is no change.
 static bool has_changes(void) {
-  const Snapshot *record = &checkpoint.record;
-  for (size_t i = 0; i < record->count; i++) {
-    const Entry *entry = &record->items[i];
-    bool holds_next = i + 1 < record->count && path_within(entry[1].path, entry->path);
-    if (snapshot_find(&checkpoint.before, entry->path) || (!entry->is_left_alone && !holds_next))
+  EACH (const Entry, entry, &checkpoint.record)
+    if (!entry->is_left_alone || snapshot_find(&checkpoint.before, entry->path))
       return true;
-  }
   return false;
 }
 
@@ -125,12 +113,14 @@ bool checkpoint_close(void) {
 
   List names = {0};
   checkpoints_list(&names);
+  const char *newest = "";
   EACH_TEXT (name, &names) {
     leave_out_work_of(name);
     withdraw_drafts_from(name);
+    newest = name;
   }
   if (has_changes()) {
-    make_newest(names.count ? names.items[names.count - 1] : "");
+    make_newest(newest);
     return snapshot_save("records", checkpoint.name, &checkpoint.record);
   }
 

@@ -43,28 +43,21 @@ static void index_entries(Arena *arena, Snapshot *snapshot) {
     map_put(arena, &snapshot->by_path, entry->path, entry);
 }
 
-// Takes the checksum off the end, and returns the format that it fits, or 0.
-static int read_format(Buf *bytes) {
-  uint64_t checksum;
-  if (bytes->len < sizeof checksum)
-    return 0;
-
-  size_t len = bytes->len - sizeof checksum;
-  memcpy(&checksum, bytes->data + len, sizeof checksum);
-  buf_cut(bytes, len);
-  int format = FORMAT;
-  while (format && checksum != hash_bytes(format, bytes->data, len))
-    format--;
-  return format;
-}
-
 Snapshot snapshot_load(Arena *arena, const char *part, const char *name) {
   Snapshot snapshot = {0};
   Buf *bytes = read_own(arena, store_path(part, name));
-  int format = read_format(bytes);
-  size_t size = format < 3 ? offsetof(Entry, modified_ns) : ENTRY_SIZE;
+  uint64_t checksum;
+  if (bytes->len < sizeof checksum)
+    return snapshot;
 
-  for (size_t at = 0; format && at + size < bytes->len;) {
+  size_t len = bytes->len - sizeof checksum;
+  memcpy(&checksum, bytes->data + len, sizeof checksum);
+  int format = FORMAT;
+  while (format && checksum != hash_bytes(format, bytes->data, len))
+    format--;
+
+  size_t size = format < 3 ? offsetof(Entry, modified_ns) : ENTRY_SIZE;
+  for (size_t at = 0; format && at + size < len;) {
     Entry entry = {.path = bytes->data + at + size};
     memcpy(&entry, bytes->data + at, size);
     entry.digest[sizeof entry.digest - 1] = '\0';
@@ -91,6 +84,14 @@ bool checkpoints_list(List *names) {
   return list_folder(store_arena, folder, names) || !note_failure(folder);
 }
 
+int64_t message_began_ns(const char *name) {
+  return file_time_ns(store_path("prompts", name));
+}
+
+bool has_record(const char *name) {
+  return may_exist(store_path("records", name));
+}
+
 void checkpoint_remove(const char *name) {
   unlink(store_path("checkpoints", name));
   unlink(store_path("records", name));
@@ -102,15 +103,19 @@ void checkpoint_drop(void) {
   checkpoint_remove(checkpoint.name);
 }
 
-// A copy that is there already is written again, which mends one that was damaged.
-static bool store_contents(void) {
+// A file whose stamp is the same as in the earlier list is stored already, and need not be read.
+// Any other copy that is there already is written again, which mends one that was damaged.
+static bool store_contents(const Snapshot *earlier) {
   EACH (Entry, entry, &checkpoint.before) {
-    if (caught_signal)
-      return fail_interrupted();
-    if (!entry_lacks_digest(entry))
+    const Entry *known = snapshot_find(earlier, entry->path);
+    if (known && entry_has_content(known) && entry->stamp && entry->stamp == known->stamp)
+      memmove(entry->digest, known->digest, DIGEST_SIZE);
+    if (!entry_has_content(entry) || *entry->digest)
       continue;
 
     pause_for(0); // The front end must see a key that interrupts.
+    if (caught_signal)
+      return fail_interrupted();
     entry_read(entry);
     if (entry->is_left_alone)
       continue;
@@ -128,16 +133,6 @@ const char *checkpoint_name_after(const char *newest, const char *id) {
   return name;
 }
 
-// A file whose stamp is the same as in an earlier list is stored already, and need not be read.
-static void reuse_digests(const Snapshot *earlier) {
-  EACH (Entry, entry, &checkpoint.before) {
-    const Entry *known = snapshot_find(earlier, entry->path);
-    if (known && !known->is_left_alone && entry->stamp && entry->stamp == known->stamp &&
-        !*entry->digest)
-      memcpy(entry->digest, known->digest, sizeof entry->digest);
-  }
-}
-
 // The scan comes first, so that nothing is copied from a directory that is past the limits.
 void checkpoint_take(void) {
   List names = {0};
@@ -149,10 +144,9 @@ void checkpoint_take(void) {
   Snapshot earlier = snapshot_load(store_arena, "checkpoints", exists(spare) ? SPARE : newest);
   add_backups(&earlier);
   add_branches();
-  reuse_digests(&earlier);
 
   const char *name = checkpoint_name_after(newest, agent.id);
-  if (!store_contents() || !snapshot_save("checkpoints", name, &checkpoint.before))
+  if (!store_contents(&earlier) || !snapshot_save("checkpoints", name, &checkpoint.before))
     return;
   unlink(spare);
   checkpoint.name = name;
@@ -183,6 +177,6 @@ void checkpoint_cover(const char *file) {
   if (S_ISREG(entry->mode) && entry->size <= MAX_FILE && entry_is_untouched(entry))
     entry->is_left_alone = false;
   entry->is_backup = false;
-  if (store_contents())
+  if (store_contents(&checkpoint.before))
     snapshot_save("checkpoints", checkpoint.name, &checkpoint.before);
 }

@@ -16,19 +16,18 @@ static const char *const role_names[] = {
 static const char *resume_id, *new_id;
 static bool resumes_newest;
 
-static bool is_saving, has_written;
-static Buf seen;         // The version of a file that the model saw in the result that comes next
-static int file_fd = -1; // -1 until the first message
-
-static const char *path_of(const char *id) {
-  return arena_printf(lasting, "%s/%s.jsonl", places.state, id);
-}
+static bool is_saving;
+static const char *last_target = ""; // The file that the last call was about
+static int file_fd = -1;             // -1 until the first message
 
 // ---- Saving ----
 
-static void name_conversation(const char *id) {
+// Returns the path of its file.
+static const char *name_conversation(const char *id) {
   agent.id = arena_text(lasting, id);
-  config.transcript = may_save() ? path_of(id) : "";
+  const char *path = arena_printf(lasting, "%s/%s.jsonl", or_else(places.state, ""), id);
+  config.transcript = may_save() ? path : "";
+  return path;
 }
 
 // Saving stops for good, because a later record would leave a gap.
@@ -37,26 +36,14 @@ static void stop_saving(void) {
   is_saving = false;
 }
 
-static bool create_file(void) {
-  if (!make_parents(config.transcript, 0700))
-    return false;
-  file_fd = open(config.transcript, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0600);
-  return file_fd >= 0 && flock(file_fd, LOCK_EX) == 0;
-}
-
-static void write_reasoning(Arena *arena, const Reasoning *reasoning, Buf *out) {
-  json_printf(out, "'model': %s, 'protocol': %s", reasoning->model, reasoning->protocol);
-  if (reasoning->plain)
-    json_printf(out, "'reasoning': %s", reasoning->plain);
-  if (reasoning->sealed)
-    json_printf(out, "'sealed': %s, 'prefix': %s", reasoning->sealed,
-                arena_printf(arena, "%016" PRIx64, reasoning->prefix));
+// The lock keeps other runs from resuming the conversation. Not every file system has locks.
+static bool open_for_saving(int flags) {
+  file_fd = open(config.transcript, flags | O_WRONLY | O_APPEND | O_NONBLOCK | O_CLOEXEC, 0600);
+  return file_fd >= 0 && (flock(file_fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK);
 }
 
 static void write_record(Arena *arena, const Message *message, Buf *out) {
   json_printf(out, "{");
-  if (message->role == ROLE_ASSISTANT)
-    write_reasoning(arena, &message->reasoning, out);
   if (message->pinned)
     json_printf(out, "'pinned': true");
   if (message->is_error)
@@ -68,11 +55,19 @@ static void write_record(Arena *arena, const Message *message, Buf *out) {
   if (message->added_len)
     json_printf(out, "'added_bytes': %g, 'list_bytes': %g", (double)message->added_len,
                 (double)message->list_len);
-  if (seen.len)
-    json_printf(out, "'seen': {%p}", json_raw(seen.data));
-  buf_free(&seen);
+
+  const Reasoning *reasoning = &message->reasoning;
+  if (message->role == ROLE_ASSISTANT)
+    json_printf(out, "'model': %s, 'protocol': %s, 'reasoning': %s, 'sealed': %s, 'prefix': %s",
+                reasoning->model, reasoning->protocol, reasoning->plain, reasoning->sealed,
+                arena_printf(arena, "%" PRIx64, reasoning->prefix));
   if (message->images.count)
     json_printf(out, "'images': %p", json_raw(json_list(arena, &message->images)));
+
+  // After -c, Write must still know which version of a file the model has seen.
+  const char *version = map_get(&conversation->seen, last_target);
+  if (version && message->call_id)
+    json_printf(out, "'seen': {%s: %s}", last_target, version);
 
   json_printf(out, "'message': {'role': %s", role_names[message->role]);
   if (message->call_id)
@@ -83,13 +78,6 @@ static void write_record(Arena *arena, const Message *message, Buf *out) {
     json_printf(out, "'content': %.*s", (int)message->len, message->text);
   completions_write_calls(message, true, out);
   json_printf(out, "}}\n");
-}
-
-// After -c, Write must still know which version of a file the model has seen.
-static void note_seen(const char *path) {
-  const char *version = path ? map_get(&conversation->seen, path) : NULL;
-  if (version)
-    json_printf(&seen, "%s: %s", path, version);
 }
 
 // Saves a message, or the summary that has replaced the old ones.
@@ -105,30 +93,17 @@ static void save_event(const Event *event) {
         out, "{'summary_keeps': %g, 'has_gap': %p, 'message': {'role': 'user', 'content': %s}}\n",
         (double)event->compaction->kept, json_bool(conversation->history.has_gap), event->text);
 
-  bool is_open = file_fd >= 0 || create_file();
+  bool is_open =
+      file_fd >= 0 || (make_parents(config.transcript, 0700) && open_for_saving(O_CREAT | O_EXCL));
   if (!is_open || !write_masked(file_fd, out))
     stop_saving();
-  has_written = true;
   arena_free(&arena);
+
+  // The file system's own clock is too coarse to tell which of two conversations was the later.
+  set_file_time(file_fd, clock_ns());
 }
 
 // ---- Loading ----
-
-// mote 0.1.0 kept reasoning inside the message. What was signed there was signed after a system
-// prompt that no longer exists, so only the rest can go back.
-static const char *read_old_reasoning(Arena *arena, const Json *message) {
-  bool is_signed = false;
-  EACH_ITEM (detail, json_get(message, "reasoning_details"))
-    is_signed = is_signed || *json_string(detail, "signature") || json_get(detail, "data");
-
-  Buf *out = arena_buf(arena);
-  json_printf(out, "{");
-  json_put_members(out, message,
-                   is_signed ? "role content tool_calls reasoning_details"
-                             : "role content tool_calls");
-  json_printf(out, "}");
-  return out->data;
-}
 
 static Reasoning read_reasoning(Arena *arena, const Json *record) {
   Reasoning reasoning = {.model = json_string(record, "model"),
@@ -136,10 +111,22 @@ static Reasoning read_reasoning(Arena *arena, const Json *record) {
                          .plain = json_string(record, "reasoning"),
                          .sealed = json_string(record, "sealed"),
                          .prefix = strtoull(json_string(record, "prefix"), NULL, 16)};
-  if (!*reasoning.protocol) {
-    reasoning.protocol = completions_protocol.name;
-    reasoning.plain = read_old_reasoning(arena, json_get(record, "message"));
-  }
+  if (*reasoning.protocol)
+    return reasoning;
+
+  // mote 0.1.0 kept reasoning inside the message. What was signed there was signed after a system
+  // prompt that no longer exists, so only the rest can go back.
+  const Json *message = json_get(record, "message");
+  const char *left_out = "role content tool_calls";
+  EACH_ITEM (detail, json_get(message, "reasoning_details"))
+    if (*json_string(detail, "signature") || json_get(detail, "data"))
+      left_out = "role content tool_calls reasoning_details";
+
+  Buf *plain = buf_of(arena, "{");
+  json_put_members(plain, message, left_out);
+  buf_putc(plain, '}');
+  reasoning.plain = plain->data;
+  reasoning.protocol = completions_protocol.name;
   return reasoning;
 }
 
@@ -180,16 +167,14 @@ static bool load_record(Arena *arena, const Json *record) {
             arena_text(&history->arena, json_text(file)));
 
   const Call *open_call = history_next_call(history);
+  message.role = open_call ? ROLE_TOOL : ROLE_USER;
   if (!open_call && json_has(saved, "role", role_names[ROLE_ASSISTANT])) {
     message.role = ROLE_ASSISTANT;
     message.reasoning = read_reasoning(arena, record);
     read_calls(arena, saved, &message);
-  } else {
-    message.role = open_call ? ROLE_TOOL : ROLE_USER;
-    if (!json_has(saved, "role", role_names[message.role]) || !json_is(content, JSON_STRING))
-      return false;
-    if (!json_has(saved, "tool_call_id", open_call ? open_call->id : ""))
-      return false;
+  } else if (!json_has(saved, "role", role_names[message.role]) || !json_is(content, JSON_STRING) ||
+             !json_has(saved, "tool_call_id", open_call ? open_call->id : "")) {
+    return false;
   }
 
   // Before 0.3.0, only the call told which skill a result holds.
@@ -214,38 +199,36 @@ static bool load_lines(Arena *arena, const char *path) {
     return false;
 
   for (size_t number = 1, at = 0; number == 1 || at < text->len; number++) {
-    const char *newline = memchr(text->data + at, '\n', text->len - at);
-    size_t end = newline ? (size_t)(newline - text->data) : text->len;
-    const Json *record = json_parse(arena, text->data + at, end - at);
+    const char *line = text->data + at;
+    size_t len = line_length(line, text->len - at);
+    bool has_end = memchr(line, '\n', len);
+    const Json *record = json_parse(arena, line, len);
     double format = json_number(record, "format");
     if (number == 1 && format > FORMAT_VERSION)
       return fail_as(ERR_USAGE, "%s was saved by a newer mote; upgrade to open it", path);
 
-    bool is_sound = number == 1 ? format >= 1 : (!record && !newline) || load_record(arena, record);
+    bool is_sound = number == 1 ? format >= 1 : (!record && !has_end) || load_record(arena, record);
     if (!is_sound)
       return fail_as(ERR_USAGE, "%s is damaged at line %zu; mend it, or start anew", path, number);
-    if (!newline && is_saving)
+    if (!has_end && is_saving)
       if (record ? !write_all(file_fd, "\n", 1) : ftruncate(file_fd, (off_t)at) != 0)
         return fail_errno("mend", path);
-    at = end + 1;
+    at += len;
   }
   return true;
 }
 
 static bool load(const char *id) {
-  const char *path = path_of(id);
+  const char *path = name_conversation(id);
   if (!is_made_of(id, ALNUM "_-") || (!exists(path) && errno == ENOENT))
     return fail_as(ERR_USAGE, "there is no conversation \"%s\"; see the ids in %s", id,
                    places.state);
 
-  name_conversation(id);
-  if (is_saving) {
-    file_fd = open(path, O_WRONLY | O_APPEND | O_NONBLOCK | O_CLOEXEC);
-    if (file_fd < 0)
-      stop_saving();
+  if (is_saving && !open_for_saving(0)) {
+    if (errno == EWOULDBLOCK)
+      return fail_as(ERR_USAGE, "the conversation %s is in use by another run; wait for it", id);
+    stop_saving();
   }
-  if (is_saving && flock(file_fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-    return fail_as(ERR_USAGE, "the conversation %s is in use by another run; wait for it", id);
 
   Arena arena = {0};
   bool ok = load_lines(&arena, path);
@@ -255,56 +238,53 @@ static bool load(const char *id) {
 
 // ---- Listing ----
 
+// Returns the next line as JSON, or NULL.
+static const Json *read_record(Arena *arena, FILE *file) {
+  char *line = NULL;
+  size_t size = 0;
+  const Json *record = getline(&line, &size, file) > 0 ? json_parse_text(arena, line) : NULL;
+  free(line);
+  return record;
+}
+
+// Fills in a conversation if it was saved in the directory `cwd`. Sets errno if it fails.
+static bool describe(Arena *arena, const char *path, const char *cwd, SavedConversation *one) {
+  struct stat info;
+  if (stat(path, &info) != 0)
+    return false;
+  FILE *file = S_ISREG(info.st_mode) ? fopen(path, "r") : NULL;
+  if (!file)
+    return !S_ISREG(info.st_mode);
+
+  Arena scratch = {0};
+  const struct tm *time = localtime(&info.st_mtime);
+  if (time && json_has(read_record(&scratch, file), "cwd", cwd)) {
+    const Json *first = read_record(&scratch, file);
+    Buf *prompt = buf_of(&scratch, json_string(json_get(first, "message"), "content"));
+    buf_cut(prompt, prompt->len - MIN(prompt->len, read_size(first, "added_bytes")));
+
+    char date[32];
+    strftime(date, sizeof date, "%F %R", time);
+    one->summary = arena_printf(arena, "%s  %s", date, summarize(&scratch, prompt->data, 60));
+    one->modified_ns = modified_ns(&info);
+  }
+  arena_free(&scratch);
+
+  bool ok = !ferror(file);
+  fclose(file);
+  return ok;
+}
+
 // What can't be read is left out of the list, so -c may take an older conversation.
 static void warn_unread(const char *path) {
   if (errno != ENOENT)
     warning("can't read %s: %s", path, strerror(errno));
 }
 
-// Returns the next line as JSON, or NULL.
-static const Json *read_record(Arena *arena, FILE *file) {
-  char *line = NULL;
-  size_t size = 0;
-  ssize_t len = getline(&line, &size, file);
-  const Json *record = len > 0 ? json_parse(arena, line, (size_t)len) : NULL;
-  free(line);
-  return record;
-}
-
-// Returns a line about a conversation, or NULL if it was not saved in the directory `cwd`.
-static const char *summarize_file(Arena *arena, const char *path, const char *cwd, time_t when) {
-  FILE *file = fopen(path, "r");
-  if (!file) {
-    warn_unread(path);
-    return NULL;
-  }
-
-  Arena scratch = {0};
-  const char *summary = NULL;
-  if (json_has(read_record(&scratch, file), "cwd", cwd)) {
-    char date[32] = "";
-    struct tm time;
-    if (localtime_r(&when, &time))
-      strftime(date, sizeof date, "%Y-%m-%d %H:%M", &time);
-    const Json *first = read_record(&scratch, file);
-    const char *text = json_string(json_get(first, "message"), "content");
-    const char *prompt = arena_copy(
-        &scratch, text, strlen(text) - MIN(strlen(text), read_size(first, "added_bytes")));
-    summary = arena_printf(arena, "%s  %s", date, summarize(&scratch, prompt, 60));
-  }
-  arena_free(&scratch);
-  if (ferror(file))
-    warn_unread(path);
-  fclose(file);
-  return summary;
-}
-
 static int compare_by_age(const void *left, const void *right) {
   const SavedConversation *a = left;
   const SavedConversation *b = right;
-  if (a->modified_ns == b->modified_ns)
-    return strcmp(b->id, a->id);
-  return a->modified_ns > b->modified_ns ? -1 : 1;
+  return (a->modified_ns < b->modified_ns) - (a->modified_ns > b->modified_ns);
 }
 
 SavedConversations conversations_list(Arena *arena) {
@@ -319,15 +299,9 @@ SavedConversations conversations_list(Arena *arena) {
 
   EACH_TEXT (name, &names) {
     const char *path = path_clean(arena, places.state, name);
-    struct stat info = {0};
-    if (ends_with(name, ".jsonl") && stat(path, &info) != 0)
+    SavedConversation one = {.id = text_until(arena, name, ".")};
+    if (ends_with(name, ".jsonl") && !describe(arena, path, cwd->data, &one))
       warn_unread(path);
-    if (!S_ISREG(info.st_mode))
-      continue;
-
-    SavedConversation one = {.id = arena_copy(arena, name, strlen(name) - strlen(".jsonl")),
-                             .modified_ns = modified_ns(&info),
-                             .summary = summarize_file(arena, path, cwd->data, info.st_mtime)};
     if (one.summary)
       APPEND(arena, saved.items, saved.count, one);
   }
@@ -349,13 +323,6 @@ static int print_list(void) {
 // ---- Beginning a conversation ----
 
 static void close_file(void) {
-  // The file system's own clock is too coarse to tell which of two conversations was the later.
-  struct timespec now[2];
-  clock_gettime(CLOCK_REALTIME, now);
-  now[1] = now[0];
-  if (has_written)
-    futimens(file_fd, now);
-  has_written = false;
   if (file_fd >= 0 && close(file_fd) != 0 && is_saving)
     stop_saving();
   file_fd = -1;
@@ -437,7 +404,7 @@ static bool on_event(const Event *event) {
   if (event->parent_id || !is_saving)
     return true;
   if (event->kind == EVENT_RESULT)
-    note_seen(event->job->action.target);
+    last_target = arena_text(lasting, or_else(event->job->action.target, ""));
   if (event->kind == EVENT_MESSAGE || event->kind == EVENT_COMPACTED)
     save_event(event);
   return true;

@@ -17,6 +17,11 @@ int64_t clock_ns(void) {
   return to_ns(now);
 }
 
+void set_file_time(int fd, int64_t time_ns) {
+  struct timespec time = {time_ns / 1000000000, time_ns % 1000000000};
+  futimens(fd, (struct timespec[]){time, time});
+}
+
 // A file that has just changed can change again within the same tick of the file system's clock,
 // so it gets no stamp. A time without a fraction suggests ticks of up to two seconds.
 static uint64_t stamp_of(const struct stat *info) {
@@ -34,34 +39,11 @@ bool entry_is_untouched(const Entry *entry) {
   return entry->stamp && lstat(entry->path, &info) == 0 && stamp_of(&info) == entry->stamp;
 }
 
-int64_t born_ns(const char *path) {
-#ifdef STATX_BTIME
-  struct statx info;
-  if (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &info) != 0)
-    note_failure(path);
-  else if (info.stx_mask & STATX_BTIME)
-    return to_ns((struct timespec){info.stx_btime.tv_sec, info.stx_btime.tv_nsec});
-#endif
-  (void)path;
-  return 0;
-}
-
 DIR *open_folder(int parent, const char *path) {
   DIR *folder = open_listing(parent, path_name(path));
   if (!folder)
     note_failure(path);
   return folder;
-}
-
-static void leave_folder_alone(int parent, Entry *entry) {
-  entry->is_left_alone = true;
-  DIR *folder = open_folder(parent, entry->path);
-  if (!folder)
-    return;
-  entry->size = next_entry(folder) != NULL;
-  if (errno)
-    note_failure(entry->path);
-  closedir(folder);
 }
 
 Entry entry_in(int parent, const char *path) {
@@ -92,17 +74,27 @@ const char *entry_path(const char *absolute) {
 Entry entry_at(const char *path) {
   int parent = open_parent(path, false);
   Entry entry = entry_in(parent, path);
-  if (S_ISDIR(entry.mode))
-    leave_folder_alone(parent, &entry);
+  DIR *folder = S_ISDIR(entry.mode) ? open_folder(parent, path) : NULL;
   close_fd(&parent);
+  entry.is_left_alone |= S_ISDIR(entry.mode);
+  if (!folder)
+    return entry;
+
+  entry.size = next_entry(folder) != NULL;
+  if (errno)
+    note_failure(path);
+  closedir(folder);
   return entry;
 }
 
-bool entry_lacks_digest(const Entry *entry) {
-  return entry->mode && !S_ISDIR(entry->mode) && !entry->is_left_alone && !*entry->digest;
+bool entry_has_content(const Entry *entry) {
+  return entry->mode && !S_ISDIR(entry->mode) && !entry->is_left_alone;
 }
 
 void entry_read(Entry *entry) {
+  if (!entry_has_content(entry) || *entry->digest)
+    return;
+
   int parent = open_parent(entry->path, false);
   if (parent >= 0 && read_content(parent, path_name(entry->path), entry->mode, store_content)) {
     write_digest(store_content->data, store_content->len, entry->digest);
@@ -121,13 +113,15 @@ bool entry_matches(const Entry *known, Entry *now) {
   if (now->size != known->size)
     return false;
 
-  if (!known->is_left_alone && entry_lacks_digest(now))
+  if (!known->is_left_alone)
     entry_read(now);
   return equals(now->digest, known->digest);
 }
 
 bool entry_has_changed(const Entry *then, Entry *now) {
-  if (!then->is_left_alone && !then->is_backup)
+  // Any change to an object is damage, as from a `sed -i` over all files.
+  bool is_copied_object = is_git_object(then->path) && !starts_with(then->digest, LINKED);
+  if (!then->is_left_alone && (!then->is_backup || is_copied_object))
     return !entry_matches(then, now);
 
   // With no copy of a file, it is a loss already if that has shrunk.

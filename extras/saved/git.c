@@ -8,15 +8,15 @@
 // ---- Objects ----
 
 // Submodules and Git LFS have directories of objects too.
-static bool is_object(const char *path) {
+bool is_git_object(const char *path) {
   const char *inside = strstr(path, "/.git/");
   return inside && strstr(inside, "/objects/") && !strstr(inside, "/refs/");
 }
 
-// Git never changes an object, so a hard link is as good as a copy. For any other file, a second
-// link would change how programs such as gzip treat it.
+// Git never changes an object, so a hard link will do for it. For any other file, a second link
+// would change how programs such as gzip treat it.
 bool link_git_object(Entry *entry) {
-  if (!S_ISREG(entry->mode) || !is_object(entry->path))
+  if (!S_ISREG(entry->mode) || !is_git_object(entry->path))
     return false;
 
   char name[DIGEST_SIZE];
@@ -38,7 +38,7 @@ bool link_git_object(Entry *entry) {
 // Git itself tells a repository by these three.
 bool is_working_git_state(const char *path) {
   const char *inside = strstr(path, "/.git/");
-  if (!inside || is_object(path))
+  if (!inside || is_git_object(path))
     return false;
 
   static const char *const names[] = {"HEAD", "objects", "refs"};

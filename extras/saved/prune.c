@@ -26,28 +26,25 @@ static void remove_old_folders(const char *part) {
   }
 }
 
-static bool add_digests(const char *name, Map *digests) {
-  Arena scratch = {0};
-  Snapshot snapshot = snapshot_load(&scratch, "checkpoints", name);
-  EACH (const Entry, entry, &snapshot)
-    if (!map_get(digests, entry->digest))
-      map_put(store_arena, digests, arena_text(store_arena, entry->digest), name);
-  arena_free(&scratch);
-  return snapshot.count;
-}
-
 // Nothing is removed if a list can't be read, since it might need any of the contents.
 static void remove_unused_contents(void) {
   List names = {0};
-  if (!checkpoints_list(&names))
-    return;
   if (may_exist(store_path("checkpoints", SPARE)))
     list_add(store_arena, &names, SPARE);
+  if (!checkpoints_list(&names))
+    return;
 
   Map used = {0};
-  EACH_TEXT (name, &names)
-    if (!add_digests(name, &used))
+  EACH_TEXT (name, &names) {
+    Arena scratch = {0};
+    Snapshot snapshot = snapshot_load(&scratch, "checkpoints", name);
+    EACH (const Entry, entry, &snapshot)
+      if (!map_get(&used, entry->digest))
+        map_put(store_arena, &used, arena_text(store_arena, entry->digest), name);
+    arena_free(&scratch);
+    if (!snapshot.count)
       return;
+  }
 
   List digests = {0};
   list_folder(store_arena, store_path("contents", ""), &digests);
@@ -59,20 +56,14 @@ static void remove_unused_contents(void) {
 // A checkpoint without a record may be a running job's. That job needs the later ones too, to tell
 // its own changes from theirs.
 void store_prune(void) {
-  int claim = store_lock("running", LOCK_EX);
-  bool others_run = claim < 0;
-  close_fd(&claim);
-
   List names = {0};
   checkpoints_list(&names);
+  bool is_idle = !store_is_in_use();
   size_t closed = 0;
   EACH_TEXT (name, &names)
-    closed += !others_run || exists(store_path("records", name));
-  for (size_t i = 0; i + KEPT_CHECKPOINTS < closed; i++) {
-    if (others_run && !exists(store_path("records", names.items[i])))
-      break;
+    closed += is_idle || has_record(name);
+  for (size_t i = 0; i + KEPT_CHECKPOINTS < closed && (is_idle || has_record(names.items[i])); i++)
     checkpoint_remove(names.items[i]);
-  }
 
   remove_unused_contents();
   remove_old_folders("undo");

@@ -11,7 +11,7 @@
 typedef struct {
   Entry then; // Before the message
   const Entry *after;
-  bool is_undone, was_changed_again;
+  bool is_done, was_changed_again;
 } Change;
 
 // These belong to the undo that is under way.
@@ -30,10 +30,8 @@ static bool must_stop(void) {
 
 // ---- The steps ----
 
-// An UndoStep works on the path of one entry. If it fails, it sets errno.
-typedef bool UndoStep(const Entry *entry);
-
-// These belong to the present step.
+// Each step works on the path of one entry, and sets errno if it fails. These belong to the present
+// one.
 static int parent;        // The directory that holds its path
 static const char *name;  // The name in that directory
 static const char *saved; // Where in the refuge it has put something, or NULL
@@ -54,9 +52,8 @@ static bool create_file(int folder, const char *file, const Entry *entry) {
   ok = ok && write_all(fd, store_content->data, store_content->len) && fchmod(fd, mode) == 0;
 
   // Other files get a new time, so that make rebuilds. Old build output must not pass for fresh.
-  struct timespec time = {entry->modified_ns / 1000000000, entry->modified_ns % 1000000000};
   if (entry->is_backup)
-    futimens(fd, (struct timespec[]){time, time});
+    set_file_time(fd, entry->modified_ns);
   return close(fd) == 0 && ok;
 }
 
@@ -135,7 +132,7 @@ static bool restore_folder(const Entry *entry) {
 }
 
 // A read-only directory is unlocked for the length of the step. If this fails, it sets errno.
-static bool run_step(UndoStep *step, const Entry *entry) {
+static bool run_step(const Entry *entry) {
   struct stat info;
   if (parent < 0 || fstat(parent, &info) != 0)
     return false;
@@ -143,147 +140,130 @@ static bool run_step(UndoStep *step, const Entry *entry) {
   bool is_locked = !(info.st_mode & S_IWUSR) && !equals(entry->path, ".");
   if (is_locked)
     fchmodat(parent, ".", (info.st_mode & 07777) | S_IWUSR, 0);
-  bool ok = step(entry);
+  bool ok = !entry->mode           ? free_name(entry)
+            : S_ISDIR(entry->mode) ? restore_folder(entry)
+                                   : restore_file(entry);
   if (is_locked && fchmodat(parent, ".", info.st_mode & 07777, 0) != 0 && !was_refused())
     return false;
   return ok;
 }
 
-// Lists the path after `done`. A failure does not keep the others from their turn.
-static bool mend(UndoStep *step, const Change *change, const char *done) {
+// Makes a path what it was, and lists it. A failure does not keep the others from their turn.
+static void mend(Change *change) {
   const char *path = change->then.path;
-  if (must_stop())
-    return false;
+  if (change->is_done || change->then.is_left_alone || must_stop())
+    return;
+  change->is_done = true;
 
   // After a failure, a missing directory may be one that is yet to get its own mode and owner back.
   parent = open_parent(path, !has_failed);
   name = path_name(path);
   saved = NULL;
 
-  bool ok = run_step(step, &change->then);
+  bool ok = run_step(&change->then);
   close_fd(&parent);
   if (!ok) {
     if (!must_stop())
       warning("can't undo the change to %s: %s", path, strerror(errno));
     has_failed = true;
-    return false;
+    return;
   }
 
-  Buf *line = arena_buf(store_arena);
-  buf_printf(line, "%s %s", done, path);
-  if (change->was_changed_again && saved)
-    buf_printf(line, " (changed again since; the newer version is in %s)", saved);
-  else if (change->was_changed_again)
-    buf_puts(line, " (changed again since)");
-  buf_replace(line, "\n", "\\n");
-  print_safely(STDOUT_FILENO, "%s\n", line->data);
-  return true;
+  const char *remark = change->was_changed_again ? " (changed again since)" : "";
+  if (*remark && saved)
+    remark = arena_printf(store_arena, " (changed again since; the newer version is in %s)", saved);
+  print_safely(STDOUT_FILENO, "%s %s%s\n", change->then.mode ? "restored" : "removed ",
+               replaced(store_arena, path, "\n", "\\n"), remark);
 }
 
 // ---- What was not stored ----
 
-static void name_if_lost(const Change *change) {
-  if (change->then.is_left_alone && !change->is_undone) {
-    warning("can't restore %s: there is no copy of it", change->then.path);
-    has_lost = true;
-  }
+// Where the time of birth is unknown, no file passes for older.
+static bool is_older_than_message(const char *path) {
+#ifdef STATX_BTIME
+  struct statx info;
+  if (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &info) != 0)
+    return note_failure(path);
+  if (info.stx_mask & STATX_BTIME)
+    return info.stx_btime.tv_sec * 1000000000 + info.stx_btime.tv_nsec < began_ns;
+#endif
+  (void)path;
+  return false;
 }
 
-// A new file may hold what is lost, or may have been moved here from where no checkpoint reaches.
-// One that Write made does neither, and has an entry in the checkpoint.
+// A new file may hold what is lost. One that is older than the message was moved here, perhaps from
+// where no checkpoint reaches. It may go if its content comes back elsewhere, or if Write made it,
+// which gave it an entry in the checkpoint.
 static bool may_be_only_copy(const Entry *after) {
-  if (S_ISDIR(after->mode) || snapshot_find(&checkpoint.before, after->path))
+  if (snapshot_find(&checkpoint.before, after->path) || map_get(&restored, after->digest))
     return false;
-
-  // A file that is older than the message was moved. If its old place is restored, it may go.
-  int64_t made_ns = born_ns(after->path);
-  bool was_moved = made_ns && made_ns < began_ns;
-  return (has_lost || was_moved) && !map_get(&restored, after->digest);
+  return has_lost || is_older_than_message(after->path);
 }
 
 // ---- All of a message ----
 
 // A directory stays if it holds other things.
-static void remove_if_new(const Change *change) {
-  const Entry *then = &change->then;
-  Entry now = entry_at(then->path);
-  bool is_new = S_ISDIR(now.mode) ? !S_ISDIR(then->mode) && !now.size : now.mode && !then->mode;
-  if (!is_new || then->is_left_alone)
-    return;
-
-  if (may_be_only_copy(change->after)) {
-    warning("%s stays, since it may be the only copy of what it holds", then->path);
+static void remove_new(Change *change) {
+  Entry now = entry_at(change->then.path);
+  if (!S_ISDIR(now.mode) && may_be_only_copy(change->after)) {
+    warning("%s stays, since it may be the only copy of what it holds", now.path);
     has_kept = true;
-  } else {
-    mend(free_name, change, "removed ");
+  } else if (!S_ISDIR(now.mode) || !now.size) {
+    mend(change);
   }
-}
-
-static void restore(Change *change) {
-  const Entry *then = &change->then;
-  if (then->mode && !then->is_left_alone && !change->is_undone)
-    mend(S_ISDIR(then->mode) ? restore_folder : restore_file, change, "restored");
-  change->is_undone = true;
+  change->is_done = true;
 }
 
 static void mend_all(void) {
   size_t count = checkpoint.record.count;
-  EACH_IN (Change, change, changes, count)
-    name_if_lost(change);
+  EACH_IN (Change, change, changes, count) {
+    if (change->then.is_left_alone && !change->is_done) {
+      warning("can't restore %s: there is no copy of it", change->then.path);
+      has_lost = true;
+    }
 
-  // Directories get their modes first, since one may have been closed.
-  EACH_IN (Change, change, changes, count)
+    // Directories get their modes first, since one may have been closed.
     if (S_ISDIR(change->then.mode) && S_ISDIR(change->after->mode))
-      restore(change);
+      mend(change);
+  }
 
-  for (size_t i = count; i > 0; i--)
-    remove_if_new(&changes[i - 1]);
+  for (size_t i = count; i-- > 0;)
+    if (!changes[i].then.mode && !changes[i].is_done)
+      remove_new(&changes[i]);
 
   // With its HEAD a repository works again, and then a second undo would add nothing but objects.
   EACH_IN (Change, change, changes, count)
     if (!ends_with(change->then.path, "/.git/HEAD"))
-      restore(change);
-  EACH_IN (Change, change, changes, count)
+      mend(change);
+  EACH_IN (Change, change, changes, count) {
     if (!has_failed)
-      restore(change);
-
-  EACH_IN (Change, change, changes, count)
+      mend(change);
     if (branch_has_moved(&change->then))
       warning("undo does not move the %s back; it was at %s", change->then.path,
               change->then.digest);
+  }
 }
 
 // Looks at one path before anything is mended, and checks that the store has what it takes.
 static bool prepare(Change *change, const Entry *after) {
-  const Entry *then = snapshot_find(&checkpoint.before, after->path);
-  change->then = then ? *then : (Entry){.path = after->path, .is_left_alone = after->is_left_alone};
-  change->after = after;
-  then = &change->then;
-  map_put(store_arena, &restored, then->digest, change);
+  const Entry *known = snapshot_find(&checkpoint.before, after->path);
+  Entry then = known ? *known : (Entry){.path = after->path, .is_left_alone = after->is_left_alone};
+  if (known)
+    map_put(store_arena, &restored, known->digest, known);
 
   Entry now = entry_at(after->path);
-  change->was_changed_again = !entry_matches(after, &now);
-  change->is_undone = !entry_has_changed(then, &now);
+  bool is_done = !entry_has_changed(&then, &now);
 
   // A command that empties an object in place empties its hard link too.
-  if (starts_with(then->digest, LINKED))
-    change->then.is_left_alone = entry_at(store_path("contents", then->digest)).size != then->size;
-  if (change->is_undone || then->is_left_alone || !then->mode || S_ISDIR(then->mode))
-    return true;
-  return store_read(then);
+  if (starts_with(then.digest, LINKED))
+    then.is_left_alone = entry_at(store_path("contents", then.digest)).size != then.size;
+  *change = (Change){then, after, is_done, .was_changed_again = !entry_matches(after, &now)};
+  return is_done || !entry_has_content(&then) || store_read(&then);
 }
 
 bool fail_unusable(void) {
   return fail("%s, so nothing was changed; to go further back, remove %s", last_error.text,
               store_path("checkpoints", checkpoint.name));
-}
-
-static void name_message(void) {
-  const char *file = store_path("prompts", checkpoint.name);
-  const Buf *prompt = read_own(store_arena, file);
-  began_ns = file_time_ns(file);
-  if (began_ns)
-    warning("taking back the message \"%s\"", buf_str(prompt));
 }
 
 static void leave_note_for(const char *id) {
@@ -298,7 +278,7 @@ static void leave_note_for(const char *id) {
 
 // Any conversation that has gone on since the message began may have seen its work.
 static void leave_notes(void) {
-  const char *own_id = checkpoint.name + strspn(checkpoint.name, DIGITS) + 1;
+  const char *own_id = next_word(checkpoint.name, "-");
   leave_note_for(own_id);
 
   SavedConversations saved = conversations_list(store_arena);
@@ -318,8 +298,12 @@ bool roll_back(void) {
     if (!prepare(&changes[i], &record->items[i]))
       return fail_unusable();
 
+  began_ns = message_began_ns(checkpoint.name);
+  if (began_ns)
+    warning("taking back the message \"%s\"",
+            read_own(store_arena, store_path("prompts", checkpoint.name))->data);
+
   // The notes come first, so that the model is told even if the undo is killed.
-  name_message();
   leave_notes();
   mend_all();
   if (*last_error.text)

@@ -78,6 +78,7 @@ bool store_accepts(const char *folder); // It may be copied whole.
 // Returns a descriptor that holds an flock() on this file of the store, or -1. It does not wait,
 // and a lock that another run holds is no error.
 int store_lock(const char *name, int kind);
+bool store_is_in_use(void); // A job is at work, or else `last_error` says why that is unknown.
 const char *store_path(const char *part, const char *name);
 // Reads one of mote's own files. The text is empty if there is none.
 Buf *read_own(Arena *arena, const char *path);
@@ -93,8 +94,8 @@ bool read_content(int folder, const char *name, mode_t mode, Buf *out);
 
 // ---- entry.c ----
 
-int64_t clock_ns(void);                       // The time of day, as files have it
-int64_t born_ns(const char *path);            // Returns 0 if that is unknown.
+int64_t clock_ns(void); // The time of day, as files have it
+void set_file_time(int fd, int64_t time_ns);
 const char *entry_path(const char *absolute); // As an Entry has it
 // Describes a path in the open directory `parent`. If that is -1, errno must tell why. What can't
 // be examined is left alone.
@@ -102,8 +103,8 @@ Entry entry_in(int parent, const char *path);
 DIR *open_folder(int parent, const char *path); // May return NULL.
 Entry entry_at(const char *path);               // As it is now. A directory is left alone.
 bool entry_is_untouched(const Entry *entry); // Judges by the stamp, and follows links on the way.
-bool entry_lacks_digest(const Entry *entry);
-void entry_read(Entry *entry); // Sets the digest, or leaves the entry alone.
+bool entry_has_content(const Entry *entry);  // It is a file or a link, and is not left alone.
+void entry_read(Entry *entry); // Sets a digest that is missing, or leaves the entry alone.
 bool entry_matches(const Entry *known, Entry *now);
 // Of a backup, or of what is left alone, only a loss counts as a change.
 bool entry_has_changed(const Entry *then, Entry *now);
@@ -127,7 +128,6 @@ typedef struct {
   Snapshot found;
   Amount total, limit; // The limit may be 0, for none.
   bool is_backup;      // It lists .git or an ignored directory, where no rule excludes anything.
-  Map folders_met;     // By their absolute paths
 } Scan;
 
 bool amount_fits(Amount amount, Amount limit);
@@ -148,6 +148,7 @@ void add_backups(const Snapshot *earlier); // Completes `checkpoint.before`.
 
 #define LINKED "link" // The digest of an object that is stored as a hard link starts with this.
 
+bool is_git_object(const char *path);
 bool link_git_object(Entry *entry); // Returns false for any other file, or if it needs a copy.
 bool is_working_git_state(const char *path); // It lies in a .git that works, and is no object.
 void add_branches(void); // Gives each branch an entry in `checkpoint.before`, with its commit.
@@ -174,7 +175,9 @@ bool snapshot_save(const char *part, const char *name, const Snapshot *snapshot)
 Snapshot snapshot_load(Arena *arena, const char *part, const char *name);
 bool check_loaded(const Snapshot *snapshot); // Fails with the cause if it is empty.
 
-bool checkpoints_list(List *names); // Lists their names. The oldest comes first.
+bool checkpoints_list(List *names);         // Lists their names. The oldest comes first.
+int64_t message_began_ns(const char *name); // Returns 0 if that is unknown.
+bool has_record(const char *name);
 const char *checkpoint_name_after(const char *newest, const char *id);
 void checkpoint_take(void); // Sets the name if it succeeds.
 bool checkpoint_load(void); // Reads `before` afresh, as each opening of the store needs.

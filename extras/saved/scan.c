@@ -6,6 +6,7 @@
 
 enum { MAX_ENTRIES = 100000 };
 #define MAX_BYTES (1024 * MB)
+#define COPIED_HISTORY (64 * MB)
 
 void snapshot_add(Snapshot *snapshot, Entry entry) {
   APPEND(store_arena, snapshot->items, snapshot->count, entry);
@@ -14,8 +15,10 @@ void snapshot_add(Snapshot *snapshot, Entry entry) {
 // A scan outlasts a signal unless it is long, because an interrupted task must still record its
 // changes.
 static bool add_entry(Scan *scan, Entry entry) {
-  bool takes_room = scan->is_backup ? !link_git_object(&entry) : entry.size <= LARGE_FILE;
-  if (takes_room && !entry.is_left_alone)
+  // A hard link shares what a command writes into an object, so only a large history gets links.
+  bool is_linked =
+      scan->is_backup && scan->total.bytes + entry.size > COPIED_HISTORY && link_git_object(&entry);
+  if (!is_linked && !entry.is_left_alone && (scan->is_backup || entry.size <= LARGE_FILE))
     scan->total.bytes += entry.size;
   scan->total.entries++;
   snapshot_add(&scan->found, entry);
@@ -64,11 +67,10 @@ static bool scan_entry(Scan *scan, int parent, const char *path, const IgnoreFil
   if (!S_ISDIR(entry.mode))
     return add_entry(scan, entry);
 
-  // One directory of the workspace may lie inside another.
+  // A directory of the workspace that lies inside another gets a scan of its own.
   const char *absolute = path_clean(store_arena, places.cwd, path);
-  if (map_get(&scan->folders_met, absolute))
+  if (list_has(&places.workspace, absolute))
     return true;
-  map_put(store_arena, &scan->folders_met, absolute, path);
 
   bool may_enter = !is_off_limits(absolute);
   bool is_for_backup = !scan->is_backup && (entry.is_backup || is_ignored(rules, absolute, true));
@@ -85,7 +87,7 @@ static bool scan_entry(Scan *scan, int parent, const char *path, const IgnoreFil
 
 bool scan_inside(Scan *scan, const char *path) {
   int parent = open_parent(path, false);
-  DIR *folder = parent < 0 ? NULL : open_folder(parent, path);
+  DIR *folder = parent < 0 ? NULL : open_listing(parent, path_name(path));
   close_fd(&parent);
   if (!folder)
     return fail_errno("list", path);
@@ -103,33 +105,31 @@ bool scan_inside(Scan *scan, const char *path) {
 // new.
 bool scan_workspace(void) {
   Scan scan = {.limit = {MAX_ENTRIES, MAX_BYTES}};
+  List met = {0};
   EACH_TEXT (folder, &places.workspace) {
-    if (map_get(&scan.folders_met, folder) || !may_exist(folder))
+    if (list_has(&met, folder) || !may_exist(folder))
       continue;
-    map_put(store_arena, &scan.folders_met, folder, folder);
+    list_add(store_arena, &met, folder);
 
     const char *path = entry_path(folder);
     snapshot_add(&scan.found, entry_at(path));
-    size_t count = scan.found.count;
-    Amount without = scan.total;
-    if (scan.found.items[count - 1].mode && store_accepts(folder) && scan_inside(&scan, path)) {
-      scan.found.items[count - 1].is_left_alone = false;
+    Scan without = scan;
+    if (store_accepts(folder) && scan_inside(&scan, path)) {
+      scan.found.items[without.found.count - 1].is_left_alone = false;
       continue;
     }
 
     if (!amount_fits(scan.total, scan.limit))
       fail("it holds more than 100,000 files or 1 GB");
     fail("%s is left out (%s)", folder, last_error.text);
-    if (count == 1)
+    if (met.count == 1)
       return false;
-    scan.found.count = count;
-    scan.total = without;
+    scan = without;
   }
 
-  // From a subdirectory, a command can still reach the repository's history.
-  const char *git = path_clean(store_arena, places.root, ".git");
-  if (!path_within_any(git, &places.workspace) && is_folder(git))
-    snapshot_add(&scan.found, entry_at(git));
+  // From a subdirectory or a worktree, a command can still reach the repository's history.
+  if (sight.git && !path_within_any(sight.git, &places.workspace))
+    snapshot_add(&scan.found, entry_at(sight.git));
   checkpoint.before = scan.found;
   return true;
 }

@@ -82,6 +82,11 @@ int store_lock(const char *name, int kind) {
   return fd;
 }
 
+bool store_is_in_use(void) {
+  int claim = store_lock("running", LOCK_EX);
+  return claim < 0 || close(claim) != 0;
+}
+
 bool store_accepts(const char *folder) {
   if (is_home(folder) || equals(folder, "/") || path_within(folder, store_state) ||
       path_within_any(folder, &places.credentials))

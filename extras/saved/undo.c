@@ -33,8 +33,7 @@ static void start_watcher(void) {
   become_helper("mote-undo", lifeline, 1);
   wait_for(lifeline[0], POLLIN, NEVER);
   pause_for(COMMANDS_END_MS);
-  const char *record = store_path("records", checkpoint.name);
-  if (exists(store_folder) && store_open() && checkpoint_load() && !exists(record))
+  if (exists(store_folder) && store_open() && checkpoint_load() && !has_record(checkpoint.name))
     checkpoint_close();
   _exit(0);
 }
@@ -145,7 +144,7 @@ static bool load_checkpoint(void) {
   if (!checkpoint_load())
     return false;
 
-  if (may_exist(store_path("records", checkpoint.name))) {
+  if (has_record(checkpoint.name)) {
     checkpoint.record = snapshot_load(store_arena, "records", checkpoint.name);
     return check_loaded(&checkpoint.record);
   }
@@ -160,12 +159,9 @@ static bool load_checkpoint(void) {
 
 // For --undo, no conversation is open, so the id is "", which fits any.
 static bool go_back(void) {
-  int claim = store_lock("running", LOCK_EX);
-  if (claim < 0 && errno == EWOULDBLOCK)
-    fail("mote is at work in this directory; undo when it has finished");
-  if (claim < 0)
-    return false;
-  close(claim);
+  if (store_is_in_use())
+    return fail("%s", or_else(last_error.text,
+                              "mote is at work in this directory; undo when it has finished"));
 
   List names = {0};
   if (!checkpoints_list(&names))

@@ -2,13 +2,15 @@
 
 import os
 import shutil
+import signal
 import tempfile
 import time
 import unittest
 
 from test_undo import BIG, HUGE, UndoCase, tree
 
-from harness import BYPASS, TARGET, needs
+from harness import BYPASS, TARGET, needs, needs_landlock, wait_until
+from server import call
 
 MB = 2**20
 
@@ -59,13 +61,24 @@ class Backups(UndoCase):
         self.undo()
         self.assertEqual(results.stat().st_mtime, 1000)
 
-    def test_only_gits_objects_get_a_second_link(self):
-        self.sparse("dump", BIG)
-        names = ["dump", "part/data/deep/results", ".git/refs/heads/objects/a", ".git/objects/a"]
-        for name in names[2:]:
-            self.write(name, "x")
+    def test_only_the_objects_of_a_large_history_get_a_second_link(self):
+        names = ["dump", "part/data/large", ".git/refs/heads/objects/a", ".git/objects/a"]
+        for name in names:
+            self.sparse(name, 65 * MB)
         self.change("echo >a")
         self.assertEqual([(self.project / name).stat().st_nlink for name in names], [1, 1, 1, 2])
+
+    def test_a_history_past_the_limit_in_bytes_comes_back_by_its_links(self):
+        self.sparse(".git/objects/pack/all", HUGE)
+        self.change("rm -r .git")
+        self.undo()
+        self.assertEqual((self.project / ".git/objects/pack/all").stat().st_size, HUGE)
+
+    def test_a_linked_object_that_was_emptied_in_place_is_named(self):
+        self.sparse(".git/objects/pack/all", 65 * MB)
+        self.change(": >.git/objects/pack/all; rm part/data/empty")
+        self.assertEqual(self.undo(status=1), "restored ./part/data/empty\n")
+        self.assertIn("can't restore ./.git/objects/pack/all:", self.err)
 
     def test_a_directory_with_too_many_entries_is_left_out_and_named(self):
         self.flood("modules", 10_000)
@@ -188,9 +201,58 @@ class History(UndoCase):
         self.change("git pack-refs --all; git branch new; git status")
         self.nothing_to_undo()
 
-    def test_an_object_that_was_emptied_in_place_is_named(self):
+    def test_objects_that_were_damaged_in_place_come_back(self):
+        for damage in ["truncate -s0", "sed -i s/P/Q/", "shred -xn1"]:
+            with self.subTest(damage):
+                self.check_round_trip(
+                    f"chmod -R u+w .git/objects; find .git/objects -type f | xargs {damage}"
+                )
+
+    def test_a_worktree_keeps_the_history_that_it_shares(self):
+        self.shell("git worktree add -q ../tree loose")
         self.change(
-            "chmod u+w .git/objects/pack/*; truncate -s0 .git/objects/pack/*.pack; rm sub/a"
+            "git reset -q --hard HEAD~; rm -r ../project/.git/objects/*", cwd=self.top / "tree"
         )
-        self.assertEqual(self.undo(status=1), "restored ./sub/a\n")
-        self.assertRegex(self.err, r"can't restore .*\.pack:")
+        self.undo(cwd=self.top / "tree")
+        self.assertEqual(self.branches_named(), {"loose": self.last[:12]})
+        self.assertEqual(self.shell(f"git show {self.last}:sub/a"), "two\n")
+
+
+@needs("git")
+@needs_landlock(3)
+class Confined(UndoCase):
+    """These run with no flags, and so in the sandbox."""
+
+    def setUp(self):
+        super().setUp()
+        self.write("a", "one")
+        self.make_repository()
+
+    def test_a_command_can_not_damage_the_copies(self):
+        for state in (self.home / "state", self.top / "state", self.project / "state"):
+            before = tree(self.project / ".git/objects")
+            env = {"XDG_STATE_HOME": state}
+            folders = f".git/objects {state}/mote"
+            self.bash(
+                f"chmod -R u+w {folders}; find {folders} -type f -exec truncate -s0 {{}} +; "
+                f"rm -rf a {state}; mv {state} moved",
+                env=env,
+            )
+            self.undo(env=env)
+            self.assertEqual(
+                [self.read("a"), tree(self.project / ".git/objects")], [b"one", before]
+            )
+
+    def test_a_killed_run_leaves_a_record(self):
+        self.serve([call("Bash", command="rm a; echo >made; sleep 60")])
+        process = self.start("-p", "go")
+        wait_until((self.project / "made").exists)
+        process.kill()
+        self.finish(process, -signal.SIGKILL)
+        wait_until(lambda: self.stored("records/*"))
+        self.write("later", "the user's")
+        self.assertEqual(self.undo().splitlines()[1:], ["removed  ./made", "restored ./a"])
+
+    def test_a_file_in_the_private_tmp_is_not_a_step(self):
+        self.tool("Write", file_path=f"/tmp/.{self.top.name}", content="scratch")
+        self.nothing_to_undo()
