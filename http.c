@@ -27,32 +27,18 @@ static const uint8_t embedded_roots[] = {
 
 // ---- URLs ----
 
-// Reads the host, as in `example.org` or `[::1]`. Returns what follows it, or NULL.
-static const char *parse_host(Arena *arena, const char *text, Url *url) {
-  if (*text != '[') {
-    size_t len = strspn(text, ALNUM ".-_");
-    url->host = arena_copy(arena, text, len);
-    return text + len;
-  }
-
-  size_t len = strspn(text + 1, HEX_DIGITS ":.");
-  url->host = arena_copy(arena, text + 1, len);
-  return text[1 + len] == ']' ? text + len + 2 : NULL;
-}
-
+// The host is as in `example.org` or `[::1]`, and a port may follow it.
 static bool parse_authority(Arena *arena, Url *url) {
-  const char *rest = parse_host(arena, url->authority, url);
-  if (!rest || !*url->host)
+  bool has_brackets = *url->authority == '[';
+  const char *host = url->authority + has_brackets;
+  size_t len = strspn(host, has_brackets ? HEX_DIGITS ":." : ALNUM ".-_");
+  if (!len || (has_brackets && host[len] != ']'))
     return false;
+  url->host = arena_copy(arena, host, len);
 
-  if (*rest == '\0') {
-    url->port = url->tls ? "443" : "80";
-    url->endpoint = arena_printf(arena, "%s:%s", url->authority, url->port);
-    return true;
-  }
-
+  const char *rest = or_else(host + len + has_brackets, url->tls ? ":443" : ":80");
   url->port = rest + 1;
-  url->endpoint = url->authority;
+  url->endpoint = arena_printf(arena, has_brackets ? "[%s]%s" : "%s%s", url->host, rest);
   long port = strtol(url->port, NULL, 10);
   return *rest == ':' && is_made_of(url->port, DIGITS) && port > 0 && port < 65536;
 }
@@ -87,10 +73,7 @@ bool url_parse(Arena *arena, const char *text, Url *url) {
 
 const char *http_header(const Response *response, const char *name) {
   size_t len = strlen(name);
-  const char *line = buf_str(&response->head);
-  const char *end = line + response->head.len;
-
-  for (; line < end; line += strlen(line) + 1) {
+  for (const char *line = buf_str(&response->head); *line; line += strlen(line) + 1) {
     if (starts_with_nocase(line, name) && line[len] == ':') {
       const char *value = line + len + 1;
       return value + strspn(value, " \t");
@@ -151,21 +134,16 @@ static bool begin_body(Response *response) {
   return true;
 }
 
-static bool parse_head_line(Response *response, const char *line) {
-  // Blank lines may come before the status line.
-  if (!response->status)
-    return !*line || parse_status_line(response, line);
-
-  if (!*line)
-    return begin_body(response);
-  buf_add(&response->head, line, strlen(line) + 1);
-  return true;
-}
-
 static bool parse_line(Response *response, const char *line) {
   switch (response->state) {
   case HTTP_HEAD:
-    return parse_head_line(response, line);
+    // Blank lines may come before the status line.
+    if (!response->status)
+      return !*line || parse_status_line(response, line);
+    if (!*line)
+      return begin_body(response);
+    buf_add(&response->head, line, strlen(line) + 1);
+    return true;
 
   case HTTP_CHUNK_SIZE:
     if (!parse_size(response, line, 16))
@@ -250,6 +228,10 @@ static void response_free(Response *response) {
 
 // ---- Whom to trust ----
 
+// All connections share the context. It is ready once tls_prepare() has succeeded.
+static SSL_CTX *context;
+static bool is_context_ready;
+
 #define HASHED_DIRECTORY "/etc/ssl/certs"
 static const char *const bundles[] = {
     "/etc/ssl/certs/ca-certificates.crt",                // Debian, Alpine
@@ -301,14 +283,14 @@ static int verify_chain(X509_STORE_CTX *check, void *unused) {
   return X509_verify_cert(check) > 0;
 }
 
-static bool tls_prepare(Http *http) {
+static bool tls_prepare(void) {
 #ifdef MOTE_STATIC
   // OpenSSL's configuration could name shared objects, which a static program can't load. Its
   // clean-up at exit would only take time.
   OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, NULL);
 #endif
-  SSL_CTX *context = SSL_CTX_new(TLS_client_method());
-  http->tls_context = context;
+  SSL_CTX_free(context);
+  context = SSL_CTX_new(TLS_client_method());
   if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION))
     return fail("can't start OpenSSL; check its configuration");
   SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
@@ -534,7 +516,7 @@ static bool open_tunnel(Http *http) {
 
 // ---- Connecting ----
 
-static void disconnect(Http *http) {
+void http_close(Http *http) {
   SSL_free(http->tls);
   http->tls = NULL;
   close_fd(&http->fd);
@@ -569,7 +551,7 @@ static int try_address(Http *http, const struct addrinfo *address) {
     getsockopt(http->fd, SOL_SOCKET, SO_ERROR, &problem, &(socklen_t){sizeof problem});
 
   if (problem)
-    disconnect(http);
+    http_close(http);
   return problem;
 }
 
@@ -610,19 +592,18 @@ static bool expect_host(SSL *tls, const char *host) {
 }
 
 static bool start_tls(Http *http) {
-  if (!http->tls_context && !tls_prepare(http)) {
-    http_close(http);
+  is_context_ready = is_context_ready || tls_prepare();
+  if (!is_context_ready)
     return false;
-  }
 
-  http->tls = SSL_new(http->tls_context);
+  http->tls = SSL_new(context);
   if (!http->tls || !SSL_set_fd(http->tls, http->fd) || !expect_host(http->tls, http->url.host))
     return fail("can't set up TLS for %s; check the base URL", http->url.host);
   return transfer(http, HANDSHAKE, NULL, 0, http->timeout_ms) > 0;
 }
 
 bool http_connect(Http *http) {
-  disconnect(http);
+  http_close(http);
   if (!open_socket(http))
     return false;
   return !http->url.tls || !http->proxy.host || open_tunnel(http);
@@ -707,12 +688,6 @@ bool http_request(Http *http, const HttpRequest *request, Response *response) {
 void http_finish(Http *http, Response *response) {
   // Some proxies pass later requests on unread, with the password that was meant for the proxy.
   if (response->state != HTTP_DONE || !response->keep_alive || is_relayed(http))
-    disconnect(http);
+    http_close(http);
   response_free(response);
-}
-
-void http_close(Http *http) {
-  disconnect(http);
-  SSL_CTX_free(http->tls_context);
-  http->tls_context = NULL;
 }

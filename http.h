@@ -44,7 +44,6 @@ typedef struct {
   Buf early; // Came through a tunnel along with the proxy's answer
   bool was_reached;
   time_t heard_at; // When the server last sent anything
-  struct ssl_ctx_st *tls_context;
   struct ssl_st *tls;
 } Http;
 

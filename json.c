@@ -17,23 +17,22 @@ static bool needs_escape(char c) {
 
 // Counts the bytes at the start that can stand in a string as they are.
 static size_t plain_span(const char *bytes, size_t len) {
-  size_t at = 0;
-  while (at < len && !needs_escape(bytes[at]))
-    at++;
-  return at;
+  size_t count = 0;
+  while (count < len && !needs_escape(bytes[count]))
+    count++;
+  return count;
 }
 
 // ---- Tokens ----
 
-typedef struct {
-  Arena *arena;
-  const char *start, *at, *end;
-} Parser;
+// json_parse() sets these: where the tree goes, the text, and how far it has been read.
+static Arena *memory;
+static const char *start, *at, *end;
 
-static bool syntax_error(const Parser *p, const char *problem) {
+static bool syntax_error(const char *problem) {
   size_t line = 1;
   size_t column = 1;
-  for (const char *c = p->start; c < p->at; c++) {
+  for (const char *c = start; c < at; c++) {
     column++;
     if (*c == '\n') {
       line++;
@@ -43,81 +42,79 @@ static bool syntax_error(const Parser *p, const char *problem) {
   return fail("line %zu, column %zu: %s", line, column, problem);
 }
 
-// Consumes the next byte if it is `c`.
-static bool accept(Parser *p, char c) {
-  if (p->at == p->end || *p->at != c)
+// Consumes the next byte if it is in `set`.
+static bool accept(const char *set) {
+  if (at == end || !is_in(*at, set))
     return false;
-  p->at++;
+  at++;
   return true;
 }
 
-// Consumes the bytes that are in `set`, and returns whether there were any.
-static bool accept_many(Parser *p, const char *set) {
-  const char *before = p->at;
-  while (p->at < p->end && is_in(*p->at, set))
-    p->at++;
-  return p->at > before;
+// Consumes all such bytes, and returns whether there were any.
+static bool accept_many(const char *set) {
+  const char *before = at;
+  while (accept(set))
+    continue;
+  return at > before;
 }
 
-static bool accept_word(Parser *p, const char *word) {
+static bool accept_word(const char *word) {
   size_t len = strlen(word);
-  if ((size_t)(p->end - p->at) < len || memcmp(p->at, word, len) != 0)
+  if ((size_t)(end - at) < len || memcmp(at, word, len) != 0)
     return false;
-  p->at += len;
+  at += len;
   return true;
 }
 
-// Consumes white space, and then `c` if it follows.
-static bool accept_token(Parser *p, char c) {
-  accept_many(p, SPACES);
-  return accept(p, c);
+// Consumes white space, and then `sign` if it follows.
+static bool accept_token(const char *sign) {
+  accept_many(SPACES);
+  return accept(sign);
 }
 
-static bool scan_number(Parser *p) {
-  accept(p, '-');
-  if (!accept(p, '0') && !accept_many(p, DIGITS))
-    return syntax_error(p, "expected a value");
+static bool scan_number(void) {
+  accept("-");
+  if (!accept("0") && !accept_many(DIGITS))
+    return syntax_error("expected a value");
 
-  if (accept(p, '.') && !accept_many(p, DIGITS))
-    return syntax_error(p, "expected a digit");
+  if (accept(".") && !accept_many(DIGITS))
+    return syntax_error("expected a digit");
 
-  if (!accept(p, 'e') && !accept(p, 'E'))
+  if (!accept("eE"))
     return true;
-  if (!accept(p, '+'))
-    accept(p, '-');
-  return accept_many(p, DIGITS) || syntax_error(p, "expected a digit");
+  accept("+-");
+  return accept_many(DIGITS) || syntax_error("expected a digit");
 }
 
-static bool scan_escape(Parser *p, Buf *out) {
-  size_t used = read_unicode_escape(p->at, p->end - p->at, out);
+static bool scan_escape(Buf *out) {
+  size_t used = read_unicode_escape(at, end - at, out);
   if (used) {
-    p->at += used;
+    at += used;
     return true;
   }
 
-  if (p->at == p->end)
-    return syntax_error(p, "unclosed string");
-  if (!accept(p, '\\'))
-    return syntax_error(p, "control character in a string");
-  if (p->at == p->end || !is_in(*p->at, escape_letters))
-    return syntax_error(p, "unknown escape");
+  if (at == end)
+    return syntax_error("unclosed string");
+  if (!accept("\\"))
+    return syntax_error("control character in a string");
+  if (!accept(escape_letters))
+    return syntax_error("unknown escape");
 
-  buf_putc(out, escape_bytes[strchr(escape_letters, *p->at) - escape_letters]);
-  p->at++;
+  buf_putc(out, escape_bytes[strchr(escape_letters, at[-1]) - escape_letters]);
   return true;
 }
 
 // Reads what follows an opening quote.
-static bool scan_string(Parser *p, const char **text, size_t *len) {
-  Buf *out = arena_buf(p->arena);
+static bool scan_string(const char **text, size_t *len) {
+  Buf *out = arena_buf(memory);
   for (;;) {
-    size_t plain = plain_span(p->at, p->end - p->at);
-    buf_add(out, p->at, plain);
-    p->at += plain;
+    size_t plain = plain_span(at, end - at);
+    buf_add(out, at, plain);
+    at += plain;
 
-    if (accept(p, '"'))
+    if (accept("\""))
       break;
-    if (!scan_escape(p, out))
+    if (!scan_escape(out))
       return false;
   }
 
@@ -128,85 +125,84 @@ static bool scan_string(Parser *p, const char **text, size_t *len) {
 
 // ---- The tree ----
 
-static bool parse_value(Parser *p, Json *value, int depth);
+static bool parse_value(Json *value, int depth);
 
-static bool parse_key(Parser *p, Json *member) {
-  if (!accept_token(p, '"'))
-    return syntax_error(p, "expected a name in double quotes");
-  if (!scan_string(p, &member->key, &member->key_len))
+static bool parse_key(Json *member) {
+  if (!accept_token("\""))
+    return syntax_error("expected a name in double quotes");
+  if (!scan_string(&member->key, &member->key_len))
     return false;
-  if (!accept_token(p, ':'))
-    return syntax_error(p, "expected ':'");
+  if (!accept_token(":"))
+    return syntax_error("expected ':'");
   return true;
 }
 
 // Reads what follows an opening bracket or brace.
-static bool parse_children(Parser *p, Json *parent, char closer, int depth) {
+static bool parse_children(Json *parent, const char *closer, int depth) {
   if (depth > MAX_DEPTH)
     return fail_as(ERR_LIMIT, "JSON is nested past the depth limit of 256");
-  if (accept_token(p, closer))
+  if (accept_token(closer))
     return true;
 
   Json **link = &parent->child;
   do {
-    Json *child = arena_alloc(p->arena, sizeof *child);
+    Json *child = arena_alloc(memory, sizeof *child);
     *link = child;
     link = &child->next;
 
-    if (parent->type == JSON_OBJECT && !parse_key(p, child))
+    if (parent->type == JSON_OBJECT && !parse_key(child))
       return false;
-    if (!parse_value(p, child, depth))
+    if (!parse_value(child, depth))
       return false;
-  } while (accept_token(p, ','));
+  } while (accept_token(","));
 
-  if (!accept_token(p, closer))
-    return syntax_error(p, closer == '}' ? "expected ',' or '}'" : "expected ',' or ']'");
+  if (!accept_token(closer))
+    return syntax_error(*closer == '}' ? "expected ',' or '}'" : "expected ',' or ']'");
   return true;
 }
 
-static bool parse_literal(Parser *p, Json *value) {
-  const char *start = p->at;
-  if (accept_word(p, "null"))
-    value->type = JSON_NULL;
-  else if (accept_word(p, "false"))
-    value->type = JSON_FALSE;
-  else if (accept_word(p, "true"))
-    value->type = JSON_TRUE;
-  else if (scan_number(p))
-    value->type = JSON_NUMBER;
-  else
+static bool parse_literal(Json *value) {
+  static const char *const words[] = {"null", "false", "true"}; // In the order of JsonType
+  const char *first = at;
+  while (value->type < JSON_NUMBER && !accept_word(words[value->type]))
+    value->type++;
+  if (value->type == JSON_NUMBER && !scan_number())
     return false;
 
-  value->len = p->at - start;
-  value->text = arena_copy(p->arena, start, value->len);
+  value->len = at - first;
+  value->text = arena_copy(memory, first, value->len);
   return true;
 }
 
-static bool parse_value(Parser *p, Json *value, int depth) {
-  if (accept_token(p, '"')) {
+static bool parse_value(Json *value, int depth) {
+  if (accept_token("\"")) {
     value->type = JSON_STRING;
-    return scan_string(p, &value->text, &value->len);
+    return scan_string(&value->text, &value->len);
   }
-  if (accept(p, '[')) {
+  if (accept("[")) {
     value->type = JSON_ARRAY;
-    return parse_children(p, value, ']', depth + 1);
+    return parse_children(value, "]", depth + 1);
   }
-  if (accept(p, '{')) {
+  if (accept("{")) {
     value->type = JSON_OBJECT;
-    return parse_children(p, value, '}', depth + 1);
+    return parse_children(value, "}", depth + 1);
   }
-  return parse_literal(p, value);
+  return parse_literal(value);
 }
 
 Json *json_parse(Arena *arena, const char *bytes, size_t len) {
-  Parser p = {.arena = arena, .start = bytes, .at = bytes, .end = bytes + len};
+  memory = arena;
+  start = bytes;
+  at = bytes;
+  end = bytes + len;
+
   Json *value = arena_alloc(arena, sizeof *value);
-  if (!parse_value(&p, value, 0))
+  if (!parse_value(value, 0))
     return NULL;
 
-  accept_many(&p, SPACES);
-  if (p.at != p.end) {
-    syntax_error(&p, "text after the value");
+  accept_many(SPACES);
+  if (at != end) {
+    syntax_error("text after the value");
     return NULL;
   }
   return value;
@@ -309,12 +305,12 @@ static void write_escape(Buf *out, char c) {
 static void write_string(Buf *out, const char *bytes, size_t len) {
   Buf text = {0};
   buf_putc(&text, '"');
-  for (size_t at = 0; at < len; at++) {
-    size_t plain = plain_span(bytes + at, len - at);
-    buf_add(&text, bytes + at, plain);
-    at += plain;
-    if (at < len)
-      write_escape(&text, bytes[at]);
+  for (size_t i = 0; i < len; i++) {
+    size_t plain = plain_span(bytes + i, len - i);
+    buf_add(&text, bytes + i, plain);
+    i += plain;
+    if (i < len)
+      write_escape(&text, bytes[i]);
   }
   buf_putc(&text, '"');
 
@@ -369,12 +365,12 @@ void json_printf(Buf *out, const char *template, ...) {
 
   va_list args;
   va_start(args, template);
-  for (const char *at = template; *at; at++) {
-    if (*at == '%') {
-      write_argument(out, at + 1, &args);
-      at += strcspn(at, "sgp");
-    } else if (*at != ' ') {
-      buf_putc(out, (char)(*at == '\'' ? '"' : *at));
+  for (const char *c = template; *c; c++) {
+    if (*c == '%') {
+      write_argument(out, c + 1, &args);
+      c += strcspn(c, "sgp");
+    } else if (*c != ' ') {
+      buf_putc(out, (char)(*c == '\'' ? '"' : *c));
     }
   }
   va_end(args);
@@ -386,11 +382,9 @@ const char *json_write(Arena *arena, const Json *value) {
   return out->data;
 }
 
-const char *json_list(Arena *arena, const List *texts) {
-  Buf *out = arena_buf(arena);
-  buf_putc(out, '[');
+void json_put_list(Buf *out, const char *key, const List *texts) {
+  json_printf(out, "%s: [", key);
   EACH_TEXT (text, texts)
     json_printf(out, "%s", text);
-  buf_putc(out, ']');
-  return out->data;
+  json_printf(out, "]");
 }

@@ -59,6 +59,6 @@ PRINTF(2) void json_printf(Buf *out, const char *template, ...);
 // Copies an object's members, but for those that `except` names, with spaces between them.
 void json_put_members(Buf *out, const Json *object, const char *except);
 const char *json_write(Arena *arena, const Json *value);
-const char *json_list(Arena *arena, const List *texts); // Writes an array of them.
+void json_put_list(Buf *out, const char *key, const List *texts); // Adds a member, an array.
 
 #endif

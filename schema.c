@@ -37,26 +37,21 @@ static void convert_text(Json *value) {
   }
 }
 
-static bool check_value(const Param *param, const Json *args, const Json *value) {
-  double number = json_number(args, param->name);
-  switch (param->type) {
-  case PARAM_INTEGER:
-    if (value->type != JSON_NUMBER || number < 0 || number != (double)(int64_t)number)
-      return fail("the parameter %s must be a non-negative integer", param->name);
-    return true;
+static bool check_value(const Param *param, Json *args, Json *value) {
+  bool fits = value->type == JSON_STRING;
+  if (param->type == PARAM_STRING && fits && strlen(value->text) != value->len)
+    return fail("the parameter %s holds a NUL byte", param->name);
 
-  case PARAM_BOOLEAN:
-    if (value->type != JSON_TRUE && value->type != JSON_FALSE)
-      return fail("the parameter %s must be a boolean", param->name);
-    return true;
-
-  default:
-    if (value->type != JSON_STRING)
-      return fail("the parameter %s must be a string", param->name);
-    if (param->type == PARAM_STRING && strlen(value->text) != value->len)
-      return fail("the parameter %s holds a NUL byte", param->name);
-    return true;
+  if (param->type == PARAM_BOOLEAN) {
+    convert_text(value);
+    fits = value->type == JSON_TRUE || value->type == JSON_FALSE;
+  } else if (param->type == PARAM_INTEGER) {
+    convert_text(value);
+    double number = json_number(args, param->name);
+    fits = value->type == JSON_NUMBER && number >= 0 && number == (double)(int64_t)number;
   }
+  return fits || fail("the parameter %s must be a %s%s", param->name,
+                      param->type == PARAM_INTEGER ? "non-negative " : "", type_names[param->type]);
 }
 
 // An argument that comes under its alias is renamed, so that all else knows only one name.
@@ -98,12 +93,7 @@ bool tool_validate(const Tool *tool, Json *args) {
     Json *value = find_argument(args, param);
     if (!value && param->required)
       return fail("the required parameter %s is missing", param->name);
-    if (!value)
-      continue;
-
-    if (param->type == PARAM_INTEGER || param->type == PARAM_BOOLEAN)
-      convert_text(value);
-    if (!check_value(param, args, value))
+    if (value && !check_value(param, args, value))
       return false;
   }
   return true;

@@ -88,7 +88,7 @@ static const Buf *text_argument(Job *job, const char *name) {
 // The model sees a file in another encoding with U+FFFD for each byte that is not UTF-8, and it can
 // write only UTF-8. So at best it can exchange one piece of ASCII for another there.
 static bool check_encoding(Job *job, const Buf *file, bool changes_only_ascii) {
-  if (is_utf8(file) || (changes_only_ascii && !is_utf16(file->data, file->len)))
+  if (is_utf8(file) || (changes_only_ascii && !is_utf16(file)))
     return true;
   return fail("%s is not UTF-8, so this would damage it; use iconv, or Edit only ASCII parts",
               job->action.link);

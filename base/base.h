@@ -200,7 +200,7 @@ void utf8_encode(Buf *out, uint32_t code);       // An invalid code becomes U+FF
 size_t utf8_span(const char *bytes, size_t len); // Counts the valid bytes at the start.
 void utf8_repair(Buf *text);                     // Invalid bytes become U+FFFD.
 size_t utf8_floor(const char *text, size_t at);  // Finds the start of the character at `at`.
-bool is_utf16(const char *bytes, size_t len);    // Judges by the byte-order mark.
+bool is_utf16(const Buf *text);                  // Judges by the byte-order mark.
 bool is_ascii(const Buf *text);
 bool is_utf8(const Buf *text);
 bool is_continuation(char byte); // It is not the first byte of its character.

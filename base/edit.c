@@ -52,14 +52,12 @@ static bool fail_no_match(Arena *arena, const Buf *text, const Buf *old) {
 
 // ---- Replacing them ----
 
-// An Edit is worked out on a view of the file, which may lack the CRs that the file has.
-typedef struct {
-  const Buf *text, *view, *old, *new;
-} Edit;
+// plan_edit() sets these. An edit is worked out on a view of the file, which may lack its CRs.
+static const Buf *file, *view, *sought, *replacement;
 
 // Moves through the file by `count` bytes of the view.
-static const char *advance(const Edit *edit, const char *at, size_t count) {
-  if (edit->view->len == edit->text->len)
+static const char *advance(const char *at, size_t count) {
+  if (view->len == file->len)
     return at + count;
   for (size_t i = 0; i < count; i++)
     at += at[0] == '\r' && at[1] == '\n' ? 2 : 1;
@@ -67,25 +65,25 @@ static const char *advance(const Edit *edit, const char *at, size_t count) {
 }
 
 // Tells whether the line at `at` ends in CRLF. A last line without an end is like the one before.
-static bool line_has_cr(const Buf *text, const char *at) {
-  const char *end = memchr(at, '\n', text->data + text->len - at);
+static bool line_has_cr(const char *at) {
+  const char *end = memchr(at, '\n', file->data + file->len - at);
   if (!end)
-    for (end = at; end > text->data && *end != '\n'; end--)
+    for (end = at; end > file->data && *end != '\n'; end--)
       continue;
-  return end > text->data && end[-1] == '\r';
+  return end > file->data && end[-1] == '\r';
 }
 
 // Adds the new text in place of the file's bytes from `at` to `end`.
-static void add_replacement(const Edit *edit, const char *at, const char *end, Buf *out) {
-  if (edit->view->len == edit->text->len) {
-    buf_add(out, edit->new->data, edit->new->len);
+static void add_replacement(const char *at, const char *end, Buf *out) {
+  if (view->len == file->len) {
+    buf_add(out, replacement->data, replacement->len);
     return;
   }
 
-  for (size_t i = 0; i < edit->new->len; i++) {
-    char c = edit->new->data[i];
-    bool is_bare_newline = c == '\n' && (i == 0 || edit->new->data[i - 1] != '\r');
-    if (is_bare_newline && line_has_cr(edit->text, at))
+  for (size_t i = 0; i < replacement->len; i++) {
+    char c = replacement->data[i];
+    bool is_bare_newline = c == '\n' && (i == 0 || replacement->data[i - 1] != '\r');
+    if (is_bare_newline && line_has_cr(at))
       buf_putc(out, '\r');
     buf_putc(out, c);
 
@@ -96,19 +94,19 @@ static void add_replacement(const Edit *edit, const char *at, const char *end, B
   }
 }
 
-static bool replace_matches(const Edit *edit, Buf *out) {
-  const char *in_file = edit->text->data;
-  const char *in_view = edit->view->data;
+static bool replace_matches(Buf *out) {
+  const char *in_file = file->data;
+  const char *in_view = view->data;
   for (;;) {
-    const char *match = find(in_view, edit->view, edit->old);
+    const char *match = find(in_view, view, sought);
     if (!match)
       break;
-    const char *start = advance(edit, in_file, match - in_view);
-    const char *end = advance(edit, start, edit->old->len);
+    const char *start = advance(in_file, match - in_view);
+    const char *end = advance(start, sought->len);
     buf_add(out, in_file, start - in_file);
-    add_replacement(edit, start, end, out);
+    add_replacement(start, end, out);
     in_file = end;
-    in_view = match + edit->old->len;
+    in_view = match + sought->len;
 
     if (caught_signal)
       return fail_interrupted();
@@ -116,28 +114,30 @@ static bool replace_matches(const Edit *edit, Buf *out) {
       break;
   }
 
-  buf_add(out, in_file, edit->text->data + edit->text->len - in_file);
+  buf_add(out, in_file, file->data + file->len - in_file);
   if (out->len > MAX_FILE)
     return fail_as(ERR_LIMIT, "the result would be over the limit of 64 MB");
-  if (same_bytes(out, edit->text))
+  if (same_bytes(out, file))
     return fail("that would change nothing; new_string must differ");
   return true;
 }
 
-static Edit plan_edit(Arena *arena, const Buf *text, const Buf *old, const Buf *new) {
-  const Buf *plain_old = without_crs(arena, old);
-  const Buf *plain_new = without_crs(arena, new);
+static void plan_edit(Arena *arena, const Buf *text, const Buf *old, const Buf *new) {
+  file = text;
+  view = without_crs(arena, text);
+  sought = without_crs(arena, old);
+  replacement = without_crs(arena, new);
 
   // An edit that is about the line ends themselves is taken to the byte.
-  if (same_bytes(plain_old, plain_new) || memchr(plain_old->data, '\r', plain_old->len))
-    return (Edit){.text = text, .view = text, .old = old, .new = new};
+  if (same_bytes(sought, replacement) || memchr(sought->data, '\r', sought->len)) {
+    view = text;
+    sought = old;
+  }
 
-  // A model that copied CRs into the old text has only copied them into the new text too.
-  bool copied_crs = plain_old->len != old->len;
-  return (Edit){.text = text,
-                .view = without_crs(arena, text),
-                .old = plain_old,
-                .new = copied_crs ? plain_new : new};
+  // A model that copied CRs into the old text has only copied them into the new text too. Any
+  // others are meant.
+  if (sought->len == old->len)
+    replacement = new;
 }
 
 size_t edit_text(Arena *arena, const Buf *text, const Buf *old, const Buf *new, bool every,
@@ -145,16 +145,16 @@ size_t edit_text(Arena *arena, const Buf *text, const Buf *old, const Buf *new, 
   if (!old->len)
     return fail("old_string is empty, so it has 0 matches; Write makes a file");
 
-  Edit edit = plan_edit(arena, text, old, new);
-  size_t count = count_matches(edit.view, edit.old);
+  plan_edit(arena, text, old, new);
+  size_t count = count_matches(view, sought);
   if (count == 0)
-    return fail_no_match(arena, edit.view, edit.old);
+    return fail_no_match(arena, view, sought);
 
   // A second match that overlaps the first also leaves in doubt which one is meant.
-  const char *first = find(edit.view->data, edit.view, edit.old);
-  if (!every && find(first + 1, edit.view, edit.old))
+  const char *first = find(view->data, view, sought);
+  if (!every && find(first + 1, view, sought))
     return fail("old_string was found %zu times; widen it or set replace_all", MAX(count, 2));
-  return replace_matches(&edit, out) ? count : 0;
+  return replace_matches(out) ? count : 0;
 }
 
 // ---- Replacing a whole text ----
@@ -178,33 +178,26 @@ Buf *keep_style(Arena *arena, const Buf *old, const Buf *text) {
 
 // ---- Saving ----
 
-// Extended attributes hold a file's ACL, among other things.
-static void copy_attributes(int from, int to) {
-#ifdef __linux__
-  char names[65536]; // These sizes are the kernel's limits.
-  char value[65536];
-  ssize_t len = flistxattr(from, names, sizeof names);
-  for (const char *name = names; len > 0 && name < names + len; name += strlen(name) + 1) {
-    ssize_t size = fgetxattr(from, name, value, sizeof value);
-    if (size >= 0)
-      fsetxattr(to, name, value, (size_t)size, 0);
-  }
-#else
-  (void)from;
-  (void)to;
-#endif
-}
-
 static bool copy_rights(int from, int to) {
   struct stat old;
   if (fstat(from, &old) != 0 || fchown(to, old.st_uid, old.st_gid) != 0)
     return false;
 
-  // An attribute that only the system may set is passed over. One that the disk loses is a failure.
+#ifdef __linux__
+  // Extended attributes hold a file's ACL, among other things. One that only the system may set is
+  // passed over. One that the disk loses is a failure.
+  char names[65536]; // These sizes are the kernel's limits.
+  char value[65536];
   errno = 0;
-  copy_attributes(from, to);
+  ssize_t len = flistxattr(from, names, sizeof names);
+  for (ssize_t at = 0; at < len; at += (ssize_t)strlen(names + at) + 1) {
+    ssize_t size = fgetxattr(from, names + at, value, sizeof value);
+    if (size >= 0)
+      fsetxattr(to, names + at, value, (size_t)size, 0);
+  }
   if (errno == ENOSPC || errno == EDQUOT || errno == EIO)
     return false;
+#endif
   return fchmod(to, old.st_mode & 07777) == 0;
 }
 
@@ -240,13 +233,18 @@ static bool overwrite_file(int fd, off_t old_size, const Buf *text) {
   return ok && is_cut && fsync(fd) == 0;
 }
 
-// `old` is NULL if there is no such file yet.
-static bool save_in(int folder, const char *name, const struct stat *old, const Buf *text) {
+static bool save_in(int folder, const char *name, const Buf *text) {
   char draft[16];
   snprintf(draft, sizeof draft, ".mote-%08x", random_below(UINT32_MAX));
-  Replacement how = {.draft = draft, .mode = old ? 0600 : 0666, .model = -1, .syncs = true};
-  if (!old)
-    return replace_file(folder, name, how, text);
+  Replacement how = {.draft = draft, .mode = 0666, .model = -1, .syncs = true};
+
+  struct stat old;
+  if (fstatat(folder, name, &old, AT_SYMLINK_NOFOLLOW) != 0)
+    return errno == ENOENT && replace_file(folder, name, how, text);
+  errno = EISDIR; // save_file() takes this for anything but a regular file.
+  if (!S_ISREG(old.st_mode))
+    return false;
+  how.mode = 0600;
 
   // A program that is running can't be opened for writing, but can be replaced.
   int flags = O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
@@ -259,28 +257,18 @@ static bool save_in(int folder, const char *name, const struct stat *old, const 
   // A hard link, a mount point, a file in a closed folder and another user's file can only be
   // written in place.
   errno = EBUSY;
-  bool ok = old->st_nlink == 1 && replace_file(folder, name, how, text);
+  bool ok = old.st_nlink == 1 && replace_file(folder, name, how, text);
   if (!ok && (errno == EBUSY || errno == EACCES || errno == EPERM))
-    ok = overwrite_file(how.model, old->st_size, text);
+    ok = overwrite_file(how.model, old.st_size, text);
   close(how.model);
   return ok;
 }
 
 bool save_file(const char *path, const Buf *text) {
   int folder = open_parent(path, true);
-  if (folder < 0)
-    return fail_errno("write", path);
-
-  struct stat old;
-  bool ok = false;
-  bool is_there = fstatat(folder, path_name(path), &old, AT_SYMLINK_NOFOLLOW) == 0;
-  if (is_there && !S_ISREG(old.st_mode))
-    fail("%s is not a regular file", path);
-  else if ((is_there || errno == ENOENT) &&
-           save_in(folder, path_name(path), is_there ? &old : NULL, text))
-    ok = true;
-  else
-    fail_errno("write", path);
-  close(folder);
-  return ok;
+  bool ok = folder >= 0 && save_in(folder, path_name(path), text);
+  close_fd(&folder);
+  if (!ok && errno == EISDIR)
+    return fail("%s is not a regular file", path);
+  return ok || fail_errno("write", path);
 }

@@ -86,17 +86,17 @@ Buf *read_file(Arena *arena, const char *path, size_t limit) {
   return got == 0 ? out : NULL;
 }
 
-// No other encoding can be told from its bytes alone, and a wrong guess garbles a text in silence.
-static bool check_utf8(const Buf *text, const char *path) {
-  if (is_utf8(text) && strlen(text->data) == text->len)
-    return true;
-  return fail("%s is not UTF-8 text; convert it with iconv -f ITS-ENCODING -t UTF-8", path);
-}
-
 Buf *read_text(Arena *arena, const char *path, size_t limit) {
   Buf *text = read_file(arena, path, limit);
-  if (!text || !skip_byte_order_mark(text, path) || !check_utf8(text, path))
+  if (!text || !skip_byte_order_mark(text, path))
     return NULL;
+
+  // No other encoding can be told from its bytes alone, and a wrong guess garbles a text in
+  // silence.
+  if (!is_utf8(text) || strlen(text->data) < text->len) {
+    fail("%s is not UTF-8 text; convert it with iconv -f ITS-ENCODING -t UTF-8", path);
+    return NULL;
+  }
 
   buf_replace(text, BYTE_ORDER_MARK, ""); // Files that were joined have more of these.
   buf_replace(text, "\r\r\n", "\n");      // This is a CRLF that was converted twice.
@@ -224,20 +224,6 @@ List find_markdown(Arena *arena, const char *folder) {
 
 // ---- Paths ----
 
-// If `done` ends in a link, takes that off again and returns the link's target. Else returns NULL.
-static const char *take_link(Arena *arena, Buf *done) {
-  char target[PATH_MAX];
-  ssize_t len = readlink(done->data, target, sizeof target);
-  if (len <= 0)
-    return NULL;
-
-  if (target[0] == '/')
-    buf_cut(done, 0);
-  else
-    buf_cut(done, strrchr(done->data, '/') - done->data);
-  return arena_copy(arena, target, (size_t)len);
-}
-
 // Walks one name at a time, as the kernel does, but goes on past names that don't exist. `base` is
 // not walked again, also where the path starts with it.
 static const char *walk_path(Arena *arena, const char *base, const char *path, bool follow) {
@@ -260,17 +246,20 @@ static const char *walk_path(Arena *arena, const char *base, const char *path, b
     if (only_dots)
       continue;
 
+    size_t parent_len = done->len;
     buf_putc(done, '/');
     buf_add(done, name, len);
-    const char *target = follow ? take_link(arena, done) : NULL;
-    if (!target)
+    char target[PATH_MAX];
+    int target_len = follow ? (int)readlink(done->data, target, sizeof target) : 0;
+    if (target_len <= 0)
       continue;
 
     // The walk goes on with the link's target, and then with the rest of the path.
     links++;
     if (links > MAX_LINKS)
       return "";
-    path = arena_printf(arena, "%s/%s", target, path);
+    buf_cut(done, *target == '/' ? 0 : parent_len);
+    path = arena_printf(arena, "%.*s/%s", target_len, target, path);
   }
   return or_else(done->data, "/");
 }

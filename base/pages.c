@@ -4,7 +4,7 @@
 // most a third of a page, because an invalid byte becomes three when it is replaced.
 #include "base.h"
 
-enum { LONGEST_PIECE = 16000, MOST_CONTINUATIONS = 3 };
+enum { LONGEST_PIECE = 16000 };
 
 // ---- Images ----
 
@@ -38,7 +38,7 @@ typedef struct {
 
 // Makes sure that the window holds a whole piece, or else all the rest of the file.
 static bool refill(Window *window) {
-  while (window->fd >= 0 && window->bytes.len - window->at <= LONGEST_PIECE + MOST_CONTINUATIONS) {
+  while (window->fd >= 0 && window->bytes.len - window->at <= LONGEST_PIECE) {
     buf_drop(&window->bytes, window->at);
     window->at = 0;
 
@@ -53,11 +53,10 @@ static bool refill(Window *window) {
 
 // Returns the length of the next line, or of a piece of it that ends between two characters.
 static size_t measure_piece(const char *text, size_t len, size_t room) {
-  size_t longest = MIN(room / 3 - MOST_CONTINUATIONS, LONGEST_PIECE);
+  size_t longest = MIN(room / 3, LONGEST_PIECE);
   size_t piece = line_length(text, MIN(len, longest));
-  while (piece >= longest && piece < longest + MOST_CONTINUATIONS && is_continuation(text[piece]))
-    piece++;
-  return piece;
+  size_t whole = piece == longest ? utf8_floor(text, piece) : 0;
+  return whole ? whole : piece;
 }
 
 static bool fill_page(Window *window, Buf *piece, Page *page) {

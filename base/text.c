@@ -83,21 +83,25 @@ bool is_utf8(const Buf *text) {
   return utf8_span(text->data, text->len) == text->len;
 }
 
-// Puts U+FFFD in place of each invalid byte, and of each character that `is_unwanted`, if that is
-// set.
-static void recode(Buf *text, bool (*is_unwanted)(uint32_t code)) {
+// A terminal obeys control characters, and those that change the direction of the text after them
+// can disguise a command.
+#define UNSAFE U"\x01\x08\x0B\x1F\x7F\x9F\u202A\u202E\u2066\u2069"
+
+// Puts U+FFFD in place of each invalid byte, and of what would be unsafe at a terminal.
+static void recode(Buf *text, bool is_for_terminal) {
   Buf out = {0};
   for (size_t at = 0; at < text->len;) {
     uint32_t code;
     at += utf8_decode(text->data + at, text->len - at, &code);
-    utf8_encode(&out, is_unwanted && is_unwanted(code) ? NOT_UTF8 : code);
+    bool is_unwanted = is_for_terminal && (!code || is_in_ranges(code, UNSAFE));
+    utf8_encode(&out, is_unwanted ? NOT_UTF8 : code);
   }
   buf_move(text, &out);
 }
 
 void utf8_repair(Buf *text) {
   if (!is_utf8(text))
-    recode(text, NULL);
+    recode(text, false);
 }
 
 size_t utf8_floor(const char *text, size_t at) {
@@ -134,14 +138,12 @@ size_t read_unicode_escape(const char *bytes, size_t len, Buf *out) {
   return 6;
 }
 
-bool is_utf16(const char *bytes, size_t len) {
-  if (len < 2)
-    return false;
-  return memcmp(bytes, "\xFF\xFE", 2) == 0 || memcmp(bytes, "\xFE\xFF", 2) == 0;
+bool is_utf16(const Buf *text) {
+  return starts_with(buf_str(text), "\xFF\xFE") || starts_with(buf_str(text), "\xFE\xFF");
 }
 
 bool skip_byte_order_mark(Buf *text, const char *name) {
-  if (is_utf16(text->data, text->len))
+  if (is_utf16(text))
     return fail("%s is UTF-16, and mote reads only UTF-8; convert it with iconv -f UTF-16 -t UTF-8",
                 name);
   if (starts_with(buf_str(text), BYTE_ORDER_MARK))
@@ -328,19 +330,14 @@ char *replaced(Arena *arena, const char *text, const char *old, const char *new)
   return copy->data;
 }
 
+// Of a run of white space, only the last byte before a word is kept.
 void squeeze(Buf *text) {
   size_t len = 0;
-  bool needs_space = false;
-  for (size_t at = 0; at < text->len; at++) {
-    char c = text->data[at];
-    if ((uint8_t)c <= ' ') {
-      needs_space = len > 0;
-      continue;
-    }
-    if (needs_space)
+  EACH_IN (const char, byte, text->data, text->len) {
+    if ((uint8_t)*byte > ' ')
+      text->data[len++] = *byte;
+    else if (len && (uint8_t)byte[1] > ' ')
       text->data[len++] = ' ';
-    text->data[len++] = c;
-    needs_space = false;
   }
   buf_cut(text, len);
 }
@@ -377,17 +374,10 @@ const char *summarize(Arena *arena, const char *text, size_t most) {
 
 // ---- Printing ----
 
-// A terminal obeys control characters, and those that change the direction of the text after them
-// can disguise a command.
-static bool is_unsafe(uint32_t code) {
-  bool is_control = (code < ' ' && code != '\n' && code != '\t') || (code >= 0x7F && code < 0xA0);
-  return is_control || is_in_ranges(code, U"\u202A\u202E\u2066\u2069");
-}
-
 void make_printable(Buf *text) {
   mask_keys(text);
   buf_replace(text, "\r\n", "\n");
-  recode(text, is_unsafe);
+  recode(text, true);
 }
 
 bool write_masked(int fd, Buf *text) {

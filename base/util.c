@@ -130,8 +130,7 @@ size_t buf_replace(Buf *buf, const char *old, const char *new) {
 }
 
 void buf_free(Buf *buf) {
-  free(buf->data);
-  *buf = (Buf){0};
+  buf_move(buf, &(Buf){0});
 }
 
 // ---- Arenas ----
@@ -382,23 +381,20 @@ bool write_all(int fd, const char *bytes, size_t len) {
 
 // ---- Chance, and the environment ----
 
-// This fails only on a kernel that is too old for mote's other needs too.
-static void fill_randomly(void *out, size_t len) {
-  if (getentropy(out, len) != 0)
-    abort();
-}
-
 uint32_t random_below(uint32_t bound) {
+  // This fails only on a kernel that is too old for mote's other needs too.
   uint32_t value;
-  fill_randomly(&value, sizeof value);
+  if (getentropy(&value, sizeof value) != 0)
+    abort();
   return value % bound;
 }
 
 const char *random_uuid(Arena *arena) {
-  uint16_t parts[8];
-  fill_randomly(parts, sizeof parts);
-  return arena_printf(arena, "%04x%04x-%04x-4%03x-a%03x-%04x%04x%04x", parts[0], parts[1], parts[2],
-                      parts[3] >> 4, parts[4] >> 4, parts[5], parts[6], parts[7]);
+  char *uuid = arena_text(arena, "xxxxxxxx-xxxx-4xxx-axxx-xxxxxxxxxxxx");
+  for (char *c = uuid; *c; c++)
+    if (*c == 'x')
+      *c = "0123456789abcdef"[random_below(16)];
+  return uuid;
 }
 
 const char *env(const char *name) {

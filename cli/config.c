@@ -85,9 +85,8 @@ static const Flag flags[] = {
 // clang-format on
 
 static const Flag *find_flag(const char *name) {
-  const char *word = arena_printf(lasting, " %s ", name);
   EACH_IN (const Flag, flag, all_flags, flag_count)
-    if (strstr(arena_printf(lasting, " %s ", flag->names), word))
+    if (is_listed(name, strlen(name), flag->names, strncmp))
       return flag;
   return NULL;
 }
@@ -190,15 +189,6 @@ static bool add_folders(const char *list) {
   return !list[len] || add_folders(list + len + 1);
 }
 
-static bool find_workspace(void) {
-  if (!find_places())
-    return false;
-  EACH_TEXT (list, &added_folders)
-    if (!add_folders(list))
-      return false;
-  return true;
-}
-
 // ---- All together ----
 
 // This definition is weak, so the linker prefers any other. It is what mote-core gets.
@@ -235,5 +225,9 @@ bool config_load(char **args) {
   if (clashing_flag)
     return fail_as(ERR_USAGE, "%s can't go with a flag before it; run mote once for each",
                    clashing_flag);
-  return find_workspace();
+
+  ok = find_places();
+  EACH_TEXT (list, &added_folders)
+    ok = ok && add_folders(list);
+  return ok;
 }

@@ -80,16 +80,6 @@ static void write_trace(const Job *job) {
   buf_free(&line);
 }
 
-static bool start(void) {
-  if (!trace_path)
-    return true;
-
-  trace_fd = open(trace_path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-  if (trace_fd < 0)
-    return fail_as(ERR_USAGE, "can't open %s: %s; check --trace", trace_path, strerror(errno));
-  return true;
-}
-
 // ---- Standard input ----
 
 // Node and others leave a socket on stdin that never gets a byte. The model is told all the same,
@@ -276,8 +266,11 @@ static const Flag flags[] = {
 // clang-format on
 
 static bool on_event(const Event *event) {
-  if (event->kind == EVENT_START)
-    return start();
+  if (trace_path && event->kind == EVENT_START) {
+    trace_fd = open(trace_path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (trace_fd < 0)
+      return fail_as(ERR_USAGE, "can't open %s: %s; check --trace", trace_path, strerror(errno));
+  }
   if (started_ms && (event->kind == EVENT_CALL || event->kind == EVENT_NOTE))
     show_progress(event);
   if (shows_progress && event->kind == EVENT_RESULT && event->job->outcome != OUTCOME_OK)

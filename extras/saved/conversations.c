@@ -62,7 +62,7 @@ static void write_record(Arena *arena, const Message *message, Buf *out) {
                 reasoning->model, reasoning->protocol, reasoning->plain, reasoning->sealed,
                 arena_printf(arena, "%" PRIx64, reasoning->prefix));
   if (message->images.count)
-    json_printf(out, "'images': %p", json_raw(json_list(arena, &message->images)));
+    json_put_list(out, "images", &message->images);
 
   // After -c, Write must still know which version of a file the model has seen.
   const char *version = map_get(&conversation->seen, last_target);

@@ -45,11 +45,12 @@ static void introduce_once(void) {
 
   Buf line = {0};
   json_printf(&line,
-              "{'type': 'system', 'subtype': 'init', 'cwd': %s, 'model': %s, 'permissionMode': %s, "
-              "'tools': %p, 'slash_commands': %p, 'skills': %p, 'agents': %p",
-              places.cwd, endpoint.model, mode_name(), json_raw(json_list(lasting, &tools)),
-              json_raw(json_list(lasting, &skill_names)),
-              json_raw(json_list(lasting, &skill_names)), json_raw(json_list(lasting, &agents)));
+              "{'type': 'system', 'subtype': 'init', 'cwd': %s, 'model': %s, 'permissionMode': %s",
+              places.cwd, endpoint.model, mode_name());
+  json_put_list(&line, "tools", &tools);
+  json_put_list(&line, "slash_commands", &skill_names);
+  json_put_list(&line, "skills", &skill_names);
+  json_put_list(&line, "agents", &agents);
   put_findings("mcp_servers", "MCP server", &line);
   put_findings("plugins", "plugin", &line);
   print_json(&line);

@@ -4,21 +4,16 @@
 // A backslash keeps a space inside a path, which is how terminals write a file that is dropped in.
 #include "terminal.h"
 
-static bool parts_words(const char *text, size_t at) {
-  bool is_escaped = text[at] == ' ' && at && text[at - 1] == '\\';
-  return is_in(text[at], SPACES) && !is_escaped;
-}
+// In here an escaped space is one byte of its own, so that white space always separates words.
+#define ESCAPED_SPACE "\1"
 
 List find_mentions(Arena *arena, const char *message) {
   List paths = {0};
-  for (size_t at = 0; message[at]; at++) {
-    if (message[at] != '@' || (at && !parts_words(message, at - 1)))
+  List words = split(arena, replaced(arena, message, "\\ ", ESCAPED_SPACE), SPACES);
+  EACH_TEXT (word, &words) {
+    if (*word != '@')
       continue;
-
-    size_t end = at;
-    while (message[end] && !parts_words(message, end))
-      end++;
-    char *path = replaced(arena, arena_copy(arena, message + at + 1, end - at - 1), "\\ ", " ");
+    char *path = replaced(arena, word + 1, ESCAPED_SPACE, " ");
 
     // In "see @main.c, please", the comma belongs to the sentence.
     for (size_t len = strlen(path); len && is_in(path[len - 1], ".,;:!?)") && !exists(path); len--)
@@ -48,18 +43,17 @@ static List offer_commands(Arena *arena, const char *typed) {
 }
 
 static List offer_files(Arena *arena, const char *folder, const char *typed) {
-  folder = path_from_home(arena, replaced(arena, folder, "\\ ", " "));
+  folder = path_from_home(arena, replaced(arena, folder, ESCAPED_SPACE, " "));
   folder = path_clean(arena, places.cwd, folder);
   List names = {0};
   list_folder(arena, folder, &names);
 
   List choices = {0};
   EACH_TEXT (each, &names) {
-    const char *name = replaced(arena, each, " ", "\\ ");
-    if (!starts_with(name, typed) || (*name == '.' && !*typed))
-      continue;
+    const char *name = replaced(arena, each, " ", ESCAPED_SPACE);
     char ending = is_folder(path_clean(arena, folder, each)) ? '/' : ' ';
-    list_add(arena, &choices, arena_printf(arena, "%s%c", name, ending));
+    if (*name != '.' || *typed)
+      offer(arena, &choices, typed, arena_printf(arena, "%s%c", name, ending));
   }
   return choices;
 }
@@ -74,14 +68,14 @@ static const char *common_start(Arena *arena, const List *choices) {
 }
 
 List complete_word(Arena *arena, Editor *editor) {
-  const char *text = buf_str(&editor->text);
-  size_t start = editor->cursor;
-  while (start && !parts_words(text, start - 1))
-    start--;
-  const char *typed = arena_copy(arena, text + start, editor->cursor - start);
+  const char *text = arena_copy(arena, buf_str(&editor->text), editor->cursor);
+  text = replaced(arena, text, "\\ ", ESCAPED_SPACE);
+  const char *typed = text;
+  while (strpbrk(typed, SPACES))
+    typed = next_word(typed, SPACES);
 
   List choices = {0};
-  if (*typed == '/' && start == 0) {
+  if (*typed == '/' && typed == text) {
     choices = offer_commands(arena, typed);
   } else if (*typed == '@') {
     const char *slash = strrchr(typed, '/');
@@ -95,6 +89,6 @@ List complete_word(Arena *arena, Editor *editor) {
   const char *common = common_start(arena, &choices);
   if (strlen(common) <= strlen(typed))
     return choices;
-  editor_insert(editor, common + strlen(typed));
+  editor_insert(editor, replaced(arena, common + strlen(typed), ESCAPED_SPACE, "\\ "));
   return (List){0};
 }

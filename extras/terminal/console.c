@@ -14,17 +14,26 @@ enum {
   STATUS_DELAY_MS = 250,  // The status line stays away while text streams, or it would flicker.
 };
 
-Console console = {.prompt = "> "};
+Console console;
+
+static Keyboard keyboard;
+static const char *prompt = "> ";
+static Editor draft, answer;
+static bool is_answered;
+static List entered; // The messages of this run. Those after `taken` wait for their turn.
+static size_t taken;
+static const char *history_path; // NULL if messages are not kept
+static int64_t started_ms, typed_ms;
 
 // ---- Earlier messages, which are kept as one JSON string to a line ----
 
 static void load_history(void) {
   if (!may_save())
     return;
-  console.history_path = path_clean(lasting, places.state, "history");
+  history_path = path_clean(lasting, places.state, "history");
 
   Arena arena = {0};
-  Buf *file = read_file(&arena, console.history_path, MAX_FILE);
+  Buf *file = read_file(&arena, history_path, MAX_FILE);
   List lines = split(&arena, file ? file->data : "", "\n");
   size_t dropped = lines.count - MIN(lines.count, KEPT_MESSAGES);
   Buf *kept = arena_buf(&arena);
@@ -32,27 +41,26 @@ static void load_history(void) {
     const char *message = json_text(json_parse_text(lasting, lines.items[i]));
     buf_printf(kept, "%s\n", lines.items[i]);
     if (*message)
-      list_add(lasting, &console.draft.earlier, message);
+      list_add(lasting, &draft.earlier, message);
   }
 
   if (dropped > KEPT_MESSAGES)
-    save_file(path_resolve(lasting, "/", console.history_path), kept);
+    save_file(path_resolve(lasting, "/", history_path), kept);
   arena_free(&arena);
 }
 
 // A history that can't be saved is not worth a warning: saving the conversation will give one.
 static void remember(const char *message) {
-  List *earlier = &console.draft.earlier;
+  List *earlier = &draft.earlier;
   bool is_repeat = earlier->count && equals(earlier->items[earlier->count - 1], message);
   if (is_repeat || is_blank(message))
     return;
   list_add(lasting, earlier, message);
 
-  const char *path = console.history_path;
-  if (!path || strlen(message) > LONGEST_KEPT || !make_parents(path, 0700))
+  if (!history_path || strlen(message) > LONGEST_KEPT || !make_parents(history_path, 0700))
     return;
 
-  int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+  int fd = open(history_path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
   if (fd < 0)
     return;
 
@@ -67,11 +75,11 @@ static void remember(const char *message) {
 // ---- The footer ----
 
 static Editor *active_editor(void) {
-  return console.phase == PHASE_QUESTION ? &console.answer : &console.draft;
+  return console.phase == PHASE_QUESTION ? &answer : &draft;
 }
 
 const char *console_peek(void) {
-  return console.taken < console.entered.count ? console.entered.items[console.taken] : NULL;
+  return taken < entered.count ? entered.items[taken] : NULL;
 }
 
 static const char *newest_line(const Buf *text) {
@@ -82,13 +90,8 @@ static const char *newest_line(const Buf *text) {
 }
 
 static void write_status(Arena *arena, Buf *out) {
-  int64_t now = now_ms();
   Buf *status = arena_buf(arena);
-  if (now < console.retry_ms)
-    buf_printf(status, "Retrying in %d s", (int)((console.retry_ms - now + 999) / 1000));
-  else
-    buf_puts(status, "Working");
-  buf_printf(status, " (%d s, Esc to stop)", (int)((now - console.started_ms) / 1000));
+  buf_printf(status, "Working (%d s, Esc to stop)", (int)((now_ms() - started_ms) / 1000));
 
   if (console.output && console.output->len)
     buf_printf(status, "\n  %s",
@@ -103,7 +106,7 @@ static size_t write_input(Arena *arena, Buf *out) {
   enum { SPARE_ROWS = 4 };
   const Editor *editor = active_editor();
   Buf *input = arena_buf(arena);
-  screen_style(input, BOLD, console.prompt);
+  screen_style(input, BOLD, prompt);
   size_t cursor = input->len + editor->cursor;
   buf_puts(input, buf_str(&editor->text));
   if (!screen.is_dumb)
@@ -122,7 +125,7 @@ static void draw(void) {
 
   Arena arena = {0};
   Buf *footer = arena_buf(&arena);
-  bool shows_input = !is_working || console.draft.text.len;
+  bool shows_input = !is_working || draft.text.len;
   bool is_quiet = now_ms() - screen.written_ms >= STATUS_DELAY_MS;
   if (is_working && (is_quiet || shows_input || console_peek()))
     write_status(&arena, footer);
@@ -135,7 +138,7 @@ static void draw(void) {
 // Leaves the prompt and the whole of a text in the transcript.
 static void echo(const char *text) {
   Buf line = {0};
-  screen_style(&line, BOLD, console.prompt);
+  screen_style(&line, BOLD, prompt);
   screen_style(&line, PLAIN, text);
   screen_keep_footer(&line);
   buf_free(&line);
@@ -145,7 +148,7 @@ static void echo(const char *text) {
 
 static void show_completions(void) {
   Arena arena = {0};
-  List choices = complete_word(&arena, &console.draft);
+  List choices = complete_word(&arena, &draft);
   if (choices.count)
     screen_line(DIM, "%s", summarize(&arena, join(&arena, &choices, " "), LONGEST_CHOICES));
   arena_free(&arena);
@@ -154,15 +157,12 @@ static void show_completions(void) {
 // Messages that wait were written before the user changed their mind, so they go back to the draft.
 static void stop_work(void) {
   caught_signal = SIGINT;
-  Editor *draft = &console.draft;
-  draft->cursor = 0;
-  for (size_t i = console.taken; i < console.entered.count; i++) {
-    editor_insert(draft, console.entered.items[i]);
-    if (i + 1 < console.entered.count || draft->cursor < draft->text.len)
-      editor_insert(draft, "\n");
-  }
-  draft->cursor = draft->text.len;
-  console.taken = console.entered.count;
+  List waiting = {0};
+  for (; console_peek(); taken++)
+    list_add(lasting, &waiting, console_peek());
+  if (draft.text.len)
+    list_add(lasting, &waiting, editor_take(&draft, lasting));
+  editor_insert(&draft, join(lasting, &waiting, "\n"));
 }
 
 // A pasted API key is masked at once, so that it is neither shown nor kept.
@@ -179,26 +179,26 @@ static void edit(const Press *press) {
     return;
 
   if (console.phase == PHASE_QUESTION) {
-    console.is_answered = true;
+    is_answered = true;
     return;
   }
 
   mask_typed_keys();
-  const char *message = editor_take(&console.draft, lasting);
+  const char *message = editor_take(&draft, lasting);
   if (is_blank(message) && console.phase != PHASE_PROMPT)
     return;
-  list_add(lasting, &console.entered, message);
+  list_add(lasting, &entered, message);
   remember(message);
 }
 
 // On an empty line, Ctrl-D declines a question, and otherwise leaves mote.
 static void end_input(void) {
   if (console.phase != PHASE_QUESTION) {
-    list_add(lasting, &console.entered, "/exit");
+    list_add(lasting, &entered, "/exit");
     return;
   }
-  editor_insert(&console.answer, "no");
-  console.is_answered = true;
+  editor_insert(&answer, "no");
+  is_answered = true;
 }
 
 static void handle_press(const Press *press) {
@@ -218,9 +218,9 @@ static void handle_press(const Press *press) {
     screen_suspend();
   else if (kind == PRESS_CLEAR)
     screen_clear();
-  else if (kind == PRESS_TAB && editor == &console.draft)
+  else if (kind == PRESS_TAB && editor == &draft)
     show_completions();
-  else if (kind == PRESS_BACK_TAB && editor == &console.draft)
+  else if (kind == PRESS_BACK_TAB && editor == &draft)
     mode_cycle();
   else
     edit(press);
@@ -232,7 +232,7 @@ static bool wants_keys(void) {
     return false;
   if (console.phase == PHASE_PROMPT)
     return !console_peek();
-  return !console.is_answered;
+  return !is_answered;
 }
 
 static void read_bytes(void) {
@@ -242,8 +242,8 @@ static void read_bytes(void) {
   char bytes[4096];
   ssize_t got = read(STDIN_FILENO, bytes, sizeof bytes);
   if (got > 0) {
-    keyboard_feed(&console.keyboard, bytes, (size_t)got);
-    console.typed_ms = now_ms();
+    keyboard_feed(&keyboard, bytes, (size_t)got);
+    typed_ms = now_ms();
   } else if (got == 0 || (errno != EINTR && errno != EAGAIN)) {
     caught_signal = SIGHUP;
   }
@@ -254,12 +254,12 @@ static void tend(void) {
   read_bytes();
 
   Press press;
-  bool has_paused = now_ms() - console.typed_ms >= ESCAPE_PAUSE_MS;
-  while (wants_keys() && keyboard_next(&console.keyboard, has_paused, &press))
+  bool has_paused = now_ms() - typed_ms >= ESCAPE_PAUSE_MS;
+  while (wants_keys() && keyboard_next(&keyboard, has_paused, &press))
     handle_press(&press);
 
   // A long paste is drawn once, when all of it has come.
-  if (!wants_keys() || (console.keyboard.is_pasting && !has_paused))
+  if (!wants_keys() || (keyboard.is_pasting && !has_paused))
     return;
   mask_typed_keys();
   draw();
@@ -271,10 +271,10 @@ static void await_keys(void) {
 
 // ---- Messages and answers ----
 
-static void await_line(Phase phase, const char *prompt) {
+static void await_line(Phase phase, const char *words) {
   screen_end_line();
   console.phase = phase;
-  console.prompt = prompt;
+  prompt = words;
   tend();
   while (wants_keys())
     await_keys();
@@ -282,7 +282,7 @@ static void await_line(Phase phase, const char *prompt) {
 
 const char *console_take(void) {
   const char *message = console_peek();
-  console.taken++;
+  taken++;
   echo(message);
   return message;
 }
@@ -293,32 +293,31 @@ const char *console_read(void) {
 }
 
 static bool is_typing(void) {
-  if (console.keyboard.is_pasting || is_ready(STDIN_FILENO, POLLIN))
+  if (keyboard.is_pasting || is_ready(STDIN_FILENO, POLLIN))
     return true;
-  return console.draft.text.len && now_ms() - console.typed_ms < TYPING_PAUSE_MS;
+  return draft.text.len && now_ms() - typed_ms < TYPING_PAUSE_MS;
 }
 
-const char *console_ask(const char *prompt) {
+const char *console_ask(const char *question) {
   // The question waits for a pause, so that the end of "okay" is not taken for a yes.
   tend();
   while (!caught_signal && is_typing())
     await_keys();
 
   Phase phase = console.phase;
-  await_line(PHASE_QUESTION, prompt);
-  const char *answer = editor_take(&console.answer, lasting);
-  echo(answer);
+  await_line(PHASE_QUESTION, question);
+  const char *typed = editor_take(&answer, lasting);
+  echo(typed);
 
-  console.is_answered = false;
+  is_answered = false;
   console.phase = phase;
-  console.prompt = "> ";
-  return caught_signal ? NULL : trim(lasting, answer);
+  prompt = "> ";
+  return caught_signal ? NULL : trim(lasting, typed);
 }
 
 void console_start_work(void) {
   console.phase = PHASE_WORK;
-  console.started_ms = now_ms();
-  console.retry_ms = 0;
+  started_ms = now_ms();
 }
 
 void console_open(void) {

@@ -4,7 +4,7 @@
 // again. The result is always right and quick to find, though it is not always the shortest.
 #include "terminal.h"
 
-enum { CONTEXT = 2, FARTHEST = 400 };
+enum { FARTHEST = 400 };
 
 typedef struct {
   const char *start;
@@ -31,7 +31,7 @@ static bool agree(const Side *old, size_t removed, const Side *new, size_t added
   size_t i = old->at + removed;
   size_t j = new->at + added;
   if (i >= old->count || j >= new->count)
-    return i == old->count && j == new->count;
+    return i >= old->count && j >= new->count;
 
   Line a = old->lines[i];
   Line b = new->lines[j];
@@ -63,36 +63,30 @@ static void write_change(Side *old, Side *new, Buf *out) {
   write_lines(new, FARTHEST / 2, '+', out);
 }
 
-// Passes the lines that agree, and writes those of them that are near a change.
-static void write_context(Side *old, Side *new, bool follows_change, Buf *out) {
-  size_t same = 0;
-  while (old->at + same < old->count && agree(old, same, new, same))
-    same++;
-  bool precedes_change = !agree(old, same, new, same);
-  size_t end = new->at + same;
-  old->at += same;
-
-  if (follows_change)
-    write_lines(new, MIN(same, CONTEXT), ' ', out);
-  if (precedes_change) {
-    size_t start = end - MIN(end - new->at, CONTEXT);
-    if (start > new->at)
-      buf_printf(out, "@@ line %zu\n", start + 1);
-    new->at = start;
-    write_lines(new, end - start, ' ', out);
-  }
-  new->at = end;
-}
-
 void diff_write(const Buf *before, const Buf *after, Buf *out) {
   Arena arena = {0};
   Side old = split_lines(&arena, before);
   Side new = split_lines(&arena, after);
 
-  write_context(&old, &new, false, out);
+  size_t shown_until = 0; // The lines before this one follow a change closely.
+  bool has_gap = false;
   while (old.at < old.count || new.at < new.count) {
-    write_change(&old, &new, out);
-    write_context(&old, &new, true, out);
+    if (!agree(&old, 0, &new, 0)) {
+      write_change(&old, &new, out);
+      shown_until = new.at + 2;
+      continue;
+    }
+
+    // Two lines are shown on each side of a change.
+    bool is_near = new.at < shown_until || !agree(&old, 1, &new, 1) || !agree(&old, 2, &new, 2);
+    if (is_near && has_gap)
+      buf_printf(out, "@@ line %zu\n", new.at + 1);
+    has_gap = !is_near;
+    old.at++;
+    if (is_near)
+      write_lines(&new, 1, ' ', out);
+    else
+      new.at++;
   }
   arena_free(&arena);
 }

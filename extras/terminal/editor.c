@@ -31,28 +31,19 @@ static size_t char_right(const Buf *text, size_t at) {
   return at;
 }
 
-static bool is_in_word(char c) {
-  return is_in(c, ALNUM "_") || (uint8_t)c >= 0x80;
-}
+#define NOT_IN_WORDS SPACES "!\"#$%&'()*+,-./:;<=>?@[\\]^`{|}~"
 
-static bool is_not_space(char c) {
-  return !is_in(c, SPACES);
-}
-
-static size_t word_left(const Buf *text, size_t at, bool (*belongs)(char)) {
-  while (at && !belongs(text->data[at - 1]))
+static size_t word_left(const Buf *text, size_t at, const char *separators) {
+  while (at && is_in(text->data[at - 1], separators))
     at--;
-  while (at && belongs(text->data[at - 1]))
+  while (at && !is_in(text->data[at - 1], separators))
     at--;
   return at;
 }
 
 static size_t word_right(const Buf *text, size_t at) {
-  while (at < text->len && !is_in_word(text->data[at]))
-    at++;
-  while (at < text->len && is_in_word(text->data[at]))
-    at++;
-  return at;
+  at += strspn(buf_str(text) + at, NOT_IN_WORDS);
+  return at + strcspn(buf_str(text) + at, NOT_IN_WORDS);
 }
 
 size_t line_start(const Buf *text, size_t at) {
@@ -76,7 +67,7 @@ static size_t target_of(const Buf *text, size_t at, PressKind kind) {
     return char_right(text, at);
   case PRESS_WORD_LEFT:
   case PRESS_CUT_WORD_LEFT:
-    return word_left(text, at, is_in_word);
+    return word_left(text, at, NOT_IN_WORDS);
   case PRESS_WORD_RIGHT:
   case PRESS_CUT_WORD_RIGHT:
     return word_right(text, at);
@@ -87,7 +78,7 @@ static size_t target_of(const Buf *text, size_t at, PressKind kind) {
   case PRESS_CUT_TO_END:
     return line_end(text, at);
   case PRESS_CUT_TO_SPACE:
-    return word_left(text, at, is_not_space);
+    return word_left(text, at, SPACES);
   default:
     return at;
   }

@@ -14,8 +14,6 @@ static const uint_least32_t wide[] =
     U"\U0001F7F0\U0001F900\U0001FAFF\U00020000\U0003FFFF";
 
 int char_width(uint32_t code) {
-  if (code < *without_width)
-    return 1;
   if (is_in_ranges(code, without_width))
     return 0;
   return is_in_ranges(code, wide) ? 2 : 1;

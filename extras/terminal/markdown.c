@@ -27,16 +27,18 @@ static void step(Markdown *markdown, char c) {
     markdown->is_bold = !markdown->is_bold;
 }
 
-void markdown_render(Markdown *markdown, const char *text, Buf *out) {
+void markdown_render(Markdown *markdown, Buf *piece) {
+  Buf out = {0};
   const char *shown = PLAIN;
-  for (; *text; text++) {
-    step(markdown, *text);
+  EACH_IN (const char, byte, piece->data, piece->len) {
+    step(markdown, *byte);
     if (!equals(style_of(markdown), shown)) {
       shown = style_of(markdown);
-      buf_printf(out, RESET "%s", shown);
+      buf_printf(&out, RESET "%s", shown);
     }
-    buf_putc(out, *text);
+    buf_putc(&out, *byte);
   }
   if (*shown)
-    buf_puts(out, RESET);
+    buf_puts(&out, RESET);
+  buf_move(piece, &out);
 }

@@ -5,15 +5,14 @@ bool mode_change(const char *name) {
   Policy before = policy;
   if (!policy_set_mode(name, true))
     return false;
-  if (policy.isolates && policy.mode == MODE_BYPASS) {
+  bool leaves_isolation = policy.isolates && policy.mode == MODE_BYPASS;
+  if (leaves_isolation || !mode_is_no_wider(policy.mode, policy.widest)) {
     policy = before;
-    return fail_as(ERR_USAGE, "--isolate rules that mode out");
-  }
-  if (!mode_is_no_wider(policy.mode, policy.widest)) {
-    policy = before;
-    return fail_as(
-        ERR_USAGE,
-        "the project's settings rule that mode out; start mote with --permission-mode %s", name);
+    return fail(
+        leaves_isolation
+            ? "--isolate rules out the mode %s"
+            : "the project's settings rule that mode out; start mote with --permission-mode %s",
+        name);
   }
 
   // A project's dontAsk stays too.

@@ -6,8 +6,14 @@
 #include "terminal.h"
 
 #include <sys/ioctl.h>
+#include <termios.h>
 
 Screen screen;
+
+static struct termios found_modes; // They are restored on leaving.
+static Buf open_line;              // The transcript's last line, if it has not been ended
+static Buf footer;
+static size_t footer_cursor; // The cursor is at this offset in the footer.
 
 static void put(const char *text) {
   write_all(STDOUT_FILENO, text, strlen(text));
@@ -36,26 +42,26 @@ static void move_cursor(Buf *out, int rows_up, int column) {
 
 // Leaves the cursor at the end of the transcript.
 static void erase_footer(Buf *out) {
-  if (!screen.footer.len)
+  if (!footer.len)
     return;
   measure();
-  move_cursor(out, layout_cursor(screen.footer.data, screen.cursor, screen.columns).row, 0);
+  move_cursor(out, layout_cursor(footer.data, footer_cursor, screen.columns).row, 0);
 
   // An erasure that starts in the top left corner makes tmux save the screen in its scrollback.
   buf_puts(out, " \033[J\r\033[K");
 
-  int column = layout_cursor(buf_str(&screen.line), screen.line.len, screen.columns).column;
+  int column = layout_cursor(buf_str(&open_line), open_line.len, screen.columns).column;
   if (column)
     move_cursor(out, 1, column);
   else
-    buf_cut(&screen.line, 0);
+    buf_cut(&open_line, 0);
 }
 
 static void draw_footer(const Buf *text, size_t cursor, Buf *out) {
   int columns = screen.columns;
   if (!text->len)
     return;
-  if (screen.line.len)
+  if (open_line.len)
     buf_putc(out, '\n');
   buf_puts(out, text->data);
 
@@ -70,15 +76,15 @@ static void draw_footer(const Buf *text, size_t cursor, Buf *out) {
 }
 
 void screen_set_footer(const Buf *safe, size_t cursor) {
-  const char *old = buf_str(&screen.footer);
+  const char *old = buf_str(&footer);
   const char *new = buf_str(safe);
-  if (cursor == screen.cursor && equals(new, old))
+  if (cursor == footer_cursor && equals(new, old))
     return;
 
   // A dumb terminal can only write on, so any other change takes a new line there.
   Buf out = {0};
   if (screen.is_dumb && starts_with(new, old)) {
-    buf_puts(&out, new + screen.footer.len);
+    buf_puts(&out, new + footer.len);
   } else if (screen.is_dumb) {
     buf_printf(&out, "\n%s", new);
   } else {
@@ -88,9 +94,9 @@ void screen_set_footer(const Buf *safe, size_t cursor) {
   put(buf_str(&out));
   buf_free(&out);
 
-  buf_cut(&screen.footer, 0);
-  buf_puts(&screen.footer, new);
-  screen.cursor = cursor;
+  buf_cut(&footer, 0);
+  buf_puts(&footer, new);
+  footer_cursor = cursor;
 }
 
 static void hide_footer(void) {
@@ -98,9 +104,9 @@ static void hide_footer(void) {
 }
 
 static void forget_footer(void) {
-  buf_cut(&screen.footer, 0);
-  buf_cut(&screen.line, 0);
-  screen.cursor = 0;
+  buf_cut(&footer, 0);
+  buf_cut(&open_line, 0);
+  footer_cursor = 0;
 }
 
 void screen_keep_footer(const Buf *safe) {
@@ -133,13 +139,13 @@ void screen_write(const char *safe) {
 
   const char *newline = strrchr(safe, '\n');
   if (newline)
-    buf_cut(&screen.line, 0);
-  buf_puts(&screen.line, newline ? newline + 1 : safe);
+    buf_cut(&open_line, 0);
+  buf_puts(&open_line, newline ? newline + 1 : safe);
 }
 
 void screen_end_line(void) {
   hide_footer();
-  if (screen.line.len)
+  if (open_line.len)
     screen_write("\n");
 }
 
@@ -179,9 +185,9 @@ static void mask_stop_signal(int how) {
 static void enter_raw_mode(void) {
   mask_stop_signal(SIG_BLOCK);
   tcdrain(STDIN_FILENO); // In the background this waits for `fg`, and so for the right modes.
-  tcgetattr(STDIN_FILENO, &screen.found);
+  tcgetattr(STDIN_FILENO, &found_modes);
 
-  struct termios raw = screen.found;
+  struct termios raw = found_modes;
   raw.c_iflag &= ~(tcflag_t)(ICRNL | INLCR | IGNCR | ISTRIP);
   raw.c_lflag &= ~(tcflag_t)(ICANON | ECHO | ISIG | IEXTEN);
   raw.c_cc[VMIN] = 1;
@@ -195,7 +201,7 @@ void screen_close(void) {
   screen_end_line();
   if (!screen.is_dumb)
     put("\033[?2004l");
-  tcsetattr(STDIN_FILENO, TCSANOW, &screen.found);
+  tcsetattr(STDIN_FILENO, TCSANOW, &found_modes);
   mask_stop_signal(SIG_UNBLOCK);
 }
 

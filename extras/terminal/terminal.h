@@ -18,8 +18,6 @@
 
 #include "extras/saved/saved.h"
 
-#include <termios.h>
-
 #define PLAIN ""
 #define BOLD "\033[1m"
 #define DIM "\033[2m"
@@ -114,8 +112,8 @@ typedef struct {
   size_t repeats; // How many of that byte have come in a row
 } Markdown;
 
-// Adds the next piece of a printable text to `out`, with its styles. No style outlasts the piece.
-void markdown_render(Markdown *markdown, const char *text, Buf *out);
+// Puts styles into the next piece of a printable text. No style outlasts the piece.
+void markdown_render(Markdown *markdown, Buf *piece);
 
 // ---- diff.c ----
 
@@ -126,11 +124,7 @@ void diff_write(const Buf *before, const Buf *after, Buf *out);
 
 typedef struct {
   bool is_dumb, is_styled;
-  struct termios found; // The modes to restore on leaving
   int columns, rows;
-  Buf line;           // The transcript's last line, if it has not been ended
-  Buf footer;         // Drawn below the transcript
-  size_t cursor;      // The cursor is at this offset in the footer.
   int64_t written_ms; // The transcript last grew at this time.
 } Screen;
 
@@ -171,17 +165,8 @@ typedef enum {
 } Phase;
 
 typedef struct {
-  Keyboard keyboard;
   Phase phase;
-  const char *prompt;
-  Editor draft, answer;
-  bool is_answered;
-  List always;  // The calls that the user has approved for the whole run
-  List entered; // The messages of this run. Those after `taken` wait for their turn.
-  size_t taken;
-  const char *history_path; // NULL if messages are not kept
-  const Buf *output;        // Of the command that is running, or NULL
-  int64_t started_ms, retry_ms, typed_ms;
+  const Buf *output; // Of the command that is running, or NULL
 } Console;
 
 extern Console console;
@@ -193,7 +178,7 @@ const char *console_peek(void); // Returns the next message that waits, or NULL.
 const char *console_take(void); // Shows that message, and ends its wait.
 const char *console_read(void); // Returns NULL after a signal.
 // Returns a line that was typed after the prompt appeared, or NULL if the user declines to answer.
-const char *console_ask(const char *prompt);
+const char *console_ask(const char *question);
 
 // ---- transcript.c ----
 

@@ -7,9 +7,9 @@
 enum { SUCCESS_LINES = 3, FAILURE_LINES = 8, DIFF_LINES = 24 };
 
 static Buf reply;    // What has come of the model's current reply
-static size_t taken; // How much of it has been shown, held or skipped
-static Buf held;     // Can't be shown until more has come
+static size_t taken; // How much of it has been shown or skipped
 static Markdown markdown;
+static List always;      // The calls that the user has approved for the whole run
 static bool showed_diff; // The current call's change was shown for approval.
 
 // ---- The model's text ----
@@ -22,36 +22,26 @@ static bool may_start_key(const char *text) {
 }
 
 // Holds back an end that the next piece might make into an API key or a CRLF.
-static void show_held(bool is_whole) {
-  if (!is_whole && ends_with(buf_str(&held), "\r"))
-    return;
-  make_printable(&held);
-
-  size_t len = is_whole ? held.len : 0;
-  while (len < held.len && !may_start_key(held.data + len))
-    len++;
-
-  Arena arena = {0};
-  const char *text = arena_copy(&arena, buf_str(&held), len);
-  if (screen.is_styled) {
-    Buf *styled = arena_buf(&arena);
-    markdown_render(&markdown, text, styled);
-    text = buf_str(styled);
-  }
-  screen_write(text);
-  buf_drop(&held, len);
-  arena_free(&arena);
-}
-
 static void show_answer(bool is_whole) {
+  mask_keys(&reply);
   const char *text = buf_str(&reply);
   const char *answer = answer_of(text);
+  if (!*answer)
+    return;
   size_t start = answer + strspn(answer, "\r\n") - text;
   start = MAX(start, taken);
 
-  buf_add(&held, text + start, reply.len - start);
-  taken = reply.len;
-  show_held(is_whole);
+  taken = is_whole ? reply.len : start;
+  while (taken < reply.len && !may_start_key(text + taken) && !equals(text + taken, "\r"))
+    taken++;
+
+  Buf piece = {0};
+  buf_add(&piece, text + start, taken - start);
+  make_printable(&piece);
+  if (screen.is_styled)
+    markdown_render(&markdown, &piece);
+  screen_write(buf_str(&piece));
+  buf_free(&piece);
 }
 
 static void show_text(const char *text, size_t len) {
@@ -72,7 +62,6 @@ void transcript_end_reply(void) {
     screen_end_line();
 
   buf_free(&reply);
-  buf_free(&held);
   taken = 0;
   markdown = (Markdown){0};
 }
@@ -212,10 +201,8 @@ void transcript_observe(const Event *event) {
     showed_diff = false;
     show_call(event->job);
   }
-  if (event->kind == EVENT_NOTE) {
-    console.retry_ms = now_ms() + event->wait_ms;
+  if (event->kind == EVENT_NOTE)
     screen_line(YELLOW, "%s* %s", event->parent_id ? "    " : "", event->text);
-  }
 }
 
 // ---- Approvals ----
@@ -259,7 +246,7 @@ bool transcript_approve(const Job *job, Buf *reason) {
   const char *name = category == CATEGORY_EXTERNAL ? job->tool->name : "";
   const char *key = arena_printf(lasting, "%d %d %s %s", category, job->decision.confinement, name,
                                  or_else(job->action.target, job->action.subject));
-  if (list_has(&console.always, key))
+  if (list_has(&always, key))
     return true;
 
   show_request(job);
@@ -268,7 +255,7 @@ bool transcript_approve(const Job *job, Buf *reason) {
     if (!answer)
       return false;
     if (is_one_of_nocase(answer, "a always"))
-      list_add(lasting, &console.always, key);
+      list_add(lasting, &always, key);
     if (is_one_of_nocase(answer, "y yes a always"))
       return true;
 

@@ -28,10 +28,10 @@ static void type(Arena *arena, const Buf *input, size_t piece, Buf *out) {
   }
 
   const char *text = buf_str(&editor.text);
-  json_printf(out, "'sent': %p, 'before': %.*s, 'after': %s, 'is_valid': %p, 'escapes': %g",
-              json_raw(json_list(arena, &editor.earlier)), (int)editor.cursor, text,
-              text + editor.cursor, json_bool(utf8_span(text, editor.cursor) == editor.cursor),
-              (double)escapes);
+  json_put_list(out, "sent", &editor.earlier);
+  json_printf(out, "'before': %.*s, 'after': %s, 'is_valid': %p, 'escapes': %g", (int)editor.cursor,
+              text, text + editor.cursor,
+              json_bool(utf8_span(text, editor.cursor) == editor.cursor), (double)escapes);
   editor_free(&editor);
   buf_free(&keyboard.bytes);
 }
@@ -39,9 +39,12 @@ static void type(Arena *arena, const Buf *input, size_t piece, Buf *out) {
 static void render(Arena *arena, const Buf *input, size_t piece, Buf *out) {
   Markdown markdown = {0};
   Buf *styled = arena_buf(arena);
-  for (size_t at = 0; at < input->len; at += piece)
-    markdown_render(&markdown, arena_copy(arena, input->data + at, MIN(piece, input->len - at)),
-                    styled);
+  for (size_t at = 0; at < input->len; at += piece) {
+    Buf *text = arena_buf(arena);
+    buf_add(text, input->data + at, MIN(piece, input->len - at));
+    markdown_render(&markdown, text);
+    buf_puts(styled, buf_str(text));
+  }
   json_printf(out, "'styled': %s", buf_str(styled));
 }
 

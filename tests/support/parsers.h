@@ -165,18 +165,19 @@ static bool describe_input(const char *parser, const char *bytes, size_t len, si
   } else if (!strcmp(parser, "frontmatter")) {
     Frontmatter front;
     is_refused = !frontmatter_parse(&arena, text, &front);
-    if (!is_refused)
-      json_printf(out, "'keys': %p, 'values': %p", json_raw(json_list(&arena, &front.keys)),
-                  json_raw(json_list(&arena, &front.values)));
+    if (!is_refused) {
+      json_put_list(out, "keys", &front.keys);
+      json_put_list(out, "values", &front.values);
+    }
   } else if (!strcmp(parser, "shell")) {
     Script script = shell_split(&arena, text);
-    json_printf(out, "'commands': %p, 'suspects': %p, 'opaque': %p",
-                json_raw(json_list(&arena, &script.commands)),
-                json_raw(json_list(&arena, &script.suspects)), json_bool(script.opaque));
+    json_put_list(out, "commands", &script.commands);
+    json_put_list(out, "suspects", &script.suspects);
+    json_printf(out, "'opaque': %p", json_bool(script.opaque));
   } else if (!strcmp(parser, "rules")) {
     List rules = split_rules(&arena, text);
-    json_printf(out, "'rules': %p, 'looks_like_rule': %p", json_raw(json_list(&arena, &rules)),
-                json_bool(looks_like_rule(text)));
+    json_put_list(out, "rules", &rules);
+    json_printf(out, "'looks_like_rule': %p", json_bool(looks_like_rule(text)));
   } else {
     known = false;
   }

@@ -262,7 +262,9 @@ class Typing(AtTerminal):
 
     def test_the_model_sees_a_commands_output_once_with_the_next_message(self):
         self.chat([say("1"), say("2")], "--permission-mode=plan")
-        self.assertIn("\n42\n\nError: exit status 3\n", self.type("!echo $((6*7)) | tee f; exit 3\r"))
+        self.assertIn(
+            "\n42\n\nError: exit status 3\n", self.type("!echo $((6*7)) | tee f; exit 3\r")
+        )
         self.type("/mistyped\r")
         self.type("one\r")
         self.type("two\r")
@@ -299,7 +301,7 @@ class Seeing(AtTerminal):
 
     def test_the_status_line_shows_a_wait_and_leaves_no_trace(self):
         self.chat([error(429, "Busy", "Retry-After: 100\r\n")])
-        self.type("go\r", until=r"\nRetrying in \d+ s \(\d+ s, Esc to stop\)$")
+        self.type("go\r", until=r"Retrying in .*\nWorking \(\d+ s, Esc to stop\)$")
         self.type(ESC)
         self.assertNotIn("Esc to stop", self.expect())
         self.leave()
@@ -669,7 +671,8 @@ class InTmux(Case):
         self.open([in_pieces(*words)[:-2] + [600]], 40)
         self.type("go\rnext")
         self.expect(
-            r"help\.\n> go\n(世界\s*and\s*\*\*more\*\*\s*word\s*){12}\nWorking \(.*\)\n> next$", cursor=6
+            r"help\.\n> go\n(世界\s*and\s*\*\*more\*\*\s*word\s*){12}\nWorking \(.*\)\n> next$",
+            cursor=6,
         )
 
 
