@@ -19,6 +19,7 @@ typedef struct {
 
   // A survey fills these in.
   mode_t mode;
+  ino_t inode;
   const Buf *content; // Of a link, this is its target.
 } Watched;
 
@@ -171,6 +172,7 @@ static void survey_file(Survey *survey, Watched file) {
     return;
 
   file.mode = info.st_mode;
+  file.inode = info.st_ino;
   file.content = S_ISREG(file.mode) ? read_file(arena, file.path, MAX_FILE) : NULL;
   char target[PATH_MAX] = "";
   if (!file.content)
@@ -215,31 +217,37 @@ static void take_survey(Survey *survey) {
 
 // ---- Git's configuration ----
 
+static bool ends_with_any(const char *key, const char *endings) {
+  List list = split(&wanted.arena, endings, " ");
+  EACH_TEXT (ending, &list)
+    if (ends_with_nocase(key, ending))
+      return true;
+  return false;
+}
+
 static bool names_a_program(const char *folder, const GitSetting *setting) {
-  static const char endings[] =
-      "path file dir cmd command program editor pager askpass helper proxy textconv external "
-      "driver "
-      "clean smudge process tool filter browser viewer template fsmonitor uploadpack receivepack "
-      "hook vcs tunnel smtpserver httpd";
+  static const char files[] = "path file dir directory template";
+  static const char programs[] =
+      "cmd command program editor pager askpass helper proxy textconv external driver clean smudge "
+      "process tool filter browser viewer fsmonitor uploadpack receivepack hook vcs tunnel "
+      "smtpserver httpd";
   const char *value = setting->value;
   if (is_one_of_nocase(setting->key, "worktree"))
     return sight_access(path_resolve(&wanted.arena, folder, value)) != WRITABLE;
   if (is_one_of_nocase(setting->section, "protocol") || mentions_nocase(setting->header, "ext::"))
     return true;
+  if (ends_with_any(setting->key, files))
+    return true;
   if (is_one_of_nocase(value, "true false cat"))
     return false;
 
-  List list = split(&wanted.arena, endings, " ");
-  EACH_TEXT (ending, &list)
-    if (ends_with_nocase(setting->key, ending))
-      return true;
-
   // An alias that starts with "!" is a shell command, and some of git's options take one.
-  bool has_risky_option = mentions_nocase(value, "-c |-x|--exec|-pack|--config|foreach| run |-O");
+  bool has_risky_option = mentions_nocase(value, "-c |-x|--exec|-pack|config|foreach| run |-O");
   if (is_one_of_nocase(setting->section, "alias") && has_risky_option)
     return true;
-  return *value == '!' || starts_with(value, "ext::") ||
-         is_one_of_nocase(setting->section, "pager");
+  if (ends_with_any(setting->key, programs) || is_one_of_nocase(setting->section, "pager"))
+    return true;
+  return *value == '!' || starts_with(value, "ext::");
 }
 
 static bool is_news(const char *folder, const GitSetting *setting, const GitConfig *others) {
@@ -382,13 +390,20 @@ static void survey_unless_armed(void) {
   take_survey(&before);
 }
 
-// The survey knows where links lead, and the list knows the files that are not there yet.
+// The list knows the files that are not there yet. The survey knows the others under any name,
+// whether a symbolic or a hard link gave it.
 bool watch_covers(const char *path) {
   survey_unless_armed();
   EACH (const Watched, file, &wanted)
     if (path_within(path, path_resolve(&wanted.arena, places.root, file->path)))
       return true;
-  return find_in(&before, path);
+
+  struct stat info = {0};
+  stat(path, &info);
+  EACH (const Watched, file, &before)
+    if (file->inode == info.st_ino)
+      return true;
+  return false;
 }
 
 void watch_start(void) {

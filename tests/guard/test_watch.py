@@ -115,7 +115,11 @@ class Git(Watch):
             *("core.worktree", "protocol.ext.allow", "url.ext::x.insteadOf"),
         ]
         commands = [f"git config -f .git/config '{name}' /dev/null" for name in names]
-        commands += [f"git config alias.x '{value}'" for value in ("!echo a; b", "rebase -x a")]
+        commands += [
+            f"git config alias.x '{value}'"
+            for value in ("!echo a; b", "rebase -x a", "config a.b c")
+        ]
+        commands += ["git config core.hooksPath true", "git config include.path cat"]
         commands.append("git remote add x ext::a && git config --unset remote.x.fetch")
         before = self.config()
         self.assertEqual(self.put_back(*commands), [".git/config"] * len(commands))
@@ -192,6 +196,10 @@ class Git(Watch):
         self.assertEqual(
             self.put_back("mkdir hooks; echo : >hooks/pre-commit"), ["hooks/pre-commit"]
         )
+
+    def test_a_file_tool_does_not_write_through_a_hard_link(self):
+        self.bash("ln .git/config copy")
+        self.assertIn("permission denied", self.tool("Write", file_path="copy", content="x"))
 
     def test_a_nested_repository(self):
         plant = (
