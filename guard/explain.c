@@ -17,7 +17,9 @@ const char *sandbox_promise(void) {
   buf_printf(promise,
              "Commands run in a sandbox: they see the project and its toolchains, not the user's "
              "other files. They can write only in %s, and the network is %s.",
-             confinement == CONFINED ? "the workspace and a private ~ and /tmp" : "$TMPDIR",
+             confinement == CONFINED
+                 ? "the workspace, /tmp and a temporary ~ whose dot-files do not last"
+                 : "$TMPDIR",
              policy.allow_net ? "open" : or_else(sandbox.hosts, "a private loopback only"));
 
   List leaving = {0};
@@ -88,9 +90,13 @@ static void explain_path(Arena *arena, const char *word, bool has_complained) {
       (is_in_tmp && exists(private)))
     return;
 
-  // What does not exist yet could not be made, if its folder is closed.
-  if (!exists(path) && !private)
-    path = path_parent(arena, path);
+  // What does not exist yet could not be made, if its directory is closed. But a file that is
+  // missing beside the workspace, or a socket of a service that is not running, is just missing.
+  const char *parent = path_parent(arena, path);
+  bool is_just_missing =
+      !has_complained && (path_within(places.cwd, parent) || equals(parent, "/run"));
+  if (!exists(path) && !private && !is_just_missing)
+    path = parent;
   if (!exists(path) || equals(path, "/"))
     return;
 

@@ -22,6 +22,8 @@ class Explanations(Case):
         self.assertIn(folder, self.explained("ls ../other"))
         self.assertIn(folder, self.explained("test -d ../other || echo none"))
         self.assertIn(f"{self.top}/other/a.txt exists, but", self.explained("sh run.sh"))
+        self.assertIn(folder, self.explained("touch ../other/new"))
+        self.assertIn(f"{self.top} exists, but is out of sight", self.explained("touch ../new"))
 
     def test_a_file_in_the_home_directory(self):
         self.write(self.home / ".toolrc", "")
@@ -61,7 +63,7 @@ class Explanations(Case):
         self.write("locked.sh", "")
         for command in [
             "echo ModuleNotFoundError: No module named x; exit 1",
-            "cat missing /usr/missing ~/missing /tmp/missing",
+            "cat missing ../missing /run/missing.sock /usr/missing ~/missing /tmp/missing",
             "./locked.sh",
             "cat log",
             "echo x >/tmp/mote-scratch; cat /tmp/mote-scratch /etc/passwd; rm /tmp/mote-scratch",

@@ -131,10 +131,11 @@ class WhatTheModelIsTold(Case):
         return self.first_request(*flags, **options).system
 
     def test_the_limits(self):
+        usual = "the workspace, /tmp and a temporary ~ whose dot-files do not last"
         for flags, folders, network in [
-            ([], "the workspace and a private ~ and /tmp", "a private loopback only"),
+            ([], usual, "a private loopback only"),
             ([PLAN], "$TMPDIR", "a private loopback only"),
-            (["--allow-net"], "the workspace and a private ~ and /tmp", "open"),
+            (["--allow-net"], usual, "open"),
         ]:
             wanted = f"They can write only in {folders}, and the network is {network}."
             self.assertIn(wanted, self.told(*flags))
