@@ -22,7 +22,7 @@ typedef struct {
   const char *tool;      // The part before the parenthesis
   const char *exact;     // The part inside it
   const char *pattern;   // NULL if the rule covers the whole tool
-  const char *base;      // A path pattern starts from this folder. It is NULL in other rules.
+  const char *base;      // A path pattern starts from this directory. It is NULL in other rules.
   bool spares_workspace; // The rule covers only paths outside the workspace.
   bool is_widened;       // Its pattern could not be matched, so it covers the whole tool.
 } Rule;
@@ -88,7 +88,7 @@ extern Policy policy; // The flags and settings_load() set it.
 
 typedef struct {
   const char *path;
-  const char *project; // Its project folder, or NULL for the user's own file
+  const char *project; // Its project directory, or NULL for the user's own file
   const Json *json;
 } SettingsFile;
 

@@ -60,7 +60,7 @@ static bool is_trusted(const SettingsFile *file) {
   return !file->project || policy.trust_project;
 }
 
-// A project's "./x" starts from its own folder, and a ban holds in the working directory too.
+// A project's "./x" starts from its own directory, and a ban holds in the working directory too.
 static bool add_rule(const SettingsFile *file, Verdict verdict, const Json *rule) {
   const char *cwd = places.cwd;
   const char *project = file->project;

@@ -1,7 +1,7 @@
-// Instruction files: CLAUDE.md, AGENTS.md, the rules folders, and whatever they import.
+// Instruction files: CLAUDE.md, AGENTS.md, the rules directories, and whatever they import.
 //
-// Most join the system prompt. Those that concern only some files, which are a subfolder's own and
-// the rules with `paths`, are added to a tool's result when it first touches such a file.
+// Most join the system prompt. Those that concern only some files, which are a subdirectory's own
+// and the rules with `paths`, are added to a tool's result when it first touches such a file.
 #include "setup.h"
 
 // A PathRule is a rule file that waits for a path to match.
@@ -192,9 +192,9 @@ static void add_rules(const char *folder, const char *base) {
     add_rule(file, base);
 }
 
-// ---- Folders ----
+// ---- Directories ----
 
-// AGENTS.md is for other agents too, so it gives way where the folder has a CLAUDE.md.
+// AGENTS.md is for other agents too, so it gives way where the directory has a CLAUDE.md.
 static void add_main_files(const char *folder) {
   bool has_plain = add_if_there(folder, "CLAUDE.md");
   bool has_tucked = add_if_there(folder, ".claude/CLAUDE.md");
@@ -235,7 +235,7 @@ static void brief(Buf *system) {
     buf_puts(system, buf_str(&briefing));
 }
 
-// Adds the files of each folder on the way down to `folder`, but for those read at the start.
+// Adds the files of each directory on the way down to `folder`, but for those read at the start.
 static void add_subfolders(const char *folder) {
   if (!path_within(folder, places.root) || list_has(&places.project, folder))
     return;

@@ -1,4 +1,4 @@
-// Plugins: folders that bundle skills, commands, agents, hooks and servers under one name.
+// Plugins: directories that bundle skills, commands, agents, hooks and servers under one name.
 //
 // They come from --plugin-dir, and from those that Claude Code has installed and the settings
 // enable. This file only finds their parts, and hands each to the code that reads that kind.
@@ -46,7 +46,7 @@ static List find_part(const char *key, const char *usual) {
   return paths;
 }
 
-// A manifest may name one skill, command or agent, where mote scans the folder that holds it.
+// A manifest may name one skill, command or agent, where mote scans the directory that holds it.
 static List find_folders(const char *key) {
   List paths = find_part(key, key);
   List folders = {0};
