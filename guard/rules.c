@@ -16,7 +16,7 @@ static const char known_tools[] =
     "Read Write Edit Bash Skill Agent Task Glob Grep LS MultiEdit NotebookEdit NotebookRead "
     "WebFetch WebSearch TodoWrite TodoRead BashOutput KillShell KillBash SlashCommand PowerShell "
     "AskUserQuestion EnterPlanMode ExitPlanMode LSP ToolSearch SkillSearch StructuredOutput "
-    "Monitor TaskOutput TaskStop";
+    "Monitor TaskOutput TaskStop TaskCreate TaskUpdate TaskGet TaskList";
 
 static bool is_ban(Verdict verdict) {
   return verdict != ALLOW;
