@@ -86,6 +86,10 @@ void masks_find(void) {
       cover(rule->base, true, false);
   }
 
+  // What undo has kept is hidden, but could be moved away with a directory above it.
+  if (places.state)
+    pin_parents(path_resolve(&memory, "/", places.state));
+
   EACH_TEXT (path, find_user_files()) {
     EACH (const Place, place, &sight) {
       const char *inner = path_within(path, place->path) ? path : place->path;
