@@ -80,8 +80,17 @@ static const char *explain_hidden(const char *path) {
   return "%s exists, but is out of sight; sandbox.filesystem.allowRead would open a path there";
 }
 
-// `has_complained` tells whether some program said that it could not change a file.
-static void explain_path(Arena *arena, const char *word, bool has_complained) {
+// A path was only part of a command, or a program could not find it, or could not change it.
+typedef enum { MENTIONED, MISSED, REFUSED } Sign;
+
+// What does not exist yet could not be made, if its directory is closed. But a file that is missing
+// beside the workspace, or the socket of a service that is not running, is just missing.
+static bool may_blame_parent(const char *parent, Sign sign) {
+  bool is_just_missing = path_within(places.cwd, parent) || equals(parent, "/run");
+  return sign == REFUSED || (sign == MISSED && !is_just_missing);
+}
+
+static void explain_path(Arena *arena, const char *word, Sign sign) {
   word = replaced(arena, equals(word, "~") ? "~/" : word, "$HOME/", "~/");
   const char *path = path_resolve(arena, places.cwd, path_from_home(arena, word));
   const char *private = keeper.namespaces ? private_counterpart(arena, path) : NULL;
@@ -90,13 +99,8 @@ static void explain_path(Arena *arena, const char *word, bool has_complained) {
       (is_in_tmp && exists(private)))
     return;
 
-  // What does not exist yet could not be made, if its directory is closed. But a file that is
-  // missing beside the workspace, or a socket of a service that is not running, is just missing.
-  const char *parent = path_parent(arena, path);
-  bool is_just_missing =
-      !has_complained && (path_within(places.cwd, parent) || equals(parent, "/run"));
-  if (!exists(path) && !private && !is_just_missing)
-    path = parent;
+  if (!exists(path) && !private && may_blame_parent(path_parent(arena, path), sign))
+    path = path_parent(arena, path);
   if (!exists(path) || equals(path, "/"))
     return;
 
@@ -105,18 +109,26 @@ static void explain_path(Arena *arena, const char *word, bool has_complained) {
     reason = "a deny rule keeps commands from %s; removing that rule would open it";
   else if (sight_access(path) == HIDDEN)
     reason = explain_hidden(path);
-  else if (has_complained && sight_access(path) < WRITABLE &&
+  else if (sign == REFUSED && sight_access(path) < WRITABLE &&
            (is_folder(path) || access(path, X_OK) != 0))
     reason = "%s is read-only; --add-dir or sandbox.filesystem.allowWrite would open it";
   if (reason)
     add_reason(arena_printf(lasting, reason, path));
 }
 
-static void explain_words(Arena *arena, const char *text, bool has_complained) {
+// A path may hold spaces, so a phrase is taken apart only if it names nothing as a whole.
+static void explain_words(Arena *arena, const char *text, Sign sign) {
   enum { MOST = 200 };
-  List words = split(arena, text, SPACES "\"'`()<>;&|:,=‘’");
+  List phrases = split(arena, text, "\n\"'`()<>;&|:,=‘’");
+  List words = {0};
+  EACH_TEXT (phrase, &phrases) {
+    phrase = trim(arena, phrase);
+    List parts = split(arena, phrase, exists(path_from_home(arena, phrase)) ? "" : SPACES);
+    list_extend(arena, &words, &parts);
+  }
+
   for (size_t i = 0; i < MIN(words.count, MOST); i++)
-    explain_path(arena, words.items[i], has_complained);
+    explain_path(arena, words.items[i], sign);
 }
 
 static void explain_files(Arena *arena, Confinement confinement, const Command *command) {
@@ -132,12 +144,13 @@ static void explain_files(Arena *arena, Confinement confinement, const Command *
     add_reason(
         "only $TMPDIR can change, because this conversation is read-only; see --permission-mode");
 
-  explain_words(arena, command->text, false);
+  explain_words(arena, command->text, MENTIONED);
   List lines = split(arena, output, "\n");
   size_t count = 0;
   EACH_TEXT (line, &lines)
     if (count < MOST_LINES && mentions_nocase(line, complaints) && ++count)
-      explain_words(arena, line, confinement == CONFINED && has_words_nocase(line, refusals));
+      explain_words(arena, line,
+                    confinement == CONFINED && has_words_nocase(line, refusals) ? REFUSED : MISSED);
 
   // Git names paths from the repository's root, and a deny rule may have frozen any of them.
   bool is_part = sight_access(places.root) != WRITABLE;

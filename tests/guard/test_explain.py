@@ -33,6 +33,12 @@ class Explanations(Case):
                 self.explained(command),
             )
 
+    def test_a_path_with_spaces(self):
+        self.write(self.top / "my files/a", "")
+        self.assertIn("my files/a exists, but", self.explained(f'cat "{self.top}/my files/a"'))
+        script = self.write(self.top / "my project/a.sh", "")
+        self.assertEqual(self.explained(f'sh "{script}"', cwd=script.parent), "")
+
     def test_a_socket(self):
         self.shell("mkfifo ../agent.sock")
         self.assertIn("sandbox.excludedCommands", self.explained("echo >../agent.sock"))
