@@ -64,6 +64,7 @@ typedef struct {
   size_t count;
   const char *git; // The repository's git folder, or NULL
   List opened;     // The paths that the settings open
+  List typed;      // The paths that the user has typed
   List denied;     // Nothing in these is shown, unless the user opens it.
   bool is_stale;   // The user may have changed files since the masks were found.
 } Sight;

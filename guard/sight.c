@@ -132,6 +132,7 @@ static void show_typed(const char *name) {
   // What a job left in /tmp may be renewed by the next one. Another repository there may not.
   bool is_scratch = equals(path_parent(lasting, path), places.shared_temp) &&
                     !exists(path_clean(lasting, path, ".git"));
+  list_add(lasting, &sight.typed, name);
   sight_complete();
   show_place((Place){.path = name,
                      .access = is_scratch ? WRITABLE : READABLE,
