@@ -140,6 +140,10 @@ bool make_parents(const char *path, mode_t mode) {
 // Each name is taken from an open folder, so a job that still runs can't lead this elsewhere.
 static void remove_at(int parent, const char *name) {
   DIR *folder = open_listing(parent, name);
+
+  // A directory may have no permissions at all.
+  if (!folder && errno == EACCES && fchmodat(parent, name, 0700, AT_SYMLINK_NOFOLLOW) == 0)
+    folder = open_listing(parent, name);
   if (folder) {
     fchmod(dirfd(folder), 0700);
     for (const char *inner = next_entry(folder); inner; inner = next_entry(folder))
@@ -200,13 +204,13 @@ bool list_folder(Arena *arena, const char *path, List *names) {
 static void add_markdown(Arena *arena, const char *path, List *visited, List *files) {
   List names = {0};
   struct stat link;
-  if (!list_folder(arena, path, &names)) {
+  const char *resolved = path_resolve(arena, "/", path);
+  if (!list_folder(arena, resolved, &names)) {
     if (errno == ENOTDIR ? ends_with_nocase(path, ".md") : lstat(path, &link) == 0)
       list_add(arena, files, path);
     return;
   }
 
-  const char *resolved = path_resolve(arena, "/", path);
   if (list_has(visited, resolved))
     return;
   list_add(arena, visited, resolved);

@@ -27,8 +27,8 @@ static int print_help(void) {
        "  git diff | mote -p --permission-mode plan \"Review this\"\n"
        "  mote -p --isolate \"/release-notes v1.2\"");
   List headings = split(lasting,
-                        "Run a job|Choose what it may do|Work with skills|See what it does|Go on, "
-                        "or go back|Set limits|Set it up",
+                        "Run a job|Choose what it may do|Work with skills|See what it does|Resume "
+                        "or undo|Set limits|Set it up",
                         "|");
   for (Purpose purpose = 0; purpose < headings.count; purpose++) {
     printf("\n%s:\n", headings.items[purpose]);
@@ -37,8 +37,8 @@ static int print_help(void) {
         print_flag(flag);
   }
 
-  puts("\nSet OPENROUTER_API_KEY or ANTHROPIC_API_KEY; or OPENAI_API_KEY or OPENAI_BASE_URL, with "
-       "--model.\n"
+  puts("\nSet OPENROUTER_API_KEY, ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENAI_BASE_URL.\nThe last "
+       "two need --model.\n"
        "Exit status: 0 answered, 1 the run failed, 2 wrong usage or setup.");
   return 0;
 }
@@ -51,34 +51,34 @@ static int print_version(void) {
 // clang-format off
 static const Flag flags[] = {
   {FOR_JOBS, "--print -p", "", "print the answer to PROMPT and exit", .on = &config.print},
-  {FOR_JOBS, "--model", "NAME", "the model; else $MOTE_MODEL", .text = &chat.model},
-  {FOR_JOBS, "--effort", "LEVEL", "how hard the model thinks, as in low or high", .text = &chat.effort},
+  {FOR_JOBS, "--model", "NAME", "the model to use, instead of $MOTE_MODEL", .text = &chat.model},
+  {FOR_JOBS, "--effort", "LEVEL", "the reasoning effort, such as low or high", .text = &chat.effort},
   {FOR_JOBS, "--output-format", "FORMAT", "text or json", .text = &config.output_format},
   {FOR_JOBS, "--append-system-prompt", "TEXT", "add to the system prompt", .text = &agent.append_system_prompt},
-  {FOR_JOBS, "--system-prompt", "TEXT", "replace mote's own", .text = &agent.system_prompt},
-  {FOR_SAFETY, "--isolate", "", "hide your files, and let nothing leave the sandbox", .on = &policy.isolates},
+  {FOR_JOBS, "--system-prompt", "TEXT", "replace the system prompt", .text = &agent.system_prompt},
+  {FOR_SAFETY, "--isolate", "", "trust no project, and let no command leave the sandbox", .on = &policy.isolates},
   {FOR_SAFETY, "--allow-env", "NAME", "pass this environment variable to commands", .list = &sandbox.passed_variables},
-  {FOR_SAFETY, "--allow-net", "", "give confined commands the machine's network", .on = &policy.allow_net},
+  {FOR_SAFETY, "--allow-net", "", "give sandboxed commands the whole network", .on = &policy.allow_net},
   {FOR_SAFETY, "--permission-mode", "MODE", MODE_NAMES, .text = &settings.mode},
   {FOR_SAFETY, "--dangerously-skip-permissions", "", "the same as bypassPermissions", .on = &settings.bypass},
-  {FOR_SAFETY, "--allowedTools --allowed-tools", "RULES", "as in 'Edit,Bash(make:*)'", .list = &settings.allowed},
-  {FOR_SAFETY, "--disallowedTools --disallowed-tools", "RULES", "denied in every mode", .list = &settings.denied},
-  {FOR_SAFETY, "--add-dir", "DIR", "add a folder to the workspace", .list = &added_folders},
-  {FOR_SAFETY, "--trust-project", "", "let its files allow and run things", .on = &policy.trust_project},
+  {FOR_SAFETY, "--allowedTools --allowed-tools", "RULES", "allow these, as in 'Edit,Bash(git push:*)'", .list = &settings.allowed},
+  {FOR_SAFETY, "--disallowedTools --disallowed-tools", "RULES", "deny these in every mode", .list = &settings.denied},
+  {FOR_SAFETY, "--add-dir", "DIR", "add a directory to the workspace", .list = &added_folders},
+  {FOR_SAFETY, "--trust-project", "", "use the project's allow rules, hooks and MCP servers", .on = &policy.trust_project},
   {FOR_SKILLS, "--list-skills", "", "show and check the skills", .run = list_skills},
   {FOR_SEEING, "--verbose", "", "show progress on stderr", .on = &config.verbose},
-  {FOR_LIMITS, "--max-turns", "N", "replies before giving up (200)", .size = &chat.max_turns},
-  {FOR_LIMITS, "--max-tokens", "N", "cap on a reply (16000)", .size = &chat.max_tokens},
+  {FOR_LIMITS, "--max-turns", "N", "fail after this many replies (200)", .size = &chat.max_turns},
+  {FOR_LIMITS, "--max-tokens", "N", "the most tokens in one reply (16000)", .size = &chat.max_tokens},
   {FOR_LIMITS, "--max-budget-usd", "USD", "stop once this much is spent", .amount = &chat.max_budget},
-  {FOR_LIMITS, "--max-total-tokens", "N", "stop once this many are used, in and out", .size = &chat.max_total_tokens},
-  {FOR_LIMITS, "--timeout", "SECONDS", "of silence from the server (600)", .amount = &chat.timeout},
-  {FOR_LIMITS, "--max-retries", "N", "for each request (5)", .count = &chat.max_retries},
-  {FOR_LIMITS, "--context-window", "N", "in tokens (128000)", .size = &chat.context_window},
-  {FOR_SETUP, "--protocol", "NAME", "the wire format; else it follows from the key", .text = &chat.protocol},
+  {FOR_LIMITS, "--max-total-tokens", "N", "stop after this many input and output tokens", .size = &chat.max_total_tokens},
+  {FOR_LIMITS, "--timeout", "SECONDS", "how long the server or stdin may be silent (600)", .amount = &chat.timeout},
+  {FOR_LIMITS, "--max-retries", "N", "how often to retry a request (5)", .count = &chat.max_retries},
+  {FOR_LIMITS, "--context-window", "N", "the model's context window, in tokens (128000)", .size = &chat.context_window},
+  {FOR_SETUP, "--protocol", "NAME", "the API format, if not the provider's usual one", .text = &chat.protocol},
   {FOR_SETUP, "--settings", "FILE", "more settings, in a file or as JSON", .list = &settings.operands},
-  {FOR_SETUP, "--setting-sources", "LIST", "settings to read (user,project,local)", .text = &settings.sources},
+  {FOR_SETUP, "--setting-sources", "LIST", "which settings files to read (user,project,local)", .text = &settings.sources},
   {FOR_SETUP, "--list-tools", "", "show the built-in tools and their metadata", .run = list_tools},
-  {FOR_SETUP, "--help -h", "", "show this", .run = print_help},
+  {FOR_SETUP, "--help -h", "", "show this help", .run = print_help},
   {FOR_SETUP, "--version", "", "show the version", .run = print_version},
   {0},
 };
@@ -177,13 +177,13 @@ static bool read_arguments(char **args) {
 
 // ---- Places ----
 
-// The flag takes a list with commas, but a folder may also have a comma in its name.
+// The flag takes a comma-separated list, but a directory may also have a comma in its name.
 static bool add_folders(const char *list) {
   size_t len = is_folder(list) ? strlen(list) : strcspn(list, ",");
   const char *name = arena_copy(lasting, list, len);
   const char *folder = path_resolve(lasting, places.cwd, path_from_home(lasting, name));
   if (!len || !is_folder(folder))
-    return fail_as(ERR_USAGE, "--add-dir \"%s\" is not a folder; make it first", name);
+    return fail_as(ERR_USAGE, "--add-dir \"%s\" is not a directory; create it first", name);
 
   list_add(lasting, &places.workspace, folder);
   return !list[len] || add_folders(list + len + 1);

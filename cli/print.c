@@ -260,7 +260,7 @@ static int run(void) {
 // clang-format off
 static const Flag flags[] = {
   {FOR_SEEING, "--trace", "FILE", "append a JSON line for each tool call", .text = &trace_path},
-  {FOR_SESSIONS, "--no-session-persistence", "", "save nothing", .on = &places.saves_nothing},
+  {FOR_SESSIONS, "--no-session-persistence", "", "save no conversation and no checkpoint", .on = &places.saves_nothing},
   {0},
 };
 // clang-format on

@@ -1,6 +1,6 @@
-// Lists the extras, as tools.c lists the tools. To add one, give it a folder and name it here.
+// Lists the extras, as tools.c lists the tools. To add one, give it a directory and name it here.
 //
-// The Makefile defines WITH_NAME for each folder that it builds. The extensions hear of each
+// The Makefile defines WITH_NAME for each directory that it builds. The extensions hear of each
 // event in the order of this list.
 #include "cli/cli.h"
 

@@ -231,7 +231,7 @@ static void add_calls(Agent *agent, const char *text, const Json *calls) {
   json_printf(agent->messages, "]}");
 }
 
-// A failure is a result too, because the model can often mend its own mistake.
+// A failure is a result too, because the model can often fix its own mistake.
 static void run_call(Agent *agent, const Json *call) {
   const Json *function = json_get(call, "function");
   const Json *args = arguments_of(agent, function);

@@ -311,7 +311,7 @@ static int run(void) {
 
 // clang-format off
 static const Flag flags[] = {
-  {FOR_JOBS, "--input-format", "FORMAT", "text, or stream-json, which --output-format takes too", .text = &input_format},
+  {FOR_JOBS, "--input-format", "FORMAT", "text or stream-json, which is an output format too", .text = &input_format},
   {0},
 };
 // clang-format on

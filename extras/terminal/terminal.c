@@ -182,12 +182,12 @@ static bool resume(const char *choice) {
 
 // clang-format off
 static const SlashCommand commands[] = {
-  {"help", "", "show this", .run = show_help},
+  {"help", "", "show this help", .run = show_help},
   {"clear", "", "start a new conversation", .run = start_anew},
-  {"resume", "[N]", "go back to a saved one", .run = resume},
+  {"resume", "[N]", "resume a saved conversation", .run = resume},
   {"model", "[NAME]", "show or change the model", .run = change_model},
   {"mode", "[NAME]", "show or change the permission mode", .run = change_mode},
-  {"exit", "", "leave, as Ctrl-D does", .run = leave},
+  {"exit", "", "quit, as Ctrl-D does", .run = leave},
   {0},
 };
 // clang-format on

@@ -139,7 +139,12 @@ class Lessons(Case):
     def test_a_bad_call_becomes_a_result(self):
         self.write("binary", b"a\0b")
         self.write("huge", "x" * (2**20 + 1))
-        files = {"none": "No such file", ".": "a folder", "binary": "NUL", "huge": "over the limit"}
+        files = {
+            "none": "No such file",
+            ".": "a directory",
+            "binary": "not UTF-8",
+            "huge": "over the limit",
+        }
         malformed = ['{"file_path": ', "", "[]", {}, {"file_path": 7}]
         made = [("Bash", {"command": "true"})]
         made += [("Read", {"file_path": name}) for name in files]

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from os.path import dirname, join
 
 from harness import ROOT, Case, needs, needs_landlock
 from server import call
@@ -16,6 +17,13 @@ FILES = [
     for file in ROOT.glob(f"{folder}/*.[ch]")
 ]
 CODE = {str(file): (ROOT / file).read_text() for file in FILES}
+
+
+def included_by(name):
+    """Lists the project's headers that a file includes, each by its path from the top."""
+    written = re.findall(r'#include "(.*\.h)"', CODE[name])
+    beside = [join(dirname(name), each) for each in written]
+    return [near if near in CODE else far for near, far in zip(beside, written)]
 
 
 def blocks(page, language):
@@ -38,9 +46,9 @@ def anchors(page):
 
 
 class Pages(Case):
-    def test_the_manual_has_at_most_21000_words(self):
-        words = {page.name: len(page.read_text().split()) for page in [*MANUAL, MAN_PAGE]}
-        self.assertLessEqual(sum(words.values()), 21000, words)
+    def test_the_manual_has_under_19000_words(self):
+        words = {page.name: len(page.read_text().split()) for page in MANUAL}
+        self.assertLess(sum(words.values()), 19000, words)
 
     def test_no_page_points_to_what_readers_lack(self):
         pointing = [page.name for page in [*PAGES, MAN_PAGE] if "../shared" in page.read_text()]
@@ -139,22 +147,30 @@ class Design(Case):
             else:
                 self.assertEqual(len(re.findall(r'#include ".*\.h"', text)), 1, name)
 
-    def test_a_folders_header_lists_its_files(self):
-        for header in [file for file in FILES if file.suffix == ".h" and len(file.parts) > 1]:
-            listed = re.findall(r"^//   (\w+\.c) ", CODE[str(header)], re.MULTILINE)
-            there = [file.name for file in ROOT.glob(f"{header.parent}/*.c")]
-            self.assertEqual(sorted(listed), sorted(there))
+    def test_a_directorys_header_lists_its_files(self):
+        for directory in {file.parent for file in FILES if len(file.parts) > 1}:
+            name = "shared" if directory.name == "extras" else directory.name
+            listed = re.findall(r"^//   (\w+\.c) ", CODE[f"{directory}/{name}.h"], re.MULTILINE)
+            there = [file.name for file in ROOT.glob(f"{directory}/*.c")]
+            self.assertEqual(sorted(listed), sorted(there), directory)
+
+    def test_only_long_topics_have_a_header_of_their_own(self):
+        headers = {name for name in CODE if name.endswith(".h")}
+        usual = {f"{file.parent}/{file.parent.name}.h" for file in FILES}
+        top = {"mote.h", "tool.h", "json.h", "http.h", "extras/shared.h"}
+        parts = {"skills.h", "base/process.h", "base/skill_walk.h", "guard/policy.h"}
+        self.assertEqual(headers - usual - top, parts)
 
     def test_no_header_includes_one_above_it(self):
-        layers = ["base/", "json.h|http.h", "tool.h", "guard/|model/", "mote.h", "cli/", "extras/"]
+        layers = ["base/", "json.h|http.h", "tool.h", "guard/|model/", "skills.h", "mote.h", "cli/"]
 
         def layer(name):
             return next(i for i, pattern in enumerate(layers) if re.match(pattern, name))
 
-        for name in [name for name in CODE if name.endswith(".h")]:
-            for other in re.findall(r'#include "(.*)"', CODE[name]):
-                is_lower = layer(other) < layer(name) or name.startswith("extras/")
-                self.assertTrue(is_lower, f"{name} includes {other}")
+        for name in [name for name in CODE if name.endswith(".h") and "extras/" not in name]:
+            for other in included_by(name):
+                is_own_part = "/" in name and dirname(other) == dirname(name)
+                self.assertTrue(is_own_part or layer(other) < layer(name), f"{name}: {other}")
 
     def test_the_core_never_names_an_extra(self):
         extras = "".join(text for name, text in CODE.items() if name.startswith("extras/"))

@@ -203,7 +203,7 @@ class Building(Case):
                 self.runs_the_job(source / "mote")
                 helps[extra] = self.mote("--help", program=[source / "mote"])
         flags = ["--mcp-config", "--plugin-dir", "--input-format", "--undo"]
-        self.assertEqual([flag in helps["mcp sdk"] for flag in flags], [True, True, True, False])
+        self.assertEqual([flag in helps["mcp sdk"] for flag in flags], [True, False, True, False])
         self.assertEqual([flag in helps["terminal"] for flag in flags], [False, False, False, True])
         self.assertEqual([flag for flag in flags if flag in helps[""]], [])
 

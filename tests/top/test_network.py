@@ -101,6 +101,7 @@ class Requests(Case):
         self.assertEqual(self.extras("gpt-oss", False), {**cap, **usage})
         self.assertEqual(self.extras("gpt-5", False), {"max_completion_tokens": 16000, **usage})
 
+    @uses_extras
     def test_a_users_header_replaces_the_usual_one(self):
         custom = "user-agent: mine\nContent-Type: application/json; v=2\nUser-Agent-Id: 7"
         url = self.serve([turn(text="ok")] * 2).url.removesuffix("/v1")

@@ -74,7 +74,7 @@ class Read(Case):
             "no": "No such",
         }
         for words, result in zip(
-            table.values(), self.results([("Read", {"file_path": path}) for path in table])
+            table.values(), self.results([("Read", {"file_path": path}) for path in table], BYPASS)
         ):
             self.assertRegex(result, f"^Error: .*{words}")
 

@@ -491,9 +491,7 @@ class Steering(AtTerminal):
         misfit = call("Edit", file_path="f", old_string="none", new_string="")
         edit = call("Edit", file_path="f", old_string="old", new_string="a\nb")
         self.chat([*[append] * 4, call("Bash", command="rm\nlog"), misfit, edit, say("1")], DEFAULT)
-        self.assertIn(
-            "command: echo x >>log\nYes runs it outside the sandbox.", self.type("go\n", QUESTION)
-        )
+        self.assertIn("command: echo x >>log\nAllow?", self.type("go\n", QUESTION))
         for keys in ["what\n", "\n", "yes but\n", "n\n", "y\n"]:
             self.assertNotIn("rm log", self.type(keys, QUESTION))
         self.assertIn("command:\n    | rm\n    | log\n", self.type("always\n", QUESTION))
@@ -556,22 +554,17 @@ class Steering(AtTerminal):
         self.chat(
             [call("Bash", command="ls"), say("1"), call("Bash", command="ls"), say("2")], DEFAULT
         )
-        self.type("/a\n", QUESTION)
-        self.type("y\n")
+        self.assertNotIn("Allow?", self.type("/a\n"))
         self.type("again\n", QUESTION)
         self.type("n\n")
         self.leave()
 
-    @needs_landlock(2)
-    def test_a_skill_lifts_the_sandbox_only_after_a_yes(self):
+    def test_a_skills_tools_stay_in_the_sandbox(self):
         self.skill("a", fields="allowed-tools: Bash", place=self.home / ".claude/skills")
-        for answer, has_left in [("\n", False), ("y\n", True)]:
-            self.chat([call("Skill", name="a"), call("Bash", command="touch ../out"), say("1")])
-            question = self.type("go\n", QUESTION)
-            self.assertIn("the skill a lets this run outside the sandbox: Bash", question)
-            self.type(answer)
-            self.leave()
-            self.assertEqual((self.top / "out").exists(), has_left)
+        self.chat([call("Skill", name="a"), call("Bash", command="touch in ../out"), say("1")])
+        self.assertNotIn("Allow?", self.type("go\n"))
+        self.leave()
+        self.assertEqual([self.read("in"), (self.top / "out").exists()], [b"", False])
 
     def test_a_project_is_trusted_only_after_a_yes(self):
         hooks = {"Stop": [{"hooks": [{"type": "command", "command": "echo stopped"}]}]}
