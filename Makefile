@@ -231,7 +231,7 @@ TEST_MAINS = tests/support/probe.c tests/support/decisions.c
 $(foreach kind,plain checked covered,build/$(kind)/tests/support/probe.o): tests/support/parsers.h
 
 mutants: test-programs $(foreach kind,plain checked,$(call objects,$(kind),$(TEST_MAINS)))
-	LIBRARY="$(LIBRARY)" $(PYTHON) tests/audit/mutants.py $(MUTANTS)
+	LIBRARY="$(LIBRARY)" $(PYTHON) tests/audit/mutants.py $(MUTANTS) $(MINUTES:%=--minutes=%)
 
 # All processes count in one mapped file, so a forked, confined or killed one counts too.
 PROFILE = -fprofile-instr-generate=$(CURDIR)/build/covered/counts/%m%c.profraw

@@ -5,18 +5,35 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-# Each file has a pattern for the functions that are mutated. None of them mounts or sends a signal.
+RULES = "test_permissions test_guards test_rules test_settings test_refusals"
+SIGHT = "test_sight test_isolation test_typed_paths test_ways_out"
+
+# Each file has the functions that are mutated, or "*" for all, and the tests that get their chance
+# at those faults. None of the functions mounts or sends a signal.
 TARGETS = {
-    "guard/rules.c": ".*",
-    "guard/shell.c": ".*",
-    "guard/settings.c": ".*",
-    "guard/permit.c": ".*",
-    "guard/grants.c": ".*",
-    "guard/isolation.c": "is_visible|isolation_show|is_passed",
-    "base/files.c": r"take_link|walk_path|path_\w+|touches_any|next_name|\w+_matches",
-    "guard/hosts.c": ".*",
-    "skills.c": "keep_first_guards|find_override|apply_settings|skill_grants|may_leave_sandbox"
-    "|skill_apply_rules",
+    "guard/rules.c": ("*", f"{RULES} test_grants test_masks"),
+    "guard/shell.c": ("*", "test_permissions test_guards test_rules test_shell_reader"),
+    "guard/settings.c": ("*", RULES),
+    "guard/permit.c": ("*", f"{RULES} test_decision test_ways_out test_search"),
+    "guard/trust.c": ("*", "test_permissions test_settings test_setups"),
+    "guard/grants.c": ("*", "test_grants"),
+    "guard/hosts.c": ("*", "test_host_rules"),
+    "guard/sight.c": ("*", SIGHT),
+    "guard/toolchains.c": ("*", f"{SIGHT} test_toolchains"),
+    "guard/openings.c": ("*", f"{SIGHT} test_masks"),
+    "guard/masks.c": ("*", "test_masks test_watch"),
+    "guard/secrets.c": ("*", "test_secrets"),
+    "guard/watch.c": (
+        "want_repository want_what_is_named list_wanted names_a_program is_news watch_covers",
+        "test_watch test_ways_out",
+    ),
+    "guard/sandbox.c": ("sandbox_is_lifted sandbox_may_be_left sandbox_locate", SIGHT),
+    "executor.c": (
+        "exists_in describe_path describe_command job_advise apply_advice judge authorize",
+        "test_permissions test_ways_out test_hooks test_subagents",
+    ),
+    "base/files.c": ("walk_path path_within path_within_any touches_any", f"{RULES} test_paths"),
+    "base/globs.c": ("name_matches glob_matches", f"{RULES} test_paths"),
 }
 
 # These are patterns, each with what takes its place.
@@ -35,6 +52,7 @@ CHANGES = [
     (r" [-+] [12]\b", ""),
     (r"\b(DENY|ASK)\b", "ALLOW"),
     (r"\bCONFINED(_READ_ONLY)?\b", "UNCONFINED"),
+    (r"\b(HIDDEN|READABLE)\b", "WRITABLE"),
     (r"\bif \((?=[^|]*$)", "if (false && "),
     (r"(?<=^  ) *(\w+\(.*\)|[\w.>*-]+(\+\+|--| \+?= .*)|break|continue|return);$", ";"),
 ]
@@ -72,12 +90,12 @@ def faults_in_line(file: str, number: int, function: str, line: str) -> Iterator
 
 
 def list_faults(root: Path) -> Iterator[Fault]:
-    for file, wanted in TARGETS.items():
+    for file, (wanted, _) in TARGETS.items():
         function = ""
         for number, line in enumerate((root / file).read_text().split("\n"), 1):
             if head := FUNCTION_HEAD.match(line):
                 function = head[1]
             elif line == "}":
                 function = ""
-            elif function and re.fullmatch(wanted, function):
+            elif function and (wanted == "*" or function in wanted.split()):
                 yield from faults_in_line(file, number, function, line)

@@ -1,43 +1,32 @@
-"""Plants each small fault in turn in the code that decides, and counts those that a test catches.
+"""Plants small faults, one at a time, in the code that decides, and counts those that a test catches.
 
-Arguments such as `guard/shell.c` or `guard/shell.c:120` choose among the faults. A fault is left
-aside if it does not compile, if it compiles to the same code, or if harmless.txt gives the reason
-why it changes nothing.
+It tries them in a fixed random order until its time is up, so a short run is a fair sample. Arguments
+such as `guard/shell.c` or `guard/shell.c:120` choose among the faults. A fault is left aside if it
+does not compile, if it compiles to the same code, or if harmless.txt says why it changes nothing.
 """
 
+import argparse
 import collections
 import importlib
 import multiprocessing
 import os
+import random
 import resource
 import subprocess
 import sys
 import tempfile
 import time
 import unittest
+from functools import cache
 from pathlib import Path
 
-from faults import Fault, list_faults
+from faults import TARGETS, Fault, list_faults
 from jail import run_in_jail
 
 ROOT = Path(__file__).resolve().parents[2]
 IN_JAIL = Path("/run/mutant")
 GOAL = 98
-
-# These tests get their chance at the faults in each file.
-GUARD = "test_permissions test_guards test_rules test_settings test_refusals test_shell_reader"
-NEAREST = {
-    "guard/shell.c": "test_permissions test_guards test_rules test_shell_reader",
-    "guard/permit.c": f"{GUARD} test_decision test_grants test_search",
-    "guard/rules.c": f"{GUARD} test_grants test_skill_names",
-    "guard/grants.c": "test_grants",
-    "guard/isolation.c": "test_isolation",
-    "guard/settings.c": GUARD,
-    "base/files.c": f"{GUARD} test_paths",
-    "guard/hosts.c": "test_host_rules",
-    "skills.c": "test_grants test_permissions.Settings test_guards.Skills test_refusals.Protection "
-    "test_a_skill_lifts and_hooks_are_named",
-}
+PROCESSES = multiprocessing.get_context("fork")
 
 # The plain build is quick. Only a fault that survives it is tried under the sanitizers too.
 KINDS = {
@@ -56,12 +45,13 @@ TESTS: dict[str, unittest.TestCase] = {
     name: test for test, name in importlib.import_module("run").find_tests([])
 }
 
-seconds: dict[str, float] = {}  # How long each test takes
+seconds: dict[str, float] = {}  # How long each test takes, if it passes without any fault
 catches: collections.Counter[tuple[str, str]] = collections.Counter()  # By function and test
 
 
 def nearest_tests(file: str) -> list[str]:
-    return [name for name in TESTS if any(word in name for word in NEAREST[file].split())]
+    modules = TARGETS[file][1].split()
+    return [name for name in TESTS if name.split(".")[0] in modules]
 
 
 def compile_source(text: str, file: str, kind: str, folder: Path) -> bytes | None:
@@ -98,43 +88,58 @@ def first_failure(names: list[str], kind: str, folder: Path) -> str:
     return run_in_jail(run_tests, {ROOT: ROOT, IN_JAIL: folder})
 
 
-def check_without_faults(file: str) -> bytes | None:
-    """Times those of the file's tests that are new, which must pass. Returns its plain code."""
-    text = (ROOT / file).read_text()
-    tests = [each for each in nearest_tests(file) if each not in seconds]
+def time_test(job: tuple[str, Path]) -> float | None:
+    """Returns how long a test takes on the plain build, or None if it fails on either build."""
+    test, top = job
+    if first_failure([test], "checked", top / "checked"):
+        return None
+    start = time.monotonic()
+    return None if first_failure([test], "plain", top / "plain") else time.monotonic() - start
+
+
+def time_tests(files: list[str]) -> None:
+    tests = sorted({test for file in files for test in nearest_tests(file)})
+    with tempfile.TemporaryDirectory() as name, PROCESSES.Pool() as pool:
+        top, file = Path(name), files[0]
+        for kind in KINDS:
+            (top / kind).mkdir()
+            compile_source((ROOT / file).read_text(), file, kind, top / kind)
+            link_programs(file, kind, top / kind)
+
+        for test, took in zip(tests, pool.imap(time_test, [(test, top) for test in tests])):
+            if took is None:
+                print(f"{test} fails without any fault, so it is not used", flush=True)
+            else:
+                seconds[test] = took
+
+
+@cache
+def original_code(file: str) -> bytes | None:
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        compile_source(text, file, "checked", folder)
-        link_programs(file, "checked", folder)
-        failure = first_failure(tests, "checked", folder)
-
-        code = compile_source(text, file, "plain", folder)
-        link_programs(file, "plain", folder)
-        for test in tests:
-            start = time.monotonic()
-            failure = failure or first_failure([test], "plain", folder)
-            seconds[test] = time.monotonic() - start
-    if failure:
-        sys.exit(f"{failure} fails without any fault")
-    return code
+        return compile_source((ROOT / file).read_text(), file, "plain", Path(name))
 
 
-def try_fault(job: tuple[Fault, bytes | None]) -> tuple[Fault, str]:
-    fault, original = job
+def try_fault(job: tuple[Fault, float]) -> tuple[Fault, str]:
+    fault, deadline = job
+    if time.monotonic() > deadline:
+        return fault, "not tried"
 
     # Quick tests come first, and those that have caught faults nearby.
     def cost(test: str) -> float:
-        return seconds[test] / (1 + 30 * catches[fault.function, test] + 3 * catches["", test])
+        return seconds[test] / (
+            1 + 30 * catches[fault.function, test] + 5 * catches[fault.file, test]
+        )
 
+    tests = sorted(seconds.keys() & nearest_tests(fault.file), key=cost)
     with tempfile.TemporaryDirectory() as name:
         for kind in KINDS:
             code = compile_source(fault.plant(ROOT), fault.file, kind, Path(name))
-            if code is None or code == original:
+            if code is None or code == original_code(fault.file):
                 return fault, "the same code" if code else "not compiled"
 
             link_programs(fault.file, kind, Path(name))
-            if test := first_failure(sorted(nearest_tests(fault.file), key=cost), kind, Path(name)):
-                catches.update([(fault.function, test), ("", test)])
+            if test := first_failure(tests, kind, Path(name)):
+                catches.update([(fault.function, test), (fault.file, test)])
                 return fault, "caught"
     return fault, "missed"
 
@@ -148,15 +153,24 @@ def read_harmless(faults: list[Fault]) -> set[str]:
 
 
 def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("places", nargs="*", help="a file, or a file and a line")
+    parser.add_argument("--minutes", type=float, default=12, help="how long to start new faults")
+    arguments = parser.parse_args()
+
     faults = list(list_faults(ROOT))
     harmless = read_harmless(faults)
-    if wanted := set(sys.argv[1:]):
+    if wanted := set(arguments.places):
         faults = [each for each in faults if wanted & {each.file, f"{each.file}:{each.number}"}]
+    if not faults:
+        parser.error(f"there is no fault there; the files are: {' '.join(TARGETS)}")
+    random.Random(1).shuffle(faults)
+    time_tests(sorted({each.file for each in faults}))
 
-    originals = {file: check_without_faults(file) for file in {each.file for each in faults}}
-    jobs = [(each, originals[each.file]) for each in faults if each.name not in harmless]
+    deadline = time.monotonic() + 60 * arguments.minutes
+    jobs = [(each, deadline) for each in faults if each.name not in harmless]
     counts = collections.Counter({"shown to be harmless": len(faults) - len(jobs)})
-    with multiprocessing.get_context("fork").Pool() as pool:
+    with PROCESSES.Pool() as pool:
         for fault, outcome in pool.imap_unordered(try_fault, jobs):
             counts[outcome] += 1
             if outcome == "missed":

@@ -118,7 +118,7 @@ class GuideAtWork(Case):
 
     def check_the_riskier_read(self):
         skill = self.skill("mine", place=self.home / ".claude/skills")
-        paths = ["f", skill, self.write(self.top / "outside", "text")]
+        paths = ["f", skill, "/etc/passwd"]
         inside, in_skill, outside = self.results([("Read", {"file_path": str(p)}) for p in paths])
         self.assertEqual([inside, in_skill], ["text", skill.read_text()])
         self.assertIn("it is outside the workspace", outside)
