@@ -362,7 +362,7 @@ bool agent_open(void) {
 void agent_close(void) {
   emit((Event){.kind = EVENT_CLOSE});
   if (!caught_signal)
-    report_background_jobs();
+    report_background_jobs(getpid(), "left running in the background");
   sandbox_close();
   http_close(&chat.http);
 }

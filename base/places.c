@@ -64,7 +64,7 @@ static void find_project(void) {
   }
 }
 
-static const char *look_up_home(void) {
+const char *look_up_home(void) {
   use_built_in_lookups();
   const struct passwd *user = getpwuid(getuid());
   return user ? user->pw_dir : NULL;

@@ -21,9 +21,7 @@
 
 List child_env;
 
-// These minders still had background jobs when their command returned.
-static pid_t *minders;
-static size_t minder_count;
+static bool has_left_jobs;
 
 // ---- Finding and ending processes ----
 
@@ -50,14 +48,14 @@ static ProcessTable read_process_table(Arena *arena) {
     if (!is_made_of(name, DIGITS))
       continue;
     Buf *line = read_file(arena, arena_printf(arena, "/proc/%s/stat", name), MB);
-    const char *open = line ? strchr(line->data, '(') : NULL;
-    const char *close = open ? strrchr(open, ')') : NULL;
-    if (!close || starts_with(close, ") Z"))
+    char *name_end = line ? strrchr(line->data, ')') : NULL;
+    if (!name_end || starts_with(name_end, ") Z"))
       continue;
 
-    Process process = {.pid = (pid_t)strtol(line->data, NULL, 10),
-                       .parent = (pid_t)strtol(close + strlen(") S"), NULL, 10),
-                       .name = arena_copy(arena, open + 1, close - open - 1)};
+    *name_end = '\0';
+    Process process = {.pid = (pid_t)strtol(name, NULL, 10),
+                       .parent = (pid_t)strtol(name_end + strlen(") S"), NULL, 10),
+                       .name = next_word(line->data, "(")};
     APPEND(arena, table.items, table.count, process);
   }
   last_error = callers;
@@ -87,25 +85,25 @@ static bool signal_tree(const Child *child, int number) {
   arena_free(&arena);
 
   // Without /proc, or if the minder was killed, only the child's own group can be found.
-  if (!found && !child->state.exited && child->state.leader > 0)
+  if (!found && !child->state.exited && !child->state.is_apart && child->state.leader > 0)
     found = kill(-child->state.leader, number) == 0;
   return found;
 }
 
 // Repeats a signal until nothing is left to get it, or until the time is up.
-static void signal_until_gone(const Child *child, int number, int64_t timeout_ms) {
-  int64_t deadline = now_ms() + timeout_ms;
+static void signal_until_gone(const Child *child, int number) {
+  enum { GRACE_MS = 1000 };
+  int64_t deadline = now_ms() + GRACE_MS;
   while (signal_tree(child, number) && now_ms() < deadline)
     poll(NULL, 0, 10);
 }
 
 // SIGTERM comes first, so that programs such as git can remove their locks.
 void process_stop(const Child *child) {
-  enum { GRACE_MS = 1000 };
   if (!signal_tree(child, SIGTERM))
     return;
-  signal_until_gone(child, SIGCONT, GRACE_MS);
-  signal_until_gone(child, SIGKILL, GRACE_MS);
+  signal_until_gone(child, SIGCONT);
+  signal_until_gone(child, SIGKILL);
 }
 
 // ---- The minder ----
@@ -120,21 +118,23 @@ static void close_from(int first) {
     close(fd);
 }
 
+static void close_up_to(int *fds, int last) {
+  for (int i = 0; i <= last; i++)
+    close_fd(&fds[i]);
+}
+
 static void keep_only(int *fds, size_t count) {
   int first = STDERR_FILENO + 1;
   int past_last = first + (int)count;
 
   // They are moved out of the way first, because their new numbers may be among their old ones.
+  // Both steps leave a -1 as it is.
   for (size_t i = 0; i < count; i++)
-    if (fds[i] >= 0)
-      fds[i] = fcntl(fds[i], F_DUPFD, past_last);
+    fds[i] = fcntl(fds[i], F_DUPFD, past_last);
 
   for (size_t i = 0; i < count; i++) {
     int slot = first + (int)i;
-    if (fds[i] < 0) {
-      close(slot);
-      continue;
-    }
+    close(slot);
     fds[i] = dup2(fds[i], slot);
     fcntl(slot, F_SETFD, FD_CLOEXEC);
   }
@@ -156,7 +156,7 @@ static void reset_signals(void) {
   sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-static _Noreturn void become_child(const Launch *launch) {
+static _Noreturn void become_child(Launch *launch) {
   // In a session of its own it has a group that can be killed, and no terminal to wait on.
   setsid();
   reset_signals();
@@ -164,19 +164,17 @@ static _Noreturn void become_child(const Launch *launch) {
   const int *fds = launch->fds;
   dup2(fds[FD_STDOUT], STDOUT_FILENO);
   dup2(fds[FD_STDERR] >= 0 ? fds[FD_STDERR] : fds[FD_STDOUT], STDERR_FILENO);
-  if (fds[FD_STDIN] >= 0)
-    dup2(fds[FD_STDIN], STDIN_FILENO);
+  dup2(fds[FD_STDIN], STDIN_FILENO); // Without one, it keeps /dev/null.
   EACH_TEXT (entry, &launch->env)
     putenv((char *)entry);
 
-  if (launch->confine && !launch->confine(fds[FD_RULESET])) {
+  if (launch->confine && !launch->confine()) {
     perror("the command was not run, because confining it failed");
     _exit(126);
   }
 
-  Arena arena = {0};
-  char **argv = arena_alloc(&arena, (launch->argv.count + 1) * sizeof *argv);
-  memcpy(argv, launch->argv.items, launch->argv.count * sizeof *argv);
+  list_add(lasting, &launch->argv, NULL);
+  char **argv = (char **)launch->argv.items;
   execvp(argv[0], argv);
   if (errno == ENOENT && equals(argv[0], "bash")) {
     argv[0] = "sh";
@@ -202,12 +200,6 @@ static bool reap_children(ChildState *state) {
   }
 }
 
-static bool has_writers(int pipe) {
-  struct pollfd watched = {.fd = pipe, .events = POLLIN};
-  poll(&watched, 1, 0);
-  return pipe >= 0 && !(watched.revents & POLLHUP);
-}
-
 // Reads and discards what is waiting, and closes the descriptor at its end.
 static void drain(int *fd) {
   char bytes[16384];
@@ -224,8 +216,8 @@ static void wake_up(int number) {
 static void await_news(const int *fds) {
   fd_set watched;
   FD_ZERO(&watched);
-  for (int i = FD_STDOUT_READER; i <= FD_LIFELINE; i++) {
-    bool is_motes = i < FD_LINK && fds[FD_LINK] >= 0;
+  for (int i = FD_LINK; i < FD_COUNT; i++) {
+    bool is_motes = i != FD_LINK && i != FD_LIFELINE && fds[FD_LINK] >= 0;
     if (fds[i] >= 0 && !is_motes)
       FD_SET(fds[i], &watched);
   }
@@ -266,36 +258,36 @@ void become_helper(const char *name, int *fds, size_t count) {
   sigprocmask(SIG_SETMASK, &all, NULL);
 }
 
-static void become_minder(Launch *launch) {
-  become_helper(MINDER_NAME, launch->fds, FD_COUNT);
+// The minder reports twice: when the child has started, and when it has exited.
+_Noreturn void process_mind(Launch *launch) {
+  int *fds = launch->fds;
+  become_helper(MINDER_NAME, fds, FD_COUNT);
 #ifdef __linux__
   prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0);
 #endif
   sigaction(SIGCHLD, &(struct sigaction){.sa_handler = wake_up}, NULL);
-}
 
-// The minder reports twice: when the child has started, and when it has exited.
-_Noreturn void process_mind(Launch *launch) {
-  become_minder(launch);
-  int *fds = launch->fds;
   ChildState state = {.is_apart = getppid() == 0, .leader = fork()};
   if (state.leader == 0)
     become_child(launch);
   if (state.leader < 0)
     _exit(1);
 
-  for (int i = FD_STDIN; i <= FD_STDERR; i++)
-    close_fd(&fds[i]);
-  close_fd(&fds[FD_RULESET]);
+  close_up_to(fds, FD_STDOUT);
   write_all(fds[FD_LINK], (char *)&state, sizeof state);
 
   for (;;) {
     bool was_running = !state.exited;
-    bool has_children = reap_children(&state);
-    state.left_jobs = has_children || has_writers(fds[FD_STDOUT_READER]);
+    state.left_jobs = reap_children(&state);
+    if (!state.left_jobs) {
+      write_all(fds[FD_LIFELINE], "", 1);
+      close_fd(&fds[FD_LIFELINE]);
+    }
     if (was_running && state.exited)
       write_all(fds[FD_LINK], (char *)&state, sizeof state);
-    if (!state.left_jobs)
+
+    // Where orphans are not handed to the minder, only the open pipe tells of them.
+    if (!state.left_jobs && fds[FD_STDOUT_READER] < 0)
       _exit(0);
 
     await_news(fds);
@@ -308,15 +300,14 @@ _Noreturn void process_mind(Launch *launch) {
 
 // ---- Starting a child ----
 
-// Makes a pipe whose ends no other child inherits. mote's end does not block.
+// mote's end does not block. No other child inherits either end, because become_helper() closes
+// them.
 static bool open_pipe(int *reader, int *writer, const int *motes_end) {
   int ends[2];
   if (pipe(ends) != 0)
     return false;
   *reader = ends[0];
   *writer = ends[1];
-  fcntl(*reader, F_SETFD, FD_CLOEXEC);
-  fcntl(*writer, F_SETFD, FD_CLOEXEC);
   return fcntl(*motes_end, F_SETFL, O_NONBLOCK) == 0;
 }
 
@@ -340,12 +331,6 @@ static bool open_channels(Launch *launch, Child *child) {
   return open_pipe(&fds[FD_STDIN], &child->input, &child->input);
 }
 
-static void close_minders_ends(Launch *launch) {
-  static const int ends[] = {FD_STDIN, FD_STDOUT, FD_STDERR, FD_LINK, FD_RULESET};
-  for (size_t i = 0; i < COUNT(ends); i++)
-    close_fd(&launch->fds[ends[i]]);
-}
-
 static void close_motes_ends(Child *child) {
   close_fd(&child->input);
   close_fd(&child->output);
@@ -355,35 +340,27 @@ static void close_motes_ends(Child *child) {
 
 bool process_prepare(Launch *launch, Child *child) {
   *child = (Child){.link = -1, .input = -1, .output = -1, .errors = -1};
-  for (int i = 0; i < FD_COUNT; i++)
-    launch->fds[i] = -1;
+  memset(launch->fds, -1, sizeof launch->fds);
 
   if (open_channels(launch, child))
     return true;
   fail_errno("make", "a pipe");
-  close_minders_ends(launch);
+  close_up_to(launch->fds, FD_LINK);
   close_motes_ends(child);
   return false;
 }
 
 // Reads one of the minder's reports. This fails if the minder is gone.
 static bool read_report(Child *child) {
-  ChildState state;
   ssize_t got;
   do {
-    got = recv(child->link, &state, sizeof state, MSG_WAITALL);
+    got = recv(child->link, &child->state, sizeof child->state, MSG_WAITALL);
   } while (got < 0 && errno == EINTR);
-
-  if (got != sizeof state)
-    return false;
-  child->state = state;
-  if (state.is_apart)
-    child->state.leader = 0;
-  return true;
+  return got > 0;
 }
 
 bool process_started(Launch *launch, Child *child) {
-  close_minders_ends(launch);
+  close_up_to(launch->fds, FD_LINK);
   if (read_report(child))
     return true;
   close_motes_ends(child);
@@ -401,12 +378,9 @@ bool process_start(Launch *launch, Child *child) {
 
 void process_release(Child *child) {
   close_motes_ends(child);
-  if (child->state.left_jobs)
-    APPEND(lasting, minders, minder_count, child->minder);
+  has_left_jobs |= child->state.left_jobs;
 
-  // A minder without jobs exits at once. Those of earlier jobs are collected as they end.
-  if (child->state.exited && !child->state.left_jobs)
-    waitpid(child->minder, NULL, 0);
+  // This collects the minders that have ended by now.
   while (waitpid(-1, NULL, WNOHANG) > 0)
     continue;
 }
@@ -421,6 +395,7 @@ typedef struct {
   int *fd;
   Output *output;
   EscapeState state;
+  size_t returns; // Counts the CRs in the present line
 } Collector;
 
 // Returns the state after one more byte of an escape sequence, such as "ESC [ 3 2 m".
@@ -438,7 +413,8 @@ static EscapeState skip_escape(EscapeState state, char c) {
   return goes_on ? state : IN_TEXT;
 }
 
-// Returns the letters before a text's first number, if that is a counter such as 40% or 2/5.
+// Returns the words and separators before a text's first number, if that is a counter such as 40%
+// or 2/5.
 static const char *find_counter(Arena *arena, const char *text) {
   const char *number = text + strcspn(text, DIGITS);
   const char *after = number + strspn(number, DIGITS ".");
@@ -446,7 +422,8 @@ static const char *find_counter(Arena *arena, const char *text) {
       *after == '/' && isdigit((uint8_t)after[1]) && after[1 + strspn(after + 1, DIGITS)] != '/';
   if (*after != '%' && !is_fraction)
     return NULL;
-  List words = split(arena, legal_name(arena, text_until(arena, text, DIGITS), ALNUM, ' '), " ");
+  List words =
+      split(arena, legal_name(arena, text_until(arena, text, DIGITS), ALNUM ",;\t", ' '), " ");
   return join(arena, &words, " ");
 }
 
@@ -457,8 +434,12 @@ static char *find_piece_start(const Buf *text, char *end) {
 }
 
 // A lone CR is data too, as in a Windows file whose columns were reordered. So the piece that has
-// just ended replaces the one before it only if both count the same thing.
-static void drop_old_progress(Buf *text) {
+// just ended replaces the one before it only if the line has several CRs, and both pieces count the
+// same thing.
+static void drop_old_progress(const Collector *collector) {
+  if (collector->returns < 2)
+    return;
+  Buf *text = &collector->output->text;
   char *new = find_piece_start(text, text->data + text->len);
   if (new == text->data || new[-1] != '\r')
     return;
@@ -468,9 +449,8 @@ static void drop_old_progress(Buf *text) {
   const char *counted = find_counter(&arena, arena_copy(&arena, old, new - old));
   const char *counts = find_counter(&arena, new);
   if (counts && (old == new - 1 || (counted && equals(counted, counts)))) {
-    size_t len = text->data + text->len - new;
-    memmove(old, new, len);
-    buf_cut(text, old - text->data + len);
+    memmove(old, new, text->data + text->len - new);
+    buf_cut(text, text->len - (new - old));
   }
   arena_free(&arena);
 }
@@ -484,11 +464,13 @@ static void add_visible(Collector *collector, const char *bytes, size_t len) {
     } else if (*at == '\033') {
       collector->state = IN_ESCAPE;
     } else {
-      Buf *text = &collector->output->text;
-      if (text->len && is_in(*at, "\r\n"))
-        drop_old_progress(text);
+      collector->returns += *at == '\r';
+      if (is_in(*at, "\r\n"))
+        drop_old_progress(collector);
+      if (*at == '\n')
+        collector->returns = 0;
       used += strcspn(at + 1, "\033\r\n");
-      buf_add(text, at, used);
+      buf_add(&collector->output->text, at, used);
     }
     at += used;
   }
@@ -497,9 +479,6 @@ static void add_visible(Collector *collector, const char *bytes, size_t len) {
 // Reads once, and returns whether anything came. Only both ends of a long text are kept.
 static bool collect(Collector *collector) {
   const size_t kept = 32768; // Two of these are more than a result can hold.
-  if (*collector->fd < 0)
-    return false;
-
   char bytes[65536];
   ssize_t got = read(*collector->fd, bytes, sizeof bytes - 1);
   if (got == 0)
@@ -525,8 +504,7 @@ Launch command_launch(Arena *arena, const Command *command, const List *common_e
   Launch launch = {.has_streams = command->input != NULL};
   list_extend(arena, &launch.env, common_env);
   list_extend(arena, &launch.env, &command->env);
-  list_add(arena, &launch.argv, "bash");
-  list_add(arena, &launch.argv, "-c");
+  launch.argv = split(arena, "bash -c", " ");
 
   size_t len = strlen(command->text);
   if (len <= LONGEST_ARGUMENT) {
@@ -536,14 +514,15 @@ Launch command_launch(Arena *arena, const Command *command, const List *common_e
 
   // Linux limits each argument to 128 KB, so a longer command goes in pieces that the shell joins.
   Buf *script = buf_of(arena, "eval \"set --; ");
-  for (size_t at = 0; at < len; at += LONGEST_ARGUMENT)
-    buf_printf(script, "${%zu}", at / LONGEST_ARGUMENT + 1);
+  List pieces = {0};
+  for (size_t at = 0; at < len; at += LONGEST_ARGUMENT) {
+    list_add(arena, &pieces, arena_printf(arena, "%.*s", LONGEST_ARGUMENT, command->text + at));
+    buf_printf(script, "${%zu}", pieces.count);
+  }
   buf_puts(script, "\"");
   list_add(arena, &launch.argv, script->data);
   list_add(arena, &launch.argv, "bash");
-  for (size_t at = 0; at < len; at += LONGEST_ARGUMENT)
-    list_add(arena, &launch.argv,
-             arena_copy(arena, command->text + at, MIN(len - at, LONGEST_ARGUMENT)));
+  list_extend(arena, &launch.argv, &pieces);
   return launch;
 }
 
@@ -593,8 +572,7 @@ bool command_finish(Command *command, Child *child) {
   for (int i = 0; i < 32; i++)
     if (!collect(&output) && !collect(&errors))
       break;
-  if (command->output->text.len)
-    drop_old_progress(&command->output->text);
+  drop_old_progress(&output);
   process_release(child);
 
   command->exit_status = -1;
@@ -620,45 +598,26 @@ bool command_run(Command *command) {
   Child child;
   command->exit_status = -1;
 
-  bool ok = process_start(&launch, &child);
-  if (ok)
-    ok = command_finish(command, &child);
+  bool ok = process_start(&launch, &child) && command_finish(command, &child);
   arena_free(&arena);
   return ok;
 }
 
 // ---- Background jobs ----
 
-static bool is_our_minder(const Process *process) {
-  // The name is checked too, in case the id has since been given to another process.
-  EACH_IN (const pid_t, minder, minders, minder_count)
-    if (*minder == process->pid)
-      return equals(process->name, MINDER_NAME);
-  return false;
-}
-
-bool has_background_jobs(void) {
-  return minder_count > 0;
-}
-
-void report_background_jobs(void) {
-  if (!minder_count)
+void report_background_jobs(pid_t starter, const char *fate) {
+  if (!has_left_jobs)
     return;
 
-  Arena arena = {0};
-  ProcessTable table = read_process_table(&arena);
-  EACH (Process, each, &table)
-    if (is_our_minder(each))
-      find_descendants(&table, each->pid);
+  ProcessTable table = read_process_table(lasting);
+  EACH (Process, process, &table)
+    if (process->parent == starter && equals(process->name, MINDER_NAME))
+      find_descendants(&table, process->pid);
 
-  Buf *jobs = arena_buf(&arena);
-  EACH (Process, process, &table) {
-    if (!process->is_found)
-      continue;
-    buf_separate(jobs, ", ");
-    buf_printf(jobs, "%s (pid %d)", process->name, (int)process->pid);
-  }
-  if (jobs->len)
-    warning("left running in the background: %s", jobs->data);
-  arena_free(&arena);
+  List jobs = {0};
+  EACH (Process, process, &table)
+    if (process->is_found)
+      list_add(lasting, &jobs, arena_printf(lasting, "%s (pid %d)", process->name, process->pid));
+  if (jobs.count)
+    warning("%s: %s", fate, join(lasting, &jobs, ", "));
 }

@@ -24,6 +24,7 @@ extern Places places;
 bool find_places(void); // Fails if there is no working directory.
 bool may_save(void);    // There is a state folder, and the user lets mote use it.
 bool is_home(const char *folder);
+const char *look_up_home(void); // Asks the user database, and may return NULL.
 // Lists the user's own settings, skills and instructions, and whatever they link to.
 const List *find_user_files(void);
 
@@ -32,23 +33,23 @@ const List *find_user_files(void);
 // These are the descriptors that a child's minder gets. One that is not needed is -1.
 enum {
   FD_STDIN,
-  FD_STDOUT,
   FD_STDERR,
+  FD_STDOUT,
+  FD_LINK, // The minder reports to mote on this socket.
   FD_STDOUT_READER,
   FD_STDERR_READER,
-  FD_LINK,     // The minder reports to mote on this socket.
-  FD_LIFELINE, // When this closes, the minder ends all its processes.
-  FD_RULESET,
+  FD_LIFELINE, // The minder writes a byte here once it has no processes, and ends them if it
+               // closes.
   FD_COUNT
 };
 
 // A Launch says how to start a child.
 typedef struct {
   List argv;
-  List env;                     // NAME=value entries for the environment. A later one wins.
-  bool has_streams;             // It gets a stdin, and its stderr is kept apart from its stdout.
-  bool dies_with_mote;          // Nothing that it starts may outlive mote.
-  bool (*confine)(int ruleset); // If it is set, the child runs only if this succeeds.
+  List env;              // NAME=value entries for the environment. A later one wins.
+  bool has_streams;      // It gets a stdin, and its stderr is kept apart from its stdout.
+  bool dies_with_mote;   // Nothing that it starts may outlive mote.
+  bool (*confine)(void); // If it is set, the child runs only if this succeeds.
   int fds[FD_COUNT];
 } Launch;
 
@@ -97,5 +98,5 @@ Launch command_launch(Arena *arena, const Command *command, const List *common_e
 // These fail unless the command exits with 0. command_run() runs it unconfined.
 bool command_finish(Command *command, Child *child);
 bool command_run(Command *command);
-bool has_background_jobs(void); // Some command has left one, which may have ended since.
-void report_background_jobs(void);
+// Names the jobs whose minders `starter` has started, after saying what becomes of them.
+void report_background_jobs(pid_t starter, const char *fate);

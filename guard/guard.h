@@ -50,6 +50,7 @@ typedef struct {
       *source; // If it is set, this private folder lies over the path, or a link leads there.
   Access access;
   const char *variable; // If it is set, this environment variable names the place.
+  const char *name;     // The path as it was given, which may lead through links
   bool holds_user_data; // It is no part of the system, of a toolchain or of a cache.
   bool hides_dot_files;
 } Place;
@@ -72,10 +73,10 @@ typedef struct {
 extern Sight sight;
 
 void sight_add(Place place);
-const Place *
-sight_find(const char *path);          // Returns the place that decides, which may be an empty one.
-Access sight_access(const char *path); // Of the machine's own file, whose links are resolved
+const Place *sight_find(const char *path); // Returns the place that decides, or an empty one.
+Access sight_access(const char *path);     // Of the machine's own file, whose links are resolved
 bool holds_home(const char *path);
+bool has_no_link(const char *path);
 bool sight_may_show(const char *path);            // Showing it would expose no home or credentials.
 void sight_show(const char *path, Access access); // Does nothing unless it may be shown.
 void sight_open_place(Place place);               // These two are for what the user has chosen.
@@ -106,7 +107,9 @@ typedef struct {
 extern PrivateFolders private_folders; // All are NULL until sight_complete().
 
 const char *private_make(const char *parent); // Makes a folder that only the user can enter.
+void private_put(const char *folder, const char *path, const char *variable); // It covers `path`.
 void private_open(void);
+bool private_link(const char *target, const char *path); // Follows no link on the way to `path`.
 void private_link_places(void);
 // Returns where a path of the private home or /tmp really lies, or NULL for any other path.
 const char *private_counterpart(Arena *arena, const char *path);
@@ -162,8 +165,7 @@ void watch_resume(void);      // That is over, but background jobs may still be 
 
 int landlock_abi(void); // Returns less than 1 where there is no Landlock.
 int open_without_links(const char *path);
-int kernel_ruleset(Confinement confinement); // Returns a command's ruleset, or -1.
-bool kernel_confine(int ruleset); // Confines the calling process, and all its future children.
+bool kernel_confine(Confinement confinement); // Limits where the calling command may write.
 bool kernel_restrict_keeper(void);
 bool namespaces_enter(int lifeline);
 
@@ -184,7 +186,8 @@ extern Keeper keeper;
 
 bool keeper_start(void); // Does nothing if it is running.
 bool keeper_launch(Launch *launch, Confinement confinement, Child *child);
-void keeper_close(void); // Ends all confined processes, and waits for that.
+bool has_background_jobs(void); // Some confined process may still be running.
+void keeper_close(void);        // Ends all confined processes, and waits for that.
 
 // ---- explain.c ----
 

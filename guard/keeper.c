@@ -5,80 +5,59 @@
 // of its own, which says where it may write. When mote closes the lifeline, or dies, they all end.
 #include "guard.h"
 
-Keeper keeper;
-
-#ifdef __linux__
-
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+Keeper keeper;
+
 // ---- Orders from mote to the keeper ----
 
-// An Order is followed by `len` bytes: the arguments and then the variables, each ended by a NUL.
-// The descriptors come with it. The keeper answers with the id of the minder that it has started.
-typedef struct {
+// These three of a Launch's descriptors come with an order: FD_STDOUT and the next two.
+enum { PASSED_COUNT = 3, PASSED_SIZE = PASSED_COUNT * sizeof(int) };
+
+// An order is followed by `len` bytes: the arguments and then the variables, each ended by a NUL.
+// The keeper answers with the id of the minder that it has started.
+static struct {
   size_t len, argument_count;
   Confinement confinement;
-} Order;
+} order;
 
-static const int passed[] = {FD_STDOUT, FD_STDOUT_READER, FD_LINK};
+static union {
+  struct cmsghdr header;
+  char bytes[CMSG_SPACE(PASSED_SIZE)];
+} rights = {{.cmsg_len = CMSG_LEN(PASSED_SIZE), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
 
-static int rulesets[2]; // One for each way of being confined
+static struct msghdr envelope = {.msg_iov = &(struct iovec){&order, sizeof order},
+                                 .msg_iovlen = 1,
+                                 .msg_control = &rights,
+                                 .msg_controllen = sizeof rights};
 
-typedef struct {
-  struct msghdr header;
-  struct iovec part;
-  _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof passed)];
-} Envelope;
-
-static void address_envelope(Envelope *envelope, Order *order) {
-  *envelope = (Envelope){.part = {.iov_base = order, .iov_len = sizeof *order}};
-  envelope->header = (struct msghdr){.msg_iov = &envelope->part,
-                                     .msg_iovlen = 1,
-                                     .msg_control = envelope->control,
-                                     .msg_controllen = sizeof envelope->control};
-}
-
-static bool send_order(int socket, const Launch *launch, Confinement confinement) {
+static bool send_order(const Launch *launch, Confinement confinement) {
   Buf texts = {0};
   EACH_TEXT (argument, &launch->argv)
     buf_add(&texts, argument, strlen(argument) + 1);
   EACH_TEXT (entry, &launch->env)
     buf_add(&texts, entry, strlen(entry) + 1);
 
-  Order order = {
-      .len = texts.len, .argument_count = launch->argv.count, .confinement = confinement};
-  Envelope envelope;
-  address_envelope(&envelope, &order);
-  struct cmsghdr *control = CMSG_FIRSTHDR(&envelope.header);
-  control->cmsg_level = SOL_SOCKET;
-  control->cmsg_type = SCM_RIGHTS;
-  control->cmsg_len = CMSG_LEN(sizeof passed);
-  for (size_t i = 0; i < COUNT(passed); i++)
-    memcpy(CMSG_DATA(control) + i * sizeof(int), &launch->fds[passed[i]], sizeof(int));
-
-  bool ok = sendmsg(socket, &envelope.header, 0) == sizeof order;
-  if (ok)
-    ok = write_all(socket, texts.data, texts.len);
+  order.len = texts.len;
+  order.argument_count = launch->argv.count;
+  order.confinement = confinement;
+  memcpy(rights.bytes + CMSG_LEN(0), launch->fds + FD_STDOUT, PASSED_SIZE);
+  bool ok = sendmsg(keeper.socket, &envelope, 0) == sizeof order &&
+            write_all(keeper.socket, texts.data, texts.len);
   buf_free(&texts);
   return ok;
 }
 
-static bool receive_order(Arena *arena, int socket, Launch *launch) {
-  Order order;
-  Envelope envelope;
-  address_envelope(&envelope, &order);
-  if (recvmsg(socket, &envelope.header, MSG_WAITALL) != sizeof order)
-    return false;
+// ---- The keeper ----
 
-  struct cmsghdr *control = CMSG_FIRSTHDR(&envelope.header);
-  if (!control || control->cmsg_len != CMSG_LEN(sizeof passed))
+#ifdef __linux__
+
+static bool receive_order(Arena *arena, int socket, Launch *launch) {
+  if (recvmsg(socket, &envelope, MSG_WAITALL) != sizeof order || envelope.msg_flags)
     return false;
-  for (int i = 0; i < FD_COUNT; i++)
-    launch->fds[i] = -1;
-  launch->fds[FD_RULESET] = rulesets[order.confinement];
-  for (size_t i = 0; i < COUNT(passed); i++)
-    memcpy(&launch->fds[passed[i]], CMSG_DATA(control) + i * sizeof(int), sizeof(int));
+  memset(launch->fds, -1, sizeof launch->fds);
+  memcpy(launch->fds + FD_STDOUT, rights.bytes + CMSG_LEN(0), PASSED_SIZE);
 
   char *texts = arena_alloc(arena, order.len);
   if (recv(socket, texts, order.len, MSG_WAITALL) != (ssize_t)order.len)
@@ -90,13 +69,15 @@ static bool receive_order(Arena *arena, int socket, Launch *launch) {
   return true;
 }
 
-// ---- The keeper ----
+static bool confine_as_ordered(void) {
+  return kernel_confine(order.confinement);
+}
 
 // Starts a minder for each order, until mote closes the socket.
 static void serve(int socket, int lifeline) {
   Arena arena = {0};
   for (;;) {
-    Launch launch = {.confine = kernel_confine};
+    Launch launch = {.confine = confine_as_ordered};
     if (!receive_order(&arena, socket, &launch))
       return;
 
@@ -105,8 +86,8 @@ static void serve(int socket, int lifeline) {
     if (minder == 0)
       process_mind(&launch);
     write_all(socket, (char *)&minder, sizeof minder);
-    for (size_t i = 0; i < COUNT(passed); i++)
-      close(launch.fds[passed[i]]);
+    for (int i = 0; i < PASSED_COUNT; i++)
+      close(launch.fds[FD_STDOUT + i]);
     arena_free(&arena);
   }
 }
@@ -116,7 +97,6 @@ static void forget_arguments(void) {
   const Buf *arguments = read_file(lasting, "/proc/self/cmdline", 64 * MB);
   if (arguments && equals(arguments->data, program_invocation_name))
     memset(program_invocation_name, 0, arguments->len);
-  clearenv();
 }
 
 static _Noreturn void become_keeper(int socket, int lifeline) {
@@ -129,10 +109,9 @@ static _Noreturn void become_keeper(int socket, int lifeline) {
     private_link_places();
   else if (!namespaces_enter(fds[1]))
     _exit(1);
-  rulesets[CONFINED_READ_ONLY] = kernel_ruleset(CONFINED_READ_ONLY);
-  rulesets[CONFINED] = kernel_ruleset(CONFINED);
   if (!kernel_restrict_keeper())
     _exit(1);
+  clearenv(); // A command gets only the variables in its order.
 
   // One byte tells mote that all is ready.
   signal(SIGCHLD, SIG_IGN); // Its minders must leave no zombies.
@@ -144,32 +123,48 @@ static _Noreturn void become_keeper(int socket, int lifeline) {
   _exit(0);
 }
 
-// ---- Mote's side ----
+#endif
+
+// ---- Mote's side, which sandbox.c never calls on other systems ----
+
+// A minder that is killed never reports its end, so no job can hide by killing it.
+static size_t busy_minders;
+
+bool has_background_jobs(void) {
+  char byte;
+  while (busy_minders && recv(keeper.lifeline, &byte, 1, MSG_DONTWAIT) > 0)
+    busy_minders--;
+  return busy_minders;
+}
 
 // A command may have stopped the keeper, so the wait has a limit.
 void keeper_close(void) {
   if (!keeper.is_running)
     return;
 
-  close_fd(&keeper.lifeline);
+  report_background_jobs(keeper.pid, "these background jobs end with the sandbox");
+  close(keeper.lifeline);
   shutdown(keeper.socket, SHUT_WR);
   poll(&(struct pollfd){.fd = keeper.socket}, 1, 3000);
-  close_fd(&keeper.socket);
+  close(keeper.socket);
   keeper.is_running = false;
+  busy_minders = 0;
 }
 
 static bool try_start(void) {
   int sockets[2] = {-1, -1};
   int lifeline[2] = {-1, -1};
   keeper.pid = -1;
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) == 0 &&
-      pipe2(lifeline, O_CLOEXEC) == 0)
+  if (socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) == 0 &&
+      socketpair(AF_UNIX, SOCK_STREAM, 0, lifeline) == 0)
     keeper.pid = fork();
+#ifdef __linux__
   if (keeper.pid == 0)
     become_keeper(sockets[1], lifeline[0]);
+#endif
 
-  close_fd(&sockets[1]);
-  close_fd(&lifeline[0]);
+  close(sockets[1]);
+  close(lifeline[0]);
   keeper.socket = sockets[0];
   keeper.lifeline = lifeline[1];
   keeper.is_running = true;
@@ -202,32 +197,11 @@ bool keeper_launch(Launch *launch, Confinement confinement, Child *child) {
   if (!keeper_start() || !process_prepare(launch, child))
     return false;
 
+  busy_minders++;
+
   // After half an order the keeper can't be given another. process_started() then finds no minder.
-  if (!send_order(keeper.socket, launch, confinement) ||
+  if (!send_order(launch, confinement) ||
       read(keeper.socket, &child->minder, sizeof child->minder) <= 0)
     keeper_close();
   return process_started(launch, child);
 }
-
-#else
-
-// Nothing confines a command on other systems, so sandbox.c never gets as far as the keeper.
-int landlock_abi(void) {
-  return 0;
-}
-
-bool keeper_start(void) {
-  return false;
-}
-
-bool keeper_launch(Launch *launch, Confinement confinement, Child *child) {
-  (void)launch;
-  (void)confinement;
-  (void)child;
-  return false;
-}
-
-void keeper_close(void) {
-}
-
-#endif

@@ -75,28 +75,22 @@ static void grant(int ruleset, const char *path, uint64_t access) {
   close(rule.fd);
 }
 
-static bool lists_hidden(const Place *items, size_t count, const char *path, bool within) {
-  EACH_IN (const Place, place, items, count)
-    if (place->access == HIDDEN || place->variable)
-      if (within ? path_within(place->path, path) : equals(place->path, path))
-        return true;
-  return false;
-}
-
-// Grants reading at and below a path, but for what is hidden there.
-static void grant_reading(int ruleset, const char *path) {
-  if (sight_access(path) == HIDDEN || lists_hidden(masks.items, masks.count, path, false))
+// Grants reading at and below a path, but for what is hidden there. In a writable folder nothing
+// can be hidden, since new files must be readable too.
+static void grant_reading(int ruleset, const char *path, const List *hidden) {
+  if (sight_access(path) == HIDDEN || list_has(hidden, path))
     return;
-  bool holds_hidden = sight_access(path) != WRITABLE && is_folder(path) &&
-                      (lists_hidden(sight.items, sight.count, path, true) ||
-                       lists_hidden(masks.items, masks.count, path, true));
+
+  bool holds_hidden = false;
+  EACH_TEXT (inner, hidden)
+    holds_hidden |= path_within(inner, path) && sight_access(path) != WRITABLE;
   grant(ruleset, path, holds_hidden ? FS_READ_DIR : FS_READ);
 
   List names = {0};
   if (holds_hidden)
     list_folder(lasting, path, &names);
   EACH_TEXT (name, &names)
-    grant_reading(ruleset, path_clean(lasting, path, name));
+    grant_reading(ruleset, path_clean(lasting, path, name), hidden);
 }
 
 static void grant_each(int ruleset, const char *paths, uint64_t access) {
@@ -105,8 +99,14 @@ static void grant_each(int ruleset, const char *paths, uint64_t access) {
     grant(ruleset, path, access);
 }
 
+// Confines the calling process, and all its future children.
+static bool enforce(int ruleset) {
+  return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+         syscall(CALL_RESTRICT_SELF, ruleset, 0) == 0;
+}
+
 // What a command may read is settled once, for the keeper.
-int kernel_ruleset(Confinement confinement) {
+bool kernel_confine(Confinement confinement) {
   uint64_t files = landlock_abi() >= 3 ? FS_ALL : FS_ALL & ~FS_TRUNCATE;
   uint64_t writing = files & ~(uint64_t)FS_MAKE_DEVICE;
   int ruleset = create_ruleset(files, 0);
@@ -121,22 +121,25 @@ int kernel_ruleset(Confinement confinement) {
     if (confinement == CONFINED && !keeper.namespaces && place->access == WRITABLE &&
         !place->source)
       grant(ruleset, place->path, writing);
-  return ruleset;
-}
-
-bool kernel_confine(int ruleset) {
-  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
-    return false;
-  return syscall(CALL_RESTRICT_SELF, ruleset, 0) == 0;
+  return enforce(ruleset);
 }
 
 static void grant_what_is_in_sight(int ruleset) {
   grant_each(ruleset, DEVICES " /proc", FS_READ);
   if (!policy.isolates)
     grant(ruleset, "/dev/shm", FS_READ_FILE);
+
+  List hidden = {0};
+  EACH (const Place, mask, &masks)
+    if (mask->access == HIDDEN)
+      list_add(lasting, &hidden, mask->path);
+  EACH (const Place, place, &sight)
+    if (place->access == HIDDEN || place->variable)
+      list_add(lasting, &hidden, place->path);
+
   EACH (const Place, place, &sight)
     if (place->access != CACHED_OR_EMPTY)
-      grant_reading(ruleset, place->path);
+      grant_reading(ruleset, place->path, &hidden);
 }
 
 // The keeper's own domain holds all the commands together, so they can still reach each other.
@@ -151,7 +154,7 @@ static bool enter_domain(void) {
     grant_what_is_in_sight(ruleset);
 
   // On some shared file systems, a grant has no effect.
-  return kernel_confine(ruleset) && list_folder(lasting, ".", &(List){0});
+  return enforce(ruleset) && list_folder(lasting, ".", &(List){0});
 }
 
 // ---- Capabilities ----
@@ -243,6 +246,12 @@ static bool filter_calls(void) {
 // The domain comes first, because root may need its capabilities to list the folders for that.
 bool kernel_restrict_keeper(void) {
   return enter_domain() && drop_capabilities() && filter_calls();
+}
+
+#else
+
+int landlock_abi(void) {
+  return 0;
 }
 
 #endif

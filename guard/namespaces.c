@@ -90,7 +90,7 @@ static int open_on_machine(const char *path) {
 
 // Writes to a cache go to a layer on top of it, which ends with the run.
 static bool mount_cache(int source, const Place *place) {
-  const char *layer = arena_printf(lasting, OLD_ROOT "%s/%llx", private_folders.caches,
+  const char *layer = arena_printf(lasting, OLD_ROOT "%s/.%llx", private_folders.caches,
                                    (unsigned long long)hash_text(0, place->path));
   const char *work = arena_printf(lasting, "%s-%d", layer, keeper.generation);
   mkdir(layer, 0755);
@@ -99,7 +99,7 @@ static bool mount_cache(int source, const Place *place) {
   const char *options =
       arena_printf(lasting, "lowerdir=.,upperdir=%s,workdir=%s,userxattr,volatile", layer, work);
   if (fchdir(source) == 0 && mount_new("overlay", place->path, options))
-    return chmod(path_clean(lasting, work, "work"), 0700) == 0; // mote must be able to remove it.
+    return true;
   if (place->access == CACHED_OR_EMPTY)
     return mount_copy(open_without_links(layer), place->path, 0);
   return mount_copy(source, place->path, READ_ONLY);
@@ -120,21 +120,18 @@ static bool mount_mask(const Place *mask) {
   return mount_new("tmpfs", mask->path, "mode=0111");
 }
 
-static bool make_link(const char *target, const char *path) {
-  return make_parents(path, 0755) && symlink(target, path) == 0;
-}
-
 static bool mount_place(const Place *place) {
   if (place->access == HIDDEN)
     return mount_mask(place);
   if (place->access == LINKED) {
-    make_link(place->source, place->path);
+    private_link(place->source, place->path);
     return true;
   }
 
+  // An earlier command may have put a link in the private home, to lead this into the old root.
   struct stat info;
   int source = open_on_machine(or_else(place->source, place->path));
-  if (fstat(source, &info) != 0)
+  if (fstat(source, &info) != 0 || !has_no_link(place->path))
     return true;
   make_parents(arena_printf(lasting, S_ISDIR(info.st_mode) ? "%s/" : "%s", place->path), 0755);
   mknod(place->path, 0600, 0); // A file needs a file to be put on.
@@ -159,7 +156,7 @@ static bool mount_devices(void) {
       "/dev/fd /proc/self/fd /dev/stdin fd/0 /dev/stdout fd/1 /dev/stderr fd/2 /dev/ptmx pts/ptmx",
       " ");
   for (size_t i = 0; i < links.count; i += 2)
-    make_link(links.items[i + 1], links.items[i]);
+    private_link(links.items[i + 1], links.items[i]);
   return mount_new("devpts", "/dev/pts", "ptmxmode=0666") && mount_new("tmpfs", "/dev/shm", "");
 }
 

@@ -4,7 +4,88 @@
 // change. $TMPDIR is a third folder, which has the same path inside the sandbox and outside.
 #include "guard.h"
 
+#include <sys/file.h>
+
+// A folder has this mode until its run has tidied it, and is locked for as long as that run lives.
+enum { UNTIDIED = S_ISVTX | 0700 };
+
 PrivateFolders private_folders;
+
+// ---- What a run leaves ----
+
+// A file that is empty may be only the point on which another was mounted.
+static bool holds_work(const char *path) {
+  struct stat info = {0};
+  lstat(path, &info);
+  List names = {0};
+  if (S_ISDIR(info.st_mode))
+    list_folder(lasting, path, &names);
+
+  EACH_TEXT (name, &names)
+    if (holds_work(path_clean(lasting, path, name)))
+      return true;
+  return S_ISREG(info.st_mode) && info.st_size > 0;
+}
+
+// Dot-files and Go's modules are what tools keep for themselves, and go. The rest moves to `real`,
+// unless that has a file of the name already. A link never moves, since it could mislead other
+// programs. Returns the names of the work that is left in the folder.
+static const char *tidy(const char *folder, const char *real) {
+  List names = {0};
+  if (has_no_link(folder) && chmod(folder, 0700) == 0)
+    list_folder(lasting, folder, &names);
+
+  List kept = {0};
+  EACH_TEXT (name, &names) {
+    const char *path = path_clean(lasting, folder, name);
+    const char *place = path_clean(lasting, real, name);
+    struct stat info;
+    if (*name != '.' && has_no_link(path) && lstat(place, &info) != 0)
+      rename(path, place);
+
+    if (*name != '.' && !equals(name, "go") && holds_work(path))
+      list_add(lasting, &kept, name);
+    else
+      remove_tree(path);
+  }
+  rmdir(folder);
+  return summarize(lasting, join(lasting, &kept, ", "), 300);
+}
+
+static void tidy_after_killed_runs(const char *parent) {
+  List names = {0};
+  list_folder(lasting, parent, &names);
+  EACH_TEXT (name, &names) {
+    const char *folder = path_clean(lasting, parent, name);
+    int fd = starts_with(name, "mote-") ? open(folder, OPEN_FOLDER) : -1;
+    struct stat info;
+    bool is_untidied = fstat(fd, &info) == 0 && info.st_mode == (S_IFDIR | UNTIDIED);
+    if (is_untidied && info.st_uid == geteuid() && flock(fd, LOCK_EX | LOCK_NB) == 0)
+      tidy(folder, folder);
+    close_fd(&fd);
+  }
+}
+
+// `title` is NULL for a folder whose files the user knows by their true paths.
+static void hand_over(const char *folder, const char *real, const char *title) {
+  if (policy.isolates)
+    remove_tree(folder);
+  const char *kept = tidy(folder, or_else(real, folder));
+  if (*kept && title)
+    warning("what the job left in its private %s is kept in %s: %s", title, folder, kept);
+}
+
+void private_close(void) {
+  if (!private_folders.home)
+    return;
+
+  hand_over(private_folders.tmp, places.shared_temp, "/tmp");
+  hand_over(private_folders.home, NULL, "home directory");
+  hand_over(private_folders.temp, NULL, NULL);
+  remove_tree(private_folders.caches);
+}
+
+// ---- Making the folders ----
 
 const char *private_make(const char *parent) {
   char *folder = arena_printf(lasting, "%s/mote-XXXXXX", path_resolve(lasting, "/", parent));
@@ -14,102 +95,55 @@ const char *private_make(const char *parent) {
   return folder;
 }
 
-static const char *make_writable(const char *parent) {
+static const char *make_for_run(const char *parent, Access access) {
   const char *folder = private_make(parent);
-  sight_add((Place){.path = folder, .access = WRITABLE});
+  flock(open(folder, OPEN_FOLDER), LOCK_EX);
+  chmod(folder, UNTIDIED);
+  sight_add((Place){.path = folder, .access = access});
   return folder;
 }
 
-static void put_over(const char *path, const char *folder, const char *variable) {
-  if (!list_has(&places.workspace, path))
-    sight_add((Place){.path = path, .source = folder, .access = WRITABLE, .variable = variable});
+void private_put(const char *folder, const char *path, const char *variable) {
+  sight_open_place(
+      (Place){.path = path, .source = folder, .access = WRITABLE, .variable = variable});
 }
 
 void private_open(void) {
+  tidy_after_killed_runs(places.shared_temp);
+  tidy_after_killed_runs(path_resolve(lasting, "/", places.temp));
+
   // Files can be moved to the real /tmp only from its own disk.
   const char *near_tmp = access(places.shared_temp, W_OK) == 0 ? places.shared_temp : places.temp;
-  private_folders.temp = make_writable(near_tmp);
-  private_folders.tmp = make_writable(near_tmp);
-  private_folders.home = make_writable(places.temp);
-  private_folders.caches = private_make(places.temp);
+  private_folders.temp = make_for_run(near_tmp, WRITABLE);
+  private_folders.tmp = make_for_run(near_tmp, WRITABLE);
+  private_folders.home = make_for_run(places.temp, WRITABLE);
+  private_folders.caches = make_for_run(places.temp, HIDDEN);
 
-  put_over(places.shared_temp, private_folders.tmp, NULL);
-  put_over(places.home && !is_home("/") ? places.home : "/home/mote", private_folders.home, "HOME");
+  bool has_home = places.home && !is_home("/");
+  private_put(private_folders.tmp, "/tmp", NULL);
+  private_put(private_folders.home, has_home ? or_else(env("HOME"), places.home) : "/home/mote",
+              "HOME");
 }
 
-// Without mounts, links must stand in for them. A command may have put links of its own in the way.
-void private_link_places(void) {
-  EACH (const Place, outer, &sight) {
-    EACH (const Place, inner, &sight) {
-      bool is_linked = outer->variable && !inner->variable && inner->access != CACHED_OR_EMPTY;
-      if (!is_linked || !path_within(inner->path, outer->path))
-        continue;
-
-      const char *link = path_clean(lasting, outer->source, path_below(inner->path, outer->path));
-      int folder = open_parent(link, true);
-      if (symlinkat(inner->path, folder, path_name(link)) != 0 && folder >= 0 && errno != EEXIST)
-        warning("can't link %s into the private home: %s", inner->path, strerror(errno));
-      close_fd(&folder);
-    }
-  }
-}
+// ---- Finding files in them ----
 
 const char *private_counterpart(Arena *arena, const char *path) {
   const Place *place = sight_find(path);
   return place->source ? path_clean(arena, place->source, path_below(path, place->path)) : NULL;
 }
 
-// ---- The end of the run ----
-
-// A file that is empty may be only the point on which another was mounted.
-static bool holds_work(const char *path) {
-  struct stat info;
-  if (lstat(path, &info) != 0 || !S_ISDIR(info.st_mode))
-    return is_file(path) && S_ISREG(info.st_mode) && info.st_size > 0;
-
-  List names = {0};
-  list_folder(lasting, path, &names);
-  EACH_TEXT (name, &names)
-    if (holds_work(path_clean(lasting, path, name)))
-      return true;
-  return false;
+bool private_link(const char *target, const char *path) {
+  int folder = open_parent(path, true);
+  bool ok = symlinkat(target, folder, path_name(path)) == 0;
+  close(folder);
+  return ok;
 }
 
-// Dot-files and Go's modules are what tools keep for themselves, and go. The rest moves to `real`,
-// unless that is NULL or has a file of the name already. Whatever is left then is kept and named.
-static void hand_over(const char *folder, const char *real, const char *title) {
-  List names = {0};
-  if (!policy.isolates && equals(path_resolve(lasting, "/", folder), folder))
-    list_folder(lasting, folder, &names);
-
-  List kept = {0};
-  EACH_TEXT (name, &names) {
-    const char *path = path_clean(lasting, folder, name);
-    const char *place = path_clean(lasting, or_else(real, folder), name);
-    struct stat info;
-    if (*name != '.' && lstat(place, &info) != 0)
-      rename(path, place);
-
-    if (*name != '.' && !equals(name, "go") && holds_work(path))
-      list_add(lasting, &kept, name);
-    else
-      remove_tree(path);
+// Without mounts, links must stand in for them.
+void private_link_places(void) {
+  EACH (const Place, place, &sight) {
+    const char *folder = private_counterpart(lasting, path_parent(lasting, place->path));
+    if (folder && sight_access(or_else(place->source, place->path)) != CACHED_OR_EMPTY)
+      private_link(place->path, path_clean(lasting, folder, path_name(place->path)));
   }
-
-  if (kept.count)
-    warning("what the job left in its private %s is kept in %s: %s", title, folder,
-            summarize(lasting, join(lasting, &kept, ", "), 300));
-  else
-    remove_tree(folder);
-}
-
-void private_close(void) {
-  if (!private_folders.home)
-    return;
-
-  hand_over(private_folders.tmp, places.shared_temp, "/tmp");
-  hand_over(private_folders.home, NULL, "home directory");
-  remove_tree(private_folders.caches);
-  if (policy.isolates || !holds_work(private_folders.temp))
-    remove_tree(private_folders.temp);
 }

@@ -109,7 +109,7 @@ static Launch plan_launch(Arena *arena, const Command *command) {
   EACH (const Place, place, &sight)
     if (place->variable)
       set_variable(arena, &launch, place->variable,
-                   keeper.namespaces ? place->path : place->source);
+                   keeper.namespaces ? place->name : place->source);
 
   // Java heeds neither HOME nor TMPDIR.
   if (!keeper.namespaces)

@@ -44,12 +44,16 @@ bool holds_home(const char *path) {
   return path_within(or_else(places.home, "/"), path);
 }
 
+bool has_no_link(const char *path) {
+  return equals(path_resolve(lasting, "/", path), path);
+}
+
 // The name by which a path was given must work too, although it may lead through links.
 void sight_open_place(Place place) {
-  const char *name = path_clean(lasting, "/", place.path);
-  place.path = path_resolve(lasting, "/", place.path);
-  if (!equals(name, place.path))
-    sight_add((Place){.path = name, .source = place.path, .access = LINKED});
+  place.name = path_clean(lasting, places.cwd, place.path);
+  place.path = path_resolve(lasting, places.cwd, place.path);
+  if (!equals(place.name, place.path))
+    sight_add((Place){.path = place.name, .source = place.path, .access = LINKED});
   if (sight_access(place.path) < place.access)
     sight_add(place);
 }
@@ -138,7 +142,6 @@ static void show_typed(const char *name) {
                      .access = is_scratch ? WRITABLE : READABLE,
                      .holds_user_data = true,
                      .hides_dot_files = !is_scratch});
-  sight.is_stale = true;
 }
 
 // A path may hold spaces, and punctuation may follow it. So the longest text that names one counts.

@@ -5,6 +5,21 @@
 // tool keeps a token beside its cache, as most do, only the named parts of its folder are shown.
 #include "guard.h"
 
+// The settings or a hook may have given commands another value than mote has. It is "" if unset.
+static const char *value_of(const char *variable) {
+  const char *value = or_else(env(variable), "");
+  EACH_TEXT (entry, &child_env)
+    if (equals(text_until(lasting, entry, "="), variable))
+      value = strchr(entry, '=') + 1;
+  return value;
+}
+
+static void show_parts(const char *folder, const char *parts, Access access) {
+  List names = split(lasting, or_else(parts, ""), " ");
+  EACH_TEXT (name, &names)
+    sight_show(path_clean(lasting, folder, name), access);
+}
+
 // ---- The system ----
 
 // Root could read password hashes and host keys. What the system keeps from others is hidden.
@@ -32,11 +47,9 @@ static void show_system(void) {
   // Some systems keep homes in /usr, which the private home then covers.
   List folders = split(lasting, always, " ");
   EACH_TEXT (folder, &folders)
-    if (exists(folder))
-      sight_open_place((Place){.path = folder, .access = READABLE});
-  folders = split(lasting, policy.isolates ? "" : unless_isolated, " ");
-  EACH_TEXT (folder, &folders)
-    sight_show(folder, READABLE);
+    sight_open_place((Place){.path = folder, .access = READABLE});
+  if (!policy.isolates)
+    show_parts("/", unless_isolated, READABLE);
 
   // Containers keep projects in /usr/src.
   sight_hide("/usr/src");
@@ -65,7 +78,7 @@ static const ToolFolder tool_folders[] = {
   {"", "", .shown = ".rustup"},
   {"", "", .settings = ".yarnrc .yarnrc.yml .pip/pip.conf .m2/settings.xml .m2/toolchains.xml .bunfig.toml",
    .caches = ".m2/repository .m2/wrapper .yarn/berry/cache .bun/install/cache .ivy2/cache",
-   .shown = ".local/lib .local/pipx .virtualenvs .pyenv .rbenv .nvm/versions .volta .asdf .tool-versions "
+   .shown = ".local/lib .local/pipx .virtualenvs .pyenv .rbenv .volta .asdf .tool-versions "
             ".sdkman/candidates .conda/envs .ghcup .opam .fonts"},
   {"XDG_CONFIG_HOME", ".config", .settings = "pip/pip.conf uv/uv.toml go/env pnpm/rc", .shown = "mise/config.toml"},
   {"XDG_DATA_HOME", ".local/share", .caches = "pnpm/store NuGet", .shown = "pipx uv/tools uv/python virtualenvs mise fnm gem fonts"},
@@ -77,9 +90,6 @@ static const ToolFolder tool_folders[] = {
   {"npm_config_cache", ".npm", .caches = "_cacache _npx"},
   {"NPM_CONFIG_CACHE", ".npm", .caches = "_cacache _npx"},
   {"NPM_CONFIG_USERCONFIG", ".npmrc", .settings = "."},
-  {"NUGET_PACKAGES", ".nuget/packages", .caches = "."},
-  {"GOMODCACHE", ".cache/go-mod", .caches = "."},
-  {"PIP_CACHE_DIR", ".cache/pip", .caches = "."},
   {"PIP_CONFIG_FILE", ".config/pip/named.conf", .settings = "."},
   {"UV_CONFIG_FILE", ".config/uv/named.toml", .settings = "."},
   {"UV_CACHE_DIR", ".cache/uv", .busy_caches = "."},
@@ -89,28 +99,19 @@ static const ToolFolder tool_folders[] = {
 };
 // clang-format on
 
-static void show_parts(const char *folder, const char *parts, Access access) {
-  List names = split(lasting, or_else(parts, ""), " ");
-  EACH_TEXT (name, &names)
-    sight_show(path_clean(lasting, folder, name), access);
-}
-
 // Where a variable has moved a tool's folder, its counterpart in the private home is put there.
 static void show_tool_folder(const ToolFolder *tool) {
   const char *folder = path_clean(lasting, or_else(places.home, "/dev/null"), tool->base);
   const char *private = path_clean(lasting, private_folders.home, tool->base);
-  const char *moved = env(tool->variable);
-  if (moved) {
-    folder = path_resolve(lasting, places.cwd, text_until(lasting, moved, ":"));
-    if (sight_access(folder) == WRITABLE || !sight_may_show(folder))
+  const char *moved = text_until(lasting, value_of(tool->variable), ":");
+  if (*moved) {
+    folder = path_clean(lasting, places.cwd, moved);
+    if (sight_access(path_resolve(lasting, "/", folder)) == WRITABLE || !sight_may_show(folder))
       return;
-    sight_add(
-        (Place){.path = folder, .source = private, .access = WRITABLE, .variable = tool->variable});
+    private_put(private, folder, tool->variable);
+    if (!equals(or_else(tool->settings, ""), "."))
+      make_parents(arena_printf(lasting, "%s/", private), 0700);
   }
-
-  bool is_whole = equals(or_else(tool->settings, or_else(tool->caches, "")), ".");
-  if (moved && !is_whole)
-    make_parents(arena_printf(lasting, "%s/", private), 0700);
 
   show_parts(folder, tool->shown, READABLE);
   show_parts(folder, tool->caches, CACHED);
@@ -132,50 +133,55 @@ static void show_toolchain(const char *programs) {
   const char *parent = path_parent(lasting, path_resolve(lasting, "/", programs));
   List parts = split(lasting,
                      "bin lib lib64 libexec include versions version plugins pyenv.d pyvenv.cfg "
-                     "conda-meta go.env",
+                     "boot jmods release conf/logging conf/security conda-meta pkg/tool",
                      " ");
   EACH_TEXT (name, &parts) {
     const char *part = path_resolve(lasting, parent, name);
     if (!is_home(parent) && path_within(part, parent) && exists(part))
-      sight_show(is_one_of_nocase(name, "conda-meta go.env") ? parent : part, READABLE);
+      sight_show(is_one_of_nocase(name, "conda-meta pkg/tool") ? parent : part, READABLE);
   }
 }
 
 // A virtual environment holds only a link to its interpreter.
 static void show_interpreter(const char *venv) {
-  const Buf *text = read_file(lasting, path_clean(lasting, venv, "pyvenv.cfg"), MB);
+  const Buf *text = read_file(lasting, arena_printf(lasting, "%s/pyvenv.cfg", venv), MB);
   const char *line = text ? strstr(text->data, "home = ") : NULL;
   const char *programs = line ? text_until(lasting, line + strlen("home = "), "\n") : "";
   if (*programs == '/' && is_file(path_clean(lasting, programs, "python3")))
     show_toolchain(programs);
 }
 
-static void show_named_folders(const char *variables) {
+static void show_named_folders(const char *variables, Access access) {
   List names = split(lasting, variables, " ");
   EACH_TEXT (name, &names) {
-    List words = split(lasting, or_else(env(name), ""), " :;,=");
+    // The value may be one path with spaces in it, or a list of paths or of flags.
+    sight_show(value_of(name), access);
+    List words = split(lasting, value_of(name), " :;,=");
     EACH_TEXT (word, &words)
-      sight_show(word + strspn(word, "-IL"), READABLE);
+      sight_show(word + strspn(word, "-IL"), access);
   }
 }
 
 static void show_toolchains(void) {
-  List path = split(lasting, or_else(env("PATH"), ""), ":");
+  List path = split(lasting, value_of("PATH"), ":");
   EACH_TEXT (folder, &path)
     show_toolchain(folder);
-  if (env("VIRTUAL_ENV"))
-    show_interpreter(env("VIRTUAL_ENV"));
+  show_interpreter(value_of("VIRTUAL_ENV"));
 
-  show_named_folders("JAVA_HOME GOROOT RUSTUP_HOME");
-  if (!policy.isolates)
-    show_named_folders(
-        "CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS RUSTFLAGS CGO_CFLAGS CGO_LDFLAGS CPATH "
-        "C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH LD_LIBRARY_PATH PKG_CONFIG_PATH "
-        "CMAKE_PREFIX_PATH OPENSSL_DIR PYTHONPATH PYTHONHOME VIRTUAL_ENV CONDA_PREFIX PYENV_ROOT "
-        "NODE_PATH CLASSPATH PERL5LIB RUBYLIB GEM_PATH GEM_HOME R_LIBS R_LIBS_USER MAVEN_HOME "
-        "GRADLE_HOME ANDROID_HOME ANDROID_SDK_ROOT DOTNET_ROOT CUDA_HOME PLAYWRIGHT_BROWSERS_PATH "
-        "PIP_FIND_LINKS UV_FIND_LINKS PIP_CERT SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE "
-        "REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS");
+  show_named_folders("JAVA_HOME GOROOT RUSTUP_HOME", READABLE);
+  if (policy.isolates)
+    return;
+
+  show_named_folders("GOMODCACHE PIP_CACHE_DIR NUGET_PACKAGES YARN_CACHE_FOLDER", CACHED);
+  show_named_folders(
+      "CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS RUSTFLAGS CGO_CFLAGS CGO_LDFLAGS CPATH "
+      "C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH LD_LIBRARY_PATH LD_PRELOAD PKG_CONFIG_PATH "
+      "CMAKE_PREFIX_PATH OPENSSL_DIR PYTHONPATH PYTHONHOME VIRTUAL_ENV CONDA_PREFIX PYENV_ROOT "
+      "NODE_PATH CLASSPATH PERL5LIB RUBYLIB GEM_PATH GEM_HOME R_LIBS R_LIBS_USER MAVEN_HOME "
+      "GRADLE_HOME ANDROID_HOME ANDROID_SDK_ROOT DOTNET_ROOT CUDA_HOME PLAYWRIGHT_BROWSERS_PATH "
+      "PIP_FIND_LINKS UV_FIND_LINKS PIP_CERT SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE "
+      "REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS",
+      READABLE);
 }
 
 void sight_complete(void) {
@@ -189,8 +195,15 @@ void sight_complete(void) {
     show_tool_folder(tool);
   show_toolchains();
 
-  // These may lie in a folder that is in sight.
-  sight_hide(private_folders.caches);
+  // Java takes its home from the user database, and would miss a private one that lies elsewhere.
+  if (places.home && !is_home(or_else(look_up_home(), "")))
+    list_add(lasting, &sandbox.env,
+             arena_printf(lasting, "JDK_JAVA_OPTIONS='-Duser.home=%s'", places.home));
+
+  // These may lie in one of the folders above. Only the user may open them.
+  EACH_TEXT (path, &places.credentials)
+    if (!sight_find(path)->holds_user_data)
+      sight_hide(path);
   if (places.state)
     sight_hide(path_resolve(lasting, "/", places.state));
 }

@@ -140,11 +140,11 @@ static _Noreturn void serve_client(void) {
     give_up("400 Bad Request");
 
   server.accepts = accepts;
-  bool is_connected = http_connect(&server);
-  if (!is_connected && has_refused_address)
-    refuse();
-  if (!is_connected)
+  if (!http_connect(&server)) {
+    if (has_refused_address)
+      refuse();
     give_up("502 Bad Gateway");
+  }
 
   fcntl(server.fd, F_SETFL, 0);
   if (url->tls)

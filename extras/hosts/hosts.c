@@ -26,10 +26,6 @@ static bool configure(void) {
 
 // ---- The gate ----
 
-static void set_variable(const char *name, const char *value) {
-  list_add(lasting, &sandbox.env, arena_printf(lasting, "%s=%s", name, value));
-}
-
 // These also take the place of the machine's own proxy, whose address may hold a password.
 static void point_commands_at(int port) {
   List names = split(lasting,
@@ -37,9 +33,9 @@ static void point_commands_at(int port) {
                      "FTP_PROXY npm_config_proxy npm_config_https_proxy PIP_PROXY CARGO_HTTP_PROXY",
                      " ");
   EACH_TEXT (name, &names)
-    set_variable(name, arena_printf(lasting, "http://127.0.0.1:%d", port));
-  set_variable("no_proxy", "localhost,127.0.0.1,::1");
-  set_variable("NO_PROXY", "localhost,127.0.0.1,::1");
+    list_add(lasting, &sandbox.env, arena_printf(lasting, "%s=http://127.0.0.1:%d", name, port));
+  list_add(lasting, &sandbox.env, "no_proxy=localhost,127.0.0.1,::1");
+  list_add(lasting, &sandbox.env, "NO_PROXY=localhost,127.0.0.1,::1");
 }
 
 // Returns why there can be no gate, or NULL.

@@ -50,12 +50,10 @@ bool petition_write_headers(const Petition *petition, Buf *out) {
   const Buf *head = &petition->rest.head;
   for (size_t at = 0; at < head->len; at += strlen(head->data + at) + 1) {
     const char *line = head->data + at;
-    char name[64];
     size_t len = strspn(line, ALNUM "-_.");
-    snprintf(name, sizeof name, "%.*s", (int)len, line);
     if (!len || line[len] != ':' || strchr(line, '\r'))
       return fail("one of its headers is malformed");
-    if (!is_one_of_nocase(name, own))
+    if (!is_listed(line, len, own, strncasecmp))
       buf_printf(out, "%s\r\n", line);
   }
 
