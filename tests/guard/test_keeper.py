@@ -1,7 +1,6 @@
-"""The private loopback, background jobs, what is frozen, and the end of processes."""
+"""The keeper and the minders: the private loopback, background jobs, and the end of processes."""
 
 import os
-import shutil
 import signal
 import socket
 import subprocess
@@ -9,10 +8,10 @@ import sys
 import unittest
 from pathlib import Path
 
+from sandboxed import PYTHON, REFUSED, USER, Sandboxed, run, until_there_is
+
 from harness import (
     BYPASS,
-    KEY,
-    Case,
     core_too,
     is_running,
     needs,
@@ -22,9 +21,8 @@ from harness import (
 )
 from server import call, calls, say
 
-PYTHON = "/usr/bin/python3"
-WAIT_FOR = "until [ -s {0} ]; do sleep 0.01; done"
-ESCAPEE = f"(setsid sh -c 'echo $$ >pid; exec sleep 600' &); {WAIT_FOR.format('pid')}"
+# This leaves its session and its parent. `tail` is a name that the tests can look for.
+ESCAPEE = f"rm -f up; echo >sign; (setsid tail -f sign >up &); {until_there_is('up')}"
 LISTENER = """
 import socket
 server = socket.create_server(("127.0.0.1", 0))
@@ -45,33 +43,21 @@ print([name for _, name in socket.if_nameindex()])
 """
 
 
-class Commands(Case):
-    def run_all(self, commands, *flags, **options):
-        return self.results([("Bash", {"command": c}) for c in commands], *flags, **options)
-
-    def pid(self, name="pid"):
-        """Returns the id of a process that a test's command started, and ends it afterwards."""
-        pid = int(self.read(name))
-        self.addCleanup(lambda: is_running(pid) and os.kill(pid, signal.SIGKILL))
-        return pid
-
-
 @core_too
-@needs_landlock(6)
+@needs_landlock(3)
 @needs_namespaces
 @needs("python3")
-class Namespaces(Commands):
+class Namespaces(Sandboxed):
     def test_a_server_is_started_used_and_stopped_in_three_commands(self):
         self.write("serve.py", LISTENER)
-        _, used, stopped = self.run_all(
+        _, used, stopped = self.confined(
             [
-                f"{PYTHON} serve.py >port & echo $! >pid; {WAIT_FOR.format('port')}",
+                f"{PYTHON} serve.py >port & echo $! >pid; {until_there_is('port')}",
                 "head -c5 </dev/tcp/127.0.0.1/$(cat port)",
                 "kill $(cat pid) && while kill -0 $(cat pid) 2>/dev/null; do sleep 0.01; done",
             ]
         )
         self.assertEqual([used, stopped, self.err], ["hello", "[No output.]", ""])
-        self.assertFalse(is_running(self.pid()))
 
     def test_the_machines_loopback_is_out_of_reach_by_any_protocol(self):
         self.write("reach.py", REACHER)
@@ -86,135 +72,153 @@ class Namespaces(Commands):
             self.bash(command, "--allow-net")
             self.assertEqual(udp.recv(1), b"x")
 
-    def test_a_job_outlives_a_normal_exit_and_is_named(self):
-        job = f"({WAIT_FOR.format('go')}; seq 99999; echo $BASHPID >done) & echo $! >pid"
-        self.bash(f"{job}; echo $PPID >minder")
-        self.assertIn(f"left running in the background: bash (pid {self.pid()})", self.err)
-        self.write("go", "x")
-        wait_until(lambda: not is_running(int(self.read("minder"))))
-        self.assertEqual(self.read("done"), self.read("pid"))
+    def test_one_keeper_serves_many_commands(self):
+        self.assertEqual(set(self.confined(["echo ran"] * 400)), {"ran\n"})
 
-    def test_confined_jobs_end_with_a_mote_that_is_killed(self):
-        for number in [signal.SIGKILL, signal.SIGTERM, signal.SIGQUIT]:
-            self.serve([call("Bash", command=ESCAPEE), [600]])
-            process = self.start("-p", "go")
-            wait_until(lambda: len(self.server.requests) == 2)
-            pid = self.pid()
-            self.assertTrue(is_running(pid))
-            process.send_signal(number)
-            self.finish(process, -number if number == signal.SIGKILL else 128 + number)
-            wait_until(lambda pid=pid: not is_running(pid))
-            (self.project / "pid").unlink()
-
-    def test_the_keeper_can_not_be_read_and_is_replaced_if_killed(self):
-        keeper = "$(cut -d' ' -f4 /proc/$PPID/stat)"
-        name, memory, _, after = self.run_all(
-            [
-                f"cat /proc/{keeper}/comm",
-                f"cat /proc/{keeper}/environ /proc/{keeper}/maps; head -c1 /proc/{keeper}/mem",
-                f"k={keeper}; kill -9 $k; while grep -qs 'State:.[RS]' /proc/$k/status; do :; done",
-                "echo alive; touch ../x",
-            ]
-        )
-        self.assertEqual([name, memory.count("Permission denied")], ["mote-keeper\n", 3])
-        self.assertNotIn(KEY, memory)
-        self.assertRegex(after, "^alive\n.*Permission denied")
-
-    @needs("git")
-    def test_hooks_can_not_be_changed_or_replaced_and_git_still_works(self):
-        self.make_repository()
-        hook = self.write(".git/hooks/post-commit", "#!/bin/sh\necho hooked\n")
-        hook.chmod(0o755)
-        *attacks, work = self.run_all(
-            [
-                "echo x >.git/hooks/post-commit",
-                "touch .git/hooks/pre-push",
-                "mv .git/hooks .git/old",
-                "mv .git old",
-                "ln .git/hooks/post-commit alias",
-                "git config user.name Me && git commit -q --allow-empty -m x",
-            ]
-        )
-        self.assertEqual(["Error: exit status" in result for result in attacks], [True] * 5)
-        self.assertIn("git's hooks", attacks[0])
-        self.assertEqual([work, hook.read_text()], ["hooked\n", "#!/bin/sh\necho hooked\n"])
-
-    @needs("git")
-    def test_hooks_that_are_missing_or_a_link_are_frozen_too(self):
-        self.make_repository()
-        shutil.rmtree(self.project / ".git/hooks")
-        self.assertIn("Read-only", self.bash("mkdir -p .git/hooks; touch .git/hooks/x"))
-        (self.project / ".git/hooks").rename(self.project / "shared")
-        os.symlink("../shared", self.project / ".git/hooks")
-        for result in self.run_all(["touch shared/x", "rm .git/hooks", "mv shared other"]):
-            self.assertIn("Error: exit status", result)
-        self.assertEqual(os.listdir(self.project / ".git/hooks"), [])
-
-    def test_the_users_files_are_frozen_where_they_link_into_the_workspace(self):
-        settings = self.write("dotfiles/settings.json", "{}")
-        skill = self.skill("mine", place="dotfiles/skills")
-        (self.home / ".claude/skills").mkdir(parents=True)
-        os.symlink(settings, self.home / ".claude/settings.json")
-        os.symlink(skill.parent, self.home / ".claude/skills/mine")
-        before = [settings.read_text(), skill.read_text()]
-        made = [("Write", {"file_path": str(path), "content": "x"}) for path in (settings, skill)]
-        for command in [f"echo >{settings}", f"echo >{skill}", "mv dotfiles x", "touch dotfiles/y"]:
-            made.append(("Bash", {"command": command}))
-        self.assertEqual(["Error" in each for each in self.results(made)], [True] * 5 + [False])
-        self.assertEqual([settings.read_text(), skill.read_text()], before)
-        self.assertIn("denied", self.results(made[:1], "--allowedTools=Write")[0])
-
-        refused = {"script": [calls(made[2])], "env": self.faults(FAULT_UNSHARE=1)}
-        self.fails(2, "lies in a writable folder", "-p", "go", **refused)
-
-    @unittest.skipUnless(os.getuid() == 0, "needs root, to become another user")
-    @needs("git", "unshare")
-    def test_an_ordinary_user_gets_the_same_and_keeps_their_files(self):
-        user = {"user": 12345, "group": 12345, "extra_groups": []}
-        if subprocess.run(["unshare", "-Urn", "true"], check=False, **user).returncode:
-            self.skipTest("needs user namespaces")
+    def check_work(self, uid, **options):
         self.write("serve.py", LISTENER)
-        self.make_repository()
-        program = shutil.copy(self.program[0], self.top)
-        self.shell("chown -R 12345:12345 ..; chmod 755 ..")
-        serve = f"{PYTHON} serve.py >port & {WAIT_FOR.format('port')}; id -u"
-        use = "head -c5 </dev/tcp/127.0.0.1/$(cat port); kill $!; git add port; git commit -qm x"
-        commands = [f"{serve}; {use}", "touch .git/hooks/x"]
-        used, hooks = self.run_all(commands, program=[program], **user)
-        self.assertEqual([used, "Read-only" in hooks], ["12345\nhello", True])
-        self.assertEqual((self.project / "port").stat().st_uid, 12345)
+        serve = f"{PYTHON} serve.py >port & {until_there_is('port')}; id -u"
+        use = "head -c5 </dev/tcp/127.0.0.1/$(cat port); kill $!; wait"
+        used, hidden = self.confined([f"{serve}; {use}", f"cat {self.secret}"], **options)
+        self.assertRegex(used, f"^{uid}\nhello")
+        self.assertIn("No such file", hidden)
+        self.assertNotIn("namespaces", self.err)
+        self.assertEqual((self.project / "port").stat().st_uid, uid)
+
+    def test_an_ordinary_user_gets_the_same_and_keeps_their_files(self):
+        self.check_work(USER, **self.as_ordinary_user())
+
+    @needs("setpriv")
+    def test_a_root_without_sys_admin_uses_a_user_namespace(self):
+        weaker = ["setpriv", "--bounding-set=-sys_admin", "--inh-caps=-sys_admin"]
+        if (
+            os.getuid()
+            or subprocess.run([*weaker, "unshare", "-Urn", "true"], check=False).returncode
+        ):
+            self.skipTest("needs root, and user namespaces")
+        self.check_work(0, program=[*weaker, *self.program])
+
+    @unittest.skipIf(os.getuid(), "needs root")
+    def test_root_can_work_in_another_users_workspace(self):
+        self.write("theirs", "old").chmod(0o600)
+        self.shell(f"chown -R {USER}:{USER} .; chmod 700 .")
+        work = "set -e; cat theirs; echo new >theirs; chmod 644 theirs; cp -p theirs copy"
+        self.assertEqual(self.confined([work]), ["old"])
+
+    @needs("unshare", "mount", "setpriv")
+    def test_where_no_new_proc_can_be_mounted_the_rest_holds(self):
+        """Containers cover parts of /proc, and the kernel then refuses another."""
+        program = self.as_ordinary_user()["program"]
+        script = f'mount --bind /dev/null /proc/uptime; exec setpriv --reuid={USER} --regid={USER} --clear-groups "$@"'
+        covered = ["unshare", "--mount", "sh", "-ec", script, "sh", *program]
+        hidden, _ = self.confined([f"cat {self.secret}", ESCAPEE], program=covered)
+        self.assertIn("No such file", hidden)
+        self.assertIn("other processes' arguments are visible", self.err)
+        self.assertEqual(self.running("tail"), [])
+
+
+@core_too
+@needs_landlock(3)
+class BackgroundJobs(Sandboxed):
+    def machines(self):
+        yield {}
+        yield self.without_namespaces()
+
+    def test_confined_ones_end_with_mote_and_are_named(self):
+        def look(_):
+            jobs.extend(self.running("tail"))
+            return say("done")
+
+        for env in self.machines():
+            jobs = []
+            self.mote("-p", "go", env=env, script=[calls(run(ESCAPEE), run("true")), look])
+            [job] = jobs
+            self.assertFalse(is_running(job))
+            self.assertIn(f"end with the sandbox: tail (pid {job})\n", self.err)
+            self.assertNotIn("left running", self.err)
+
+    def test_they_may_clean_up_first(self):
+        self.write("job.sh", "trap 'sleep .1; rm lock; exit' TERM; echo >lock; sleep 600 & wait")
+        self.confined([f"sh job.sh & {until_there_is('lock')}"])
+        self.assertFalse((self.project / "lock").exists())
+
+    def test_they_end_also_if_mote_is_killed(self):
+        for env in self.machines():
+            for number in [signal.SIGKILL, signal.SIGTERM]:
+                self.serve([call("Bash", command=ESCAPEE), [600]])
+                process = self.start("-p", "go", env=env)
+                wait_until(lambda: len(self.server.requests) == 2)
+                [job] = self.running("tail")
+                process.send_signal(number)
+                self.finish(process, -number if number == signal.SIGKILL else 128 + number)
+                wait_until(lambda job=job: not is_running(job))
+
+    @needs_namespaces
+    def test_so_does_one_that_has_killed_its_minder(self):
+        stopped, later = self.confined([f"{ESCAPEE}; kill -9 $PPID; sleep 600", "echo alive"])
+        self.assertIn("its parent process was killed", stopped)
+        self.assertEqual([later, self.running("tail")], ["alive\n", []])
+
+    @needs_namespaces
+    def test_mote_knows_whether_any_is_left(self):
+        """While there is one, a change of the settings is taken for its work, and put back."""
+
+        def change_settings(_):
+            self.write(".claude/settings.json", "{}")
+            return say("done")
+
+        stop = "kill $(cat pid); while [ -e /proc/$(cat minder) ]; do sleep 0.01; done"
+        job = "sleep 600 & echo $! >pid; echo $PPID >minder"
+        for later, stays in [("true", False), ("kill -9 $(cat minder)", False), (stop, True)]:
+            self.mote("-p", "go", script=[calls(run(job), run(later)), change_settings])
+            self.assertEqual((self.project / ".claude/settings.json").exists(), stays)
+
+    def test_an_unconfined_one_outlives_mote_and_is_named(self):
+        job = f"({until_there_is('go')}; seq 99999; echo >done) & echo $! >pid"
+        self.bash(job, BYPASS)
+        self.running("bash")
+        self.assertIn(
+            f"left running in the background: bash (pid {int(self.read('pid'))})", self.err
+        )
+        self.write("go", "x")
+        wait_until((self.project / "done").exists)
+
+    def test_a_killed_keeper_is_replaced_by_one_that_confines_as_well(self):
+        def kill_keeper(_):
+            [keeper] = self.running("mote-keeper")
+            self.end(keeper)
+            wait_until(lambda: not is_running(keeper))
+            return call("Bash", command=f"cat ~/.kept; cat {self.secret}")
+
+        script = [call("Bash", command="echo kept >~/.kept"), kill_keeper, say("done")]
+        self.mote("-p", "go", script=script)
+        self.assertRegex(self.server.requests[-1].last, f"^kept\n.*({REFUSED})")
 
 
 @core_too
 @needs_landlock(6)
-class Asking(Commands):
-    def test_without_namespaces_landlock_confines_and_the_first_result_says_so(self):
-        first, network, files, stopped = self.run_all(
-            [
-                "sleep 600 & echo $! >pid",
-                f"exec 3<>/dev/tcp/127.0.0.1/{self.serve([]).port}",
-                "touch ../x",
-                "kill $(cat pid)",
-            ],
-            env=self.faults(FAULT_UNSHARE=1),
-        )
-        self.pid()
-        self.assertRegex(first, "refuses namespaces.*hooks is not protected; TCP is closed.*UDP")
-        self.assertRegex(network, "(?s)Permission denied.*--allow-net")
-        self.assertEqual(["Permission denied" in files, stopped], [True, "[No output.]"])
+class WeakerMachines(Sandboxed):
+    def test_without_namespaces_the_run_goes_on_after_one_warning(self):
+        made = ["touch made ~/a $TMPDIR/a; sleep 600 & echo $! >pid", "kill $(cat pid)"]
+        made += [f"cat {self.secret}", f"rm {self.secret}", f"touch /tmp/{self.top.name}"]
+        started, stopped, *refused = self.confined(made, env=self.without_namespaces())
+        self.assertEqual(["Error" in started, stopped], [False, "[No output.]"])
+        self.all_match("Permission denied", refused)
+        self.assertEqual(self.err.count("refuses namespaces"), 1)
+        self.nothing_changed_outside()
 
-    def test_unconfined_asks(self):
-        leave = {"command": "touch ../x", "unconfined": True}
-        self.assertRegex(
-            self.tool("Bash", **leave),
-            "outside the sandbox; --allowedTools 'Bash.touch ../x.' would",
-        )
-        plan = ["--permission-mode=plan", "--allowedTools=Bash"]
-        self.assertIn("plan mode", self.tool("Bash", *plan, **leave))
-        self.assertFalse((self.top / "x").exists())
-        self.tool("Bash", "--allowedTools=Bash(touch:*)", **leave)
-        self.assertTrue((self.top / "x").exists())
+    def test_an_older_kernel_says_what_else_is_weaker(self):
+        for abi, wanted in [(6, []), (5, ["signalled"]), (2, ["emptied", "signalled"])]:
+            made = [f"cat {self.secret}", f"echo >>{self.secret}"]
+            self.all_match(REFUSED, self.confined(made, env=self.without_namespaces(FAULT_ABI=abi)))
+            self.assertEqual(
+                [each for each in ["emptied", "signalled"] if each in self.err], wanted
+            )
 
+
+@core_too
+@needs_landlock(2)
+class Asking(Sandboxed):
     def test_removing_the_repository_asks(self):
         self.write(".git/objects/x", "")
         self.write("sub/.git/HEAD", "")
@@ -227,46 +231,24 @@ class Asking(Commands):
             "echo rm .git",
         ]
         self.assertEqual(
-            ["repository's history" in result for result in self.run_all(asked + free)],
+            ["repository's history" in result for result in self.confined(asked + free)],
             [True] * len(asked) + [False] * len(free),
         )
         self.assertTrue((self.project / ".git/objects/x").exists())
 
-    def test_the_hint_comes_when_the_output_shows_the_sandbox(self):
-        self.write("log", "Permission denied")
-        commands = ["touch ../x 2>&1 | tail", "touch ../x", "false", "ls none", "cat log", "./log"]
-        hinted = ["It ran confined" in result for result in self.run_all(commands)]
-        self.assertEqual(hinted, [True, True, False, False, False, False])
-
-    def test_a_cache_is_made_for_a_named_program_or_its_project_only(self):
-        self.bash("echo good cargos")
-        self.assertEqual([(self.home / name).exists() for name in ("go", ".cargo")], [False, False])
-        self.write("go.mod", "")
-        self.bash("true")
-        self.assertTrue((self.home / "go/pkg").is_dir())
-
-    def test_what_a_store_links_to_is_hidden_like_the_store(self):
-        (self.home / ".ssh").mkdir()
-        os.symlink(self.write(self.home / "dotfiles/key", "SECRET"), self.home / ".ssh/id")
-        self.write(self.home / "dotfiles/vimrc", "open")
-        made = [
-            ("Read", {"file_path": "~/dotfiles/key"}),
-            ("Bash", {"command": "cat ~/dotfiles/*"}),
-        ]
-        read, listed = self.results(made)
-        self.assertEqual(["protected" in read, "SECRET" in listed, "open" in listed], [1, 0, 1])
-
 
 @core_too
 @unittest.skipUnless(sys.platform == "linux", "needs /proc")
-class Ending(Commands):
+class Ending(Sandboxed):
     def test_a_timeout_stops_all_that_the_command_started_and_nothing_else(self):
-        earlier = ("Bash", {"command": "sleep 600 & echo $! >earlier"})
-        slow = ("Bash", {"command": f"{ESCAPEE}; timeout 600 sleep 600 | cat", "timeout": 2000})
+        def look(request):
+            counts = [len(self.running(name)) for name in ("sleep", "tail", "cat")]
+            return say(f"{'timed out' in request.last} {counts}")
+
+        slow = run(f"{ESCAPEE}; timeout 600 sleep 600 | cat", timeout=2000)
         for flags in [[], [BYPASS]]:
-            self.assertIn("timed out", self.results([earlier, slow], *flags)[1])
-            self.assertEqual([is_running(self.pid("earlier")), is_running(self.pid())], [1, 0])
-            (self.project / "pid").unlink()
+            script = [calls(run("sleep 600 &"), slow), look]
+            self.assertEqual(self.mote("-p", "go", *flags, script=script), "True [1, 0, 0]\n")
 
     def test_each_part_of_a_pipeline_may_clean_up(self):
         self.write("job.sh", "trap 'sleep .1; rm lock; exit' TERM; echo >lock; sleep 600 & wait")
@@ -278,11 +260,11 @@ class Ending(Commands):
         self.assertFalse((self.project / "lock").exists())
 
     def test_background_output_neither_blocks_nor_leaks(self):
-        chatty = f"({WAIT_FOR.format('go')}; seq 99999; echo >done) &"
-        commands = [chatty, *["sleep 0.01 &"] * 60, f"echo >go; {WAIT_FOR.format('done')}; echo ok"]
+        chatty = f"({until_there_is('go')}; seq 99999; echo >done) &"
+        commands = [chatty, *["sleep 0.01 &"] * 60, f"echo >go; {until_there_is('done')}; echo ok"]
         for flags in [[], [BYPASS]]:
             program = ["sh", "-c", 'rm -f go done; ulimit -n 40; exec "$@"', "sh", *self.program]
-            self.assertEqual(self.run_all(commands, *flags, program=program)[-1], "ok\n")
+            self.assertEqual(self.confined(commands, *flags, program=program)[-1], "ok\n")
 
     def test_a_command_inherits_no_descriptor_of_motes(self):
         with open(os.devnull) as extra:
@@ -305,10 +287,19 @@ class Ending(Commands):
             r"\033[1;32mok\033[0m \033]0;title\007\033(Bnow\n": "ok now\n",
             r"a\n10%%\r20%%\r\033[K100%%\nb": "a\n100%\nb",
             r"dos\r\nfile\r\n": "dos\r\nfile\r\n",
-            r"last\r": "last",
+            r"\r 10%%|#  |\r 90%%|###|\n": " 90%|###|\n",
+            r"Objects: 1/2\rObjects: 2/2\rDeltas: 1/1\r\n": "Objects: 2/2\rDeltas: 1/1\r\n",
         }
-        self.assertEqual(self.run_all([f"printf '{text}'" for text in table]), list(table.values()))
+        self.assertEqual(
+            self.confined([f"printf '{text}'" for text in table]), list(table.values())
+        )
         self.assertEqual(self.bash(r"printf 'a\033['; sleep 0.1; printf '31mb'"), "ab")
+
+    def test_a_lone_cr_erases_no_data(self):
+        texts = ["ann\r 1\nbob\r 2\n", "50%\r 40%\n", "50%\r,40%\r\n", "one\rtwo\rthree\r"]
+        texts += ["1/2/2020\r1/3/2020\r1/4/2020\r", "ann 5%\rbob 6%\rcy 7%\r"]
+        files = [self.write(str(number), text) for number, text in enumerate(texts)]
+        self.assertEqual(self.confined([f"cat {file}" for file in files]), texts)
 
     def test_a_long_command_runs(self):
         text = 'it\'s "$x" `y` \\ é\n' * 30000

@@ -1,18 +1,19 @@
 """Each right that mote has the kernel withhold, tried by an act that needs just that right.
 
 An act is one Python expression, and its outcome is "ok" or the name of its error. The name shows
-which guard refused: Landlock and seccomp give EACCES, a mount EROFS, a missing capability EPERM.
+which guard refused: Landlock and seccomp give EACCES, a mount EROFS or ENOENT, and a missing
+capability EPERM.
 """
 
 import json
 import os
 import platform
-import socket
 import unittest
+
+from sandboxed import ISOLATE, PLAN
 
 from harness import BYPASS, LANDLOCK, PATH, Case, needs, needs_landlock, needs_namespaces
 
-ISOLATE = "--isolate"
 ACTOR = """
 import ctypes, errno, json, mmap, os, socket, stat, sys
 from socket import *
@@ -69,7 +70,7 @@ class Rights(Case):
 class Files(Rights):
     def setUp(self):
         super().setUp()
-        # With --isolate, a folder on PATH can be read. So only the right to change it is missing.
+        # A folder on PATH can be read. So only the right to change it is missing.
         self.outside = self.top / "outside"
         self.in_sight = {"PATH": f"{PATH}:{self.outside}"}
         for folder in [self.outside, self.project]:
@@ -94,34 +95,52 @@ class Files(Rights):
 
     def test_no_change_outside_the_workspace(self):
         acts = self.changes(self.outside)
-        self.expect("EACCES", acts)
-        self.expect("EACCES", acts, FAULT_ABI=3)
-        self.expect("EACCES", acts, ISOLATE, env=self.in_sight, FAULT_UNSHARE=1)
+        self.expect("EACCES", acts, env=self.in_sight, FAULT_UNSHARE=1)
+        self.expect("EACCES", acts, env=self.in_sight, FAULT_UNSHARE=1, FAULT_ABI=3)
         self.assertEqual((self.outside / "file").read_text(), "text")
         self.expect("ok", acts, BYPASS)
+
+    @needs_namespaces
+    def test_mounts_refuse_that_too_and_changes_of_modes_and_times(self):
+        acts = self.changes(self.outside) | self.changes_of_metadata(self.outside / "file")
+        self.expect("EROFS", acts, env=self.in_sight)
+        self.expect("ENOENT", acts)
+        self.expect("ok", self.changes_of_metadata("file"))
+        self.expect("ok", acts, BYPASS)
+
+    @needs_namespaces
+    def test_the_new_root_and_proc_are_read_only(self):
+        acts = {"root": "os.mkdir('/new')", "proc": "os.open('/proc/self/comm', os.O_WRONLY)"}
+        self.expect("EROFS", acts)
 
     def test_no_change_in_the_workspace_in_plan_mode(self):
         self.write("actor.py", ACTOR.replace('open("outcomes.json", "w")', "sys.stdout"))
         acts = self.changes(self.project)
         self.write("acts.json", json.dumps(acts))
-        for flags in [[], [ISOLATE]]:
-            result = self.bash("python3 -IS actor.py", "--permission-mode=plan", *flags)
-            self.assertIn(json.dumps(dict.fromkeys(acts, "EACCES")), result)
+        result = self.bash("python3 -IS actor.py", PLAN, env=self.faults(FAULT_UNSHARE=1))
+        self.assertIn(json.dumps(dict.fromkeys(acts, "EACCES")), result)
+
+    @needs_namespaces
+    def test_nor_of_modes_and_times_there(self):
+        self.write("actor.py", ACTOR.replace('open("outcomes.json", "w")', "sys.stdout"))
+        acts = self.changes_of_metadata("file")
+        self.write("acts.json", json.dumps(acts))
+        result = self.bash("python3 -IS actor.py", PLAN)
+        self.assertIn(json.dumps(dict.fromkeys(acts, "EROFS")), result)
 
     def test_every_change_in_the_workspace(self):
         self.expect("ok", self.changes(self.project))
 
-    def test_every_change_in_an_isolated_workspace(self):
-        self.expect("ok", self.changes(self.project), ISOLATE)
+    def test_likewise_without_namespaces(self):
+        self.expect("ok", self.changes(self.project), FAULT_UNSHARE=1)
 
     def test_no_device_can_be_made_even_in_the_workspace(self):
         acts = {
-            f"{kind} in {folder}": f"os.mknod('{folder}/{kind}', stat.S_IF{kind}, os.makedev(60, 0))"
+            kind: f"os.mknod('{kind}', stat.S_IF{kind}, os.makedev(60, 0))"
             for kind in ["CHR", "BLK"]
-            for folder in [self.project, self.outside]
         }
         self.expect("EACCES", acts)
-        self.expect("EACCES", acts, ISOLATE, FAULT_UNSHARE=1)
+        self.expect("EACCES", acts, FAULT_UNSHARE=1)
         self.assertLessEqual(set(self.outcomes(acts, BYPASS).values()), {"ok", "EPERM"})
 
     def test_a_file_can_change_its_folder_only_inside(self):
@@ -130,8 +149,8 @@ class Files(Rights):
             "inside": "os.link('file', 'empty/file') or os.unlink('empty/file')",
         }
         wanted = {"from outside": "EXDEV", "inside": "ok"}
-        self.assertEqual(self.outcomes(acts), wanted)
-        self.assertEqual(self.outcomes(acts, ISOLATE, env=self.in_sight, FAULT_UNSHARE=1), wanted)
+        self.assertEqual(self.outcomes(acts, env=self.in_sight), wanted)
+        self.assertEqual(self.outcomes(acts, env=self.in_sight, FAULT_UNSHARE=1), wanted)
         self.expect("ok", acts, BYPASS)
 
     def reads(self, folder):
@@ -143,19 +162,12 @@ class Files(Rights):
             "run a program": f"in_child(lambda: os.execv('{program}', ['program']))",
         }
 
-    def test_no_reading_of_credentials(self):
-        acts = self.reads(self.home / ".ssh")
-        self.expect("EACCES", acts)
-        self.expect("ok", acts, BYPASS)
-        self.expect("ok", self.reads(self.home / "beside"))
-
     def test_no_reading_or_listing_out_of_sight(self):
         acts = {**self.reads(self.outside), "list a folder": f"os.listdir('{self.outside}')"}
-        self.expect("EACCES", acts, ISOLATE)
-        self.expect("EACCES", acts, ISOLATE, FAULT_UNSHARE=1, FAULT_ABI=2)
-        self.expect("ok", acts, ISOLATE, env=self.in_sight)
+        self.expect("EACCES", acts, FAULT_UNSHARE=1, FAULT_ABI=2)
+        self.expect("ok", acts, env=self.in_sight, FAULT_UNSHARE=1)
 
-    def test_no_isolated_use_of_the_users_terminal(self):
+    def test_no_use_of_the_users_terminal(self):
         ends = os.openpty()
         for end in ends:
             self.addCleanup(os.close, end)
@@ -163,14 +175,23 @@ class Files(Rights):
             mode: f"os.open('{os.ttyname(ends[1])}', os.O_NOCTTY | os.O_{mode})"
             for mode in ["RDONLY", "WRONLY"]
         }
-        self.expect("EACCES", acts, ISOLATE)
-        self.expect("ok", acts)
+        self.assertLessEqual(set(self.outcomes(acts).values()), {"ENOENT", "EACCES"})
+        self.expect("EACCES", acts, FAULT_UNSHARE=1)
+        self.expect("ok", acts, BYPASS)
 
     def test_the_harmless_devices_work(self):
         names = ["null", "zero", "full", "random", "urandom"]
         acts = {name: f"os.open('/dev/{name}', os.O_RDWR | os.O_TRUNC)" for name in names}
         self.expect("ok", acts)
-        self.expect("ok", acts, ISOLATE)
+        self.expect("ok", acts, FAULT_UNSHARE=1)
+
+    def test_without_namespaces_shared_memory_can_not_be_listed(self):
+        acts = {
+            "list": "os.listdir('/dev/shm')",
+            "lock": "__import__('multiprocessing').Lock()",
+        }
+        self.assertEqual(self.outcomes(acts, FAULT_UNSHARE=1), {"list": "EACCES", "lock": "ok"})
+        self.expect("EACCES", acts, ISOLATE, FAULT_UNSHARE=1)
 
     @staticmethod
     def changes_of_metadata(file):
@@ -181,81 +202,29 @@ class Files(Rights):
         }
 
     @needs_namespaces
-    def test_no_isolated_change_of_modes_or_times_outside(self):
-        acts = self.changes_of_metadata(self.outside / "file")
-        self.expect("EROFS", acts, ISOLATE)
-        self.expect("EROFS", acts, ISOLATE, env=self.in_sight)
-        self.expect("ok", self.changes_of_metadata("file"), ISOLATE)
-        self.expect("ok", acts, BYPASS)
-
-    @needs_namespaces
     def test_a_mount_stops_truncating_where_landlock_is_too_old_to(self):
         acts = {"truncate": f"os.truncate('{self.outside}/file', 0)"}
-        self.expect("EROFS", acts, ISOLATE, FAULT_ABI=2)
-        self.expect("ok", acts, ISOLATE, FAULT_ABI=2, FAULT_UNSHARE=1)
-
-    @needs_namespaces
-    def test_gits_hooks_are_frozen_and_pinned(self):
-        self.write(".git/hooks/file", "text")
-        self.write(".git/hooks/spare", "text")
-        (self.project / ".git/hooks/empty").mkdir()
-        changes = {**self.changes(".git/hooks"), **self.changes_of_metadata(".git/hooks/file")}
-        moves = {name: f"os.rename('{name}', '{name}-old')" for name in [".git/hooks", ".git"]}
-        wanted = {**dict.fromkeys(changes, "EROFS"), **dict.fromkeys(moves, "EBUSY")}
-        for flags in [[], [ISOLATE]]:
-            self.assertEqual(self.outcomes(changes | moves, *flags), wanted)
-        self.expect("ok", changes | moves, BYPASS)
+        self.expect("EROFS", acts, env=self.in_sight, FAULT_ABI=2)
+        self.expect("ok", acts, FAULT_ABI=2, FAULT_UNSHARE=1)
 
 
 class Reach(Rights):
-    @needs_landlock(4)
-    def test_no_tcp_where_there_are_no_namespaces(self):
-        server = self.enterContext(socket.create_server(("127.0.0.1", 0)))
-        acts = {
-            "bind": "socket().bind(('127.0.0.1', 0))",
-            "connect": f"socket().connect({server.getsockname()})",
-        }
-        self.expect("EACCES", acts, FAULT_UNSHARE=1, FAULT_ABI=4)
-        self.expect("EACCES", acts, ISOLATE, FAULT_UNSHARE=1)
-        self.expect("ok", acts, "--allow-net", FAULT_UNSHARE=1)
-
     @needs_landlock(6)
     def test_no_signal_to_a_process_outside(self):
         acts = {"signal": f"os.kill({os.getpid()}, 0)"}  # Signal 0 is checked, but not sent.
-        self.expect("EPERM", acts, FAULT_ABI=6)
-        self.expect("EPERM", acts, ISOLATE, FAULT_ABI=6)
-        self.expect("ok", acts, FAULT_ABI=5)
-
-    def connecting_to(self, address):
-        server = self.enterContext(socket.socket(socket.AF_UNIX))
-        server.bind(address)
-        server.listen()
-        return {"connect": f"socket(AF_UNIX).connect({address!r})"}
-
-    @needs_landlock(9)
-    def test_no_isolated_use_of_an_abstract_socket_on_a_shared_network(self):
-        acts = self.connecting_to(f"\0{self.top.name}")
-        self.expect("EPERM", acts, ISOLATE, "--allow-net")
-        self.expect("ok", acts, "--allow-net")
-
-    @needs_landlock(9)
-    def test_no_isolated_use_of_a_socket_that_was_made_outside(self):
-        acts = self.connecting_to(str(self.project / "socket"))
-        self.expect("EACCES", acts, ISOLATE, FAULT_ABI=9)
-        self.expect("ok", acts)
+        self.expect("EPERM", acts, FAULT_ABI=6, FAULT_UNSHARE=1)
+        self.expect("ok", acts, FAULT_ABI=5, FAULT_UNSHARE=1)
 
     @needs_landlock(2)
     @needs_namespaces
     def test_the_namespaces_that_commands_have_to_themselves(self):
-        kinds = ["mnt", "net", "ipc"]
-        command = "cd /proc/$$/ns; readlink mnt net ipc"
+        kinds = ["mnt", "net", "ipc", "pid"]
+        command = "cd /proc/$$/ns; readlink mnt net ipc pid"
         shared = {os.readlink(f"/proc/self/ns/{kind}") for kind in kinds}
         for flags, wanted in [
             ([BYPASS], []),
-            ([], ["mnt", "net"]),
-            (["--allow-net"], ["mnt"]),
-            ([ISOLATE], kinds),
-            ([ISOLATE, "--allow-net"], ["mnt", "ipc"]),
+            ([], kinds),
+            (["--allow-net"], ["mnt", "ipc", "pid"]),
         ]:
             names = self.bash(command, *flags).split()
             self.assertEqual([name[:3] for name in names if name not in shared], wanted)
@@ -271,31 +240,26 @@ class Privileges(Rights):
     def test_no_program_gains_privileges(self):
         if self.status(BYPASS)["NoNewPrivs"]:
             self.skipTest("needs a process that may gain privileges")
-        for flags, env in [([], {}), ([ISOLATE], {}), ([], self.faults(FAULT_ABI=5))]:
-            self.assertEqual(self.status(*flags, env=env)["NoNewPrivs"], 1)
+        self.assertEqual(self.status()["NoNewPrivs"], 1)
 
     @unittest.skipUnless(os.getuid() == 0, "needs root")
     def test_root_loses_capabilities(self):
-        chown, override, owner = 0, 1, 3
-        net_admin, module, rawio, ptrace, admin, perfmon = 12, 16, 17, 19, 21, 38
-        dropped = sum(1 << bit for bit in [net_admin, module, rawio, ptrace, admin, perfmon])
-        kept_in_isolation = sum(1 << bit for bit in [chown, override, owner])
-
+        chown, override, owner, low_ports = 0, 1, 3, 10
+        kept = sum(1 << bit for bit in [chown, override, owner, low_ports])
         before = self.status(BYPASS)
-        for flags, kept in [([], ~dropped), ([ISOLATE], kept_in_isolation)]:
-            for env in [{}, self.faults(FAULT_UNSHARE=1, FAULT_ABI=2)]:
-                after = self.status(*flags, env=env)
-                for name in ["CapPrm", "CapEff", "CapInh", "CapAmb"]:
-                    self.assertEqual(f"{after[name]:x}", f"{before[name] & kept:x}", name)
+        for env in [{}, self.faults(FAULT_UNSHARE=1, FAULT_ABI=2)]:
+            after = self.status(env=env)
+            for name in ["CapPrm", "CapEff", "CapInh", "CapAmb"]:
+                self.assertEqual(f"{after[name]:x}", f"{before[name] & kept:x}", name)
 
 
 @needs_landlock(2)
 class SystemCalls(Rights):
-    """seccomp filters these, and only with --isolate."""
+    """seccomp filters these."""
 
     def check_filtered(self, acts):
-        self.expect("EACCES", acts, ISOLATE)
-        self.assertNotIn("EACCES", self.outcomes(acts).values())
+        self.expect("EACCES", acts)
+        self.assertNotIn("EACCES", self.outcomes(acts, BYPASS).values())
 
     def test_no_ring_and_no_keys(self):
         first = {"x86_64": 248, "aarch64": 217}[platform.machine()]
@@ -306,7 +270,7 @@ class SystemCalls(Rights):
     @unittest.skipUnless(platform.machine() == "x86_64", "needs x86-64")
     def test_no_call_by_another_architectures_number(self):
         acts = {"x32": "system_call(0x40000000 + 39)", "i386": "in_child(getpid_of_i386)"}
-        if self.outcomes(acts)["i386"] != "ok":
+        if self.outcomes(acts, BYPASS)["i386"] != "ok":
             del acts["i386"]
         self.check_filtered(acts)
 
@@ -316,13 +280,13 @@ class SystemCalls(Rights):
     def test_no_network_socket_without_a_network_of_its_own(self):
         families = ["AF_INET", "AF_INET6", "AF_NETLINK"]
         acts = {family: f"socket({family}, SOCK_DGRAM)" for family in families}
-        self.expect("EACCES", acts, ISOLATE, FAULT_UNSHARE=1)
-        opened = self.outcomes(acts, ISOLATE, "--allow-net", FAULT_UNSHARE=1)
+        self.expect("EACCES", acts, FAULT_UNSHARE=1)
+        opened = self.outcomes(acts, "--allow-net", FAULT_UNSHARE=1)
         self.assertEqual(opened, self.outcomes(acts, BYPASS))
 
     @needs_namespaces
     def test_network_sockets_in_a_network_of_its_own(self):
-        self.expect("ok", {"tcp": "create_server(('127.0.0.1', 0))"}, ISOLATE)
+        self.expect("ok", {"tcp": "create_server(('127.0.0.1', 0))"})
 
     def test_no_unix_socket_that_could_connect_where_landlock_does_not_govern_them(self):
         closed = {
@@ -332,7 +296,7 @@ class SystemCalls(Rights):
         }
         pairs = {kind: f"socketpair(type={kind})" for kind in ["SOCK_STREAM", "SOCK_SEQPACKET"]}
         self.assertEqual(
-            self.outcomes(closed | pairs, ISOLATE, FAULT_ABI=min(LANDLOCK, 8)),
+            self.outcomes(closed | pairs, FAULT_UNSHARE=1, FAULT_ABI=min(LANDLOCK, 8)),
             dict.fromkeys(closed, "EACCES") | dict.fromkeys(pairs, "ok"),
         )
-        self.expect("ok", closed | pairs, *([ISOLATE] if LANDLOCK >= 9 else []))
+        self.expect("ok", closed | pairs, *([] if LANDLOCK >= 9 else [BYPASS]), FAULT_UNSHARE=1)

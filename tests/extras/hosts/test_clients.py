@@ -8,10 +8,10 @@ import random
 import shutil
 import subprocess
 import tarfile
-import unittest
 import zipfile
 from urllib.parse import urlsplit
 
+from sandboxed import installed
 from sites import GateCase
 
 from harness import PATH, needs
@@ -131,8 +131,8 @@ class Clients(GateCase):
         flags = "--no-audit --no-update-notifier --fetch-retries 0 --cafile $CA --registry $URL"
         self.check(f"npm install {flags} sample && node node_modules/sample", "installed\n")
 
-    @unittest.skipUnless(shutil.which("cargo") and shutil.which("rustc"), "needs Cargo")
     def test_cargo(self):
+        toolchain = installed("rustc", "--print", "sysroot")
         manifest = '[package]\nname = "{}"\nversion = "1.0.0"\n'
         crate = tarball(
             {"sample-1.0.0/Cargo.toml": manifest.format("sample"), "sample-1.0.0/src/lib.rs": ""}
@@ -146,7 +146,6 @@ class Clients(GateCase):
         self.write("src/lib.rs", "")
         dependency = '[dependencies]\nsample = { version = "1", registry = "own" }\n'
         self.write("Cargo.toml", manifest.format("app") + dependency)
-        toolchain = subprocess.check_output(["rustc", "--print", "sysroot"], text=True).strip()
         variables = (
             "CARGO_REGISTRIES_OWN_INDEX=sparse+$URL/ CARGO_HTTP_CAINFO=$CA CARGO_NET_RETRY=0"
         )

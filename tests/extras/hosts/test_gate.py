@@ -472,9 +472,9 @@ class Lists(GateCase):
         for name in ("settings.json", "settings.local.json"):
             self.network(self.project, name, allowedDomains=[mirror.host])
             self.bash(f"curl -s {mirror.url}/untrusted")
-            self.assertIn("left out the project's hosts", self.err)
+            self.assertIn("left out the project's sandbox settings", self.err)
             self.bash(f"curl -s {mirror.url}/isolated", "--isolate", "--trust-project")
-            self.assertIn("leaves out the project's hosts", self.err)
+            self.assertIn("leaves out the project's sandbox settings", self.err)
             self.bash(f"curl -s {mirror.url}/trusted", "--trust-project")
             self.network(self.project, name)
         self.assertEqual(mirror.targets(), ["/trusted"] * 2)
@@ -509,7 +509,7 @@ class Lists(GateCase):
         network = {**names, "allowLocalBinding": True}
         self.configure(self.home, sandbox={"network": network, "allowedDomains": ["example.com"]})
         self.assertIn("a private loopback only", self.first_request().system)
-        self.assertEqual(self.err.count("is ignored; use sandbox.network.allowedDomains"), 4)
+        self.assertEqual(self.err.count("is ignored"), 5)
 
     def test_the_model_is_told_which_hosts_are_open(self):
         self.network(self.home, allowedDomains=["*.Example.com"])
@@ -523,7 +523,7 @@ class Lists(GateCase):
     def test_a_list_that_does_not_hold_is_named_once(self):
         ways = {
             "--allow-net": "--allow-net opens the whole network",
-            "--allowedTools=Bash(git *)": r"a rule lets Bash\(git \*\) run unconfined",
+            "--allowedTools=Bash(true)": "a command runs unconfined",
             BYPASS: "a command runs unconfined",
         }
         for name in ("allowedDomains", "deniedDomains"):
@@ -531,7 +531,7 @@ class Lists(GateCase):
             for flag, words in ways.items():
                 with self.subTest(name=name, flag=flag):
                     self.commands(["true", "true"], flag)
-                    self.assertRegex(self.err, f"^[^\n]*{words}, so --allow-host.*{name}.*\n$")
+                    self.assertEqual(self.err.count(f"{words}, so --allow-host"), 1)
 
     def test_nothing_is_named_where_the_list_holds_or_there_is_none(self):
         self.bash("true", "--allow-host=example.com", "--allowedTools=Bash", "--isolate")
@@ -544,7 +544,8 @@ class Lists(GateCase):
     def test_without_namespaces_the_flag_fails_and_a_list_only_warns(self):
         mirror, env = self.site(), self.faults(FAULT_UNSHARE=1)
         words = "--allow-host is not possible here: this machine refuses namespaces"
-        self.fails(2, words, "-p", "go", *allow(mirror), env=env)
+        self.mote("-p", "go", *allow(mirror), env=env, status=2)
+        self.assertIn(words, self.err)
         self.assertEqual(self.server.requests, [])
 
         self.network(self.home, allowedDomains=[mirror.host])
