@@ -4,6 +4,8 @@
 // where realpath() would fail.
 #include "base.h"
 
+#include <sys/syscall.h>
+
 // Where there is such a flag, it opens a folder that may be passed through but not listed.
 #ifndef O_PATH
 #define O_PATH 0
@@ -31,6 +33,15 @@ int open_parent(const char *path, bool makes_folders) {
 }
 
 static int open_in_sight(const char *path, int flags) {
+#ifdef SYS_openat2
+  // Most paths have no link in them, and Linux can make sure of that in one call.
+  enum { THROUGH_NO_LINK = 4 };
+  uint64_t how[] = {flags, 0, THROUGH_NO_LINK};
+  int direct = (int)syscall(SYS_openat2, AT_FDCWD, path, how, sizeof how);
+  if (direct >= 0)
+    return direct;
+#endif
+
   Arena arena = {0};
   int fd = -1;
   if (is_in_sight && is_in_sight(path_clean(&arena, places.cwd, path))) {

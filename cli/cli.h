@@ -16,6 +16,7 @@
 typedef struct {
   const char *prompt, *output_format;
   const char *transcript; // The file in which an extension saves the conversation, or ""
+  const Buf *input;       // The piped text of the prompt that the extensions are hearing
   List operands;          // The prompt, unless a flag takes names
   int (*run)(void);       // A flag has asked for this in place of a task. It may be NULL.
   bool print, verbose, runs_no_hooks;

@@ -136,6 +136,7 @@ const SlashCommand *command_at(const char *typed) {
 // The extensions see the prompt before anything is done about it. They may add to it, or halt it.
 bool task_add_message(Arena *arena, const Task *task) {
   Prompt prompt;
+  config.input = task->input;
   if (!agent_hear(arena, or_else(task->prompt, buf_str(task->input)), &prompt))
     return false;
   if (agent.is_halted)
