@@ -33,31 +33,18 @@ bool agent_converse(void) {
 // Brings the tools that the model sees up to date, and returns whether one of them loads skills.
 static bool offer_tools(void) {
   History *history = &conversation->history;
-  bool loads_skills = false;
+  Arena *arena = &conversation->offers;
+  arena_free(arena);
+  history->tool_count = 0;
 
-  size_t count = 0;
+  bool loads_skills = false;
   EACH (const Tool, tool, &registry) {
     if (!executor_offers(tool) || (tool->is_shown && !tool->is_shown(tool)))
       continue;
-    if (tool->category == CATEGORY_SKILL)
-      loads_skills = true;
-
-    // Most turns change nothing, and so keep the provider's cache.
-    if (count == history->tool_count || history->tools[count].name != tool->name) {
-      Offer offer = {.name = tool->name,
-                     .description = tool->description,
-                     .schema = tool_schema(&history->arena, tool)};
-      offer.size = strlen(offer.description) + strlen(offer.schema) + 64;
-      history->tool_count = count;
-      APPEND(&history->arena, history->tools, history->tool_count, offer);
-      history_drop_seals(history);
-    }
-    count++;
+    Offer offer = {tool->name, tool->description, tool_schema(arena, tool)};
+    APPEND(arena, history->tools, history->tool_count, offer);
+    loads_skills |= tool->category == CATEGORY_SKILL;
   }
-
-  if (count < history->tool_count)
-    history_drop_seals(history);
-  history->tool_count = count;
   return loads_skills;
 }
 
@@ -253,7 +240,6 @@ void agent_brief(void) {
 
   mask_keys(prompt);
   conversation->history.system = prompt->data;
-  history_drop_seals(&conversation->history);
 }
 
 static void open_conversation(void) {
@@ -266,6 +252,7 @@ static void open_conversation(void) {
 
 static void close_conversation(void) {
   arena_free(&conversation->turn.arena);
+  arena_free(&conversation->offers);
   history_close(&conversation->history);
 }
 

@@ -176,6 +176,7 @@ typedef struct Conversation {
   const char *parent_id; // Names the call that opened it
   Profile profile;
   History history;
+  Arena offers; // Holds the history's tools
   Turn turn;
   Stalls stalls;
   long turns;

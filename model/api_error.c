@@ -226,14 +226,10 @@ bool api_error_rejects_field(const ApiError *problem, const char *field) {
   static const char rejections[] =
       "unsupported|not support|not supported|unknown|unrecognized|unexpected|"
       "extra_forbidden|not permitted|not allowed|instead";
-  if (!has_words_nocase(problem->body, rejections))
-    return false;
 
-  // It must stand as a whole word, because `reasoning` is also the start of `reasoning_effort`.
-  for (const char *at = strstr(problem->body, field); at; at = strstr(at + 1, field))
-    if (!is_in(at[strlen(field)], ALNUM "_"))
-      return true;
-  return false;
+  // It must stand as a whole name, because `reasoning` is also the start of `reasoning_effort`.
+  const char *names = legal_name(lasting, problem->body, ALNUM "_", ' ');
+  return has_words_nocase(problem->body, rejections) && is_one_of_nocase(field, names);
 }
 
 // The limit is the largest number in the message that is below the cap that was refused. A number

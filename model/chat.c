@@ -51,7 +51,7 @@ static Limits *limits_of(const Turn *turn) {
 static size_t head_size(const History *history) {
   size_t size = strlen(history->system);
   EACH_IN (const Offer, tool, history->tools, history->tool_count)
-    size += tool->size;
+    size += strlen(tool->description) + strlen(tool->schema) + 64;
   return size;
 }
 
@@ -102,18 +102,14 @@ bool turn_caches_head(const Turn *turn) {
   return head_size(turn->history) >= SMALLEST_CACHED && !is_rejected(turn, "cache_control");
 }
 
-static void restart_wire(const Turn *turn, Wire *wire) {
+// A signature covers what precedes the messages too.
+static uint64_t digest_head(const Turn *turn) {
   const History *history = turn->history;
-  buf_cut(wire->bytes, 0);
-  endpoint.protocol->write_head(turn, wire->bytes);
-  wire->written = 0;
-
-  wire->digest = hash_text(hash_text(0, endpoint.protocol->name), turn->model);
-  wire->digest = hash_text(wire->digest, history->system);
-  EACH_IN (const Offer, tool, history->tools, history->tool_count) {
-    wire->digest = hash_text(wire->digest, tool->description);
-    wire->digest = hash_text(wire->digest, tool->schema);
-  }
+  uint64_t digest = hash_text(hash_text(0, endpoint.protocol->name), turn->model);
+  digest = hash_text(digest, history->system);
+  EACH_IN (const Offer, tool, history->tools, history->tool_count)
+    digest = hash_text(hash_text(hash_text(digest, tool->name), tool->description), tool->schema);
+  return digest;
 }
 
 // Reasoning goes back only to the model that made it. The signed part of it goes back only if all
@@ -141,15 +137,15 @@ static void write_next_message(const Turn *turn, Wire *wire) {
 // lets a provider's cache hit, and only the new messages need to be written.
 static void write_request(Turn *turn) {
   Wire *wire = &turn->history->wire;
-
-  uint64_t form = hash_text((uint64_t)turn->reply.cap << 8 | turn->limits->rejected.count,
-                            endpoint.protocol->name);
-  form = hash_text(form, turn->model);
-  if (wire->form == form)
+  uint64_t digest = digest_head(turn);
+  uint64_t form = digest + (turn->reply.cap << 8) + turn->limits->rejected.count;
+  if (wire->form == form) {
     buf_cut(wire->bytes, wire->bytes->len - strlen("]}"));
-  else
-    restart_wire(turn, wire);
-  wire->form = form;
+  } else {
+    *wire = (Wire){.bytes = wire->bytes, .digest = digest, .form = form};
+    buf_cut(wire->bytes, 0);
+    endpoint.protocol->write_head(turn, wire->bytes);
+  }
 
   while (wire->written < turn->history->count)
     write_next_message(turn, wire);
@@ -158,22 +154,14 @@ static void write_request(Turn *turn) {
 
 // ---- Reading the response ----
 
-// Passes on the text that has come since `shown`, and returns how far that now is.
-static size_t show_text(const Turn *turn, size_t shown) {
-  const Buf *text = turn->reply.text;
-  if (text->len > shown)
-    announce(turn,
-             (Event){.kind = EVENT_TEXT, .text = text->data + shown, .len = text->len - shown});
-  return text->len;
-}
-
-// Once the turn is whole, only its usage and the connection are still worth a wait.
-static int64_t timeout_for(const Stream *stream) {
-  if (stream->is_done)
-    return MIN(chat.http.timeout_ms, 500);
-  if (stream->is_whole)
-    return MIN(chat.http.timeout_ms, 10000);
-  return chat.http.timeout_ms;
+// Passes on the text that has come since the last time.
+static void show_text(Turn *turn) {
+  Reply *reply = &turn->reply;
+  if (reply->text->len > reply->shown)
+    announce(turn, (Event){.kind = EVENT_TEXT,
+                           .text = reply->text->data + reply->shown,
+                           .len = reply->text->len - reply->shown});
+  reply->shown = reply->text->len;
 }
 
 static bool is_web_page(const Response *response, const Stream *stream) {
@@ -183,17 +171,18 @@ static bool is_web_page(const Response *response, const Stream *stream) {
 }
 
 static bool read_stream(Turn *turn, Response *response, Stream *stream) {
-  size_t shown = 0;
   for (;;) {
     if (!stream_feed(stream, buf_str(&response->body), response->body.len))
       return false;
     buf_add(turn->received, response->body.data, response->body.len);
     buf_cut(&response->body, 0);
-    shown = show_text(turn, shown);
+    show_text(turn);
     if (response->state == HTTP_DONE)
       break;
 
-    if (http_receive(&chat.http, response, timeout_for(stream)))
+    // Once the turn is whole, only its usage and the connection are still worth a wait.
+    int64_t most_ms = stream->is_done ? 500 : stream->is_whole ? 10000 : NEVER;
+    if (http_receive(&chat.http, response, MIN(chat.http.timeout_ms, most_ms)))
       continue;
     if (!stream->is_whole || last_error.kind != ERR_TRANSIENT)
       return false;
@@ -206,7 +195,6 @@ static bool read_stream(Turn *turn, Response *response, Stream *stream) {
   if (!stream_finish(stream))
     return false;
 
-  show_text(turn, shown);
   endpoint.protocol->finish(stream);
   markup_read_calls(&turn->reply);
   return true;
@@ -385,8 +373,7 @@ static bool attempt(Turn *turn, ApiError *problem) {
   announce(turn, (Event){.kind = EVENT_REQUEST});
   int64_t started = now_ms();
   bool ok = chat.stand_in ? chat.stand_in(turn) : exchange(turn, problem);
-  if (chat.stand_in)
-    show_text(turn, 0);
+  show_text(turn);
   chat.waited_ms += now_ms() - started;
   learn_from_usage(turn);
 
@@ -477,15 +464,20 @@ static bool change_protocol(const ApiError *problem) {
   return true;
 }
 
+// Notes that the server rejects something, and returns whether that is news.
+static bool learn_rejection(const Turn *turn, const char *what) {
+  if (is_rejected(turn, what))
+    return false;
+  list_add(lasting, &turn->limits->rejected, what);
+  return true;
+}
+
 static bool drop_field(Turn *turn, const ApiError *problem) {
-  List fields = split(&turn->arena, endpoint.protocol->optional_fields, " ");
+  List fields = split(lasting, endpoint.protocol->optional_fields, " ");
   EACH_TEXT (field, &fields) {
     const char *as_sent = arena_printf(&turn->arena, "\"%s\":", field);
-    if (is_rejected(turn, field) || !strstr(turn->history->wire.bytes->data, as_sent))
-      continue;
-
-    if (api_error_rejects_field(problem, field)) {
-      list_add(lasting, &turn->limits->rejected, arena_text(lasting, field));
+    if (strstr(turn->history->wire.bytes->data, as_sent) &&
+        api_error_rejects_field(problem, field) && learn_rejection(turn, field)) {
       if (mentions_nocase(field, "effort|cache"))
         warning("%s is rejected for %s, so the run goes on without it", field, turn->model);
       return true;
@@ -519,15 +511,6 @@ static bool raise_cap(const Turn *turn) {
   return choose_cap(turn) > reply->cap;
 }
 
-// DeepSeek and Kimi want their reasoning back with every reply, also with one that had none.
-static bool add_thoughts(const Turn *turn, const ApiError *problem) {
-  if (turn->limits->wants_thoughts || !strstr(problem->body, "reasoning_content"))
-    return false;
-  turn->limits->wants_thoughts = true;
-  turn->history->wire.form = 0;
-  return true;
-}
-
 // Servers without vision often say only that the request is malformed.
 static bool drop_images(Turn *turn, const ApiError *problem) {
   bool is_malformed = problem->status == 400 || problem->status == 415 || problem->status == 422;
@@ -553,8 +536,9 @@ static bool repair(Turn *turn, const ApiError *problem) {
     return send_less(turn, problem);
 
   if (problem->kind == API_FINAL) {
-    if (change_protocol(problem) || drop_field(turn, problem) || lower_cap(turn, problem) ||
-        add_thoughts(turn, problem))
+    if (change_protocol(problem) || drop_field(turn, problem) || lower_cap(turn, problem))
+      return true;
+    if (strstr(problem->body, "reasoning_content") && learn_rejection(turn, NO_THOUGHTS))
       return true;
     if (has_words_nocase(problem->body, "signature|signatures|encrypted") &&
         history_drop_seals(turn->history))

@@ -5,26 +5,19 @@
 // run. Any other markup may be a quotation, so it never runs, but it is no answer either.
 #include "model.h"
 
-// Returns where the next tag starts. One inside a JSON string does not count.
-static const char *find_tag(const char *at) {
-  for (bool in_string = false; *at && (in_string || *at != '<'); at++) {
-    if (*at == '"')
-      in_string = !in_string;
-    else if (*at == '\\' && at[1])
-      at++;
-  }
-  return at;
-}
-
 // Reads <tool_call>{"name": ..., "arguments": ...}</tool_call>. Returns what follows, or NULL.
 static const char *read_block(Reply *reply, const char *at) {
   if (!starts_with(at, "<tool_call>"))
     return NULL;
   at += strlen("<tool_call>");
-  const char *end = find_tag(at);
-  const Json *call = json_parse(reply->arena, at, end - at);
+
+  // The closing tag may also stand inside a string, and then what precedes it is no JSON.
+  const Json *call = NULL;
+  const char *end = at;
+  while (!call && *end && (end = strstr(end + 1, "</tool_call>")))
+    call = json_parse(reply->arena, at, end - at);
   const char *name = json_string(call, "name");
-  if (!starts_with(end, "</tool_call>") || !*name)
+  if (!end || !*name)
     return NULL;
 
   // Arguments that stand under any other name would be lost.

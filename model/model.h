@@ -64,7 +64,6 @@ typedef struct {
 // An Offer is the model's view of one tool.
 typedef struct {
   const char *name, *description, *schema;
-  size_t size; // About the bytes that it adds to a request
 } Offer;
 
 // A Wire is the last request. The next one is the same bytes with more messages after them.
@@ -72,14 +71,14 @@ typedef struct {
   Buf *bytes;
   size_t written;  // It holds this many messages.
   uint64_t digest; // Covers all that a signature would
-  uint64_t form;   // A hash of the settings that it was written with; 0 if stale
+  uint64_t form;   // A hash of all that precedes the messages; 0 if stale
 } Wire;
 
 typedef struct {
   Arena arena;
 
   const char *system;
-  Offer *tools; // history_drop_seals() must follow any change to these or to `system`.
+  Offer *tools;
   size_t tool_count;
   Message *items;
   size_t count;
@@ -89,7 +88,6 @@ typedef struct {
   size_t result_room;  // One result may take this much.
   const char *summary; // Of what was cut, or NULL
   bool has_gap;        // Something was cut that the summary does not cover.
-  List lost_skills;
   Map call_ids;
   const Call *next_call; // The first call without a result
   size_t unanswered;
@@ -156,6 +154,7 @@ typedef enum {
 typedef struct {
   Arena *arena;
   Buf *text, *refusal;
+  size_t shown;        // How much of the text has been announced
   Buf *plain, *sealed; // The two parts of its Reasoning
   Draft *drafts;
   size_t draft_count;
@@ -194,11 +193,13 @@ typedef struct Stream {
   bool is_done;  // Nothing more will come.
 
   // These are for the protocol.
+  Buf *thoughts, *reasoning; // What came as `reasoning_content` and as `reasoning`
+  Blocks lists[3];           // Reasoning that came as a list, under each of its names
   Blocks blocks;
   size_t text_in_blocks; // How much of the reply's text lies in finished blocks
   size_t commentary_len; // How much of its start is no part of the answer
   bool has_open_call;
-  void *state;
+  void *state; // For a reader that is no protocol
 } Stream;
 
 // None of these does I/O.
@@ -342,15 +343,17 @@ typedef struct {
   Buf *out;
 } Event;
 
+// Some servers reject this: a reply that goes back without `reasoning_content`.
+#define NO_THOUGHTS "no thoughts"
+
 // Limits is what mote has learned of one model from the provider's answers.
 typedef struct {
   long window, max_tokens;
   size_t room; // The messages may take this many bytes, as far as errors have shown.
   double bytes_per_token;
-  List rejected;
+  List rejected; // Fields of the request, and NO_THOUGHTS
   bool rejects_images;
-  bool wants_thoughts; // Every reply must have `reasoning_content`, if only an empty one.
-  bool knows_cap;      // The cap has been raised, or the server has named its own.
+  bool knows_cap; // The cap has been raised, or the server has named its own.
 } Limits;
 
 typedef struct {

@@ -13,9 +13,8 @@ static const char *cap_name(const Turn *turn) {
   if (is_rejected(turn, "max_completion_tokens") || endpoint.provider->is_openrouter)
     return "max_tokens";
 
-  bool is_openai = ends_with_nocase(endpoint.url.host, "api.openai.com") ||
-                   fnmatch("gpt-[5-9]*", turn->model, 0) == 0 ||
-                   fnmatch("o[1-9]*", turn->model, 0) == 0;
+  bool is_openai =
+      fnmatch("gpt-[5-9]*", turn->model, 0) == 0 || fnmatch("o[1-9]*", turn->model, 0) == 0;
   return is_openai ? "max_completion_tokens" : "max_tokens";
 }
 
@@ -53,7 +52,7 @@ void quirks_write_reasoning(const Turn *turn, const Reasoning *reasoning, Buf *o
   write_members(turn, plain, out);
   if (reasoning)
     write_members(turn, reasoning->sealed, out);
-  if (turn->limits->wants_thoughts && !strstr(or_else(plain, ""), "\"reasoning_content\":"))
+  if (is_rejected(turn, NO_THOUGHTS) && !strstr(or_else(plain, ""), "\"reasoning_content\":"))
     json_printf(out, "'reasoning_content': ''");
 }
 
@@ -133,22 +132,6 @@ Draft *quirks_find_call(Reply *reply, const Json *fragment) {
 static const char *const list_fields[] = {"reasoning_details", "thinking_blocks",
                                           "reasoning_items"};
 
-typedef struct {
-  Buf *content, *reasoning;
-  Blocks lists[COUNT(list_fields)];
-} Thoughts;
-
-static Thoughts *thoughts_of(Stream *stream) {
-  Arena *arena = stream->arena;
-  if (!stream->state) {
-    Thoughts *thoughts = arena_alloc(arena, sizeof *thoughts);
-    thoughts->content = arena_buf(arena);
-    thoughts->reasoning = arena_buf(arena);
-    stream->state = thoughts;
-  }
-  return stream->state;
-}
-
 // Nothing says where a block starts. A piece continues the last one if that is like it, and has no
 // signature yet.
 static void add_piece(Arena *arena, Blocks *list, const Json *piece) {
@@ -162,12 +145,11 @@ static void add_piece(Arena *arena, Blocks *list, const Json *piece) {
 }
 
 void quirks_read_reasoning(Stream *stream, const Json *delta) {
-  Thoughts *thoughts = thoughts_of(stream);
-  json_add_text(thoughts->content, delta, "reasoning_content");
-  json_add_text(thoughts->reasoning, delta, "reasoning");
+  json_add_text(stream->thoughts, delta, "reasoning_content");
+  json_add_text(stream->reasoning, delta, "reasoning");
   for (size_t i = 0; i < COUNT(list_fields); i++)
     EACH_ITEM (piece, json_get(delta, list_fields[i]))
-      add_piece(stream->arena, &thoughts->lists[i], piece);
+      add_piece(stream->arena, &stream->lists[i], piece);
 }
 
 // Makes one object of the members that were written.
@@ -177,17 +159,16 @@ static void enclose(Arena *arena, Buf **members) {
 }
 
 void quirks_keep_reasoning(Stream *stream) {
-  const Thoughts *thoughts = thoughts_of(stream);
   Reply *reply = stream->reply;
 
   // DeepSeek wants `reasoning_content` back even if it came empty. OpenRouter's `reasoning` only
   // repeats the text of its list.
-  if (thoughts->content->data)
-    json_printf(reply->plain, "'reasoning_content': %s", thoughts->content->data);
-  if (thoughts->reasoning->len && !thoughts->lists[0].count)
-    json_printf(reply->plain, "'reasoning': %s", thoughts->reasoning->data);
+  if (stream->thoughts->data)
+    json_printf(reply->plain, "'reasoning_content': %s", stream->thoughts->data);
+  if (stream->reasoning->len && !stream->lists[0].count)
+    json_printf(reply->plain, "'reasoning': %s", stream->reasoning->data);
   for (size_t i = 0; i < COUNT(list_fields); i++)
-    blocks_keep(&thoughts->lists[i], list_fields[i], reply);
+    blocks_keep(&stream->lists[i], list_fields[i], reply);
 
   enclose(stream->arena, &reply->plain);
   enclose(stream->arena, &reply->sealed);

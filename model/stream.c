@@ -14,7 +14,9 @@ Stream stream_open(Arena *arena, bool (*on_event)(Stream *, const Json *)) {
                   .on_event = on_event,
                   .line = arena_buf(arena),
                   .data = arena_buf(arena),
-                  .error = arena_buf(arena)};
+                  .error = arena_buf(arena),
+                  .thoughts = arena_buf(arena),
+                  .reasoning = arena_buf(arena)};
 }
 
 bool stream_fail(Stream *stream, const Json *error) {
@@ -68,10 +70,8 @@ static bool take_line(Stream *stream) {
     return dispatch(stream);
 
   // Some local servers report a failure on a line of their own making.
-  if (starts_with(line, "error:") || *line == '{') {
-    buf_puts(stream->error, or_else(strchr(line, '{'), line));
-    return fail_as(ERR_TRANSIENT, "the provider sent an error in place of a turn");
-  }
+  if (starts_with(line, "error:") || *line == '{')
+    return stream_fail(stream, json_raw(or_else(strchr(line, '{'), line)));
 
   // Other lines are comments that keep the connection alive, or only repeat the event's type.
   if (!starts_with(line, "data:"))
@@ -80,39 +80,33 @@ static bool take_line(Stream *stream) {
   return take_data(stream, line + skipped, stream->line->len - skipped);
 }
 
-static bool take_lines(Stream *stream, const char *at, const char *end) {
-  while (at < end && !stream->is_done) {
-    bool ends_crlf = stream->after_cr && *at == '\n';
-    const char *stop = at;
-    while (stop < end && *stop != '\n' && *stop != '\r')
-      stop++;
-    buf_add(stream->line, at, stop - at);
-    stream->after_cr = stop < end && *stop == '\r';
-    if (stop == end)
-      break;
-
-    at = stop + 1;
-    if (!ends_crlf && !take_line(stream))
-      return false;
-    buf_cut(stream->line, 0);
+// A line ends in CR, in LF or in both.
+static bool take_byte(Stream *stream, char byte) {
+  bool ends_crlf = stream->after_cr && byte == '\n';
+  stream->after_cr = byte == '\r';
+  if (byte != '\r' && byte != '\n') {
+    buf_putc(stream->line, byte);
+    return true;
   }
-  return true;
+
+  bool ok = ends_crlf || take_line(stream);
+  buf_cut(stream->line, 0);
+  return ok;
 }
 
 bool stream_feed(Stream *stream, const char *bytes, size_t len) {
-  // The first byte that is not a space, or part of a byte-order mark, tells the kind of body.
-  const char *end = bytes + len;
-  if (!stream->first_byte) {
-    while (bytes < end && (!*bytes || is_in(*bytes, SPACES BYTE_ORDER_MARK)))
-      bytes++;
-    if (bytes < end)
-      stream->first_byte = *bytes;
-    stream->is_document = is_in(stream->first_byte, "{[");
-  }
+  for (const char *at = bytes; at < bytes + len && !stream->is_done; at++) {
+    // The first byte that is not a space, or part of a byte-order mark, tells the kind of body.
+    if (!stream->first_byte && !is_in(*at, SPACES BYTE_ORDER_MARK)) {
+      stream->first_byte = *at;
+      stream->is_document = is_in(*at, "{[");
+    }
 
-  if (!stream->is_document)
-    return take_lines(stream, bytes, end);
-  buf_add(stream->data, bytes, end - bytes);
+    if (stream->is_document)
+      buf_putc(stream->data, *at);
+    else if (stream->first_byte && !take_byte(stream, *at))
+      return false;
+  }
   return true;
 }
 
@@ -227,11 +221,10 @@ Message reply_message(Reply *reply) {
       continue;
 
     // A NUL would end the arguments early, and could hide that they are not valid JSON.
-    for (size_t j = 0; j < draft->arguments->len; j++)
-      if (!draft->arguments->data[j])
-        draft->arguments->data[j] = '\1';
-
     const char *arguments = buf_str(draft->arguments);
+    if (strlen(arguments) < draft->arguments->len)
+      arguments = "\1";
+
     Call call = {.id = buf_str(draft->id),
                  .name = draft->name->data,
                  .arguments = is_blank(arguments) ? "{}" : arguments,

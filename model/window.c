@@ -148,14 +148,12 @@ static void squeeze_to_fit(History *history) {
 // ---- Cutting ----
 
 static void add_mark(History *history) {
-  Arena *arena = &history->arena;
-  Buf *text = buf_of(
-      arena, "[Earlier parts of this conversation, and of the work on the newest request, are left "
-             "out to fit the context. Skills that they loaded are kept for reference only.");
-  if (history->lost_skills.count)
-    buf_printf(
-        text, " These are not, and can be loaded again: %s.",
-        summarize(arena, join(arena, &history->lost_skills, ", "), history->room / 16 + 100));
+  Buf *text =
+      buf_of(&history->arena,
+             "[Earlier parts of this conversation, and of the work on the newest request, are left "
+             "out to fit the context. Skills that they loaded are kept for reference only, and any "
+             "that is "
+             "gone can be loaded again.");
   if (history->summary)
     buf_printf(text, " This summarises %s:]\n\n%s",
                history->has_gap ? "only some of them, and the others went without a summary"
@@ -211,13 +209,9 @@ void history_cut(History *history, size_t end) {
   bool *stays = arena_alloc(&history->arena, end);
   choose_kept(history, end, stays);
 
-  History old = *history;
-  for (size_t i = end; i-- > 0;)
-    if (!stays[i] && old.items[i].skill && !list_has(&history->lost_skills, old.items[i].skill))
-      list_add(&history->arena, &history->lost_skills, old.items[i].skill);
-
   // The mark comes first, unless the current prompt is the first message of all.
   size_t mark_at = find_current(history) == 0 ? 1 : 0;
+  History old = *history;
   history->count = 0;
   history->size = 0;
   for (size_t i = 0; i <= old.count; i++) {
@@ -235,7 +229,6 @@ History history_copy(const History *history) {
   History copy = *history;
   copy.arena = (Arena){0};
   copy.wire = (Wire){.bytes = arena_buf(&copy.arena)};
-  copy.lost_skills = (List){0};
   copy.call_ids = (Map){0};
   copy.count = 0;
   EACH (const Message, message, history)

@@ -55,7 +55,7 @@ class Window(Case):
         for seed in range(15, 30):
             self.play(seed)
 
-    def test_old_skills_stay_within_a_share_and_the_others_are_named(self):
+    def test_old_skills_stay_within_a_share_and_the_others_can_be_loaded_again(self):
         steps = []
         for n in range(8):
             self.skill(f"s{n}", f"BODY-{n} " + "word " * 1600)
@@ -67,8 +67,8 @@ class Window(Case):
         )
         last = self.server.requests[-1].raw.decode()
         kept = re.findall(r"BODY-(\d)", last)
-        named = re.findall(r"s(\d)", re.search(r"loaded again: ([^.]*)", last)[1])
-        self.assertEqual([kept[-2:], sorted(kept + named)], [["6", "7"], list("01234567")])
+        self.assertEqual([kept[-2:], "0" in kept], [["6", "7"], False])
+        self.assertIn("can be loaded again", last)
 
     def test_many_messages_never_end_a_conversation(self):
         self.converse(
