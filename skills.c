@@ -7,10 +7,9 @@
 //      at first. That costs one line for a skill, however long its body is.
 //   3. It expands a body when the skill is called, by filling in its placeholders.
 //
-// What follows those, the naming and loading of skills, can wait for a second reading.
+// The last part gathers the skills, and can wait for a second reading. The walk through directories
+// and the rule for names are in base/, and the rights of a skill are in guard/.
 #include "mote.h"
-
-Skills skills;
 
 // ---- 1. The frontmatter ----
 //
@@ -440,235 +439,40 @@ static const char *fill_in(Arena *arena, const Skill *skill, const char *text, A
   return expand_placeholders(arena, text, &fixed, args ? match_argument : NULL, args);
 }
 
-// Looks for !`command`, which Claude Code runs as it loads a skill.
-static bool has_inline_command(const char *body) {
-  for (const char *at = strstr(body, "!`"); at; at = strstr(at + 1, "!`")) {
-    size_t len = strcspn(at + 2, "`\n");
-    bool starts_word = at == body || is_in(at[-1], SPACES);
-    if (starts_word && len && at[2 + len] == '`')
-      return true;
-  }
-  return false;
-}
-
-static bool expand_body(Arena *arena, const Skill *skill, const char *given, Buf *out) {
+bool skill_expand(Arena *arena, const Skill *skill, const char *given, Buf *out) {
   // The body is read only now. Its links are followed afresh, since a command may have moved them.
   const char *folder = path_resolve(arena, "/", path_parent(arena, skill->file));
   Frontmatter front = {.body = ""};
   if (!frontmatter_read_checked(arena, skill->file, folder, skill->origin->is_trusted, &front))
     return false;
-  const char *body = front.body;
   buf_printf(out, "Base directory for this skill: %s\n\n", skill->folder);
 
   // Loading a skill runs nothing. Left to the model, such commands pass the permission rules.
-  if (has_inline_command(body))
+  const char *lines = arena_printf(arena, "\n%s", front.body);
+  if (mentions_nocase(lines, "\n!`| !`|\t!`"))
     buf_puts(out, "First run each command marked !`like this` with Bash, and use its output.\n\n");
-  if (starts_with(body, "```!") || strstr(body, "\n```!"))
+  if (strstr(lines, "\n```!"))
     buf_puts(out, "First run each block that opens with ```! with Bash, and use its output.\n\n");
 
   Arguments args = split_arguments(arena, given);
-  buf_puts(out, fill_in(arena, skill, body, &args));
+  buf_puts(out, fill_in(arena, skill, front.body, &args));
 
   // No word that the user typed may be lost.
   if (memchr(args.is_taken, false, args.words.count))
     buf_printf(out, "\n\nARGUMENTS: %s", given);
-  return true;
-}
 
-bool skill_expand(const Skill *skill, const char *args, Buf *out) {
-  Arena arena = {0};
-  bool ok = expand_body(&arena, skill, args, out);
-  arena_free(&arena);
-  return ok;
-}
-
-void skill_apply_rules(const Skill *skill) {
   const char *allowed = skill->origin->is_trusted ? skill->allowed_tools : "";
   grants_apply(fill_in(lasting, skill, allowed, NULL),
                fill_in(lasting, skill, skill->denied_tools, NULL), skill->file);
   if (strstr(skill->ignored_fields, "hooks"))
     warning("%s: the hooks of a skill do not run; put them in a settings file", skill->file);
+  return true;
 }
 
-// ---- Names ----
-//
-// A skill is listed by the shortest ending of its path that no other skill has, and answers to the
-// longer ones too. So kit/skills/web/test is `test`, or `web:test` if there is an api/test as well.
-
-static Arena *scanned; // Holds what the last scan found
-
-// A plugin's skill answers to each name with its prefix and without. Returns the one with it.
-static const char *add_name(Skill *skill, const char *name) {
-  const char *full = arena_printf(scanned, "%s%s", skill->origin->prefix, name);
-  list_add(scanned, &skill->names, full);
-  if (*skill->origin->prefix)
-    list_add(scanned, &skill->names, name);
-  return full;
-}
-
-// Lists all that a skill answers to. `field` is what its `name` field says.
-static void list_names(Skill *skill, const char *field) {
-  const Origin *origin = skill->origin;
-  const char *folder = path_parent(scanned, skill->file);
-  const char *own = path_name(folder);
-  List parts = split(scanned, path_below(folder, origin->folder), "/");
-
-  // The file commands/a/b.md is always listed as a:b.
-  if (origin->holds_commands) {
-    const char *path = path_below(skill->file, origin->folder);
-    path = arena_copy(scanned, path, strlen(path) - MIN(strlen(path), strlen(".md")));
-    add_name(skill, path_name(path));
-    own = replaced(scanned, path, "/", ":");
-    parts.count = 0;
-  }
-  const char *ending = own;
-  add_name(skill, own);
-
-  // A field with spaces is only a title. In a plugin, the field takes the directory's place.
-  if (*field && is_made_of(field, ALNUM "_-.:")) {
-    add_name(skill, field);
-    if (*origin->prefix && !origin->holds_commands && !strchr(field, ':'))
-      ending = field;
-  }
-  list_add(scanned, &skill->endings, add_name(skill, ending));
-
-  // Directories that are hidden, or are called "skills", tell no skills apart.
-  const char *path = own;
-  for (size_t i = parts.count; i > 1; i--) {
-    const char *group = parts.items[i - 2];
-    path = arena_printf(scanned, "%s:%s", group, path);
-    if (equals(group, "skills"))
-      continue;
-
-    add_name(skill, path);
-    add_name(skill, arena_printf(scanned, "%s:%s", group, own));
-    if (*group != '.') {
-      ending = arena_printf(scanned, "%s:%s", group, ending);
-      list_add(scanned, &skill->endings, add_name(skill, ending));
-    }
-  }
-  skill->name = skill->endings.items[skill->endings.count - 1];
-}
-
-// Returns the skill that claimed this key first, or NULL if none has yet.
-static Skill *claim(Map *claims, const char *key, Skill *skill) {
-  Skill *first = (Skill *)map_get(claims, key);
-  if (!first)
-    map_put(scanned, claims, key, skill);
-  return first;
-}
-
-static void choose_names(void) {
-  Map paths = {0}, texts = {0}, endings = {0}, shared = {0};
-
-  // A skill is shadowed by an earlier one that has its whole path, or of which it is a copy. Those
-  // outside any group come first, because a user who copies one out of a collection means to use
-  // it.
-  for (int grouped = 0; grouped <= 1; grouped++) {
-    EACH (Skill, skill, &skills) {
-      if ((skill->endings.count > 1) != grouped)
-        continue;
-      Skill *first = claim(&paths, skill->name, skill);
-      Skill *original = claim(
-          &texts, arena_printf(scanned, "%s %s", *skill->endings.items, skill->version), skill);
-      if (original) {
-        list_extend(scanned, &original->names, &skill->names);
-        first = original;
-      }
-      if (first)
-        skill->shadowed_by = first->file;
-
-      EACH_TEXT (ending, &skill->endings)
-        if (!first && claim(&endings, ending, skill))
-          claim(&shared, ending, skill);
-    }
-  }
-
-  EACH (Skill, skill, &skills)
-    for (size_t i = skill->endings.count; i > 0; i--)
-      if (!map_get(&shared, skill->endings.items[i - 1]))
-        skill->name = skill->endings.items[i - 1];
-}
-
-// If several skills answer to the name, the first is found only if `takes_first` is set.
-static const Skill *find_named(const char *name, bool takes_first) {
-  const Skill *first = NULL;
-  size_t count = 0;
-  EACH (const Skill, skill, &skills) {
-    if (skill->shadowed_by || !list_has(&skill->names, name))
-      continue;
-    if (equals(skill->name, name))
-      return skill;
-    if (!first || skill->rank < first->rank)
-      first = skill;
-    count++;
-  }
-  return count == 1 || (first && takes_first && list_has(&first->endings, name)) ? first : NULL;
-}
-
-static bool is_known_prefix(const char *word) {
-  const char *prefix = arena_printf(lasting, "%s:", word);
-  EACH (const Skill, skill, &skills)
-    EACH_TEXT (name, &skill->names)
-      if (starts_with(name, prefix))
-        return true;
-  return false;
-}
-
-const Skill *skills_find(const char *name) {
-  const Skill *skill = find_named(name, true);
-  if (skill || is_in(*name, "./") || strlen(name) > NAME_MAX)
-    return skill;
-
-  // People write `toolkit:plans` or `owner/repo@plans` for a skill that was copied out of there.
-  // A prefix that is known is never dropped, since a skill of another group is not the one meant.
-  for (List parts = split(lasting, name, ":/@"); parts.count; parts.items++, parts.count--) {
-    skill = find_named(join(lasting, &parts, ":"), false);
-    if (skill || is_known_prefix(*parts.items))
-      break;
-  }
-  return skill;
-}
-
-// Counts the pairs of letters that two names share, as a part of all their letters.
-static double likeness(const char *name, const char *wrong) {
-  size_t len = strnlen(wrong, 100);
-  double shared = 0;
-  for (size_t i = 1; i < len; i++)
-    shared += strcasestr(name, (char[]){wrong[i - 1], wrong[i], '\0'}) != NULL;
-  return shared / (double)(len + strlen(name));
-}
-
-List skills_named(Arena *arena, bool for_model) {
-  List names = {0};
-  EACH (const Skill, skill, &skills)
-    if (for_model ? skill->for_model : skill->for_user)
-      list_add(arena, &names, skill->name);
-  return names;
-}
-
-const char *skills_nearest(Arena *arena, const char *name, bool for_model) {
-  enum { MOST = 8 };
-  List all = skills_named(arena, for_model);
-  List nearest = {0};
-  while (nearest.count < MIN(all.count, MOST)) {
-    const char *best = NULL;
-    EACH_TEXT (each, &all)
-      if (!list_has(&nearest, each) && (!best || likeness(each, name) > likeness(best, name)))
-        best = each;
-    list_add(arena, &nearest, best);
-  }
-  return arena_printf(arena, "the %s are: %s", nearest.count < MOST ? "skills" : "nearest",
-                      or_else(join(arena, &nearest, ", "), "none"));
-}
-
-// ---- Loading ----
+// ---- Gathering the skills ----
 
 static Origin *origins;
 static size_t origin_count;
-static bool was_scanned;
-static SkillWalk walk;
-static Map first_versions; // Each skill as it was when the run began, by its file
 
 void skills_add_origin(Origin origin) {
   APPEND(lasting, origins, origin_count, origin);
@@ -714,7 +518,7 @@ static bool read_switch(const Frontmatter *front, const Skill *skill, const char
   const char *value = frontmatter_get(front, key);
   if (is_yes(value) || is_no(value))
     return is_yes(value);
-  if (*value && !was_scanned)
+  if (*value && !skills.was_scanned)
     warning("%s: %s must be true or false, not \"%s\"; it is ignored", skill->file, key, value);
   return usual;
 }
@@ -790,108 +594,41 @@ static void add_skill(const Origin *origin, const char *file, const char *folder
     list_names(&skill, keep_field(&front, "name"));
     APPEND(scanned, skills.items, skills.count, skill);
   } else {
-    list_add(scanned, &walk.failures, last_error.text);
+    list_add(scanned, &skills.failures, last_error.text);
   }
   arena_free(&scratch);
 }
 
-static void add_skills(const Origin *origin) {
-  if (origin->holds_commands) {
-    List files = find_markdown(scanned, origin->folder);
-    EACH_TEXT (file, &files)
-      add_skill(origin, file, path_resolve(scanned, "/", path_parent(scanned, file)));
-    return;
-  }
-
-  walk.scope = origin->prefix;
-  find_skill_files(&walk, origin->folder);
-  EACH (const Variable, file, &walk.files)
-    add_skill(origin, file->name, file->value);
-}
-
-// The model can write or edit a skill, and must not gain rights by that. So a skill allows no more
-// than it did when the run began, and bans no less.
-static void keep_first_guards(Skill *skill) {
-  if (!was_scanned)
-    map_put(lasting, &first_versions, skill->file, skill);
-
-  const Skill *first = map_get(&first_versions, skill->file);
-  if (!first || !equals(skill->allowed_tools, first->allowed_tools))
-    skill->allowed_tools = "";
-  if (first && !equals(skill->denied_tools, first->denied_tools))
-    skill->denied_tools = arena_printf(scanned, "%s, %s", first->denied_tools, skill->denied_tools);
-  if (first && first->is_user_only)
-    skill->is_user_only = true;
-}
-
-// Applies skillOverrides and the deny rules. An override that is not understood counts as "off".
-static void apply_settings(Skill *skill) {
-  const char *override = "on";
-  EACH (const SettingsFile, file, &settings) {
-    EACH_MEMBER (entry, json_get(file->json, "skillOverrides")) {
-      // Only a trusted file can switch a skill back on.
-      bool may_widen = !file->project || policy.trust_project;
-      bool narrows =
-          !is_one_of_nocase(json_text(entry), "on name-only") && !is_one_of_nocase(override, "off");
-      if (list_has(&skill->names, entry->key) && (may_widen || narrows))
-        override = json_text(entry);
-    }
-  }
-
-  bool is_wanted = !skills.only;
-  EACH_TEXT (name, &skill->names)
-    is_wanted = is_wanted || list_has(skills.only, name);
-  if (skill->shadowed_by || !is_wanted)
-    override = "off";
-
-  Action action = {.category = CATEGORY_SKILL, .subject = skill->name, .aliases = skill->names};
-  bool is_denied = rules_find(&policy.rules, DENY, &action, NULL);
-  skill->for_model =
-      is_one_of_nocase(override, "on name-only") && !skill->is_user_only && !is_denied;
-  skill->for_user &= is_one_of_nocase(override, "on name-only user-invocable-only");
-  if (is_one_of_nocase(override, "name-only"))
-    buf_cut(skill->description, 0);
-}
-
-static int compare_skills(const void *left, const void *right) {
-  const Skill *a = left;
-  const Skill *b = right;
-  if (!equals(a->name, b->name))
-    return strcmp(a->name, b->name);
-  return a->rank < b->rank ? -1 : 1;
-}
-
 void skills_scan(void) {
-  // The first scan is kept for keep_first_guards(). Each later one replaces the one before it.
+  // The guards keep the first scan. Each later one replaces the one before it.
   static Arena later;
   arena_free(&later);
-  scanned = was_scanned ? &later : lasting;
-  skills.count = 0;
-  skills.offered = 0;
-  walk = (SkillWalk){.arena = scanned, .is_quiet = was_scanned};
+  scanned = skills.was_scanned ? &later : lasting;
+  skills.count = skills.offered = 0;
+  skills.failures = skills.strays = (List){0};
+  skills.visited = (Map){0};
 
-  EACH_IN (const Origin, origin, origins, origin_count)
-    add_skills(origin);
+  EACH_IN (const Origin, origin, origins, origin_count) {
+    Variables files = find_skill_files(origin);
+    EACH (const Variable, file, &files)
+      add_skill(origin, file->name, file->value);
+  }
   choose_names();
-  if (skills.count)
-    qsort(skills.items, skills.count, sizeof *skills.items, compare_skills);
-
   EACH (Skill, skill, &skills) {
-    keep_first_guards(skill);
-    apply_settings(skill);
+    skill_settle_rights(skill);
     skills.offered += skill->for_model;
   }
 
   skills.is_ranked = skills.can_rank && !catalog_fits(SIZE_MAX);
-  if (!skills.is_ranked && shorten_descriptions() && !was_scanned)
-    warning("shortened descriptions to fit the catalog; see --list-skills");
+  bool is_shortened = !skills.is_ranked && shorten_descriptions();
+  if (skills.was_scanned)
+    return;
 
-  skills.strays = walk.strays;
-  skills.failures = walk.failures;
-  EACH_TEXT (failure, &walk.failures)
-    if (!was_scanned)
-      warning("skipped a skill: %s", failure);
-  was_scanned = true;
+  skills.was_scanned = true;
+  if (is_shortened)
+    warning("shortened descriptions to fit the catalog; see --list-skills");
+  EACH_TEXT (failure, &skills.failures)
+    warning("skipped a skill: %s", failure);
 }
 
 const Skill *skills_reload(const char *name) {

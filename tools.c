@@ -204,9 +204,8 @@ static bool run_skill(Job *job) {
     return fail("only the user may start the skill %s, by typing /%s", name, name);
 
   Buf *text = &job->output.text;
-  if (!skill_expand(skill, json_string(job->args, "args"), text))
+  if (!skill_expand(&job->arena, skill, json_string(job->args, "args"), text))
     return false;
-  skill_apply_rules(skill);
 
   // A fork's body runs in a conversation of its own, and only the answer comes back.
   if (skill->forks) {

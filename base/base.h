@@ -5,6 +5,7 @@
 //   pages.c        reading a long file in pages, or an image
 //   edit.c         changing a text, and saving it without loss
 //   places.c       the working directory, the project and the home directory
+//   skill_names.c  the names of skills
 //   skill_walk.c   finding the skills in a directory
 //   files.c        files and paths
 //   text.c         UTF-8, and small operations on text

@@ -7,35 +7,42 @@
 
 enum { DEEPEST = 8, MOST_FOLDERS = 20000 };
 
-static bool is_first_visit(SkillWalk *walk, const char *resolved, const char *name) {
-  const char *key = arena_printf(walk->arena, "%s %s %s", walk->scope, name, resolved);
-  bool is_first = !map_get(&walk->visited, key);
-  map_put(walk->arena, &walk->visited, key, key);
+Skills skills;
+Arena *scanned;
+
+static const char *scope; // A directory is walked only once for each plugin, and once outside any.
+static Variables files;
+static size_t walked; // Counts the directories of the present clone
+
+static bool is_first_visit(const char *resolved, const char *name) {
+  const char *key = arena_printf(scanned, "%s %s %s", scope, name, resolved);
+  bool is_first = !map_get(&skills.visited, key);
+  map_put(scanned, &skills.visited, key, key);
   return is_first;
 }
 
 // A directory that is not there is no failure, unless it is a broken link.
-static List list_or_report(SkillWalk *walk, const char *folder) {
+static List list_or_report(const char *folder) {
   List names = {0};
-  if (list_folder(walk->arena, folder, &names) || errno == ENOTDIR)
+  if (list_folder(scanned, folder, &names) || errno == ENOTDIR)
     return names;
 
   fail_errno("open", folder);
   if (last_error.kind != ERR_MISSING || lstat(folder, &(struct stat){0}) == 0)
-    list_add(walk->arena, &walk->failures, last_error.text);
+    list_add(scanned, &skills.failures, last_error.text);
   return names;
 }
 
 // Tells the user of something that lies among the skills, but holds none.
-static void report_stray(SkillWalk *walk, const char *path, const List *names) {
+static void report_stray(const char *path, const List *names) {
   bool was_meant = ends_with_nocase(path, ".md") && !ends_with_nocase(path, "/README.md");
   EACH_TEXT (name, names)
     was_meant = was_meant || strcasestr(name, "skill");
 
-  if (was_meant && !walk->is_quiet)
+  if (was_meant && !skills.was_scanned)
     warning("skipped %s: a skill must be saved as skills/NAME/SKILL.md", path);
   else if (is_folder(path))
-    list_add(walk->arena, &walk->strays, path);
+    list_add(scanned, &skills.strays, path);
 }
 
 // Samples and bundled files lie beside a SKILL.md, or beside a collection's skills/.
@@ -48,48 +55,57 @@ static bool may_hold_skills(const char *name, bool is_among_samples) {
 }
 
 // `parent` is the directory above, with its links resolved.
-static void walk_folder(SkillWalk *walk, const char *folder, const char *parent, int depth) {
-  Arena *arena = walk->arena;
-  List names = list_or_report(walk, folder);
-  const char *resolved = names.count ? path_resolve(arena, parent, path_name(folder)) : "";
+static void walk_folder(const char *folder, const char *parent, int depth) {
+  List names = list_or_report(folder);
+  const char *resolved = names.count ? path_resolve(scanned, parent, path_name(folder)) : "";
 
   // Only a plugin may be a skill itself. A hidden directory is a group, or a skill that was put
   // away.
-  bool may_be_skill = depth ? *path_name(folder) != '.' : *walk->scope;
+  bool may_be_skill = depth ? *path_name(folder) != '.' : *scope;
   const char *file = NULL;
   EACH_TEXT (name, &names)
     if (!file && may_be_skill && is_one_of_nocase(name, "SKILL.md"))
-      file = path_clean(arena, folder, name);
-  if (file && is_first_visit(walk, resolved, path_name(folder)))
-    variables_add(arena, &walk->files, file, resolved);
-  if (names.count && !is_first_visit(walk, resolved, ""))
+      file = path_clean(scanned, folder, name);
+  if (file && is_first_visit(resolved, path_name(folder)))
+    variables_add(scanned, &files, file, resolved);
+  if (names.count && !is_first_visit(resolved, ""))
     return;
 
   // Each clone has a limit of its own, so that a huge one hides no skill beside it.
-  walk->walked = depth > 1 ? walk->walked + (names.count > 0) : 0;
-  if (walk->walked == MOST_FOLDERS && !walk->is_quiet)
+  walked = depth > 1 ? walked + (names.count > 0) : 0;
+  if (walked == MOST_FOLDERS && !skills.was_scanned)
     warning("stopped looking for skills at %s, after %d directories", folder, MOST_FOLDERS);
 
   // Hidden directories come last, since they often mirror the others, and the first of a name wins.
   bool has_samples = file || (depth && list_has(&names, "skills"));
-  SkillWalk before = *walk;
+  List failures = skills.failures;
+  size_t found = files.count + failures.count;
   for (int hidden = 0; hidden <= 1 && depth < DEEPEST; hidden++) {
     EACH_TEXT (name, &names) {
-      bool has_room = !depth || walk->walked < MOST_FOLDERS;
+      bool has_room = !depth || walked < MOST_FOLDERS;
       if (has_room && (*name == '.') == hidden && may_hold_skills(name, has_samples))
-        walk_folder(walk, path_clean(arena, folder, name), resolved, depth + 1);
+        walk_folder(path_clean(scanned, folder, name), resolved, depth + 1);
     }
   }
 
   // A broken link among a skill's own files is no skill that failed to load.
   if (file)
-    walk->failures = before.failures;
-  else if (depth == 1 && may_be_skill && walk->files.count == before.files.count &&
-           walk->failures.count == before.failures.count)
-    report_stray(walk, folder, &names);
+    skills.failures = failures;
+  else if (depth == 1 && may_be_skill && files.count + skills.failures.count == found)
+    report_stray(folder, &names);
 }
 
-void find_skill_files(SkillWalk *walk, const char *folder) {
-  walk->files = (Variables){0};
-  walk_folder(walk, folder, path_resolve(walk->arena, "/", path_parent(walk->arena, folder)), 0);
+Variables find_skill_files(const Origin *origin) {
+  const char *folder = origin->folder;
+  scope = origin->prefix;
+  files = (Variables){0};
+  if (!origin->holds_commands) {
+    walk_folder(folder, path_resolve(scanned, "/", path_parent(scanned, folder)), 0);
+    return files;
+  }
+
+  List commands = find_markdown(scanned, folder);
+  EACH_TEXT (file, &commands)
+    variables_add(scanned, &files, file, path_resolve(scanned, "/", path_parent(scanned, file)));
+  return files;
 }

@@ -39,10 +39,7 @@ static Buf *load_skill(const Skill *skill, const char *args) {
   }
 
   Buf *body = arena_buf(memory);
-  if (!skill_expand(skill, args, body))
-    return NULL;
-  skill_apply_rules(skill);
-  return body;
+  return skill_expand(memory, skill, args, body) ? body : NULL;
 }
 
 static bool add_skill(const Skill *skill, const char *args) {

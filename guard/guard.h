@@ -10,6 +10,7 @@
 //   sources.c     the MCP servers that the project names
 //   findings.c    all that was set up, and what became of it
 //   grants.c      the rules that a skill brings
+//   skill_rules.c who may start a skill
 //   hosts.c       which hosts and addresses a command may reach
 //
 // The sandbox:
@@ -33,6 +34,7 @@
 #ifndef GUARD_H
 #define GUARD_H
 
+#include "base/skill_walk.h"
 #include "http.h"
 #include "tool.h"
 
@@ -244,6 +246,10 @@ bool is_address_allowed(const char *address, const char *port); // For one that 
 // Applies a skill's two lists until the user's next message. A mistyped entry grants nothing, and
 // bans every tool that it names.
 void grants_apply(const char *allowed, const char *denied, const char *file);
+
+// ---- skill_rules.c ----
+
+void skill_settle_rights(Skill *skill); // Follows each scan of it.
 
 // ---- permit.c ----
 

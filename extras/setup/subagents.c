@@ -227,9 +227,7 @@ static bool hear(Prompt *prompt) {
   EACH_TEXT (name, &subagent->skills) {
     const Skill *skill = skills_find(name);
     buf_separate(prompt->context, "\n\n");
-    if (skill && skill->for_model && skill_expand(skill, "", prompt->context))
-      skill_apply_rules(skill);
-    else
+    if (!skill || !skill->for_model || !skill_expand(lasting, skill, "", prompt->context))
       warning("the agent %s starts without the skill %s, which the model can't load",
               subagent->profile.name, name);
   }

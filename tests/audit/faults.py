@@ -17,6 +17,7 @@ TARGETS = {
     "guard/permit.c": ("*", f"{RULES} test_decision test_ways_out test_search"),
     "guard/trust.c": ("*", "test_permissions test_settings test_setups"),
     "guard/grants.c": ("*", "test_grants"),
+    "guard/skill_rules.c": ("*", "test_grants test_skills test_skill_names"),
     "guard/hosts.c": ("*", "test_host_rules"),
     "guard/sight.c": ("*", SIGHT),
     "guard/toolchains.c": ("*", f"{SIGHT} test_toolchains"),

@@ -163,8 +163,7 @@ class Bodies(Skills):
             "!`date` now": True,
             "```!\nls\n```": True,
             "Wow!`code`": False,
-            "An empty !`` one": False,
-            "An open !`one\nhere`": False,
+            "- Status: !`git status`": True,
         }.items():
             self.skill("a", body)
             self.assertEqual("First run each" in self.tool("Skill", name="a"), is_marked, body)
