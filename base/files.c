@@ -216,7 +216,7 @@ static void add_markdown(Arena *arena, const char *path, List *visited, List *fi
   List names = {0};
   struct stat link;
   const char *resolved = path_resolve(arena, "/", path);
-  if (!list_folder(arena, resolved, &names)) {
+  if (!list_folder(arena, or_else(resolved, path), &names)) {
     if (errno == ENOTDIR ? ends_with_nocase(path, ".md") : lstat(path, &link) == 0)
       list_add(arena, files, path);
     return;

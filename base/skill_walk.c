@@ -21,12 +21,15 @@ static bool is_first_visit(const char *resolved, const char *name) {
   return is_first;
 }
 
-// A directory that is not there is no failure, unless it is a broken link.
-static List list_or_report(const char *folder) {
+// A directory that is not there is no failure, unless it is a broken link. A link may lead out of
+// the sandbox's sight, so its target is listed. Whoever reads a file there checks that it may.
+static List list_or_report(const char *folder, const char *resolved) {
   List names = {0};
-  if (list_folder(scanned, folder, &names) || errno == ENOTDIR)
+  if (list_folder(scanned, or_else(resolved, folder), &names) || errno == ENOTDIR)
     return names;
 
+  if (!*resolved)
+    errno = ELOOP;
   fail_errno("open", folder);
   if (last_error.kind != ERR_MISSING || lstat(folder, &(struct stat){0}) == 0)
     list_add(scanned, &skills.failures, last_error.text);
@@ -56,8 +59,8 @@ static bool may_hold_skills(const char *name, bool is_among_samples) {
 
 // `parent` is the directory above, with its links resolved.
 static void walk_folder(const char *folder, const char *parent, int depth) {
-  List names = list_or_report(folder);
-  const char *resolved = names.count ? path_resolve(scanned, parent, path_name(folder)) : "";
+  const char *resolved = path_resolve(scanned, parent, path_name(folder));
+  List names = list_or_report(folder, resolved);
 
   // Only a plugin may be a skill itself. A hidden directory is a group, or a skill that was put
   // away.

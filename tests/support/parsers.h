@@ -75,7 +75,9 @@ static void describe_gate(Feed feed, Buf *out) {
 static const Protocol *protocol_of(const char *parser) {
   if (equals(parser, "stream"))
     return &completions_protocol;
-  return equals(parser, "messages") ? &messages_protocol : &responses_protocol;
+  if (equals(parser, "messages"))
+    return &messages_protocol;
+  return equals(parser, "responses") ? &responses_protocol : NULL;
 }
 
 // The reply is also written back into a request, which must then be valid JSON.

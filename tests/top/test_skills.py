@@ -104,7 +104,7 @@ class Frontmatter(Skills):
             ]
             results = self.results(made, "--trust-project", "--permission-mode=default")
             self.assertEqual(["Wrote" in results[1], "not found" in results[2]], [True, True])
-            self.assertRegex(self.err, r"\Amote: the skill [^\n]*: Edit, Bash\(a, b\); [^\n]*\n\Z")
+            self.assertEqual(self.err, "")
 
     def test_switches(self):
         for value in ["true", "True", "yes", "'ON'", "1 # c", "false", "No", "maybe"]:
@@ -198,6 +198,23 @@ class Discovery(Skills):
         self.assertEqual(list(self.catalog()), ["c", "file", "folder"])
         self.assertNotIn("shadowed", self.mote("--list-skills"))
         self.assertIn(f": {target.parent}\n", self.tool("Skill", name="folder"))
+
+    def test_the_users_linked_collections_and_commands_load_in_the_sandbox(self):
+        script = self.skill("kit/one", place=self.top / "dots").parent / "run.sh"
+        script.write_text("echo RAN")
+        self.write(self.top / "dots/commands/two.md", "Second.")
+        for link, target in {"skills/kit": "kit", "commands/mine": "commands"}.items():
+            (self.home / ".claude" / link).parent.mkdir(parents=True)
+            os.symlink(self.top / "dots" / target, self.home / ".claude" / link)
+        made = [("Skill", {"name": name}) for name in ["one", "mine:two"]]
+        results = self.results([*made, ("Bash", {"command": f"sh {script}"})])
+        self.assertRegex("|".join(results), r"(?s)Body.*\|.*Second.*\|RAN")
+
+    def test_a_projects_linked_directory_of_commands_shows_nothing_out_of_sight(self):
+        self.write(self.home / "notes/diary.md", "SECRET")
+        (self.project / ".claude").mkdir(exist_ok=True)
+        os.symlink(self.home / "notes", self.project / ".claude/commands")
+        self.assertNotRegex(self.first_request().raw, b"SECRET|diary")
 
     def test_a_projects_link_does_not_send_secrets(self):
         (self.project / ".claude/commands").mkdir(parents=True)
