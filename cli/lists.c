@@ -50,11 +50,10 @@ static void describe_skill(const Skill *skill, Buf *out) {
   }
 
   buf_printf(out, "  description: %s\n", skill->description->data);
-  if (!skill->for_model || !skill->for_user)
-    buf_printf(out, "  not offered to: the %s\n",
-               skill->for_model  ? "user"
-               : skill->for_user ? "model"
-                                 : "model, or the user");
+  if (!skill->for_model)
+    buf_puts(out, "  not offered to: the model\n");
+  if (!skill->for_user)
+    buf_puts(out, "  not offered to: the user\n");
   if (skill->forks)
     buf_puts(out, "  context: fork\n");
   if (*skill->allowed_tools)

@@ -109,15 +109,13 @@ static double read_duration_ms(const char *text) {
   return total;
 }
 
-static double delay_in_body(const char *body) {
-  static const char *const leads[] = {"retryDelay", "retry_after", "retry after",
-                                      "retry in",   "again in",    "again after"};
-  for (size_t i = 0; i < COUNT(leads); i++) {
-    const char *at = strcasestr(body, leads[i]);
-    if (!at)
-      continue;
-    at += strlen(leads[i]);
-    double delay = read_duration_ms(at + strspn(at, " :\"\\"));
+static double delay_in_body(Arena *arena, const char *body) {
+  List leads =
+      split(arena, "retryDelay|retry_after|retry after|retry in|again in|again after", "|");
+  EACH_TEXT (lead, &leads) {
+    const char *at = strcasestr(body, lead);
+    const char *after = at ? at + strlen(lead) : "";
+    double delay = read_duration_ms(after + strspn(after, " :\"\\"));
     if (delay > 0)
       return delay;
   }
@@ -148,22 +146,19 @@ static long read_count(const char **at) {
 }
 
 // The window is the number that closely follows one of these, as in "210000 tokens > 200000".
-static long find_window(const char *words) {
+static long find_window(Arena *arena, const char *words) {
   enum { SMALLEST_WINDOW = 1024, NEARBY = 24 };
-  static const char *const leads[] = {">",       "length is",    "limit",
-                                      "maximum", "context size", "n_ctx"};
-
-  for (size_t i = 0; i < COUNT(leads); i++) {
-    const char *lead = strcasestr(words, leads[i]);
-    const char *at = lead ? strpbrk(lead, DIGITS) : NULL;
-    if (!at || at > lead + strlen(leads[i]) + NEARBY)
-      continue;
+  List leads = split(arena, ">|length is|limit|maximum|context size|n_ctx", "|");
+  EACH_TEXT (lead, &leads) {
+    const char *start = or_else(strcasestr(words, lead), "");
+    const char *at = start + MIN(strcspn(start, DIGITS), strlen(lead) + NEARBY);
     long window = read_count(&at);
     if (window >= SMALLEST_WINDOW)
       return window;
   }
   return 0;
 }
+
 // ---- The verdict ----
 
 static ApiErrorKind classify(const ApiError *problem) {
@@ -205,22 +200,19 @@ ApiError api_error_read(Arena *arena, const Response *response, const char *body
   ApiError problem = {.status = response->status,
                       .body = body,
                       .words = words,
-                      .window = find_window(words),
+                      .window = find_window(arena, words),
+                      .names_cap = has_words_nocase(body, cap_signs),
                       .delay_ms = delay_in_headers(response)};
   if (response->status / 100 == 2)
     problem.status = status_of_error(error, body);
   if (!(problem.delay_ms > 0))
-    problem.delay_ms = delay_in_body(body);
+    problem.delay_ms = delay_in_body(arena, body);
 
   problem.kind = classify(&problem);
   return problem;
 }
 
 // ---- How to repair the request ----
-
-bool api_error_names_cap(const ApiError *problem) {
-  return has_words_nocase(problem->body, cap_signs);
-}
 
 bool api_error_rejects_field(const ApiError *problem, const char *field) {
   static const char rejections[] =

@@ -223,7 +223,7 @@ static const char *advise(Arena *arena, const ApiError *problem) {
     return "; check the account's credit and limits";
   if (status == 407)
     return "; check the proxy's password";
-  if (api_error_names_cap(problem))
+  if (problem->names_cap)
     return "; check --max-tokens";
   return arena_printf(arena, "; check --model and %s", endpoint.provider->url_variable);
 }
@@ -445,7 +445,7 @@ static bool send_less(Turn *turn, const ApiError *problem) {
       return true;
   }
 
-  if (api_error_names_cap(problem) && cap > prompt && cap / 4 >= SMALLEST_CAP) {
+  if (problem->names_cap && cap > prompt && cap / 4 >= SMALLEST_CAP) {
     limits->max_tokens = cap / 4;
     return true;
   }
@@ -487,7 +487,7 @@ static bool drop_field(Turn *turn, const ApiError *problem) {
 }
 
 static bool lower_cap(const Turn *turn, const ApiError *problem) {
-  long cap = api_error_names_cap(problem) ? api_error_lower_cap(problem, turn->reply.cap) : 0;
+  long cap = problem->names_cap ? api_error_lower_cap(problem, turn->reply.cap) : 0;
   if (!cap)
     return false;
   turn->limits->max_tokens = cap;

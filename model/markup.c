@@ -47,9 +47,10 @@ void markup_read_calls(Reply *reply) {
 // Markup is only quoted in code, but for Gemma 3's own block, and after a ">". A tag within a
 // sentence is only mentioned, unless a name or arguments follow it.
 static bool has_markup(const char *text) {
-  static const char *const openings[] = {"<tool_call", "<function=",   "<function_calls>",
-                                         "<invoke ",   "[TOOL_CALLS]", "<|tool_call",
-                                         "<｜DSML｜",  "<｜tool▁call", "<start_function_call>"};
+  List openings = split(lasting,
+                        "<tool_call,<function=,<function_calls>,<invoke ,[TOOL_CALLS],<|tool_call,"
+                        "<｜DSML｜,<｜tool▁call,<start_function_call>",
+                        ",");
   bool in_code = false;
   for (const char *line = text; *line; line = next_line(line)) {
     const char *start = line + strspn(line, " ");
@@ -57,10 +58,12 @@ static bool has_markup(const char *text) {
       return true;
     if (starts_with(start, "```"))
       in_code = !in_code;
+    if (in_code || *start == '>')
+      continue;
 
-    for (size_t i = 0; i < COUNT(openings) && !in_code && *start != '>'; i++) {
-      const char *at = memmem(line, strcspn(line, "\n"), openings[i], strlen(openings[i]));
-      if (at && !memchr(line, '`', at - line) && (at == start || strpbrk(at, "{=")))
+    EACH_TEXT (opening, &openings) {
+      const char *at = memmem(line, strcspn(line, "`\n"), opening, strlen(opening));
+      if (at && (at == start || strpbrk(at, "{=")))
         return true;
     }
   }

@@ -281,11 +281,11 @@ typedef struct {
   const char *words; // The provider's own message
   double delay_ms;   // 0 unless the provider names one
   long window;       // Likewise
+  bool names_cap;    // It speaks of the cap on output tokens.
 } ApiError;
 
 ApiError api_error_read(Arena *arena, const Response *response, const char *body,
                         const char *request);
-bool api_error_names_cap(const ApiError *problem);
 bool api_error_rejects_field(const ApiError *problem, const char *field);
 long api_error_lower_cap(const ApiError *problem, long cap); // Returns 0 if it names none.
 

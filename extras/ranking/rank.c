@@ -52,8 +52,8 @@ static void read_request(Arena *arena, const char *request, Ranker *ranker, Matc
   for (Words words = {.at = request}; words_next(&words);) {
     if (map_get(&ranker->terms, words.stem))
       continue;
-    char typed[LONGEST_WORD];
-    snprintf(typed, sizeof typed, "%.*s", (int)(words.at - words.start), words.start);
+    size_t len = MAX((size_t)(words.at - words.start), strnlen(words.start, words.len));
+    const char *typed = arena_copy(arena, words.start, len);
     if (is_one_of_nocase(typed, idle_words))
       continue;
 
@@ -61,8 +61,7 @@ static void read_request(Arena *arena, const char *request, Ranker *ranker, Matc
     Term *term = arena_alloc(arena, sizeof *term);
     term->weight = MAX(1 / (1 + (double)ranker->terms.count / 30), 0.25);
     matches->has_subject |= words.len > 2;
-    term->typed = arena_copy(
-        arena, words.start, MAX((size_t)(words.at - words.start), strnlen(words.start, words.len)));
+    term->typed = typed;
     map_put(arena, &ranker->terms, arena_text(arena, words.stem), term);
     ranker->may_be_term[quick_hash(&words)] = true;
   }
