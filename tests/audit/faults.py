@@ -28,7 +28,7 @@ TARGETS = {
         "want_repository want_what_is_named list_wanted names_a_program is_news watch_covers",
         "test_watch test_ways_out",
     ),
-    "guard/sandbox.c": ("sandbox_is_lifted sandbox_may_be_left sandbox_locate", SIGHT),
+    "guard/sandbox.c": ("sandbox_may_be_left sandbox_locate", SIGHT),
     "executor.c": (
         "exists_in describe_path describe_command job_advise apply_advice judge authorize",
         "test_permissions test_ways_out test_hooks test_subagents",

@@ -186,7 +186,7 @@ class CommandLine(Case):
             ("use text.* json", "-p", "go", "--output-format", "xml"),
             ("unknown permission mode", "-p", "go", "--permission-mode", "yolo"),
             ("is not a rule", "-p", "go", "--disallowedTools", "Bash(rm"),
-            ("not a folder", "-p", "go", "--add-dir", "nowhere"),
+            ("not a directory", "-p", "go", "--add-dir", "nowhere"),
             ("check --trace", "-p", "go", "--trace", "no/where"),
         ]:
             with self.subTest(args):
@@ -347,6 +347,8 @@ class JsonOutput(Case):
             self.assertIn(cause, result["errors"][0])
             self.assertNotIn("result", result)
 
-    def test_a_budget_warns_once_if_there_is_no_cost(self):
-        self.tool("Read", "--max-budget-usd", "1", file_path="x")
-        self.assertEqual(self.err.count("reports no cost"), 1)
+    def test_a_budget_without_a_cost_needs_a_limit_on_tokens(self):
+        budget = ["-p", "go", "--max-budget-usd=1"]
+        script = [call("Read", file_path="x"), say("ok")]
+        self.fails(2, "reports no cost.*--max-total-tokens", *budget, script=script)
+        self.assertEqual(self.mote(*budget, "--max-total-tokens=99999", script=script), "ok\n")

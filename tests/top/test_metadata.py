@@ -33,9 +33,10 @@ class Metadata(Case):
         self.assertIn("deny rule Edit(a)", self.call("Read", READ, "category=1", rule))
 
     def test_risk(self):
-        outside = {"file_path": "../b", "content": "x"}
-        self.assertIn("outside the workspace", self.call("Write", outside, "nothing="))
-        self.assertIn("Wrote", self.call("Write", outside, "risk=0"))
+        read_only = {"file_path": "/etc/passwd"}
+        self.assertIn("root:", self.call("Read", read_only, "nothing="))
+        self.assertIn("outside the workspace", self.call("Read", read_only, "risk=1"))
+        self.assertIn("Wrote", self.call("Write", WRITE, "nothing="))
         self.assertIn("can't be confined", self.call("Write", WRITE, "risk=2"))
 
     def test_requires_approval(self):

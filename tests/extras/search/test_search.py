@@ -207,6 +207,7 @@ class Reach(SearchCase):
                 tool,
                 [{"pattern": pattern, "path": path} for path in paths],
                 "--no-session-persistence",
+                "--allowedTools=Read",
             )
             self.assertRegex(
                 re.sub(r"(?<=found)\n\[Skipped.*?\]|\[Skipped.*?\]", "", "|".join(found)),
