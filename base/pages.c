@@ -29,24 +29,23 @@ const char *image_url(Arena *arena, const Buf *bytes) {
 
 // ---- Text ----
 
-typedef struct {
-  const char *path;
-  int fd;    // It is closed once the end of the file is in the window.
-  Buf bytes; // Those before `at` have been used.
-  size_t at;
-} Window;
+// read_page() sets these. The file is closed once its end is in the window.
+static const char *file_path;
+static int file;
+static Buf window;
+static size_t used; // Counts the bytes at the window's start that have been passed
 
 // Makes sure that the window holds a whole piece, or else all the rest of the file.
-static bool refill(Window *window) {
-  while (window->fd >= 0 && window->bytes.len - window->at <= LONGEST_PIECE) {
-    buf_drop(&window->bytes, window->at);
-    window->at = 0;
+static bool refill(void) {
+  while (file >= 0 && window.len - used <= LONGEST_PIECE) {
+    buf_drop(&window, used);
+    used = 0;
 
-    ssize_t got = buf_read(&window->bytes, window->fd, LONGEST_PIECE);
+    ssize_t got = buf_read(&window, file, LONGEST_PIECE);
     if (got < 0)
-      return fail_errno("read", window->path);
+      return fail_errno("read", file_path);
     if (got == 0)
-      close_fd(&window->fd);
+      close_fd(&file);
   }
   return true;
 }
@@ -59,14 +58,14 @@ static size_t measure_piece(const char *text, size_t len, size_t room) {
   return whole ? whole : piece;
 }
 
-static bool fill_page(Window *window, Buf *piece, Page *page) {
+static bool fill_page(Buf *piece, Page *page) {
   long number = 1;
-  for (; window->at < window->bytes.len; number++) {
+  for (; used < window.len; number++) {
     if (number % 1024 == 0 && is_out_of_time(page->deadline))
       return fail("timed out or interrupted at line %ld", number);
 
-    const char *start = window->bytes.data + window->at;
-    size_t len = measure_piece(start, window->bytes.len - window->at, page->room);
+    const char *start = window.data + used;
+    size_t len = measure_piece(start, window.len - used, page->room);
     if (number >= page->first) {
       buf_cut(piece, 0);
       buf_add(piece, start, len);
@@ -80,8 +79,8 @@ static bool fill_page(Window *window, Buf *piece, Page *page) {
       buf_add(page->text, piece->data, piece->len);
     }
 
-    window->at += len;
-    if (!refill(window))
+    used += len;
+    if (!refill())
       return false;
   }
 
@@ -91,24 +90,26 @@ static bool fill_page(Window *window, Buf *piece, Page *page) {
 }
 
 // The first bytes tell what kind of file it is.
-static bool read_open_file(Arena *arena, Window *window, Page *page) {
-  Buf *start = &window->bytes;
-  if (!refill(window) || !skip_byte_order_mark(start, window->path))
+static bool read_open_file(Arena *arena, Page *page) {
+  if (!refill() || !skip_byte_order_mark(&window, file_path))
     return false;
 
-  if (image_type(start)) {
-    page->image = read_file(arena, window->path, 5 * MB);
+  if (image_type(&window)) {
+    page->image = read_file(arena, file_path, 5 * MB);
     return page->image;
   }
-  if (strlen(start->data) < MIN(start->len, 8192))
-    return fail("%s is a binary file; look into it with Bash", window->path);
-  return fill_page(window, arena_buf(arena), page);
+  if (strlen(window.data) < MIN(window.len, 8192))
+    return fail("%s is a binary file; look into it with Bash", file_path);
+  return fill_page(arena_buf(arena), page);
 }
 
 bool read_page(Arena *arena, const char *path, Page *page) {
-  Window window = {.path = path, .fd = open_file(path)};
-  bool ok = window.fd >= 0 && read_open_file(arena, &window, page);
-  close_fd(&window.fd);
-  buf_free(&window.bytes);
+  file_path = path;
+  file = open_file(path);
+  used = 0;
+
+  bool ok = file >= 0 && read_open_file(arena, page);
+  close_fd(&file);
+  buf_free(&window);
   return ok;
 }

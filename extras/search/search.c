@@ -6,15 +6,23 @@
 
 Search search;
 
+static Buf *page;
+static size_t offset, limit; // Of the lines on the page. The limit may be 0, for none.
+static size_t lines, shown;  // In all, and on the page
+static size_t before, after; // Grep's lines of context
+
 static size_t number_or(const char *name, size_t fallback) {
   const Json *args = search.job->args;
   return json_get(args, name) ? (size_t)json_number(args, name) : fallback;
 }
 
 static void open_search(Job *job, size_t usual_limit) {
-  search = (Search){.job = job, .arena = &job->arena, .page = arena_buf(&job->arena)};
-  search.offset = number_or("offset", 0);
-  search.limit = number_or("head_limit", usual_limit);
+  search = (Search){.job = job, .arena = &job->arena};
+  page = arena_buf(&job->arena);
+  lines = 0;
+  shown = 0;
+  offset = number_or("offset", 0);
+  limit = number_or("head_limit", usual_limit);
 }
 
 // ---- The output ----
@@ -22,12 +30,11 @@ static void open_search(Job *job, size_t usual_limit) {
 // Counts one more line, and returns whether that belongs on the page.
 static bool count_line(void) {
   enum { SPARE = 1200 }; // This is for the line, and for the notes at the end.
-  bool is_full =
-      search.shown == search.limit || search.page->len + SPARE > conversation->history.result_room;
-  search.lines++;
-  if (search.lines <= search.offset || (search.shown && is_full))
+  bool is_full = shown == limit || page->len + SPARE > conversation->history.result_room;
+  lines++;
+  if (lines <= offset || (shown && is_full))
     return false;
-  search.shown++;
+  shown++;
   return true;
 }
 
@@ -41,7 +48,7 @@ static void add_excerpt(const char *line, const char *focus, const char *end) {
   mask_keys(&text);
   if (text.len > MAX_LINE && focus_at > MAX_LEAD) {
     buf_drop(&text, utf8_floor(text.data, MIN(focus_at, text.len) - MAX_LEAD));
-    buf_puts(search.page, "...");
+    buf_puts(page, "...");
   }
 
   // A NUL would end the text, so it is shown as an invalid byte is.
@@ -50,7 +57,7 @@ static void add_excerpt(const char *line, const char *focus, const char *end) {
       text.data[i] = '\xFF';
   utf8_repair(&text);
   shorten(&text, MAX_LINE);
-  buf_printf(search.page, "%s\n", text.data);
+  buf_printf(page, "%s\n", text.data);
   buf_free(&text);
 }
 
@@ -60,7 +67,7 @@ static void tell_skipped(Buf *out) {
   List told = {0};
   EACH (const Variable, each, &search.skipped) {
     const char *text =
-        search.lines ? each->value : arena_printf(arena, "%s (%s)", each->name, each->value);
+        lines ? each->value : arena_printf(arena, "%s (%s)", each->name, each->value);
     if (told.count < 20 && !list_has(&told, text))
       list_add(arena, &told, text);
   }
@@ -76,14 +83,13 @@ static bool finish_page(const char *if_empty) {
   Job *job = search.job;
   if (is_out_of_time(job->deadline))
     return fail("timed out or interrupted; search a smaller directory");
-  if (search.lines && !search.shown)
-    return fail("that offset is past the end: there are %zu lines", search.lines);
+  if (lines && !shown)
+    return fail("that offset is past the end: there are %zu lines", lines);
 
-  size_t end = search.offset + search.shown;
-  buf_puts(&job->output.text, or_else(search.page->data, if_empty));
-  if (end < search.lines)
-    buf_printf(&job->output.text, "[There are %zu lines. To go on, use offset=%zu.]", search.lines,
-               end);
+  size_t end = offset + shown;
+  buf_puts(&job->output.text, or_else(page->data, if_empty));
+  if (end < lines)
+    buf_printf(&job->output.text, "[There are %zu lines. To go on, use offset=%zu.]", lines, end);
   tell_skipped(&job->output.text);
   return true;
 }
@@ -97,7 +103,7 @@ static bool run_glob(Job *job) {
 
   EACH (const Variable, file, &search.files)
     if (count_line())
-      buf_printf(search.page, "%s\n", file->name);
+      buf_printf(page, "%s\n", file->name);
   return finish_page("No files found");
 }
 
@@ -107,8 +113,7 @@ static bool run_glob(Job *job) {
 // as context.
 typedef struct {
   const char *name;
-  int fd; // -1 once the end of the file is in the window
-  Buf window;
+  int fd;            // -1 once the end of the file is in the window
   size_t at;         // Where the present line starts
   size_t number;     // Of the present line
   size_t last_shown; // The number of that line, or 0
@@ -116,14 +121,16 @@ typedef struct {
 
 enum { STEP = 131072 };
 
-static Reader reader; // Of the file that is being searched
+// These are of the file that is being searched.
+static Reader reader;
+static Buf window;
 
 // Returns where the line starts that lies `count` lines before the present one.
 static size_t line_before(size_t count) {
   size_t at = reader.at;
   for (; count > 0 && at > 0; count--) {
     at--;
-    while (at > 0 && reader.window.data[at - 1] != '\n')
+    while (at > 0 && window.data[at - 1] != '\n')
       at--;
   }
   return at;
@@ -131,45 +138,44 @@ static size_t line_before(size_t count) {
 
 // Returns NULL if the window ends first.
 static const char *line_end(const char *line) {
-  return memchr(line, '\n', buf_str(&reader.window) + reader.window.len - line);
+  return memchr(line, '\n', buf_str(&window) + window.len - line);
 }
 
 // Returns the end of the present line, or NULL if there is none. Every line ends in a line feed.
 static const char *read_line(void) {
-  Buf *window = &reader.window;
   for (;;) {
-    const char *end = line_end(buf_str(window) + reader.at);
+    const char *end = line_end(buf_str(&window) + reader.at);
     if (end || reader.fd < 0)
       return end;
 
-    size_t needless = line_before(search.before);
-    buf_drop(window, needless);
+    size_t needless = line_before(before);
+    buf_drop(&window, needless);
     reader.at -= needless;
 
-    bool must_end = is_out_of_time(search.job->deadline) || window->len > MAX_FILE;
-    ssize_t got = must_end ? -1 : buf_read(window, reader.fd, MAX(STEP, window->len));
+    bool must_end = is_out_of_time(search.job->deadline) || window.len > MAX_FILE;
+    ssize_t got = must_end ? -1 : buf_read(&window, reader.fd, MAX(STEP, window.len));
     if (got < 0)
       note_skipped(reader.name, "unreadable, or too large");
     if (got <= 0)
       close_fd(&reader.fd);
-    if (got == 0 && window->len > reader.at)
-      buf_putc(window, '\n');
+    if (got == 0 && window.len > reader.at)
+      buf_putc(&window, '\n');
   }
 }
 
 // Shows the present line, in which `match` may be, after those that are due as its context.
 static void show_lines(const char *match) {
   size_t unshown = reader.number - reader.last_shown - 1;
-  bool is_apart = !reader.last_shown || unshown > search.before;
-  if ((search.before || search.after) && search.lines && is_apart && count_line())
-    buf_puts(search.page, "--\n");
+  bool is_apart = !reader.last_shown || unshown > before;
+  if ((before || after) && lines && is_apart && count_line())
+    buf_puts(page, "--\n");
 
-  for (long back = (long)MIN(unshown, search.before); back >= 0; back--) {
+  for (long back = (long)MIN(unshown, before); back >= 0; back--) {
     if (!count_line())
       continue;
-    const char *line = reader.window.data + line_before(back);
+    const char *line = window.data + line_before(back);
     bool is_match = match && back == 0;
-    buf_printf(search.page, is_match ? "%s:%zu:" : "%s-%zu-", reader.name, reader.number - back);
+    buf_printf(page, is_match ? "%s:%zu:" : "%s-%zu-", reader.name, reader.number - back);
     add_excerpt(line, is_match ? match : line, line_end(line));
   }
   reader.last_shown = reader.number;
@@ -180,37 +186,36 @@ static size_t grep_lines(bool shows_lines) {
   size_t count = 0;
   size_t last_due = 0; // The number of the last line in the latest match's context
   for (const char *end = read_line(); end; end = read_line()) {
-    const char *match = automaton_find(reader.window.data + reader.at, end);
+    const char *match = automaton_find(window.data + reader.at, end);
     reader.number++;
     if (match) {
       count++;
-      last_due = reader.number + search.after;
+      last_due = reader.number + after;
     }
     if (shows_lines && reader.number <= last_due)
       show_lines(match);
-    reader.at = end + 1 - reader.window.data;
+    reader.at = end + 1 - window.data;
   }
   return count;
 }
 
 // A binary file has a NUL near its start. It is not searched, but mentioned if it may match.
-static size_t grep_file(const Variable *file, List *binaries) {
+static size_t grep_file(const Variable *file, bool shows_lines, List *binaries) {
   reader = (Reader){.name = file->name, .fd = open_file(file->value)};
-  Buf *window = &reader.window;
   if (reader.fd < 0)
     note_skipped(file->name, "unreadable");
   read_line();
 
   size_t count = 0;
-  if (!skip_byte_order_mark(window, file->name))
+  if (!skip_byte_order_mark(&window, file->name))
     note_skipped(file->name, "UTF-16");
-  else if (!memchr(buf_str(window), '\0', window->len))
-    count = grep_lines(search.shows_lines);
-  else if (window->len >= STEP || grep_lines(false))
+  else if (!memchr(buf_str(&window), '\0', window.len))
+    count = grep_lines(shows_lines);
+  else if (window.len >= STEP || grep_lines(false))
     list_add(search.arena, binaries, file->name);
 
   close_fd(&reader.fd);
-  buf_free(window);
+  buf_free(&window);
   return count;
 }
 
@@ -261,29 +266,28 @@ static bool run_grep(Job *job) {
     return false;
 
   size_t around = number_or("-C", number_or("context", 0));
-  search.shows_lines = is_one_of_nocase(mode, "content");
-  search.before = search.shows_lines ? number_or("-B", around) : 0;
-  search.after = number_or("-A", around);
+  bool shows_lines = is_one_of_nocase(mode, "content");
+  before = shows_lines ? number_or("-B", around) : 0;
+  after = number_or("-A", around);
 
   bool shows_counts = is_one_of_nocase(mode, "count");
   size_t total = 0;
   List binaries = {0};
   automaton_start(job->deadline);
   EACH (const Variable, file, &search.files) {
-    size_t count = is_out_of_time(job->deadline) ? 0 : grep_file(file, &binaries);
+    size_t count = is_out_of_time(job->deadline) ? 0 : grep_file(file, shows_lines, &binaries);
     total += count;
-    if (count && !search.shows_lines && count_line())
-      buf_printf(search.page, shows_counts ? "%s:%zu\n" : "%s\n", file->name, count);
+    if (count && !shows_lines && count_line())
+      buf_printf(page, shows_counts ? "%s:%zu\n" : "%s\n", file->name, count);
   }
 
-  size_t found = search.lines;
-  bool shows_files = !search.shows_lines && !shows_counts;
-  if (search.shown && shows_files)
-    buf_printf(&job->output.text, "Found %zu file%s\n", found, found == 1 ? "" : "s");
-  if (found && shows_counts)
-    buf_printf(search.page, "\nFound %zu total occurrences across %zu files.\n", total, found);
+  bool shows_files = !shows_lines && !shows_counts;
+  if (shown && shows_files)
+    buf_printf(&job->output.text, "Found %zu file%s\n", lines, lines == 1 ? "" : "s");
+  if (lines && shows_counts)
+    buf_printf(page, "\nFound %zu total occurrences across %zu files.\n", total, lines);
   EACH_TEXT (name, &binaries)
-    if (!found)
+    if (!lines)
       note_skipped(name, "binary, and it may match");
   return finish_page(shows_files ? "No files found" : "No matches found");
 }

@@ -16,13 +16,6 @@ typedef struct {
   List wanted, unwanted; // Globs. One with a slash has been made absolute.
   Variables files;       // Each has its name for the model, and its resolved path as the value.
   Variables skipped;     // Each might have matched. It has its name, and the reason as the value.
-
-  Buf *page;
-  size_t offset, limit; // Of the lines on the page. The limit may be 0, for none.
-  size_t lines, shown;  // In all, and on the page
-
-  bool shows_lines;
-  size_t before, after; // Lines of context
 } Search;
 
 extern Search search; // The one that is under way

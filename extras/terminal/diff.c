@@ -16,6 +16,8 @@ typedef struct {
   size_t count, at;
 } Side;
 
+static Side old, new;
+
 static Side split_lines(Arena *arena, const Buf *text) {
   Side side = {0};
   for (size_t at = 0; at < text->len;) {
@@ -27,14 +29,14 @@ static Side split_lines(Arena *arena, const Buf *text) {
 }
 
 // Tells whether the sides agree after skipping so many lines of each. Two ends agree too.
-static bool agree(const Side *old, size_t removed, const Side *new, size_t added) {
-  size_t i = old->at + removed;
-  size_t j = new->at + added;
-  if (i >= old->count || j >= new->count)
-    return i >= old->count && j >= new->count;
+static bool agree(size_t removed, size_t added) {
+  size_t i = old.at + removed;
+  size_t j = new.at + added;
+  if (i >= old.count || j >= new.count)
+    return i >= old.count && j >= new.count;
 
-  Line a = old->lines[i];
-  Line b = new->lines[j];
+  Line a = old.lines[i];
+  Line b = new.lines[j];
   return a.len == b.len && memcmp(a.start, b.start, a.len) == 0;
 }
 
@@ -49,36 +51,36 @@ static void write_lines(Side *side, size_t count, char sign, Buf *out) {
   }
 }
 
-static void write_change(Side *old, Side *new, Buf *out) {
+static void write_change(Buf *out) {
   for (size_t distance = 1; distance <= FARTHEST; distance++) {
     for (size_t removed = 0; removed <= distance; removed++) {
-      if (!agree(old, removed, new, distance - removed))
+      if (!agree(removed, distance - removed))
         continue;
-      write_lines(old, removed, '-', out);
-      write_lines(new, distance - removed, '+', out);
+      write_lines(&old, removed, '-', out);
+      write_lines(&new, distance - removed, '+', out);
       return;
     }
   }
-  write_lines(old, FARTHEST / 2, '-', out);
-  write_lines(new, FARTHEST / 2, '+', out);
+  write_lines(&old, FARTHEST / 2, '-', out);
+  write_lines(&new, FARTHEST / 2, '+', out);
 }
 
 void diff_write(const Buf *before, const Buf *after, Buf *out) {
   Arena arena = {0};
-  Side old = split_lines(&arena, before);
-  Side new = split_lines(&arena, after);
+  old = split_lines(&arena, before);
+  new = split_lines(&arena, after);
 
   size_t shown_until = 0; // The lines before this one follow a change closely.
   bool has_gap = false;
   while (old.at < old.count || new.at < new.count) {
-    if (!agree(&old, 0, &new, 0)) {
-      write_change(&old, &new, out);
+    if (!agree(0, 0)) {
+      write_change(out);
       shown_until = new.at + 2;
       continue;
     }
 
     // Two lines are shown on each side of a change.
-    bool is_near = new.at < shown_until || !agree(&old, 1, &new, 1) || !agree(&old, 2, &new, 2);
+    bool is_near = new.at < shown_until || !agree(1, 1) || !agree(2, 2);
     if (is_near && has_gap)
       buf_printf(out, "@@ line %zu\n", new.at + 1);
     has_gap = !is_near;
