@@ -117,7 +117,12 @@ static bool hear(Prompt *prompt) {
   stop_blocks = 0;
 
   firing_open("UserPromptSubmit", NULL);
-  json_printf(firing.fields, "'prompt': %s", prompt->typed);
+
+  // Piped text reaches the model too, so a hook must see it. It may be the whole prompt.
+  Buf *text = buf_of(firing.arena, prompt->typed);
+  if (config.input && config.input->data != prompt->typed)
+    buf_paragraph(text, config.input->data, config.input->len);
+  json_printf(firing.fields, "'prompt': %.*s", (int)text->len, text->data);
   fire();
 
   // Nobody is asked about a prompt, so a hook's question blocks it too.

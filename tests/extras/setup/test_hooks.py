@@ -131,6 +131,12 @@ class Hooks(Case):
         self.fails(1, "blocked the prompt: No secrets", "-p", "go")
         self.assertEqual([self.server.connections, list(self.home.rglob("*.jsonl"))], [0, []])
 
+    def test_a_prompts_hook_sees_piped_text_once(self):
+        self.hooks(UserPromptSubmit=group(LOG))
+        for words in [["review"], []]:
+            self.mote("-p", *words, input=b"a diff", script=[say("ok")])
+        self.assertEqual([each["prompt"] for each in self.logged()], ["review\n\na diff", "a diff"])
+
     def test_continue_false_ends_the_task(self):
         self.hooks(PostToolUse=group(prints(**{"continue": False, "stopReason": "Enough."})))
         script = [calls(("Write", WRITE), ("Write", {**WRITE, "file_path": "g"}))]

@@ -231,6 +231,12 @@ class InTheSandbox(Case):
         self.assertRegex(self.bash("echo [$A] [$MY_TOKEN]"), r"^\[set\] \[\]")
         self.assertRegex(self.bash("echo $MY_TOKEN", "--allow-env=MY_TOKEN"), "^hush")
 
+    def test_a_toolchain_that_a_hook_puts_on_the_path_is_in_sight(self):
+        self.write(self.top / "kit/bin/tool", "#!/bin/sh\necho ran").chmod(0o755)
+        export = f"echo 'export PATH={self.top}/kit/bin:$PATH' >>$CLAUDE_ENV_FILE"
+        self.configure(self.home, hooks={"SessionStart": {"command": export}})
+        self.assertEqual(self.bash("tool"), "ran\n")
+
     def test_a_plugins_program_runs_confined_and_its_data_is_hidden(self):
         secret = self.write(self.home / ".claude/plugins/data/kit-inline/login", "HUSH")
         program = f"#!/bin/sh\necho ran; cat {secret}; touch $0.new"
