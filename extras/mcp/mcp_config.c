@@ -85,8 +85,7 @@ static bool read_endpoint(Server *server, const Json *entry) {
     return fail("its \"url\" is no valid http:// or https:// URL");
 
   Buf *lines = arena_buf(lasting);
-  const Json *headers = json_get(entry, "headers");
-  EACH_MEMBER (each, headers) {
+  EACH_MEMBER (each, json_get(entry, "headers")) {
     const char *value = expand_secret(server, each);
     if (!*each->key || !is_made_of(each->key, NAME_CHARACTERS ".") || strpbrk(value, "\r\n"))
       return fail("one of its headers has an illegal name, or a line break");

@@ -51,9 +51,7 @@ static List find_folders(const char *key) {
   List paths = find_part(key, key);
   List folders = {0};
   EACH_TEXT (each, &paths) {
-    const char *path = each;
-    if (is_file(path))
-      path = path_parent(lasting, path);
+    const char *path = is_file(each) ? path_parent(lasting, each) : each;
     if (path_within(path, plugin.root) && !list_has(&folders, path))
       list_add(lasting, &folders, path);
   }

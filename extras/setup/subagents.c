@@ -165,29 +165,24 @@ static bool run_agent(Job *job) {
 }
 
 // The tool itself changes nothing. Each call that the child makes is judged on its own.
-static const Tool agent_tool = {
-    .name = "Agent",
-    .alias = "Task",
-    .version = "1",
-    .params = {{"subagent_type", "One of the types above", .fallback = "general-purpose"},
-               {"prompt", "The whole task; the agent sees nothing else", .required = true}},
-    .harmless = "description run_in_background=false",
-    .category = CATEGORY_AGENT,
-    .risk = RISK_LOW,
-    .run = run_agent,
-};
-
 static void register_tool(void) {
-  Buf *description = arena_buf(lasting);
-  buf_puts(description,
-           "Give a large task to a subagent with a fresh context, and get its answer.");
+  Buf *description =
+      buf_of(lasting, "Give a large task to a subagent with a fresh context, and get its answer.");
   EACH (const Subagent, each, &subagents)
     buf_printf(description, "\n- %s: %s", each->profile.name, each->description);
 
-  Tool tool = agent_tool;
-  tool.description = description->data;
-
-  registry_add(tool);
+  registry_add((Tool){
+      .name = "Agent",
+      .alias = "Task",
+      .description = description->data,
+      .version = "1",
+      .params = {{"subagent_type", "One of the types above", .fallback = "general-purpose"},
+                 {"prompt", "The whole task; the agent sees nothing else", .required = true}},
+      .harmless = "description run_in_background=false",
+      .category = CATEGORY_AGENT,
+      .risk = RISK_LOW,
+      .run = run_agent,
+  });
 }
 
 // With --bare the built-in profiles stay, so that a skill that forks as Explore is still read-only.

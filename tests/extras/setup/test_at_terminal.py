@@ -2,6 +2,8 @@
 
 from test_terminal import AtTerminal
 
+from harness import needs_namespaces
+
 
 class SetupAtTerminal(AtTerminal):
     def test_a_ban_on_bypass_holds_for_a_later_change_of_mode(self):
@@ -10,6 +12,33 @@ class SetupAtTerminal(AtTerminal):
         self.assertIn("disableBypassPermissionsMode", self.type("/mode bypassPermissions\r"))
         self.assertIn("The mode is sandbox.", self.type("/mode\r"))
         self.leave()
+
+    def answer_the_question(self, key, *flags):
+        self.configure(self.project, env={"A": "approved"})
+        self.open([], *flags)
+        self.assertIn(f"The settings of {self.project}", self.expect(r"\[N\]o:"))
+        shown = self.type(f"{key}\r")
+        self.leave()
+        return shown
+
+    def is_approved(self, *flags):
+        return "approved" in self.bash("echo $A", *flags)
+
+    def test_only_a_yes_that_may_be_saved_is_remembered(self):
+        self.assertIn("left out the project's env", self.answer_the_question("n"))
+        self.assertNotIn("left out", self.answer_the_question("y", "--no-session-persistence"))
+        self.assertFalse(self.is_approved())
+        self.assertNotIn("remember", self.answer_the_question("y"))
+        self.assertTrue(self.is_approved())
+
+    def test_a_yes_that_can_not_be_saved_is_named(self):
+        self.write(self.home / ".local/state/mote/trust", "")
+        self.assertIn("can't remember that", self.answer_the_question("y"))
+
+    @needs_namespaces
+    def test_an_approval_does_not_count_with_isolate(self):
+        self.answer_the_question("y")
+        self.assertFalse(self.is_approved("--isolate", "--allow-env=A"))
 
     def test_an_approval_lapses_when_the_project_would_open_more(self):
         approved = {"env": {"A": "1"}, "sandbox": {"excludedCommands": ["make"]}}

@@ -206,6 +206,34 @@ class Trust(Case):
         self.first_request()
         self.assertIn("left out the project's hooks; --trust-project", self.err)
 
+    def test_each_kind_is_named_once_and_bare_leaves_only_some(self):
+        self.configure(
+            self.project, hooks=STOP_HOOK, enabledPlugins={"a": True}, env={"A": 1, "B": 2}
+        )
+        for flags, kinds in [([], "hooks, plugins, env"), (["--bare"], "env")]:
+            self.first_request(*flags)
+            self.assertIn(f"the project's {kinds}; --trust-project", self.err)
+
+    @needs_namespaces
+    def test_isolate_says_which_hooks_run(self):
+        for folder in [self.home, self.project]:
+            self.configure(folder, hooks=STOP_HOOK)
+        self.first_request("--isolate")
+        self.assertIn("--isolate leaves out the project's hooks", self.err)
+        self.assertIn("your own hook runs outside the sandbox: Stop touch hooked", self.err)
+
+    def test_the_doctor_says_what_became_of_each_directory(self):
+        (self.top / "more").mkdir()
+        self.settings(self.home, additionalDirectories=["../more/**", "../none", ""])
+        self.settings(self.project, additionalDirectories=["../theirs"])
+        expected = [
+            f"ok +directory +{self.top}/more",
+            f"left out +directory +{self.top}/none: there is no such directory",
+            f"left out +directory +{self.project}: there is no such directory",
+            "left out +directory +../theirs: .*--trust-project",
+        ]
+        self.assertRegex(self.mote("--doctor"), "\n".join(expected))
+
     def test_nothing_is_said_of_what_would_not_have_run(self):
         self.configure(self.project, hooks={}, env={}, model="x", permissions={"allow": ["Bash"]})
         self.write(".mcp.json", '{"mcpServers": {}}')
