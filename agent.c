@@ -301,7 +301,7 @@ bool agent_configure(void) {
   if (!settings_load(frontend.confirm) || !sandbox_configure())
     return false;
   EACH (const SettingsFile, file, &settings)
-    if (!file->project)
+    if (!file->project || ends_with(file->path, ".local.json"))
       provider_heed_gateway(json_get(file->json, "env"), file->path);
   registry_open();
   skills_open();

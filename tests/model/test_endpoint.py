@@ -50,6 +50,13 @@ class Endpoint(Case):
         self.fails(2, "ANTHROPIC_BASE_URL.*no key", "-p", "go", env=self.variables)
         self.assertEqual(self.mote("-p", "go", env={**env, **gateway["env"]}), "done\n")
 
+    def test_local_settings_are_the_users_own(self):
+        gateway = {"env": {"OPENROUTER_BASE_URL": self.server.url}}
+        self.write(".claude/settings.local.json", json.dumps(gateway))
+        env = {**self.variables, "OPENROUTER_API_KEY": KEY}
+        self.mote("-p", "go", env=env, status=2)
+        self.assertIn("local.json sets OPENROUTER_BASE_URL", self.err)
+
     def test_a_projects_settings_cannot_move_it(self):
         url = f"http://127.0.0.1:{self.proxy.port}"
         self.configure(self.project, env={"OPENROUTER_BASE_URL": url})
