@@ -27,10 +27,8 @@ def measure_repository(top: Path, runs: int) -> Report:
     def case(program: Program, tool: str = "") -> Case:
         return lambda: measure(program, server, work, Job([haystack] if tool else [], tool))
 
-    # The store outlasts each run. The first checkpoint fills it, and the second notices that
-    # linking git's objects has changed their ctime. Neither of those is measured.
+    # The store outlasts each run. The first checkpoint fills it, in the round that is not measured.
     checkpoint = case(mote(XDG_STATE_HOME=str(top / "state")), "Bash")
-    checkpoint()
 
     got = medians(
         {
