@@ -64,6 +64,11 @@ static void write_record(Arena *arena, const Message *message, Buf *out) {
   if (message->images.count)
     json_put_list(out, "images", &message->images);
 
+  // After -c, the paths that the user has typed must still be in sight.
+  if (sight.typed.count)
+    json_put_list(out, "typed", &sight.typed);
+  sight.typed.count = 0;
+
   // After -c, Write must still know which version of a file the model has seen.
   const char *version = map_get(&conversation->seen, last_target);
   if (version && message->call_id)
@@ -162,6 +167,9 @@ static bool load_record(Arena *arena, const Json *record) {
   EACH_ITEM (image, json_get(record, "images"))
     if (strstr(json_text(image), ";base64,"))
       list_add(arena, &message.images, image->text);
+  EACH_ITEM (path, json_get(record, "typed"))
+    sight_add_typed(json_text(path));
+  sight.typed.count = 0;
   EACH_MEMBER (file, json_get(record, "seen"))
     map_put(&history->arena, &conversation->seen, arena_text(&history->arena, file->key),
             arena_text(&history->arena, json_text(file)));
