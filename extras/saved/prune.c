@@ -4,15 +4,6 @@
 
 enum { KEPT_CHECKPOINTS = 10, KEPT_DAYS = 30 };
 
-// A store holds a whole copy of its directory, which is of no use once that is gone and has no
-// undo.
-static bool is_abandoned(const char *path) {
-  const char *folder = read_own(store_arena, path_clean(store_arena, path, "folder"))->data;
-  List names = {0};
-  list_folder(store_arena, path_clean(store_arena, path, "checkpoints"), &names);
-  return *folder && !names.count && !may_exist(folder);
-}
-
 static void remove_old_folders(const char *part) {
   const char *parent = path_clean(store_arena, store_state, part);
   List names = {0};
@@ -21,7 +12,7 @@ static void remove_old_folders(const char *part) {
   EACH_TEXT (name, &names) {
     const char *path = path_clean(store_arena, parent, name);
     struct stat info;
-    if (lstat(path, &info) == 0 && (info.st_mtime < oldest || is_abandoned(path)))
+    if (lstat(path, &info) == 0 && info.st_mtime < oldest)
       remove_tree(path);
   }
 }

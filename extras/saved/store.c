@@ -4,7 +4,6 @@
 //   checkpoints/  the entries before each message, named so that they sort by age
 //   prompts/      under the same name, how that message starts; its time is when the work began
 //   records/      likewise, the entries that it changed, as it left them
-//   folder        the path of the working directory
 //   spare         the last checkpoint that was dropped, whose stamps still save reading
 //
 // A file appears there by a rename, and contents appear before the list that names them. So the

@@ -60,8 +60,6 @@ static void take_checkpoint(void) {
   start_watcher();
   running = store_lock("running", LOCK_SH);
   store_write(store_path("prompts", checkpoint.name), buf_of(store_arena, opening_words));
-  if (!exists(store_path(".", "folder")))
-    store_write(store_path(".", "folder"), buf_of(store_arena, places.cwd));
 }
 
 // Closes the store, and warns of the first failure of a run.

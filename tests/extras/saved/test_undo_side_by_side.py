@@ -1,8 +1,7 @@
-"""Undo beside other runs in the same folder, and stores that are of no more use."""
+"""Undo beside other runs in the same directory."""
 
 import itertools
 import os
-import shutil
 import threading
 import time
 
@@ -63,14 +62,6 @@ class SideBySide(UndoCase):
         end()
         self.undo()
         self.assertIn("echo >a", self.err)
-
-    def test_the_store_of_a_folder_that_is_gone_stays_only_for_an_undo(self):
-        for name, command in [("idle", "true"), ("busy", "echo >b"), ("last", "true")]:
-            self.write(self.top / name / "a", name)
-            self.change(command, cwd=self.top / name)
-            shutil.rmtree(self.top / name)
-        kept = [file.read_text()[-4:] for file in self.home.rglob("folder")]
-        self.assertEqual(sorted(kept), ["busy", "last"])
 
 
 class Overlapping(UndoCase):
