@@ -113,9 +113,8 @@ static bool store_contents(const Snapshot *earlier) {
     if (!entry_has_content(entry) || *entry->digest)
       continue;
 
-    pause_for(0); // The front end must see a key that interrupts.
-    if (caught_signal)
-      return fail_interrupted();
+    if (!store_pause(0))
+      return false;
     entry_read(entry);
     if (entry->is_left_alone)
       continue;

@@ -108,13 +108,12 @@ void entry_read(Entry *entry) {
 bool entry_matches(const Entry *known, Entry *now) {
   if (now->mode != known->mode)
     return false;
-  if (!now->mode || S_ISDIR(now->mode))
+  if (!entry_has_content(known))
     return true;
   if (now->size != known->size)
     return false;
 
-  if (!known->is_left_alone)
-    entry_read(now);
+  entry_read(now);
   return equals(now->digest, known->digest);
 }
 

@@ -19,18 +19,19 @@ bool link_git_object(Entry *entry) {
   if (!S_ISREG(entry->mode) || !is_git_object(entry->path))
     return false;
 
-  char name[DIGEST_SIZE];
-  snprintf(name, sizeof name, LINKED "%" PRIx64, hash_text(entry->modified_ns, entry->path));
+  const char *name =
+      arena_printf(store_arena, LINKED "%" PRIx64, hash_text(entry->modified_ns, entry->path));
   const char *copy = store_path("contents", name);
-  if (!exists(copy) && make_parents(copy, 0700)) {
+  bool is_linked = exists(copy);
+  if (!is_linked && make_parents(copy, 0700)) {
     int parent = open_parent(entry->path, false);
-    linkat(parent, path_name(entry->path), AT_FDCWD, copy, 0);
+    is_linked = linkat(parent, path_name(entry->path), AT_FDCWD, copy, 0) == 0;
     close_fd(&parent);
   }
-  if (!exists(copy))
+  if (!is_linked)
     return false;
 
-  strcpy(entry->digest, name);
+  memcpy(entry->digest, name, strlen(name) + 1);
   entry->is_left_alone = false;
   return true;
 }

@@ -137,13 +137,13 @@ static bool run_step(const Entry *entry) {
   if (parent < 0 || fstat(parent, &info) != 0)
     return false;
 
-  bool is_locked = !(info.st_mode & S_IWUSR) && !equals(entry->path, ".");
-  if (is_locked)
-    fchmodat(parent, ".", (info.st_mode & 07777) | S_IWUSR, 0);
+  bool is_unlocked = !(info.st_mode & S_IWUSR) && !equals(entry->path, ".");
+  if (is_unlocked)
+    is_unlocked = fchmodat(parent, ".", (info.st_mode & 07777) | S_IWUSR, 0) == 0;
   bool ok = !entry->mode           ? free_name(entry)
             : S_ISDIR(entry->mode) ? restore_folder(entry)
                                    : restore_file(entry);
-  if (is_locked && fchmodat(parent, ".", info.st_mode & 07777, 0) != 0 && !was_refused())
+  if (is_unlocked && fchmodat(parent, ".", info.st_mode & 07777, 0) != 0)
     return false;
   return ok;
 }
@@ -281,8 +281,10 @@ static void leave_notes(void) {
   const char *own_id = next_word(checkpoint.name, "-");
   leave_note_for(own_id);
 
-  SavedConversations saved = conversations_list(store_arena);
-  EACH (const SavedConversation, one, &saved)
+  Error earlier = last_error; // A damaged conversation must not stop the undo.
+  SavedConversations all = conversations_list(store_arena);
+  last_error = earlier;
+  EACH (const SavedConversation, one, &all)
     if (one->modified_ns >= began_ns && !equals(one->id, own_id))
       leave_note_for(one->id);
 }

@@ -67,6 +67,7 @@ extern Buf *store_content;                     // The content of the file that w
 
 bool store_open(void); // Empties `last_error`, and waits for other runs.
 void store_close(void);
+bool store_pause(int64_t ms); // Lets the front end read keys, and fails if the user interrupts.
 
 bool was_refused(void); // Tells whether errno says that mote may not do that, now or ever.
 // Follows a failed look at a path, and returns false if the cause is that nothing is there. Any
@@ -78,7 +79,7 @@ bool store_accepts(const char *folder); // It may be copied whole.
 // Returns a descriptor that holds an flock() on this file of the store, or -1. It does not wait,
 // and a lock that another run holds is no error.
 int store_lock(const char *name, int kind);
-bool store_is_in_use(void); // A job is at work, or else `last_error` says why that is unknown.
+bool store_is_in_use(void); // A job is at work, or `last_error` says why that is unknown.
 const char *store_path(const char *part, const char *name);
 // Reads one of mote's own files. The text is empty if there is none.
 Buf *read_own(Arena *arena, const char *path);

@@ -112,9 +112,10 @@ bool scan_workspace(void) {
     list_add(store_arena, &met, folder);
 
     const char *path = entry_path(folder);
-    snapshot_add(&scan.found, entry_at(path));
+    Entry entry = entry_at(path);
+    snapshot_add(&scan.found, entry);
     Scan without = scan;
-    if (store_accepts(folder) && scan_inside(&scan, path)) {
+    if (entry.mode && store_accepts(folder) && scan_inside(&scan, path)) {
       scan.found.items[without.found.count - 1].is_left_alone = false;
       continue;
     }

@@ -93,6 +93,13 @@ bool store_accepts(const char *folder) {
   return true;
 }
 
+bool store_pause(int64_t ms) {
+  Error earlier = last_error; // The front end's failures are not the store's.
+  pause_for(ms);
+  last_error = earlier;
+  return !caught_signal || fail_interrupted();
+}
+
 bool store_open(void) {
   store_opened_ns = clock_ns();
   last_error.text = "";
@@ -111,13 +118,10 @@ bool store_open(void) {
   // This marks the store as in use, so that it is not removed for its age.
   utimensat(AT_FDCWD, store_folder, NULL, 0);
 
-  for (;; pause_for(10)) {
+  do
     lock = store_lock("lock", LOCK_EX);
-    if (lock >= 0 || errno != EWOULDBLOCK)
-      return lock >= 0;
-    if (caught_signal)
-      return fail_interrupted();
-  }
+  while (lock < 0 && errno == EWOULDBLOCK && store_pause(10));
+  return lock >= 0;
 }
 
 void store_close(void) {

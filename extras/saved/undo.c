@@ -180,12 +180,7 @@ static bool undo_command(const char *args) {
   if (!is_blank(args))
     return fail_as(ERR_USAGE, "undo takes no arguments; run it again to go further back");
 
-  bool ok = store_open();
-  if (ok)
-    ok = go_back();
-  else
-    fail("there is nothing to undo: %s", last_error.text);
-
+  bool ok = store_open() ? go_back() : fail("there is nothing to undo: %s", last_error.text);
   checkpoint = (Checkpoint){0};
   store_close();
   return ok;
@@ -193,9 +188,7 @@ static bool undo_command(const char *args) {
 
 // This reads no settings, since the change to be undone may have broken them.
 static int run(void) {
-  if (!undo_command(or_else(config.prompt, "")))
-    return report_failure();
-  return 0;
+  return undo_command(or_else(config.prompt, "")) ? 0 : report_failure();
 }
 
 // clang-format off

@@ -99,6 +99,10 @@ class OwnWork(UndoCase):
         self.undo()
         self.assertRegex(self.first_request("-c").last, r"undone .*\n\./made$")
 
+    def test_a_damaged_conversation_does_not_stop_an_undo(self):
+        self.write(self.home / ".local/state/mote/cut.jsonl", '{"format"')
+        self.check_round_trip("echo >made")
+
     def test_an_undo_that_is_killed_still_tells_the_model(self):
         self.change("echo >made")
         self.undo(-signal.SIGKILL, self.faults(FAULT_KILL_WRITE="removed  ./made"))
