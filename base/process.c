@@ -422,9 +422,8 @@ static const char *find_counter(Arena *arena, const char *text) {
       *after == '/' && isdigit((uint8_t)after[1]) && after[1 + strspn(after + 1, DIGITS)] != '/';
   if (*after != '%' && !is_fraction)
     return NULL;
-  List words =
-      split(arena, legal_name(arena, text_until(arena, text, DIGITS), ALNUM ",;\t", ' '), " ");
-  return join(arena, &words, " ");
+  const char *label = legal_name(arena, text_until(arena, text, DIGITS), ALNUM ",;\t", ' ');
+  return replaced(arena, label, " ", "");
 }
 
 static char *find_piece_start(const Buf *text, char *end) {

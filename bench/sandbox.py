@@ -1,5 +1,9 @@
-"""Measures what the sandbox costs a job with many commands, and a job with none."""
+"""Measures what the sandbox costs a job with many commands, and a job with none.
 
+Only wall time can be compared. The CPU time of sandboxed commands is not added to mote's.
+"""
+
+import re
 import sys
 from pathlib import Path
 
@@ -9,6 +13,7 @@ from timing import Case, Launch, Program, Report, measure, medians, mote, shell
 COMMANDS = 60
 CACHES = """.cargo/registry .npm/_cacache .m2/repository go/pkg/mod .cache/go-build .cache/pip
 .cache/uv"""
+SET_UP = r"clone|fork|mount|/tmp/mote-|/etc/shadow|\.cargo|\.npmrc"
 SETTINGS = {
     ".gitconfig": "[user]\nname = bench\nemail = bench@example.invalid\n",
     ".npmrc": "fund=false\n//example.invalid/:_authToken=dummy\n",
@@ -31,8 +36,8 @@ def in_used_home(program: Program) -> Program:
     return launch
 
 
-def count_system_calls(program: Program, server: Server, work: Path, job: Job) -> int:
-    """Counts the calls that name a file or make a process. Unlike time, that never varies."""
+def count_set_up(program: Program, server: Server, work: Path, job: Job) -> int:
+    """Counts the system calls that set up a sandbox. Unlike time, that never varies."""
     log = work.parent / "calls"
 
     def traced(url: str, home: Path) -> Launch:
@@ -40,7 +45,7 @@ def count_system_calls(program: Program, server: Server, work: Path, job: Job) -
         return ["strace", "-f", "-o", log, "-e", "trace=%file,%process", *command], variables
 
     measure(in_used_home(traced), server, work, job)
-    return len(log.read_text().splitlines())
+    return sum(bool(re.search(SET_UP, line)) for line in log.read_text().splitlines())
 
 
 def measure_sandbox(top: Path, runs: int) -> Report:
@@ -69,19 +74,14 @@ def measure_sandbox(top: Path, runs: int) -> Report:
     )
     slowdown = {name: figures.wall_ms / got["bare"].wall_ms for name, figures in got.items()}
 
-    by_default = count_system_calls(mote(), server, work, Job([]))
-    unguarded = count_system_calls(
-        mote("--permission-mode=bypassPermissions"), server, work, Job([])
-    )
+    idle = count_set_up(mote(), server, work, Job([]))
+    if not count_set_up(mote(), server, work, Job([Path("0")], "Bash")):
+        sys.exit("the trace of a job with a command should show the sandbox being set up")
     return Report(
         got,
         [
             (f"Time of {COMMANDS} sandboxed commands, over bare", slowdown["sandboxed"], 1.5),
             ("The same with `--isolate`", slowdown["isolated"], 1.5),
-            (
-                "System calls that the sandbox adds to a job with no command",
-                by_default - unguarded,
-                0,
-            ),
+            ("System calls that set up a sandbox for a job with no command", idle, 0),
         ],
     )

@@ -20,7 +20,7 @@ const char *host_spelling(Arena *arena, const char *host) {
   char *name = lower_case(arena, host);
   if (ends_with(name, "."))
     name[strlen(name) - 1] = '\0';
-  bool has_empty_label = !*name || *name == '.' || strstr(name, "..") || ends_with(name, ".");
+  bool has_empty_label = strstr(arena_printf(arena, ".%s.", name), "..");
   return is_made_of(name, ALNUM ".-") && !has_empty_label ? name : NULL;
 }
 

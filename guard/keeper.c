@@ -152,12 +152,13 @@ void keeper_close(void) {
 }
 
 static bool try_start(void) {
-  int sockets[2] = {-1, -1};
-  int lifeline[2] = {-1, -1};
-  keeper.pid = -1;
-  if (socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) == 0 &&
-      socketpair(AF_UNIX, SOCK_STREAM, 0, lifeline) == 0)
-    keeper.pid = fork();
+  int sockets[2];
+  int lifeline[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) != 0 ||
+      socketpair(AF_UNIX, SOCK_STREAM, 0, lifeline) != 0)
+    return false;
+
+  keeper.pid = fork();
 #ifdef __linux__
   if (keeper.pid == 0)
     become_keeper(sockets[1], lifeline[0]);

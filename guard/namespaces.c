@@ -29,9 +29,9 @@ enum {
 };
 
 static bool write_setting(const char *path, const char *text) {
-  int fd = open(path, O_WRONLY | O_CLOEXEC);
-  bool ok = fd >= 0 && write_all(fd, text, strlen(text));
-  close_fd(&fd);
+  int fd = open(path, O_WRONLY);
+  bool ok = write_all(fd, text, strlen(text));
+  close(fd);
   return ok;
 }
 
@@ -44,18 +44,16 @@ static bool make_namespaces(int kinds) {
   if (unshare(kinds) == 0)
     return true;
 
-  if (unshare(kinds | CLONE_NEWUSER) != 0 || !write_setting("/proc/self/setgroups", "deny"))
-    return false;
-  if (!write_setting("/proc/self/uid_map", arena_printf(lasting, "%u %u 1", uid, uid)))
-    return false;
-  return write_setting("/proc/self/gid_map", arena_printf(lasting, "%u %u 1", gid, gid));
+  return unshare(kinds | CLONE_NEWUSER) == 0 && write_setting("/proc/self/setgroups", "deny") &&
+         write_setting("/proc/self/uid_map", arena_printf(lasting, "%1$u %1$u 1", uid)) &&
+         write_setting("/proc/self/gid_map", arena_printf(lasting, "%1$u %1$u 1", gid));
 }
 
 static bool start_loopback(void) {
   struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP};
   int fd = socket(AF_INET, SOCK_DGRAM, 0);
-  bool ok = fd >= 0 && ioctl(fd, SIOCSIFFLAGS, &request) == 0;
-  close_fd(&fd);
+  bool ok = ioctl(fd, SIOCSIFFLAGS, &request) == 0;
+  close(fd);
   return ok;
 }
 
@@ -88,7 +86,8 @@ static int open_on_machine(const char *path) {
   return open_without_links(arena_printf(lasting, OLD_ROOT "%s", path));
 }
 
-// Writes to a cache go to a layer on top of it, which ends with the run.
+// Writes to a cache go to a layer on top of it, which ends with the run. The dot in its name lets a
+// later run remove it if this one is killed.
 static bool mount_cache(int source, const Place *place) {
   const char *layer = arena_printf(lasting, OLD_ROOT "%s/.%llx", private_folders.caches,
                                    (unsigned long long)hash_text(0, place->path));

@@ -64,8 +64,8 @@ static void show_system(void) {
 typedef struct {
   const char *variable, *base; // It lies in $variable, or else in ~/base.
   const char *shown;
-  const char *settings; // Commands get a copy of each, without its secrets.
-  const char *caches;
+  const char *settings;    // Commands get a copy of each, without its secrets.
+  const char *caches;      // With --allow-net these are busy too, since downloads go there.
   const char *busy_caches; // Their tools can't work without writing there.
 } ToolFolder;
 
@@ -114,7 +114,7 @@ static void show_tool_folder(const ToolFolder *tool) {
   }
 
   show_parts(folder, tool->shown, READABLE);
-  show_parts(folder, tool->caches, CACHED);
+  show_parts(folder, tool->caches, policy.allow_net ? CACHED_OR_EMPTY : CACHED);
   show_parts(folder, tool->busy_caches, CACHED_OR_EMPTY);
   List files = split(lasting, or_else(tool->settings, ""), " ");
   EACH_TEXT (file, &files)

@@ -15,7 +15,7 @@ ISOLATE, PLAN = "--isolate", "--permission-mode=plan"
 SECRET = "dummy-secret"
 PYTHON = "/usr/bin/python3 -IS"
 REFUSED = "Permission denied|Read-only file system|No such file or directory"
-USER = 12345
+USER = 65534  # This is "nobody". LibreOffice needs a user that has a name.
 
 
 def run(command, **more):

@@ -1,5 +1,6 @@
 """Ordinary work runs with no flags. The programs are real, and their registries are on loopback."""
 
+import base64
 import functools
 import hashlib
 import json
@@ -122,14 +123,17 @@ class Builds:
         url = self.registry()
         package = {"name": "dep", "version": "1.0.0"}
         files = {"package/package.json": json.dumps(package), "package/index.js": "console.log(42)"}
-        versions = {"1.0.0": {**package, "dist": {"tarball": f"{url}/dep.tgz"}}}
-        self.publish("dep.tgz", tarball(files))
+        packed = tarball(files)
+        digest = base64.b64encode(hashlib.sha512(packed).digest()).decode()
+        dist = {"tarball": f"{url}/dep.tgz", "integrity": f"sha512-{digest}"}
+        versions = {"1.0.0": {**package, "dist": dist}}
+        self.publish("dep.tgz", packed)
         self.publish("dep", json.dumps({"name": "dep", "versions": versions}))
         token = f"{url.removeprefix('http:')}/:_authToken={SECRET}"
         self.write(self.home / ".npmrc", f"registry={url}\naudit=false\n{token}\n")
         self.write("package.json", json.dumps({"scripts": {"test": "node node_modules/dep"}}))
         self.shell("npm install dep; rm -r node_modules")
-        self.assertRegex(self.build("npm ci --offline; cat ~/.npmrc; npm test"), "\n42\n$")
+        self.assertRegex(self.build("npm ci --offline; cat ~/.*rc; npm test"), "\n42\n$")
 
     @slow
     @needs("go")
@@ -151,7 +155,8 @@ class Builds:
     def test_maven(self):
         plugins = DEBIANS_JARS / "org/apache/maven/plugins"
         found = next(plugins.glob("maven-compiler-plugin/[0-9]*"), None)
-        version = found.name if found else self.skipTest("needs libmaven-compiler-plugin-java")
+        if not found or not (DEBIANS_JARS / "org/junit/junit-bom").exists():
+            self.skipTest("needs Debian's libmaven-compiler-plugin-java and junit5")
         self.write(
             self.home / ".m2/settings.xml",
             f"""<settings>
@@ -168,10 +173,10 @@ class Builds:
         )
         main = "class App { public static void main(String[] a) { System.out.println(42); } }"
         self.write("src/main/java/App.java", main)
-        goal = f"org.apache.maven.plugins:maven-compiler-plugin:{version}:compile"
-        maven = f"mvn -qB -Dmaven.compiler.source=11 -Dmaven.compiler.target=11 {goal}"
+        goal = f"org.apache.maven.plugins:maven-compiler-plugin:{found.name}:compile"
+        maven = f"mvn -q -B -Dmaven.compiler.source=11 -Dmaven.compiler.target=11 {goal}"
         self.shell(f"MAVEN_OPTS=-Duser.home={self.home} {maven}; rm -r target")
-        command = f"{maven} -o; cat ~/.m2/settings.xml; java -cp target/classes App"
+        command = f"{maven} -o; cat ~/.m2/*.xml; java -cp target/classes App"
         self.assertRegex(self.build(command), "42\n$")
 
     def publish_wheel(self):
@@ -215,6 +220,8 @@ class Builds:
     @slow
     @needs("soffice")
     def test_libreoffice(self):
+        if not self.has_namespaces:
+            self.skipTest("LibreOffice insists on a socket in /tmp")
         self.write("letter.txt", "Dear reader")
         self.build("soffice --headless --convert-to pdf letter.txt")
         self.assertTrue(self.read("letter.pdf").startswith(b"%PDF"))
@@ -275,6 +282,12 @@ class Caches(Work):
         *kept, first, second = self.confined(made, env=self.without_namespaces())
         self.all_match("^old .*Permission denied", kept)
         self.assertEqual([first, second], ["new\n"] * 2)
+        self.assertEqual(list(self.top.rglob("new")), [])
+
+    def test_with_the_network_open_all_start_empty_so_that_downloads_work(self):
+        self.fill(self.READ)
+        made = [f"mkdir -p ~/{name}; cd ~/{name}; touch new; ls" for name in self.READ]
+        self.all_match("^new\n", self.confined(made, "--allow-net", env=self.without_namespaces()))
         self.assertEqual(list(self.top.rglob("new")), [])
 
     def test_variables_move_them_and_tokens_beside_them_stay_out_of_sight(self):
