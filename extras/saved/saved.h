@@ -127,7 +127,7 @@ typedef struct {
 
 typedef struct {
   Snapshot found;
-  Amount total, limit; // The limit may be 0, for none.
+  Amount total, limit; // The scan for what is new has no limit.
   bool is_backup;      // It lists .git or an ignored directory, where no rule excludes anything.
 } Scan;
 
