@@ -541,7 +541,7 @@ static bool frontmatter_hints(const Frontmatter *front, const char *key) {
 // Codex keeps its switch for skills that only the user may start in a file of its own.
 static bool is_users_alone_in_codex(Arena *scratch, const Skill *skill) {
   const char *file = path_clean(scratch, skill->folder, "agents/openai.yaml");
-  const Buf *text = read_text(scratch, file, MB);
+  const Buf *text = exists(file) ? read_text(scratch, file, MB) : NULL;
   const char *key = text ? strstr(text->data, "allow_implicit_invocation:") : NULL;
   return key && is_no(strchr(key, ':') + 1);
 }
@@ -591,7 +591,7 @@ static void add_skill(const Origin *origin, const char *file, const char *folder
   Frontmatter front = {.body = ""};
   if (frontmatter_read_checked(&scratch, file, folder, origin->is_trusted, &front)) {
     read_fields(&scratch, &front, &skill);
-    list_names(&skill, keep_field(&front, "name"));
+    list_names(&scratch, &skill, frontmatter_get(&front, "name"));
     APPEND(scanned, skills.items, skills.count, skill);
   } else {
     list_add(scanned, &skills.failures, last_error.text);

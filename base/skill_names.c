@@ -9,23 +9,23 @@ static const char *add_name(Skill *skill, const char *name) {
   const char *full = arena_printf(scanned, "%s%s", skill->origin->prefix, name);
   list_add(scanned, &skill->names, full);
   if (*skill->origin->prefix)
-    list_add(scanned, &skill->names, name);
+    list_add(scanned, &skill->names, full + strlen(skill->origin->prefix));
   return full;
 }
 
 // Lists all that a skill answers to.
-void list_names(Skill *skill, const char *field) {
+void list_names(Arena *scratch, Skill *skill, const char *field) {
   const Origin *origin = skill->origin;
-  const char *folder = path_parent(scanned, skill->file);
+  const char *folder = path_parent(scratch, skill->file);
   const char *own = path_name(folder);
-  List parts = split(scanned, path_below(folder, origin->folder), "/");
+  List parts = split(scratch, path_below(folder, origin->folder), "/");
 
   // The file commands/a/b.md is always listed as a:b.
   if (origin->holds_commands) {
     const char *path = path_below(skill->file, origin->folder);
-    path = arena_copy(scanned, path, strlen(path) - MIN(strlen(path), strlen(".md")));
+    path = arena_copy(scratch, path, strlen(path) - MIN(strlen(path), strlen(".md")));
     add_name(skill, path_name(path));
-    own = replaced(scanned, path, "/", ":");
+    own = replaced(scratch, path, "/", ":");
     parts.count = 0;
   }
   const char *ending = own;
@@ -43,14 +43,14 @@ void list_names(Skill *skill, const char *field) {
   const char *path = own;
   for (size_t i = parts.count; i > 1; i--) {
     const char *group = parts.items[i - 2];
-    path = arena_printf(scanned, "%s:%s", group, path);
+    path = arena_printf(scratch, "%s:%s", group, path);
     if (equals(group, "skills"))
       continue;
 
     add_name(skill, path);
-    add_name(skill, arena_printf(scanned, "%s:%s", group, own));
+    add_name(skill, arena_printf(scratch, "%s:%s", group, own));
     if (*group != '.') {
-      ending = arena_printf(scanned, "%s:%s", group, ending);
+      ending = arena_printf(scratch, "%s:%s", group, ending);
       list_add(scanned, &skill->endings, add_name(skill, ending));
     }
   }
@@ -58,10 +58,10 @@ void list_names(Skill *skill, const char *field) {
 }
 
 // Returns the skill that claimed this key first, or NULL if none has yet.
-static Skill *claim(Map *claims, const char *key, Skill *skill) {
+static Skill *claim(Arena *arena, Map *claims, const char *key, Skill *skill) {
   Skill *first = (Skill *)map_get(claims, key);
   if (!first)
-    map_put(scanned, claims, key, skill);
+    map_put(arena, claims, key, skill);
   return first;
 }
 
@@ -74,6 +74,7 @@ static int compare_skills(const void *left, const void *right) {
 }
 
 void choose_names(void) {
+  Arena arena = {0};
   Map paths = {0}, texts = {0}, endings = {0}, shared = {0};
 
   // A skill is shadowed by an earlier one that has its whole path, or of which it is a copy. Those
@@ -83,9 +84,10 @@ void choose_names(void) {
     EACH (Skill, skill, &skills) {
       if ((skill->endings.count > 1) != grouped)
         continue;
-      Skill *first = claim(&paths, skill->name, skill);
-      Skill *original = claim(
-          &texts, arena_printf(scanned, "%s %s", *skill->endings.items, skill->version), skill);
+      Skill *first = claim(&arena, &paths, skill->name, skill);
+      Skill *original =
+          claim(&arena, &texts,
+                arena_printf(&arena, "%s %s", *skill->endings.items, skill->version), skill);
       if (original) {
         list_extend(scanned, &original->names, &skill->names);
         first = original;
@@ -94,8 +96,8 @@ void choose_names(void) {
         skill->shadowed_by = first->file;
 
       EACH_TEXT (ending, &skill->endings)
-        if (!first && claim(&endings, ending, skill))
-          claim(&shared, ending, skill);
+        if (!first && claim(&arena, &endings, ending, skill))
+          claim(&arena, &shared, ending, skill);
     }
   }
 
@@ -103,6 +105,8 @@ void choose_names(void) {
     for (size_t i = skill->endings.count; i > 0; i--)
       if (!map_get(&shared, skill->endings.items[i - 1]))
         skill->name = skill->endings.items[i - 1];
+  arena_free(&arena);
+
   if (skills.count)
     qsort(skills.items, skills.count, sizeof *skills.items, compare_skills);
 }

@@ -12,6 +12,7 @@ Arena *scanned;
 
 static const char *scope; // A directory is walked only once for each plugin, and once outside any.
 static Variables files;
+static Arena scratch;
 static size_t walked; // Counts the directories of the present clone
 
 static bool is_first_visit(const char *resolved, const char *name) {
@@ -25,7 +26,7 @@ static bool is_first_visit(const char *resolved, const char *name) {
 // the sandbox's sight, so its target is listed. Whoever reads a file there checks that it may.
 static List list_or_report(const char *folder, const char *resolved) {
   List names = {0};
-  if (list_folder(scanned, or_else(resolved, folder), &names) || errno == ENOTDIR)
+  if (list_folder(&scratch, or_else(resolved, folder), &names) || errno == ENOTDIR)
     return names;
 
   if (!*resolved)
@@ -45,7 +46,7 @@ static void report_stray(const char *path, const List *names) {
   if (was_meant && !skills.was_scanned)
     warning("skipped %s: a skill must be saved as skills/NAME/SKILL.md", path);
   else if (is_folder(path))
-    list_add(scanned, &skills.strays, path);
+    list_add(scanned, &skills.strays, arena_text(scanned, path));
 }
 
 // Samples and bundled files lie beside a SKILL.md, or beside a collection's skills/.
@@ -59,7 +60,7 @@ static bool may_hold_skills(const char *name, bool is_among_samples) {
 
 // `parent` is the directory above, with its links resolved.
 static void walk_folder(const char *folder, const char *parent, int depth) {
-  const char *resolved = path_resolve(scanned, parent, path_name(folder));
+  const char *resolved = path_resolve(&scratch, parent, path_name(folder));
   List names = list_or_report(folder, resolved);
 
   // Only a plugin may be a skill itself. A hidden directory is a group, or a skill that was put
@@ -68,9 +69,9 @@ static void walk_folder(const char *folder, const char *parent, int depth) {
   const char *file = NULL;
   EACH_TEXT (name, &names)
     if (!file && may_be_skill && is_one_of_nocase(name, "SKILL.md"))
-      file = path_clean(scanned, folder, name);
+      file = path_clean(&scratch, folder, name);
   if (file && is_first_visit(resolved, path_name(folder)))
-    variables_add(scanned, &files, file, resolved);
+    variables_add(scanned, &files, arena_text(scanned, file), arena_text(scanned, resolved));
   if (names.count && !is_first_visit(resolved, ""))
     return;
 
@@ -87,7 +88,7 @@ static void walk_folder(const char *folder, const char *parent, int depth) {
     EACH_TEXT (name, &names) {
       bool has_room = !depth || walked < MOST_FOLDERS;
       if (has_room && (*name == '.') == hidden && may_hold_skills(name, has_samples))
-        walk_folder(path_clean(scanned, folder, name), resolved, depth + 1);
+        walk_folder(path_clean(&scratch, folder, name), resolved, depth + 1);
     }
   }
 
@@ -104,6 +105,7 @@ Variables find_skill_files(const Origin *origin) {
   files = (Variables){0};
   if (!origin->holds_commands) {
     walk_folder(folder, path_resolve(scanned, "/", path_parent(scanned, folder)), 0);
+    arena_free(&scratch);
     return files;
   }
 

@@ -98,7 +98,7 @@ static void count_all(Ranker *ranker, const Matches *matches) {
     if (caught_signal)
       return;
     Arena scratch = {0};
-    const Buf *file = match->file ? read_text(&scratch, match->file, MB) : NULL;
+    const Buf *file = match->file ? read_file(&scratch, match->file, MB) : NULL;
     const char *body = file ? file->data + file->len - MIN(file->len, match->body_len) : "";
     const char *texts[] = {match->name, match->description, body};
     for (int field = 0; field < FIELDS; field++) {

@@ -50,10 +50,10 @@ static const char *list_matches(Arena *arena, const Matches *matches, const Hist
   room -= room_for_names;
 
   EACH (const Match, match, matches) {
-    const char *line = skill_line(arena, match->item);
-    if (strlen(line) <= room) {
-      room -= strlen(line);
-      add_unless_shown(line, shown, out);
+    size_t len = strlen("- : \n") + strlen(match->name) + strlen(match->description);
+    if (len <= room) {
+      room -= len;
+      add_unless_shown(skill_line(arena, match->item), shown, out);
     } else if (names->len < room_for_names || match->is_named) {
       buf_printf(names, " %s", match->name);
     }
@@ -102,7 +102,8 @@ static Matches find_changed(Arena *arena) {
       continue;
     map_put(lasting, &versions, arena_text(lasting, skill->name),
             arena_text(lasting, skill->version));
-    APPEND(arena, changed.items, changed.count, ((Match){.item = skill, .name = skill->name}));
+    APPEND(arena, changed.items, changed.count,
+           ((Match){.item = skill, .name = skill->name, .description = skill->description->data}));
   }
   return changed;
 }
