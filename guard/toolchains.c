@@ -84,6 +84,7 @@ static const ToolFolder tool_folders[] = {
   {"XDG_DATA_HOME", ".local/share", .caches = "pnpm/store NuGet", .shown = "pipx uv/tools uv/python virtualenvs mise fnm gem fonts"},
   {"XDG_CACHE_HOME", ".cache", .busy_caches = "uv go-build ccache zig deno",
    .caches = "pip pypoetry yarn pnpm node/corepack node-gyp ms-playwright puppeteer Cypress composer coursier pre-commit huggingface/hub"},
+  {"XDG_RUNTIME_DIR", .base = ".runtime"},
   {"CARGO_HOME", ".cargo", .shown = "bin", .settings = "config.toml config", .caches = "registry git"},
   {"GOPATH", "go", .caches = "pkg"},
   {"GRADLE_USER_HOME", ".gradle", .settings = "gradle.properties", .caches = "caches wrapper jdks"},

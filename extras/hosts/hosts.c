@@ -6,21 +6,17 @@ static pid_t gated_keeper; // The present gate listens in this one's network.
 
 // ---- The lists ----
 
-static void describe_hosts(void) {
-  Buf *text = buf_of(lasting, "a private loopback, and through $https_proxy only these hosts:");
-  EACH (const Variable, host, &allowed_hosts)
-    buf_printf(text, strchr(host->name, ':') ? " [%s]%s%s" : " %s%s%s", host->name,
-               *host->value ? ":" : "", host->value);
-  sandbox.hosts = summarize(lasting, text->data, 2000);
-}
-
 static bool configure(void) {
   if (!hosts_load(&given))
     return false;
 
   sandbox.network_flags = "--allow-host or --allow-net";
+  Buf *text = buf_of(lasting, "a private loopback, and through $https_proxy only these hosts:");
+  EACH (const Variable, host, &allowed_hosts)
+    buf_printf(text, strchr(host->name, ':') ? " [%s]%s%s" : " %s%s%s", host->name,
+               *host->value ? ":" : "", host->value);
   if (allowed_hosts.count)
-    describe_hosts();
+    sandbox.hosts = summarize(lasting, text->data, 2000);
   return true;
 }
 

@@ -39,6 +39,13 @@ class DuringTheRun(Private):
         self.all_match("No such file", self.confined([f"cat {file}; rm {file}" for file in files]))
         self.assertEqual([file.read_text() for file in files], [SECRET] * 3)
 
+    def test_the_runtime_directory_is_private_too(self):
+        made = ["cd $XDG_RUNTIME_DIR; touch mine; ls"]
+        for faults in [{}, self.without_namespaces()]:
+            env = {"XDG_RUNTIME_DIR": self.outside, **faults}
+            self.all_match("^mine\n", self.confined(made, env=env))
+            self.nothing_changed_outside()
+
     def test_the_file_tools_see_what_commands_see(self):
         def use(request):
             files = request.results[0].split()
