@@ -75,6 +75,13 @@ class Namespaces(Sandboxed):
     def test_one_keeper_serves_many_commands(self):
         self.assertEqual(set(self.confined(["echo ran"] * 400)), {"ran\n"})
 
+    def test_a_command_can_not_make_the_next_keeper_settle_for_less(self):
+        later = self.write(self.home / "later.md", "LATER")
+        script = [calls(run(f"mkdir {later}")), say("one"), calls(run("touch ran")), say("two")]
+        self.converse(["go", f"See {later}"], script=script)
+        self.assertIn("confining it failed", self.server.requests[-1].last)
+        self.assertFalse((self.project / "ran").exists())
+
     def check_work(self, uid, **options):
         self.write("serve.py", LISTENER)
         serve = f"{PYTHON} serve.py >port & {until_there_is('port')}; id -u"

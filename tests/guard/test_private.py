@@ -4,9 +4,10 @@ import os
 import re
 import shutil
 import signal
+import unittest
 from pathlib import Path
 
-from sandboxed import ISOLATE, SECRET, Sandboxed, read, run, write
+from sandboxed import ISOLATE, SECRET, USER, Sandboxed, read, run, write
 
 from harness import PATH, core_too, needs_landlock, needs_namespaces, wait_until
 from server import call, calls, say
@@ -191,6 +192,14 @@ class AfterTheRun(Private):
         self.confined(["true"], ISOLATE)
         files = sorted(path.name for path in self.temp.glob("*/*"))
         self.assertEqual([files, len(os.listdir(self.temp))], [[strangers.name, "report"], 2])
+
+    @unittest.skipIf(os.getuid(), "needs root")
+    def test_root_leaves_those_of_other_users_alone(self):
+        theirs = self.write(self.temp / "mote-abcdef/.file", "")
+        theirs.parent.chmod(0o1700)
+        os.chown(theirs.parent, USER, USER)
+        self.confined(["true"])
+        self.assertTrue(theirs.exists())
 
     def test_a_job_with_no_command_makes_nothing(self):
         def look(_):

@@ -305,6 +305,18 @@ class Caches(Work):
             self.assertEqual(cached, "old " * 3)
             self.assertRegex(hidden, REFUSED)
 
+    def test_tokens_and_motes_state_stay_hidden_inside_a_folder_that_is_shown(self):
+        """Rust's container image has CARGO_HOME in /usr/local."""
+        sdk = self.top / "sdk"
+        self.write(sdk / "cargo/registry/old", "old")
+        hidden = [self.write(sdk / name, SECRET) for name in ["cargo/token", "state/mote/old"]]
+        env = {"PYTHONPATH": sdk, "CARGO_HOME": sdk / "cargo", "XDG_STATE_HOME": sdk / "state"}
+        made = ["cat $CARGO_HOME/registry/old", *(f"cat {file}" for file in hidden)]
+        for faults in [{}, self.without_namespaces()]:
+            cached, *refused = self.confined(made, env=env | faults)
+            self.assertEqual(cached, "old")
+            self.all_match(REFUSED, refused)
+
     @needs_namespaces
     def test_allow_write_makes_writes_last(self):
         self.fill([".cache/pip"])
@@ -397,7 +409,8 @@ class Toolchains(Work):
         release = self.write(self.top / "jdk/release", "RELEASE")
         beside = self.write(self.home / "beside", SECRET)
         env = {"CFLAGS": f"-O2 -I{header.parent} -I{self.home}", "JAVA_HOME": release.parent}
-        env["PYTHONPATH"] = f"{self.top}:/:../outside"
+        os.symlink(self.outside, self.project / "lib")
+        env["PYTHONPATH"] = f"{self.top}:/:../outside:{self.project}/lib"
         made = [f"cat {header}", read(release), f"cat {beside} {self.secret}"]
         self.assertEqual(self.confined(made, env=env)[:2], ["HEADER", "RELEASE"])
         self.all_match("Error", self.confined(made))
