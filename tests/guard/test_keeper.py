@@ -17,6 +17,7 @@ from harness import (
     needs,
     needs_landlock,
     needs_namespaces,
+    uses_extras,
     wait_until,
 )
 from server import call, calls, say
@@ -75,6 +76,7 @@ class Namespaces(Sandboxed):
     def test_one_keeper_serves_many_commands(self):
         self.assertEqual(set(self.confined(["echo ran"] * 400)), {"ran\n"})
 
+    @uses_extras
     def test_a_command_can_not_make_the_next_keeper_settle_for_less(self):
         later = self.write(self.home / "later.md", "LATER")
         script = [calls(run(f"mkdir {later}")), say("one"), calls(run("touch ran")), say("two")]

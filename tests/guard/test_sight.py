@@ -181,6 +181,7 @@ class Links(Sandboxed):
         self.all_match("Error", results[3:])
 
     @needs_namespaces
+    @uses_extras
     def test_one_in_the_private_home_does_not_mislead_the_next_keeper(self):
         """The new root is built while the machine's files lie in /.machine."""
         later = self.write(self.home / "notes/deep/later.md", "LATER")

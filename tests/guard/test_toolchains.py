@@ -307,10 +307,11 @@ class Caches(Work):
 
     def test_tokens_and_motes_state_stay_hidden_inside_a_folder_that_is_shown(self):
         """Rust's container image has CARGO_HOME in /usr/local."""
-        sdk = self.top / "sdk"
-        self.write(sdk / "cargo/registry/old", "old")
-        hidden = [self.write(sdk / name, SECRET) for name in ["cargo/token", "state/mote/old"]]
-        env = {"PYTHONPATH": sdk, "CARGO_HOME": sdk / "cargo", "XDG_STATE_HOME": sdk / "state"}
+        cargo, state = self.top / "one/cargo", self.top / "two/state"
+        self.write(cargo / "registry/old", "old")
+        hidden = [self.write(file, SECRET) for file in [cargo / "token", state / "mote/old"]]
+        env = {"CARGO_HOME": cargo, "XDG_STATE_HOME": state}
+        env["PYTHONPATH"] = f"{cargo.parent}:{state.parent}"
         made = ["cat $CARGO_HOME/registry/old", *(f"cat {file}" for file in hidden)]
         for faults in [{}, self.without_namespaces()]:
             cached, *refused = self.confined(made, env=env | faults)
