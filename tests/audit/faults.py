@@ -15,7 +15,7 @@ TARGETS = {
     "guard/shell.c": ("*", "test_permissions test_guards test_rules test_shell_reader"),
     "guard/settings.c": ("*", RULES),
     "guard/permit.c": ("*", f"{RULES} test_decision test_ways_out test_search"),
-    "guard/trust.c": ("*", "test_permissions test_settings test_setups"),
+    "guard/trust.c": ("*", "test_permissions test_settings test_setups test_at_terminal"),
     "guard/grants.c": ("*", "test_grants"),
     "guard/skill_rules.c": ("*", "test_grants test_skills test_skill_names"),
     "guard/hosts.c": ("*", "test_host_rules"),
