@@ -303,7 +303,8 @@ static void write_escape(Buf *out, char c) {
 }
 
 static void write_string(Buf *out, const char *bytes, size_t len) {
-  Buf text = {0};
+  static Buf text; // Its memory is kept for the next string.
+  buf_cut(&text, 0);
   buf_putc(&text, '"');
   for (size_t i = 0; i < len; i++) {
     size_t plain = plain_span(bytes + i, len - i);
@@ -316,7 +317,6 @@ static void write_string(Buf *out, const char *bytes, size_t len) {
 
   utf8_repair(&text);
   buf_add(out, text.data, text.len);
-  buf_free(&text);
 }
 
 void json_put_members(Buf *out, const Json *object, const char *except) {

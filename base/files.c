@@ -38,7 +38,7 @@ static int open_in_sight(const char *path, int flags) {
   enum { THROUGH_NO_LINK = 4 };
   uint64_t how[] = {flags, 0, THROUGH_NO_LINK};
   int direct = (int)syscall(SYS_openat2, AT_FDCWD, path, how, sizeof how);
-  if (direct >= 0)
+  if (direct >= 0 || errno == ENOENT)
     return direct;
 #endif
 
@@ -109,6 +109,8 @@ Buf *read_text(Arena *arena, const char *path, size_t limit) {
     return NULL;
   }
 
+  if (!strpbrk(text->data, "\r\xEF"))
+    return text;
   buf_replace(text, BYTE_ORDER_MARK, ""); // Files that were joined have more of these.
   buf_replace(text, "\r\r\n", "\n");      // This is a CRLF that was converted twice.
   buf_replace(text, "\r\n", "\n");

@@ -110,6 +110,6 @@ bool read_page(Arena *arena, const char *path, Page *page) {
 
   bool ok = file >= 0 && read_open_file(arena, page);
   close_fd(&file);
-  buf_free(&window);
+  buf_cut(&window, 0);
   return ok;
 }

@@ -63,8 +63,13 @@ void utf8_encode(Buf *out, uint32_t code) {
 size_t utf8_span(const char *bytes, size_t len) {
   size_t at = 0;
   while (at < len) {
-    uint32_t code = (uint8_t)bytes[at];
-    size_t size = code < 0x80 ? 1 : utf8_decode(bytes + at, len - at, &code);
+    // Most text is ASCII, which can be checked eight bytes at a time.
+    uint64_t eight = UINT64_MAX;
+    if (len - at >= 8)
+      memcpy(&eight, bytes + at, 8);
+
+    uint32_t code = 0;
+    size_t size = eight & 0x8080808080808080 ? utf8_decode(bytes + at, len - at, &code) : 8;
     if (code == NOT_UTF8)
       break;
     at += size;

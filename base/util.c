@@ -47,7 +47,8 @@ void buf_puts(Buf *buf, const char *text) {
 }
 
 void buf_putc(Buf *buf, char c) {
-  buf_add(buf, &c, 1);
+  *buf_room(buf, 1) = c;
+  buf_cut(buf, buf->len + 1);
 }
 
 void buf_vprintf(Buf *buf, const char *format, va_list args) {
