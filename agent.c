@@ -41,7 +41,7 @@ static bool offer_tools(void) {
   EACH (const Tool, tool, &registry) {
     if (!executor_offers(tool) || (tool->is_shown && !tool->is_shown(tool)))
       continue;
-    Offer offer = {tool->name, tool->description, tool_schema(arena, tool)};
+    Offer offer = {tool->name, tool->description, tool_schema(tool)};
     APPEND(arena, history->tools, history->tool_count, offer);
     loads_skills |= tool->category == CATEGORY_SKILL;
   }

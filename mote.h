@@ -22,8 +22,8 @@
 
 // ---- schema.c ----
 
-const char *tool_schema(Arena *arena, const Tool *tool); // Describes the parameters, in JSON.
-bool tool_validate(const Tool *tool, Json *args);        // Also converts "7" and "true".
+const char *tool_schema(const Tool *tool);        // Describes the parameters, in JSON.
+bool tool_validate(const Tool *tool, Json *args); // Also converts "7" and "true".
 
 // ---- tools.c ----
 

@@ -9,14 +9,18 @@ static const char *const type_names[] = {
     [PARAM_BOOLEAN] = "boolean",
 };
 
-const char *tool_schema(Arena *arena, const Tool *tool) {
-  if (tool->schema)
-    return tool->schema;
+const char *tool_schema(const Tool *tool) {
+  // Every turn asks for every schema, so each is written only once for each state of the sandbox.
+  static Map written[2];
+  bool may_leave = tool->category == CATEGORY_SHELL && sandbox_may_be_left();
+  const char *known = or_else(tool->schema, map_get(&written[may_leave], tool->name));
+  if (known)
+    return known;
 
-  Buf *out = arena_buf(arena);
+  Buf *out = arena_buf(lasting);
   json_printf(out, "{'type': 'object', 'properties': {");
   for (const Param *param = tool->params; param->name; param++)
-    if (!param->lifts_sandbox || sandbox_may_be_left())
+    if (!param->lifts_sandbox || may_leave)
       json_printf(out, "%s: {'type': %s, 'description': %s}", param->name, type_names[param->type],
                   param->description);
 
@@ -25,6 +29,7 @@ const char *tool_schema(Arena *arena, const Tool *tool) {
     if (param->required)
       json_printf(out, "%s", param->name);
   json_printf(out, "]}");
+  map_put(lasting, &written[may_leave], tool->name, out->data);
   return out->data;
 }
 
