@@ -45,7 +45,8 @@ const char *sandbox_gaps(void) {
   Buf *gaps = buf_of(lasting, "");
   if (!keeper.namespaces)
     buf_printf(gaps,
-               "commands have no loopback, terminal or /tmp (only $TMPDIR), caches are read-only, "
+               "commands have no loopback, terminal or /tmp (only $TMPDIR, so LibreOffice fails), "
+               "caches are read-only, "
                "and the modes and times of your other files can change%s; ",
                landlock_abi() < 3 ? ", and those files can be emptied" : "");
   if (!keeper.namespaces && masks.count)

@@ -65,11 +65,8 @@ void sandbox_prepare(void) {
   // The keeper's view can't change, so a new view needs a new keeper.
   uint64_t digest = digest_of(policy.mode == MODE_PLAN, sight.items, sight.count);
   digest = digest_of(digest, masks.items, masks.count);
-  if (digest != last_digest && keeper.is_running) {
-    if (has_background_jobs())
-      warning("the sandbox restarts to show other files, which ends its background jobs");
+  if (digest != last_digest)
     keeper_close();
-  }
   last_digest = digest;
 
   bool is_first = !keeper.generation;

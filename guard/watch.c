@@ -436,6 +436,6 @@ void watch_finish(Buf *told) {
 }
 
 void watch_resume(void) {
-  if (keeper.is_running && has_background_jobs())
+  if (has_background_jobs())
     watch_start();
 }
