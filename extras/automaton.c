@@ -20,7 +20,8 @@ typedef struct State {
 
 static State found; // Stands for any state in which the text has matched
 
-static const Steps *const steps = &regex.steps;
+static const Step *steps;
+static size_t step_count;
 static int64_t search_deadline;
 static Arena memory;
 static Map states;
@@ -91,7 +92,7 @@ static State **link_for(State *state, uint32_t code) {
 
 // Writes the key of a state that no way has reached.
 static void clear_key(char *key, char before) {
-  sprintf(key, "%0*d%c", (int)steps->count + 1, 0, before);
+  sprintf(key, "%0*d%c", (int)step_count + 1, 0, before);
 }
 
 // Returns the new version of `kept`.
@@ -101,7 +102,7 @@ static State *forget_states(const State *kept) {
   states = (Map){0};
   state_count = 0;
 
-  char key[steps->count + 3];
+  char key[step_count + 3];
   clear_key(key, '^');
   start = state_of(key);
   State *state = kept ? state_of(kept->key) : start;
@@ -116,15 +117,15 @@ static State *forget_states(const State *kept) {
 static void follow(size_t index, uint32_t code, char *passed, char *next) {
   while (passed[index] == '0') {
     passed[index] = '1';
-    if (index == steps->count)
+    if (index == step_count)
       return;
 
-    const Step *step = &steps->items[index];
+    const Step *step = &steps[index];
     if (step->kind == STEP_TAKE && is_in_set(code, &step->set))
       next[index + 1] = '1';
     if (step->kind == STEP_FORK)
       follow(index + 1, code, passed, next);
-    if (step->kind == STEP_TEST && passes_test(step->sign, passed[steps->count + 1], code))
+    if (step->kind == STEP_TEST && passes_test(step->sign, passed[step_count + 1], code))
       index++;
     else
       index += step->jump;
@@ -133,23 +134,22 @@ static void follow(size_t index, uint32_t code, char *passed, char *next) {
 
 // A match may start anywhere, so a new way starts at the first step before each character.
 static State *move(const State *from, uint32_t code) {
-  size_t count = steps->count;
-  char passed[count + 3];
-  char next[count + 3];
-  clear_key(passed, from->key[count + 1]);
+  char passed[step_count + 3];
+  char next[step_count + 3];
+  clear_key(passed, from->key[step_count + 1]);
   clear_key(next, is_in_class(code, 'w') ? 'w' : ' ');
-  for (size_t i = 0; i <= count; i++)
+  for (size_t i = 0; i <= step_count; i++)
     if (i == 0 || from->key[i] == '1')
       follow(i, code, passed, next);
 
   // Of the ways that count, the furthest can do all that the others can. So the states stay few.
   bool is_behind = false;
-  for (size_t i = count; i-- > 0;) {
-    is_behind = steps->items[i].is_counting && (is_behind || next[i + 1] == '1');
+  for (size_t i = step_count; i-- > 0;) {
+    is_behind = steps[i].is_counting && (is_behind || next[i + 1] == '1');
     if (is_behind)
       next[i] = '0';
   }
-  return passed[count] == '1' ? &found : state_of(next);
+  return passed[step_count] == '1' ? &found : state_of(next);
 }
 
 const char *automaton_find(const char *text, const char *end) {
@@ -175,6 +175,8 @@ const char *automaton_find(const char *text, const char *end) {
 }
 
 void automaton_start(int64_t deadline) {
+  steps = regex.steps.items;
+  step_count = regex.steps.count;
   search_deadline = deadline;
   forget_states(NULL);
 }

@@ -14,6 +14,7 @@ enum { MAX_STEPS = 5000, MAX_NESTING = 100 };
 
 Regex regex;
 
+static Arena memory;
 static const char *at;
 static const char *problem;
 
@@ -66,14 +67,14 @@ static uint32_t read_character(void) {
 }
 
 static void add_range(CharacterSet *set, Range range) {
-  APPEND(&regex.arena, set->items, set->count, range);
+  APPEND(&memory, set->items, set->count, range);
 
   // No capital that fold_case() knows lies past this.
   uint32_t last = regex.ignores_case ? MIN(range.last, 0x1FFF) : 0;
   for (uint32_t code = range.first; code <= last; code++) {
     Range small = {.first = fold_case(code), .last = fold_case(code)};
     if (small.first != code)
-      APPEND(&regex.arena, set->items, set->count, small);
+      APPEND(&memory, set->items, set->count, small);
   }
 }
 
@@ -141,7 +142,7 @@ static void add_step(Steps *steps, Step step) {
   if (steps->count == MAX_STEPS)
     refuse("it is too large");
   else
-    APPEND(&regex.arena, steps->items, steps->count, step);
+    APPEND(&memory, steps->items, steps->count, step);
 }
 
 static void add_jump(Steps *steps, StepKind kind, size_t length) {
@@ -259,7 +260,7 @@ static Steps read_choice(int depth) {
 
 bool pattern_read(const char *pattern, Dialect dialect) {
   enum { MAX_LENGTH = 2000 };
-  arena_free(&regex.arena);
+  arena_free(&memory);
   regex = (Regex){.dialect = dialect};
   problem = NULL;
   at = pattern;

@@ -53,7 +53,6 @@ typedef struct {
 } Steps;
 
 typedef struct {
-  Arena arena;
   Dialect dialect;
   bool ignores_case; // The sets then hold the small letter for each of their capitals.
   Steps steps;

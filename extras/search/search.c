@@ -109,25 +109,20 @@ static bool run_glob(Job *job) {
 
 // ---- Grep, in one file ----
 
-// A Reader sees a file of any size through a window, which keeps the lines that may still be shown
-// as context.
-typedef struct {
-  const char *name;
-  int fd;            // -1 once the end of the file is in the window
-  size_t at;         // Where the present line starts
-  size_t number;     // Of the present line
-  size_t last_shown; // The number of that line, or 0
-} Reader;
-
 enum { STEP = 131072 };
 
-// These are of the file that is being searched.
-static Reader reader;
+// A file of any size is seen through a window, which keeps the lines that may still be shown as
+// context.
+static const char *file_name;
+static int fd; // -1 once the end of the file is in the window
 static Buf window;
+static size_t line_start;  // Of the present line, in the window
+static size_t line_number; // Of the present line
+static size_t last_shown;  // The number of that line, or 0
 
 // Returns where the line starts that lies `count` lines before the present one.
 static size_t line_before(size_t count) {
-  size_t at = reader.at;
+  size_t at = line_start;
   for (; count > 0 && at > 0; count--) {
     at--;
     while (at > 0 && window.data[at - 1] != '\n')
@@ -144,29 +139,29 @@ static const char *line_end(const char *line) {
 // Returns the end of the present line, or NULL if there is none. Every line ends in a line feed.
 static const char *read_line(void) {
   for (;;) {
-    const char *end = line_end(buf_str(&window) + reader.at);
-    if (end || reader.fd < 0)
+    const char *end = line_end(buf_str(&window) + line_start);
+    if (end || fd < 0)
       return end;
 
     size_t needless = line_before(before);
     buf_drop(&window, needless);
-    reader.at -= needless;
+    line_start -= needless;
 
     bool must_end = is_out_of_time(search.job->deadline) || window.len > MAX_FILE;
-    ssize_t got = must_end ? -1 : buf_read(&window, reader.fd, MAX(STEP, window.len));
+    ssize_t got = must_end ? -1 : buf_read(&window, fd, MAX(STEP, window.len));
     if (got < 0)
-      note_skipped(reader.name, "unreadable, or too large");
+      note_skipped(file_name, "unreadable, or too large");
     if (got <= 0)
-      close_fd(&reader.fd);
-    if (got == 0 && window.len > reader.at)
+      close_fd(&fd);
+    if (got == 0 && window.len > line_start)
       buf_putc(&window, '\n');
   }
 }
 
 // Shows the present line, in which `match` may be, after those that are due as its context.
 static void show_lines(const char *match) {
-  size_t unshown = reader.number - reader.last_shown - 1;
-  bool is_apart = !reader.last_shown || unshown > before;
+  size_t unshown = line_number - last_shown - 1;
+  bool is_apart = !last_shown || unshown > before;
   if ((before || after) && lines && is_apart && count_line())
     buf_puts(page, "--\n");
 
@@ -175,10 +170,10 @@ static void show_lines(const char *match) {
       continue;
     const char *line = window.data + line_before(back);
     bool is_match = match && back == 0;
-    buf_printf(page, is_match ? "%s:%zu:" : "%s-%zu-", reader.name, reader.number - back);
+    buf_printf(page, is_match ? "%s:%zu:" : "%s-%zu-", file_name, line_number - back);
     add_excerpt(line, is_match ? match : line, line_end(line));
   }
-  reader.last_shown = reader.number;
+  last_shown = line_number;
 }
 
 // Returns the count of lines that match.
@@ -186,35 +181,39 @@ static size_t grep_lines(bool shows_lines) {
   size_t count = 0;
   size_t last_due = 0; // The number of the last line in the latest match's context
   for (const char *end = read_line(); end; end = read_line()) {
-    const char *match = automaton_find(window.data + reader.at, end);
-    reader.number++;
+    const char *match = automaton_find(window.data + line_start, end);
+    line_number++;
     if (match) {
       count++;
-      last_due = reader.number + after;
+      last_due = line_number + after;
     }
-    if (shows_lines && reader.number <= last_due)
+    if (shows_lines && line_number <= last_due)
       show_lines(match);
-    reader.at = end + 1 - window.data;
+    line_start = end + 1 - window.data;
   }
   return count;
 }
 
 // A binary file has a NUL near its start. It is not searched, but mentioned if it may match.
 static size_t grep_file(const Variable *file, bool shows_lines, List *binaries) {
-  reader = (Reader){.name = file->name, .fd = open_file(file->value)};
-  if (reader.fd < 0)
-    note_skipped(file->name, "unreadable");
+  file_name = file->name;
+  fd = open_file(file->value);
+  line_start = 0;
+  line_number = 0;
+  last_shown = 0;
+  if (fd < 0)
+    note_skipped(file_name, "unreadable");
   read_line();
 
   size_t count = 0;
-  if (!skip_byte_order_mark(&window, file->name))
-    note_skipped(file->name, "UTF-16");
+  if (!skip_byte_order_mark(&window, file_name))
+    note_skipped(file_name, "UTF-16");
   else if (!memchr(buf_str(&window), '\0', window.len))
     count = grep_lines(shows_lines);
   else if (window.len >= STEP || grep_lines(false))
-    list_add(search.arena, binaries, file->name);
+    list_add(search.arena, binaries, file_name);
 
-  close_fd(&reader.fd);
+  close_fd(&fd);
   buf_free(&window);
   return count;
 }

@@ -65,8 +65,7 @@ static void remember(const char *message) {
     return;
 
   Buf line = {0};
-  json_printf(&line, "%s", message);
-  buf_putc(&line, '\n');
+  json_printf(&line, "%s\n", message);
   write_masked(fd, &line);
   close(fd);
   buf_free(&line);
@@ -147,11 +146,9 @@ static void echo(const char *text) {
 // ---- Keys ----
 
 static void show_completions(void) {
-  Arena arena = {0};
-  List choices = complete_word(&arena, &draft);
+  List choices = complete_word(lasting, &draft);
   if (choices.count)
-    screen_line(DIM, "%s", summarize(&arena, join(&arena, &choices, " "), LONGEST_CHOICES));
-  arena_free(&arena);
+    screen_line(DIM, "%s", summarize(lasting, join(lasting, &choices, " "), LONGEST_CHOICES));
 }
 
 // Messages that wait were written before the user changed their mind, so they go back to the draft.

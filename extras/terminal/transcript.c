@@ -91,8 +91,8 @@ void transcript_show_last_exchange(const History *history) {
 typedef struct {
   const char *indent;
   size_t most_lines, most_bytes; // The bytes are counted for each line.
-  bool from_end, is_diff;
-  const char *style;
+  bool from_end;
+  const char *style; // NULL for a diff, in which each line has its own
 } Excerpt;
 
 static const char *diff_style(char sign) {
@@ -115,10 +115,9 @@ static void show_excerpt(const Buf *source, Excerpt excerpt) {
     screen_line(DIM, "%s... %zu more", excerpt.indent, left_out);
 
   for (size_t i = first; i < first + shown; i++) {
-    buf_cut(text, 0);
-    buf_puts(text, lines.items[i]);
+    text = buf_of(&arena, lines.items[i]);
     shorten(text, excerpt.most_bytes);
-    const char *style = excerpt.is_diff ? diff_style(*lines.items[i]) : excerpt.style;
+    const char *style = or_else(excerpt.style, diff_style(*text->data));
     screen_line(style, "%s%s", excerpt.indent, text->data);
   }
 
@@ -133,7 +132,7 @@ static void show_diff(const Job *job, Excerpt excerpt) {
   if (!diff.len)
     buf_puts(&diff, "No line changes.");
 
-  excerpt.is_diff = true;
+  excerpt.style = NULL;
   show_excerpt(&diff, excerpt);
   buf_free(&diff);
 }
