@@ -98,6 +98,10 @@ static Json *arguments_for_skill(Job *job) {
     buf_puts(words, value->type == JSON_STRING ? value->text : json_write(&job->arena, value));
   }
 
+  // After a body that has no use for them, they would only distract a small model from it.
+  if (!skills_find(job->call->name)->takes_arguments)
+    buf_cut(words, 0);
+
   const Param *params = job->tool->params;
   Buf *json = arena_buf(&job->arena);
   json_printf(json, "{%s: %s, %s: %s}", params[0].name, job->call->name, params[1].name,

@@ -571,6 +571,7 @@ static void read_fields(Arena *scratch, const Frontmatter *front, Skill *skill) 
   skill->allowed_tools = keep_field(front, "allowed-tools");
   skill->denied_tools = keep_field(front, "disallowed-tools");
   skill->forks = is_one_of_nocase(frontmatter_get(front, "context"), "fork");
+  skill->takes_arguments = skill->forks || strchr(front->body, '$');
   skill->profile = keep_field(front, "agent");
   skill->for_user = read_switch(front, skill, "user-invocable", true);
 

@@ -181,6 +181,33 @@ class Bodies(Skills):
         self.assertIn(rf"<{given}[0x> <a\\b> <c\d>", loaded)
 
 
+@core_too
+class CalledAsATool(Skills):
+    def test_its_made_up_arguments_go_only_to_a_body_that_can_use_them(self):
+        self.skill("fix", "Fix <$ARGUMENTS>.")
+        self.skill("plain", "Do it.")
+        made = [(name, {"issue": 4127, "where": "login"}) for name in ["fix", "plain"]]
+        bodies = [result.split("\n\n", 1)[1].strip() for result in self.results(made)]
+        self.assertEqual(bodies, ["Fix <4127 login>.", "Do it."])
+
+    def test_a_fork_gets_them_in_any_case(self):
+        self.skill("look", "Look.", "description: d\ncontext: fork")
+        self.mote("-p", "go", script=[call("look", at="login"), say("seen"), say("done")])
+        self.assertIn("ARGUMENTS: login", self.server.requests[1].last)
+
+    def test_every_guard_of_the_skill_tool_holds(self):
+        self.skill("open", "SECRET")
+        self.skill("mine", "SECRET", "description: d\ndisable-model-invocation: true")
+        self.skill("other")
+        for name, flags in [
+            ("mine", []),
+            ("open", ["--disallowedTools=Skill(open)"]),
+            ("open", ["--disallowedTools=Skill"]),
+        ]:
+            (result,) = self.results([(name, {})], *flags)
+            self.assertEqual([result[:5], "SECRET" in result], ["Error", False], flags)
+
+
 class Oddities(Skills):
     def test_a_second_walk_repeats_no_warning(self):
         self.skill("a", fields="description: d\nuser-invocable: perhaps")
