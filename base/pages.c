@@ -100,6 +100,7 @@ static bool read_open_file(Arena *arena, Page *page) {
   }
   if (strlen(window.data) < MIN(window.len, 8192))
     return fail("%s is a binary file; look into it with Bash", file_path);
+  buf_room(page->text, window.len); // Growing it line by line is slow with musl.
   return fill_page(arena_buf(arena), page);
 }
 
