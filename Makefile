@@ -55,7 +55,7 @@ $(CHOICE): | build
 # $(call compile_rules,KIND,COMMAND)
 define compile_rules
 build/$1/%.o: %.c $$(HEADERS)
-	@mkdir -p $$(@D)
+	$$(if $$(wildcard $$(@D)),,@mkdir -p $$(@D))
 	$$(call SHOW,cc $$<)$2 $$(BASE_FLAGS) $$(CHOSEN:%=-DWITH_%) -c $$< $$(INTO_PLACE)
 $$(call objects,$1,$$(filter extras/%,$$(SOURCES))): $$(wildcard extras/*.h extras/*/*.h)
 build/$1/extras/extras.o: $$(CHOICE)
@@ -68,7 +68,7 @@ $(eval $(call compile_rules,plain,$$(CC) $$(USER_FLAGS)))
 # Only the files with the hottest loops are optimised. The others share a precompiled base.h, since
 # the system's headers take longer to compile than most of mote's files.
 HOT = %/json.o %/text.o %/automaton.o %/rank.o %/words.o
-QUICK = $(CC) $(USER_FLAGS) -w
+QUICK = $(CC) $(USER_FLAGS) -w -fno-asynchronous-unwind-tables
 QUICK_OBJECTS = $(call objects,quick,$(SOURCES))
 $(eval $(call compile_rules,quick,$$(QUICK) $$(if $$(filter $$(HOT),$$@),-O1,-O0 -include build/quick/base.h)))
 

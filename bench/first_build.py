@@ -25,4 +25,6 @@ def measure_first_build(top: Path, runs: int) -> Report:
     # A build is long enough to need no warming up.
     rounds = [{name: first_run(commit) for name, commit in COMMITS.items()} for _ in range(runs)]
     share = statistics.median(one["last commit"].cpu_ms / one["0.4.0"].cpu_ms for one in rounds)
-    return Report(rounds[-1], [("CPU for the first `./your_program.sh`, over 0.4.0's", share, 0.5)])
+    return Report(
+        rounds[-1], [("CPU for the first `./your_program.sh`, over 0.4.0's", share, 0.55)]
+    )

@@ -1,6 +1,6 @@
 """Draws docs/terminal.svg from a real screen: ./mote in tmux, against the scripted server.
 
-Run `make && python3 tests/draw_terminal.py`. Only the model's replies and token counts are made up.
+Run `make && python3 tests/support/draw_terminal.py`. Only the model's replies and token counts are made up.
 """
 
 import html
