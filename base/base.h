@@ -50,7 +50,8 @@
 #define KEY_MASK "[API key hidden]"
 #define SPACES " \t\r\n"
 #define DIGITS "0123456789"
-#define ALNUM DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+#define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+#define ALNUM DIGITS LETTERS
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 #define NO_BREAK_SPACE "\xC2\xA0" // Text that was copied from a web page often has these.
 

@@ -18,19 +18,23 @@ static bool matches_any(const char *text, const char *patterns, int flags) {
   return matches;
 }
 
+// Digits separate words too, as in API_KEY2.
 static bool is_secret_name(const char *name) {
   static const char patterns[] =
       "*secret*|*passw*|*passphrase*|*credential*|*webhook*|*cookie*|*bearer*|*token_*|*pass_*|"
-      "*key_*|*keys_*|*keybase*|*auth_*|*authorization*|*authident*|*extraheader*|*jwt*|?*_pwd_*|*_"
-      "pw_*|*_pat_*|"
-      "*_dsn_*|*_salt_*|_op_session_*|_bw_session_";
-  const char *words = arena_printf(lasting, "_%s_", legal_name(lasting, name, ALNUM, '_'));
+      "*key_*|*keys_*|*keybase*|*auth_*|*authorization*|*authident*|*extraheader*|*jwt*|*mnemonic*|"
+      "*api_token*|?*_pwd_*|*_pw_*|*_psw_*|*_pat_*|*_creds_*|*_sk_*|*_login_|*_dsn_*|*_salt_*|"
+      "_op_session_*|_bw_session_";
+  const char *words = arena_printf(lasting, "_%s_", legal_name(lasting, name, LETTERS, '_'));
   return !starts_with(name, "GIT_CONFIG_KEY_") && matches_any(words, patterns, FNM_CASEFOLD);
 }
 
 // Returns the "user:password@" of a URL at the start of `rest`, as a length. `rest` follows "://".
 static size_t measure_login(const char *rest) {
-  size_t len = strcspn(rest, SPACES "/\"'<");
+  // A password may hold a slash. A port is no password.
+  const char *colon = rest + strcspn(rest, SPACES "/:");
+  bool has_password = *colon == ':' && !isdigit((uint8_t)colon[1]);
+  size_t len = strcspn(rest, has_password ? SPACES "\"'<" : SPACES "/\"'<");
   while (len && rest[len - 1] != '@')
     len--;
   return starts_with(rest, "git@") ? 0 : len;
@@ -49,9 +53,10 @@ static bool is_secret_value(const char *value) {
   for (const char *url = strstr(value, "://"); url; url = strstr(url + 1, "://"))
     if (measure_login(url + strlen("://")))
       return true;
-  return mentions_nocase(value,
-                         "PRIVATE KEY|password=|passwd=|pwd=|token=|secret=|key=|sig=|"
-                         "password\"|token\"|secret\"|bearer |authorization:|hooks.slack.com");
+  return mentions_nocase(
+      replaced(lasting, value, " ", ""),
+      "PRIVATEKEY|password=|passwd=|pwd=|token=|secret=|key=|sig=|password:|token:|"
+      "password\"|token\"|secret\"|bearer|authorization:|@tcp(|hooks.slack.com");
 }
 
 // ---- Environment variables ----
@@ -61,7 +66,7 @@ static bool is_passed(const char *name, const char *value) {
       "PATH LANG LANGUAGE LC_ALL LC_CTYPE TZ TERM NO_COLOR CI USER LOGNAME LD_LIBRARY_PATH "
       "JAVA_HOME GOROOT RUSTUP_HOME RUSTUP_TOOLCHAIN PYENV_ROOT PYENV_VERSION VIRTUAL_ENV "
       "CONDA_PREFIX GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL";
-  if (list_has(&sandbox.denied_variables, name))
+  if (matches_any(name, join(lasting, &sandbox.denied_variables, "|"), 0))
     return false;
   if (list_has(&sandbox.passed_variables, name))
     return true;
@@ -86,6 +91,10 @@ const Environment *sort_variables(void) {
       list_add(lasting, &sorted.passed, entry);
     else
       list_add(lasting, &sorted.withheld, name);
+
+    // Git refuses to run if one of the settings that it counts is missing.
+    if (starts_with(name, "GIT_CONFIG_") && list_has(&sorted.withheld, name))
+      list_add(lasting, &sandbox.env, "GIT_CONFIG_COUNT=0");
   }
   return &sorted;
 }
