@@ -216,6 +216,7 @@ extern Sandbox sandbox;
 
 // Returns NULL if, as far as is known, commands can be confined. It changes nothing.
 const char *sandbox_why_unconfinable(void);
+bool sandbox_is_bypassed(void); // The mode lets commands and file tools out.
 bool sandbox_is_lifted(void);   // A rule lets every command run outside it.
 bool sandbox_may_be_left(void); // A command that asks to run outside might be let.
 void sandbox_prepare(void);     // Starts the keeper. The first of these answers is then final.

@@ -135,5 +135,14 @@ bool sandbox_configure(void) {
   sight_open();
   if (!policy.isolates)
     find_ways_out();
+
+  // Nothing could keep these from a command that runs outside.
+  EACH (const SettingsFile, file, &settings)
+    if (section_of(file, "credentials") && (sandbox_is_bypassed() || sandbox_is_lifted()) &&
+        !settings.tolerates_damage)
+      return fail_as(ERR_USAGE,
+                     "%s sets sandbox.credentials, which can't hold while all commands run outside "
+                     "the sandbox; drop the flag that lets them out",
+                     file->path);
   return true;
 }

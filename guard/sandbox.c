@@ -22,6 +22,10 @@ const char *sandbox_why_unconfinable(void) {
   return or_else(private_folders.problem, refusal);
 }
 
+bool sandbox_is_bypassed(void) {
+  return policy.mode == MODE_BYPASS && !policy.forbids_leaving;
+}
+
 bool sandbox_is_lifted(void) {
   Action any_command = {.category = CATEGORY_SHELL, .subject = ""};
   return rules_find(&policy.outside, ALLOW, &any_command, NULL);
@@ -35,50 +39,60 @@ bool sandbox_may_be_left(void) {
 // ---- Preparing it ----
 
 // A mount holds on to the file that it was made from, also when an editor has replaced that.
-static uint64_t digest_of(uint64_t digest, const Place *items, size_t count) {
-  struct stat info;
+static uint64_t digest_of_file(const char *path) {
+  struct stat info = {0};
+  lstat(path, &info);
+  return hash_text(info.st_ino, path);
+}
+
+static uint64_t digest_of(const Place *items, size_t count) {
+  uint64_t digest = 0;
   EACH_IN (const Place, place, items, count)
-    if (!place->source && lstat(place->path, &info) == 0)
-      digest = hash_text(digest + info.st_ino, place->path);
+    if (!place->source)
+      digest += digest_of_file(place->path);
   return digest;
 }
 
-static void tell_gaps_once(void) {
-  static bool has_told;
-  if (!has_told && sandbox_gaps())
-    warning("%s", sandbox_gaps());
-  has_told = true;
+// A search for denied files is dear. So within a message it is repeated only for a new rule, or
+// when the very file that a rule names has come or gone.
+static void renew_masks(void) {
+  static uint64_t last_digest;
+  uint64_t digest = 1;
+  EACH (const Rule, rule, &policy.rules)
+    if (rule->verdict == DENY && rule->base)
+      digest += digest_of_file(rule->base);
+
+  if (sight.is_stale || digest != last_digest)
+    masks_find();
+  sight.is_stale = false;
+  last_digest = digest;
 }
 
 void sandbox_prepare(void) {
   static uint64_t last_digest;
-  static size_t rule_count;
   sight_complete();
   if (sandbox_why_unconfinable())
     return;
-
-  if (sight.is_stale || rule_count != policy.rules.count || !keeper.generation)
-    masks_find();
-  sight.is_stale = false;
-  rule_count = policy.rules.count;
+  renew_masks();
 
   // The keeper's view can't change, so a new view needs a new keeper.
-  uint64_t digest = digest_of(policy.mode == MODE_PLAN, sight.items, sight.count);
-  digest = digest_of(digest, masks.items, masks.count);
+  uint64_t digest = digest_of(sight.items, sight.count) + digest_of(masks.items, masks.count);
+  digest += policy.mode == MODE_PLAN;
   if (digest != last_digest)
     keeper_close();
   last_digest = digest;
 
   bool is_first = !keeper.generation;
-  if (keeper_start())
-    tell_gaps_once();
-  else if (is_first)
+  bool has_started = keeper_start();
+  if (is_first && has_started && sandbox_gaps())
+    warning("%s", sandbox_gaps());
+  if (is_first && !has_started)
     refusal = "the kernel refuses to confine a process here, as it may in a directory that WSL2 or "
               "Docker Desktop shares";
 }
 
 const char *sandbox_locate(Arena *arena, const char *path, bool writes) {
-  if (sight_access(path) != HIDDEN || (policy.mode == MODE_BYPASS && !policy.forbids_leaving))
+  if (sight_access(path) != HIDDEN || sandbox_is_bypassed())
     return path;
   sight_complete();
 
@@ -86,9 +100,10 @@ const char *sandbox_locate(Arena *arena, const char *path, bool writes) {
   const char *private = private_counterpart(arena, path);
   if (!private || sandbox_is_lifted())
     return path;
-  bool is_meant = writes ? path_within(private, private_folders.tmp)
-                         : is_file(private) || (exists(private) && !exists(path));
-  if (is_meant && writes)
+  bool is_meant = writes || equals(path, places.shared_temp)
+                      ? path_within(private, private_folders.tmp)
+                      : is_file(private) || (exists(private) && !exists(path));
+  if (is_meant)
     sandbox_prepare();
   return is_meant && keeper.namespaces ? path_resolve(arena, "/", private) : path;
 }

@@ -36,8 +36,7 @@ Access sight_access(const char *path) {
 }
 
 static bool is_visible(const char *path) {
-  bool has_no_sandbox = policy.mode == MODE_BYPASS && !policy.forbids_leaving;
-  return has_no_sandbox || sight_access(path) != HIDDEN;
+  return sandbox_is_bypassed() || sight_access(path) != HIDDEN;
 }
 
 bool holds_home(const char *path) {
@@ -152,6 +151,11 @@ static void show_path_at(const char *text) {
   for (; len > 0; len--) {
     bool may_end = text[len] == '.' ? !isalnum((uint8_t)text[len + 1])
                                     : !is_in(text[len], ALNUM "/_-") && !is_continuation(text[len]);
+
+    // ~/docs/*.md, or a new file with a name in another script, does not name all of ~/docs.
+    if (text[len - 1] == '/')
+      may_end = may_end && strchr(SPACES "\"'`),.;", text[len]);
+
     const char *word = replaced(&arena, arena_copy(&arena, text, len), "\\ ", " ");
     const char *path = path_clean(&arena, places.cwd, path_from_home(&arena, word));
     if (may_end && exists(path)) {

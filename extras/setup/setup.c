@@ -24,7 +24,7 @@ static void add_variable(const SettingsFile *file, const Json *value) {
 }
 
 const char *why_outside(void) {
-  if (policy.mode == MODE_BYPASS && !policy.forbids_leaving)
+  if (sandbox_is_bypassed())
     return "bypassPermissions runs commands outside the sandbox";
   return sandbox_is_lifted() ? "a rule lets every command run outside the sandbox" : NULL;
 }

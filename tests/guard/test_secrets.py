@@ -15,12 +15,13 @@ class Variables(Case):
     def test_a_name_that_looks_secret_is_withheld(self):
         names = "GITHUB_TOKEN AWS_SECRET_ACCESS_KEY PGPASSWORD DB_PASS npm_config__auth MYSQL_PWD"
         names += " STRIPE_APIKEY SENTRY_DSN SSH_AUTH_SOCK GH_PAT BW_SESSION SLACK_WEBHOOK_URL"
+        names += " API_KEY2 API_TOKENS AWS_CREDS DB_PSW MNEMONIC"
         self.assertEqual(self.passed(dict.fromkeys(names.split(), "x")), [])
 
     def test_so_is_a_value(self):
         values = ["postgres://me:word@db.invalid/x", "ghp_" + "a" * 36, "x sk-" + "a" * 17]
         values += ["https://a.invalid https://me@b.invalid", "Server=a;Password=b"]
-        values += ["-----BEGIN PRIVATE KEY-----"]
+        values += ["-----BEGIN PRIVATE KEY-----", "postgres://me:a/b@db/x", "me:a@tcp(db:3306)/x"]
         self.assertEqual(self.passed({f"V{n}": value for n, value in enumerate(values)}), [])
 
     def test_the_others_pass(self):
@@ -28,7 +29,8 @@ class Variables(Case):
             "CFLAGS": "-O2",
             "GIT_AUTHOR_NAME": "Me",
             "GIT_CONFIG_KEY_0": "core.abbrev",
-            "MIRROR": "https://mirror.invalid/@scope/a",
+            "MIRROR": "https://mirror.invalid/@scope/a https://mirror.invalid:8443/@scope/a",
+            "MAX_TOKENS": "9",
             "REMOTE": "ssh://git@host.invalid/a",
             "TOKENIZERS_PARALLELISM": "1",
             "KEYBOARD": "sk-latin",
@@ -45,9 +47,23 @@ class Variables(Case):
         self.assertIn("are withheld: B_TOKEN.", self.server.requests[0].system)
 
     def test_the_settings_can_withhold_any_other(self):
-        entries = [{"name": "PLAIN", "mode": "deny"}]
+        entries = [{"name": "PLA*", "mode": "deny"}]
         self.configure(self.project, sandbox={"credentials": {"envVars": entries}})
         self.assertEqual(self.passed({"PLAIN": "x", "OTHER": "x"}, "--allow-env=PLAIN"), ["OTHER"])
+
+    def test_that_setting_stops_a_run_whose_commands_would_all_run_outside(self):
+        self.configure(self.home, sandbox={"credentials": {"envVars": ["PLAIN"]}})
+        for flag in "--allowedTools=Bash", "--permission-mode=bypassPermissions":
+            self.fails(2, "sandbox.credentials, which can't hold", "-p", "go", flag)
+
+    @needs("git")
+    def test_git_works_if_a_setting_among_its_variables_is_withheld(self):
+        env = {
+            "GIT_CONFIG_VALUE_0": "Authorization: x",
+            "GIT_CONFIG_KEY_0": "http.extraHeader",
+            "GIT_CONFIG_COUNT": "1",
+        }
+        self.assertEqual(self.bash("git init -q && git config core.bare", env=env), "false\n")
 
     def test_isolation_passes_only_a_short_list(self):
         variables = {"CFLAGS": "-O2", "CI": "1", "MINE": "x"}
@@ -83,12 +99,18 @@ class Copies(Case):
             self.copy(".cargo/config.toml", text), "[registry]\nretry = 2\n[a]\n[net]\n"
         )
 
+    def test_a_secret_in_an_inline_table(self):
+        text = (
+            '[install]\nregistry = { url = "https://a.invalid", token = "SECRET" }\nexact = true\n'
+        )
+        self.assertEqual(self.copy(".bunfig.toml", text), "[install]\nexact = true\n")
+
     def test_maven_keeps_its_mirror(self):
         mirror = "<mirror><url>https://mirror.invalid</url></mirror><passphrase/>"
         secrets = (
             "<servers><server><id>SECRET</id></server></servers><a.password>\nSECRET\n</a.password>"
         )
-        secrets += "<url>jdbc:a?password=SECRET</url>"
+        secrets += "<url>jdbc:a?password=SECRET</url><sonar.login>SECRET</sonar.login>"
         text = f"<settings>{secrets}{mirror}</settings>"
         self.assertEqual(self.copy(".m2/settings.xml", text), f"<settings>{mirror}</settings>")
 

@@ -35,6 +35,11 @@ class Typed(Case):
         )
         self.assertEqual(named.read_text(), "TEXT")
 
+    def test_a_new_file_or_a_pattern_does_not_open_its_directory(self):
+        path = self.write(self.home / "docs/a.txt", "TEXT")
+        self.assertFalse(self.sees(path, "Write ~/docs/отчёт.txt from ~/docs/*.md and ~/docs/.x"))
+        self.assertTrue(self.sees(path, "Look in ~/docs/"))
+
     def test_a_directory_comes_without_its_dot_files(self):
         hidden = self.write(self.top / "other/sub/.env", "TEXT")
         self.assertFalse(self.sees(hidden, "Compare with ../other"))
