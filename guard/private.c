@@ -27,7 +27,7 @@ static bool holds_work(const char *path) {
   return S_ISREG(info.st_mode) && info.st_size > 0;
 }
 
-// Dot-files and Go's modules are what tools keep for themselves, and go. The rest moves to `real`,
+// Dot-files are what tools keep for themselves, and go. The rest moves to `real`,
 // unless that has a file of the name already. A link never moves, since it could mislead other
 // programs. Returns the names of the work that is left in the folder.
 static const char *tidy(const char *folder, const char *real) {
@@ -43,7 +43,7 @@ static const char *tidy(const char *folder, const char *real) {
     if (*name != '.' && has_no_link(path) && lstat(place, &info) != 0)
       rename(path, place);
 
-    if (*name != '.' && !equals(name, "go") && holds_work(path))
+    if (*name != '.' && holds_work(path))
       list_add(lasting, &kept, name);
     else
       remove_tree(path);
@@ -78,6 +78,11 @@ static void hand_over(const char *folder, const char *real, const char *title) {
 void private_close(void) {
   if (!private_folders.home)
     return;
+
+  // Go keeps its downloads under a plain name.
+  const char *modules = path_clean(lasting, private_folders.home, "go/pkg");
+  if (has_no_link(modules))
+    remove_tree(modules);
 
   hand_over(private_folders.tmp, places.shared_temp, "/tmp");
   hand_over(private_folders.home, NULL, "home directory");

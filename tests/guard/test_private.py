@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sandboxed import ISOLATE, SECRET, USER, Sandboxed, read, run, write
 
-from harness import PATH, core_too, needs_landlock, needs_namespaces, wait_until
+from harness import PATH, core_too, needs_landlock, needs_namespaces, uses_extras, wait_until
 from server import call, calls, say
 
 
@@ -91,6 +91,11 @@ class DuringTheRun(Private):
         self.finish(first)
         self.assertEqual([server.requests[-1].last, os.listdir(self.temp)], ["111", []])
 
+    @uses_extras
+    def test_grep_searches_the_private_tmp(self):
+        made = [f"echo WORD >{self.in_tmp}", ("Grep", {"pattern": "WORD", "path": "/tmp"})]
+        self.assertIn(self.in_tmp.name, self.confined(made)[1])
+
 
 @core_too
 class Layouts(Private):
@@ -156,6 +161,13 @@ class AfterTheRun(Private):
             kept = self.kept_folder()
             self.assertEqual([os.listdir(kept), os.listdir(kept / "out")], [["out"], ["report"]])
             self.assertFalse((self.home / "out").exists())
+
+    def test_of_gos_directory_only_the_downloads_go(self):
+        self.confined(["mkdir -p ~/go/pkg ~/go/src; echo x | tee ~/go/pkg/a ~/go/src/a"])
+        self.assertEqual(os.listdir(self.kept_folder() / "go"), ["src"])
+        self.write(self.outside / "pkg/a", "x")
+        self.confined([f"ln -s {self.outside} ~/go"])
+        self.assertTrue((self.outside / "pkg/a").exists())
 
     def test_a_file_in_tmpdir_stays_where_it_is(self):
         file = Path(self.confined(["echo report >$TMPDIR/f; printf $TMPDIR/f"])[0])
