@@ -143,6 +143,21 @@ static void show_toolchain(const char *programs) {
   }
 }
 
+// Many tools are installed as a link in such a directory.
+static void show_linked_programs(const char *name) {
+  const char *folder = path_resolve(lasting, "/", path_from_home(lasting, name));
+  List links = {0};
+  if (sight_access(folder) == READABLE)
+    list_folder(lasting, folder, &links);
+
+  EACH_TEXT (link, &links) {
+    const char *program = path_resolve(lasting, folder, link);
+    const char *parent = path_parent(lasting, program);
+    if (is_file(program) && access(program, X_OK) == 0)
+      show_toolchain(ends_with(parent, "/bin") ? parent : program);
+  }
+}
+
 // A virtual environment holds only a link to its interpreter.
 static void show_interpreter(const char *venv) {
   const Buf *text = read_file(lasting, arena_printf(lasting, "%s/pyvenv.cfg", venv), MB);
@@ -173,6 +188,8 @@ static void show_toolchains(void) {
   if (policy.isolates)
     return;
 
+  show_linked_programs("~/bin");
+  show_linked_programs("~/.local/bin");
   show_named_folders("GOMODCACHE PIP_CACHE_DIR NUGET_PACKAGES YARN_CACHE_FOLDER", CACHED);
   show_named_folders(
       "CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS RUSTFLAGS CGO_CFLAGS CGO_LDFLAGS CPATH "

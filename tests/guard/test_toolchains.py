@@ -380,6 +380,18 @@ class Toolchains(Work):
         output = self.works("~/.claude/skills/tidy/run; $HOME/.agents/skills/tidy/run")
         self.assertEqual(output, ".claude\n.agents\n")
 
+    def test_a_program_that_is_installed_as_a_link(self):
+        tool = self.program_at(
+            self.home / "apps/kit/bin/tool", f"cat {self.home}/apps/kit/lib/data"
+        )
+        self.write(self.home / "apps/kit/lib/data", "DATA")
+        links = self.home / ".local/bin"
+        links.mkdir(parents=True)
+        os.symlink(tool, links / "tool")
+        os.symlink(self.secret, links / "notes")
+        results = self.confined(["tool", "cat ~/.local/bin/notes"], env={"PATH": f"{links}:{PATH}"})
+        self.assertEqual(results[0], "DATA")
+
     def test_a_folder_on_path_shows_its_toolchain_and_nothing_beside_it(self):
         tool = self.program_at(self.home / "kit/bin/tool", f"cat {self.home}/kit/lib/data")
         self.write(self.home / "kit/lib/data", "DATA")
