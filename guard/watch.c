@@ -88,6 +88,7 @@ static void search_workspace(void) {
     search(folder);
   if (sight.git && !path_within_any(sight.git, &places.workspace))
     search(sight.git);
+  search(private_folders.tmp); // Its files move to the real /tmp.
   indexes = stamp_indexes();
   has_searched = true;
 }
@@ -229,8 +230,8 @@ static bool names_a_program(const char *folder, const GitSetting *setting) {
   static const char files[] = "path file dir directory template";
   static const char programs[] =
       "cmd command program editor pager askpass helper proxy textconv external driver clean smudge "
-      "process tool filter browser viewer fsmonitor uploadpack receivepack hook vcs tunnel "
-      "smtpserver httpd";
+      "process tool browser viewer fsmonitor uploadpack receivepack hook vcs tunnel "
+      "smtpserver httpd diffFilter";
   const char *value = setting->value;
   if (is_one_of_nocase(setting->key, "worktree"))
     return sight_access(path_resolve(&wanted.arena, folder, value)) != WRITABLE;

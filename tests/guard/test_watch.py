@@ -1,9 +1,10 @@
 """A confined command leaves nothing that git or mote would later run or obey."""
 
 import re
+import shutil
 from pathlib import Path
 
-from harness import BYPASS, Case, core_too, needs, needs_landlock, wait_until
+from harness import BYPASS, Case, core_too, needs, needs_landlock, needs_namespaces, wait_until
 from server import call, say
 
 
@@ -143,6 +144,7 @@ class Git(Watch):
             "git remote add origin https://a.invalid/editor.git",
             "git checkout -qb editor --track HEAD && git commit -q --allow-empty -m x",
             "echo '# pager = x' >>.git/config",
+            "git config remote.origin.partialCloneFilter blob:none",
             "git init -q new && git clone -q . copy && git worktree add -q tree",
             "git add -A 2>/dev/null; rm -rf new copy",
         ]
@@ -211,6 +213,13 @@ class Git(Watch):
         ]
         self.assertEqual(len(self.put_back(*commands)), 4)
         self.assertNotIn("fsmonitor", self.config("a") + self.config("b"))
+
+    @needs_namespaces
+    def test_one_that_moves_to_the_real_tmp(self):
+        folder = Path("/tmp", self.top.name)
+        self.addCleanup(shutil.rmtree, folder)
+        self.put_back(f"git init -q {folder} && git -C {folder} config core.pager x")
+        self.assertNotIn("pager", self.config(folder))
 
     def test_one_that_git_would_enter_is_mended_before_the_next_command(self):
         plant = "git init -q a && git -C a commit -q --allow-empty -m x && git -C a config core.pager x && git add a"
