@@ -78,7 +78,8 @@ static const char *explain_hidden(const char *path) {
   if (is_folder(path) && sight_may_show(path))
     return "%1$s exists, but is out of sight; --add-dir %1$s or sandbox.filesystem.allowRead would "
            "open it";
-  return "%s exists, but is out of sight; sandbox.filesystem.allowRead would open a path there";
+  return "%s exists, but is out of sight; sandbox.filesystem.allowRead or allowWrite would open a "
+         "path there";
 }
 
 // A path was only part of a command, or a program could not find it, or could not change it.
@@ -107,7 +108,8 @@ static void explain_path(Arena *arena, const char *word, Sign sign) {
 
   const char *reason = NULL;
   if (policy_guards(path) && sight_access(path) != HIDDEN)
-    reason = "a deny rule keeps commands from %s; removing that rule would open it";
+    reason = "a deny rule keeps commands from %s, so git must be told to leave it out; removing "
+             "that rule would open it";
   else if (sight_access(path) == HIDDEN)
     reason = explain_hidden(path);
   else if (sign == REFUSED && sight_access(path) < WRITABLE &&
@@ -134,8 +136,9 @@ static void explain_words(Arena *arena, const char *text, Sign sign) {
 
 static void explain_files(Arena *arena, Confinement confinement, const Command *command) {
   enum { MOST_LINES = 20 };
-  static const char complaints[] = "No such file|not found|not exist|denied|Read-only|cannot|can't|"
-                                   "could not|couldn't|unable to|failed to|ENOENT|EACCES";
+  static const char complaints[] =
+      "No such file|not found|not exist|denied|Read-only|cannot|can't|"
+      "could not|couldn't|unable to|failed to|ENOENT|EACCES|regular files|unsupported file type";
   const char *output = buf_str(&command->output->text);
   bool is_closed = confinement == CONFINED_READ_ONLY || !keeper.namespaces;
   const char *refusals = is_closed ? "Read-only file system|Permission denied|EACCES|EROFS"
@@ -171,8 +174,11 @@ static void explain_others(const Command *command) {
                                       "refused|ECONNREFUSED|Failed to connect|Couldn't connect";
   const char *output = buf_str(&command->output->text);
 
-  // A pipe or a list can hide a failure. But a lone command that succeeds has only shown the words.
+  // A pipe or a list can hide a failure. But a lone command that succeeds has only shown the words,
+  // and so has one that reads a log.
   bool may_have_failed = command->exit_status != 0 || strpbrk(command->text, "|;&\n");
+  if (is_one_of_nocase(text_until(lasting, command->text, " "), "cat grep rg head tail"))
+    may_have_failed = strpbrk(command->text, ";&\n");
   if (may_have_failed && !policy.allow_net && has_words_nocase(output, network_signs))
     add_reason(arena_printf(lasting, "the machine's network, its own servers included, needs %s",
                             or_else(sandbox.network_flags, "--allow-net")));

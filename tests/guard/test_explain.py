@@ -72,6 +72,7 @@ class Explanations(Case):
             "cat missing ../missing /run/missing.sock /usr/missing ~/missing /tmp/missing",
             "./locked.sh",
             "cat log",
+            "cat log | head",
             "echo x >/tmp/mote-scratch; cat /tmp/mote-scratch /etc/passwd; rm /tmp/mote-scratch",
             "ls / /dev/null /proc/self /usr/bin/env",
             "echo a / b",

@@ -57,7 +57,10 @@ class Masks(Case):
     def test_git_does_not_commit_a_hidden_file_as_empty_or_gone(self):
         self.write(".env", "PRIVATE")
         self.make_repository()
-        self.bash("touch new; git add -A; git commit -qam x", "--disallowedTools=Read(./.env)")
+        result = self.bash(
+            "touch new; git add -A; git commit -qam x", "--disallowedTools=Read(./.env)"
+        )
+        self.assertIn("so git must be told to leave it out", result)
         self.assertEqual(self.shell("git show HEAD:.env"), "PRIVATE")
 
     def test_the_sandboxs_own_settings(self):
@@ -117,6 +120,16 @@ class Masks(Case):
             ["go", "go"], "--disallowedTools=Read(.env)", script=[cat, save, cat, say("done")]
         )
         self.assertNotIn(b"PRIVATE", self.server.requests[-1].raw)
+
+    def test_so_does_the_file_that_a_rule_names_if_it_appears_during_a_message(self):
+        def save(_):
+            self.write(".env", "PRIVATE")
+            return cat
+
+        cat = call("Bash", command="cat .env")
+        self.mote("-p", "go", "--disallowedTools=Read(./.env)", script=[cat, save, say("done")])
+        self.assertNotIn(b"PRIVATE", self.server.requests[-1].raw)
+        self.assertEqual(self.read(".env"), b"PRIVATE")
 
     def test_the_users_skills_stay_read_only_in_the_workspace(self):
         self.skill("tidy", "OLD", place="kit/skills")
