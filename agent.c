@@ -312,14 +312,10 @@ bool agent_configure(void) {
   return true;
 }
 
-static bool start_extensions(void) {
+bool agent_start(void) {
   if (policy.isolates && !isolation_start())
     return false;
   return emit((Event){.kind = EVENT_START});
-}
-
-bool agent_start(void) {
-  return agent_configure() && start_extensions();
 }
 
 bool agent_begin(void) {
@@ -341,9 +337,10 @@ bool agent_open(void) {
     return fail_as(ERR_USAGE, "%s", endpoint.problem);
   chat.emit = emit;
   chat.is_callable = is_callable;
-  if (!chat_open() || !start_extensions())
+  if (!http_open(&chat.http, &endpoint.url, (int64_t)(chat.timeout * 1000)))
     return false;
-  return agent_begin();
+  chat.http.timeout_advice = " (see --timeout)";
+  return agent_start() && agent_begin();
 }
 
 void agent_close(void) {

@@ -129,7 +129,8 @@ static const char *find_subject(const Job *job) {
 
 // A skill is judged as it is now, and under its own names, by whatever name it was called.
 static void describe_skill(Action *action) {
-  const Skill *skill = skills_reload(action->subject);
+  skills_scan();
+  const Skill *skill = skills_find(action->subject);
   if (skill) {
     action->subject = skill->name;
     action->aliases = skill->names;

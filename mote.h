@@ -199,7 +199,7 @@ typedef struct {
 extern Agent agent;                // Flags and extensions set the fields before `main`.
 extern Conversation *conversation; // The one whose turn it is. All below works on that one.
 
-// Each of these three includes the one before it. Only agent_open() needs an endpoint.
+// agent_open() includes the two before it, and is the only one that needs an endpoint.
 bool agent_configure(void); // Reads the settings, and finds the skills.
 bool agent_start(void);     // Has the extensions start what they need.
 bool agent_open(void);      // Opens the main conversation.

@@ -245,10 +245,8 @@ const char *frontmatter_others(Arena *arena, const Frontmatter *front, const cha
 
 // Only the first word counts, so that `true #careful` and `"true",` are true.
 static bool first_word_is(const char *value, const char *words) {
-  char word[8];
   value += strspn(value, " \t\"'`*");
-  snprintf(word, sizeof word, "%.*s", (int)strspn(value, ALNUM), value);
-  return is_one_of_nocase(word, words);
+  return is_listed(value, strspn(value, ALNUM), words, strncasecmp);
 }
 
 bool is_yes(const char *value) {
@@ -587,7 +585,7 @@ static void read_fields(Arena *scratch, const Frontmatter *front, Skill *skill) 
 
 // `folder` holds the file, and has its links resolved.
 static void add_skill(const Origin *origin, const char *file, const char *folder) {
-  Skill skill = {.origin = origin, .file = file, .folder = folder, .rank = skills.count};
+  Skill skill = {.origin = origin, .file = file, .folder = folder, .rank = (int)skills.count};
   Arena scratch = {0};
   Frontmatter front = {.body = ""};
   if (frontmatter_read_checked(&scratch, file, folder, origin->is_trusted, &front)) {
@@ -630,9 +628,4 @@ void skills_scan(void) {
     warning("shortened descriptions to fit the catalog; see --list-skills");
   EACH_TEXT (failure, &skills.failures)
     warning("skipped a skill: %s", failure);
-}
-
-const Skill *skills_reload(const char *name) {
-  skills_scan();
-  return skills_find(name);
 }

@@ -38,7 +38,6 @@ void skills_open(void); // Adds the usual origins.
 void skills_add_origin(Origin origin);
 // Reads them all afresh, after which no earlier `Skill *` may be used. Only the first scan warns.
 void skills_scan(void);
-const Skill *skills_reload(const char *name); // Scans, and then finds it.
 
 const char *skill_line(Arena *arena, const Skill *skill); // Returns its line of the catalog.
 void skills_catalog(Buf *out);

@@ -68,9 +68,8 @@ static Skill *claim(Arena *arena, Map *claims, const char *key, Skill *skill) {
 static int compare_skills(const void *left, const void *right) {
   const Skill *a = left;
   const Skill *b = right;
-  if (!equals(a->name, b->name))
-    return strcmp(a->name, b->name);
-  return a->rank < b->rank ? -1 : 1;
+  int order = strcmp(a->name, b->name);
+  return order ? order : a->rank - b->rank;
 }
 
 void choose_names(void) {

@@ -25,7 +25,7 @@ typedef struct {
   const char *version;     // A hash of its description and its body
   bool for_model, for_user, is_user_only, forks, has_description;
   bool takes_arguments; // It may have a placeholder for them, or forks and so sees nothing else.
-  size_t rank;          // Its place in the order of discovery
+  int rank;             // Its place in the order of discovery
   size_t body_len;
 } Skill;
 

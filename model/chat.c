@@ -12,12 +12,7 @@ enum { SMALLEST_CACHED = 4096 }; // No provider caches fewer than 1,024 tokens.
 Chat chat = {
     .max_turns = 200, .timeout = 600, .max_retries = 5, .context_window = 128000, .http.fd = -1};
 
-bool chat_open(void) {
-  int64_t timeout_ms = (int64_t)(chat.timeout * 1000);
-  bool ok = http_open(&chat.http, &endpoint.url, timeout_ms);
-  chat.http.timeout_advice = " (see --timeout)";
-  return ok;
-}
+Limits *learned;
 
 static void announce(const Turn *turn, Event event) {
   event.parent_id = turn->is_summary ? "summary" : NULL;
@@ -32,19 +27,19 @@ static void note(Turn *turn, int64_t wait_ms, const char *what, const char *deta
 
 // ---- Sizes ----
 
-static Limits *limits_of(const Turn *turn) {
-  Limits *limits = (Limits *)map_get(&chat.limits, turn->model);
-  if (limits)
-    return limits;
+static void choose_limits(const char *model) {
+  static Map limits_by_model;
+  learned = (Limits *)map_get(&limits_by_model, model);
+  if (learned)
+    return;
 
-  limits = arena_alloc(lasting, sizeof *limits);
+  learned = arena_alloc(lasting, sizeof *learned);
   long usual_cap = MIN(DEFAULT_CAP, MAX(chat.context_window / 4, 1));
-  *limits = (Limits){.window = chat.context_window,
-                     .max_tokens = chat.max_tokens ? chat.max_tokens : usual_cap,
-                     .room = SIZE_MAX,
-                     .bytes_per_token = 4};
-  map_put(lasting, &chat.limits, arena_text(lasting, turn->model), limits);
-  return limits;
+  *learned = (Limits){.window = chat.context_window,
+                      .max_tokens = chat.max_tokens ? chat.max_tokens : usual_cap,
+                      .room = SIZE_MAX,
+                      .bytes_per_token = 4};
+  map_put(lasting, &limits_by_model, arena_text(lasting, model), learned);
 }
 
 // Returns the size of what every request carries besides the messages.
@@ -57,49 +52,48 @@ static size_t head_size(const History *history) {
 
 static long estimate_tokens(const Turn *turn) {
   return (long)((double)(head_size(turn->history) + turn->history->size) /
-                turn->limits->bytes_per_token);
+                learned->bytes_per_token);
 }
 
 // The messages may take the window, less the answer's share, a margin of a tenth and the head.
 void chat_measure(Turn *turn) {
   enum { MAX_RESULT = 50000, MIN_RESULT = 1000 };
   History *history = turn->history;
-  turn->limits = limits_of(turn);
-  const Limits *limits = turn->limits;
-  double window = (double)limits->window * limits->bytes_per_token;
-  double answer = MIN((double)limits->max_tokens * limits->bytes_per_token, window / 4);
+  choose_limits(turn->model);
+  double window = (double)learned->window * learned->bytes_per_token;
+  double answer = MIN((double)learned->max_tokens * learned->bytes_per_token, window / 4);
   size_t room = (size_t)MAX((window - answer) * 0.9 - (double)head_size(history), 0);
 
   // A prompt can't be shortened, so one that is too large gets a little room to be worked on. The
   // real window may be larger, and the server will say if it is not.
   size_t prompt = history_prompt_size(history);
-  history->room = MIN(MAX(room, prompt + prompt / 8), limits->room);
+  history->room = MIN(MAX(room, prompt + prompt / 8), learned->room);
   history->result_room = MIN(MAX((size_t)window / 4, MIN_RESULT), MAX_RESULT);
 }
 
 // Some servers refuse a request unless the prompt and the cap together fit in the window.
 static long choose_cap(const Turn *turn) {
   long prompt = estimate_tokens(turn);
-  long left = turn->limits->window - prompt - prompt / 10;
+  long left = learned->window - prompt - prompt / 10;
 
   // If by the estimate nothing fits, the real window may be larger. The server will say.
   if (left < SMALLEST_CAP)
-    left = MAX(turn->limits->window / 4, 1);
-  return MIN(turn->limits->max_tokens, left);
+    left = MAX(learned->window / 4, 1);
+  return MIN(learned->max_tokens, left);
 }
 
 // ---- Writing the request ----
 
-bool is_rejected(const Turn *turn, const char *field) {
-  return list_has(&turn->limits->rejected, field);
+bool is_rejected(const char *field) {
+  return list_has(&learned->rejected, field);
 }
 
-const char *turn_effort(const Turn *turn) {
-  return is_rejected(turn, "effort") || is_rejected(turn, "reasoning_effort") ? NULL : chat.effort;
+const char *chat_effort(void) {
+  return is_rejected("effort") || is_rejected("reasoning_effort") ? NULL : chat.effort;
 }
 
 bool turn_caches_head(const Turn *turn) {
-  return head_size(turn->history) >= SMALLEST_CACHED && !is_rejected(turn, "cache_control");
+  return head_size(turn->history) >= SMALLEST_CACHED && !is_rejected("cache_control");
 }
 
 // A signature covers what precedes the messages too.
@@ -138,7 +132,7 @@ static void write_next_message(const Turn *turn, Wire *wire) {
 static void write_request(Turn *turn) {
   Wire *wire = &turn->history->wire;
   uint64_t digest = digest_head(turn);
-  uint64_t form = digest + (turn->reply.cap << 8) + turn->limits->rejected.count;
+  uint64_t form = digest + (turn->reply.cap << 8) + learned->rejected.count;
   if (wire->form == form) {
     buf_cut(wire->bytes, wire->bytes->len - strlen("]}"));
   } else {
@@ -251,12 +245,13 @@ static bool is_round(long tokens) {
   return (tokens + 2) % 1024 <= 4;
 }
 
-// Counts the letters and digits of a text in any script. Few tokens hold more than seven of those,
-// though one may hold a long run of spaces or dashes.
+// Counts the characters of a text, of which few tokens hold more than seven. Spaces and repeats
+// don't count, since one token may hold a long run of dashes. Chinese, Japanese and Korean
+// characters count twice.
 static long count_letters(const char *text) {
   long count = 0;
-  for (; *text; text++)
-    count += isalnum((uint8_t)*text) || (uint8_t)*text >= 0xC0;
+  for (const uint8_t *at = (const uint8_t *)text; *at; at++)
+    count += (isgraph(*at) && *at != at[1]) + (*at >= 0xC0 && *at != 0xE2) + (*at >= 0xE3);
   return count;
 }
 
@@ -268,7 +263,7 @@ static bool is_truncated(const Turn *turn, const Turn *before) {
   long tokens = (long)(usage->input + usage->cache_read);
   if (tokens < 1024 || (long)turn->size < 4 * tokens || turn->reply.ending != END_WHOLE)
     return false;
-  if (tokens == turn->limits->window)
+  if (tokens == learned->window)
     return true;
 
   // Only prompts and results count, since a chat template may rightly leave out parts of a reply.
@@ -306,13 +301,13 @@ static void learn_from_usage(Turn *turn) {
 
   // The ratio is capped, because a server that truncates reports too few tokens.
   if (usage->input >= 1)
-    turn->limits->bytes_per_token = MIN((double)turn->size / usage->input, 4);
+    learned->bytes_per_token = MIN((double)turn->size / usage->input, 4);
 
   // A server gives the same reason for a full window as for a cap. But then the reply stops at no
   // round length, and the whole either reaches the known window or has the round size of one.
   long total = (long)(usage->input + usage->output);
   bool is_odd = (long)usage->output % 256 && usage->output < (double)turn->reply.cap / 2;
-  bool is_full = total >= turn->limits->window / 20 * 19 || is_round(total);
+  bool is_full = total >= learned->window / 20 * 19 || is_round(total);
   if (turn->reply.ending == END_CAP && is_odd && is_full && usage->input >= 1500)
     turn->reply.ending = END_WINDOW;
 }
@@ -422,31 +417,30 @@ static bool fit(Turn *turn) {
 
 // Without a figure to go by, a quarter less is tried. If nothing can go, nothing was learned.
 static bool cut_by_a_quarter(Turn *turn) {
-  size_t room = turn->limits->room;
-  turn->limits->room = turn->history->size / 4 * 3;
+  size_t room = learned->room;
+  learned->room = turn->history->size / 4 * 3;
   if (fit(turn))
     return true;
-  turn->limits->room = room;
+  learned->room = room;
   return false;
 }
 
 // The provider knows better than the estimate, now and for the rest of the run.
 static bool send_less(Turn *turn, const ApiError *problem) {
-  Limits *limits = turn->limits;
   long cap = turn->reply.cap;
   long prompt = estimate_tokens(turn);
 
   long window = problem->window;
-  if (window && window < limits->window) {
-    limits->window = window;
-    limits->max_tokens = MIN(limits->max_tokens, window / 4);
-    bool cap_was_too_much = prompt + cap > window && limits->max_tokens < cap;
+  if (window && window < learned->window) {
+    learned->window = window;
+    learned->max_tokens = MIN(learned->max_tokens, window / 4);
+    bool cap_was_too_much = prompt + cap > window && learned->max_tokens < cap;
     if (fit(turn) || cap_was_too_much)
       return true;
   }
 
   if (problem->names_cap && cap > prompt && cap / 4 >= SMALLEST_CAP) {
-    limits->max_tokens = cap / 4;
+    learned->max_tokens = cap / 4;
     return true;
   }
   return cut_by_a_quarter(turn);
@@ -465,10 +459,10 @@ static bool change_protocol(const ApiError *problem) {
 }
 
 // Notes that the server rejects something, and returns whether that is news.
-static bool learn_rejection(const Turn *turn, const char *what) {
-  if (is_rejected(turn, what))
+static bool learn_rejection(const char *what) {
+  if (is_rejected(what))
     return false;
-  list_add(lasting, &turn->limits->rejected, what);
+  list_add(lasting, &learned->rejected, what);
   return true;
 }
 
@@ -477,7 +471,7 @@ static bool drop_field(Turn *turn, const ApiError *problem) {
   EACH_TEXT (field, &fields) {
     const char *as_sent = arena_printf(&turn->arena, "\"%s\":", field);
     if (strstr(turn->history->wire.bytes->data, as_sent) &&
-        api_error_rejects_field(problem, field) && learn_rejection(turn, field)) {
+        api_error_rejects_field(problem, field) && learn_rejection(field)) {
       if (mentions_nocase(field, "effort|cache"))
         warning("%s is rejected for %s, so the run goes on without it", field, turn->model);
       return true;
@@ -490,24 +484,23 @@ static bool lower_cap(const Turn *turn, const ApiError *problem) {
   long cap = problem->names_cap ? api_error_lower_cap(problem, turn->reply.cap) : 0;
   if (!cap)
     return false;
-  turn->limits->max_tokens = cap;
-  turn->limits->knows_cap = true;
+  learned->max_tokens = cap;
+  learned->knows_cap = true;
   return true;
 }
 
 // Thinking counts against the cap. A cap that mote has chosen itself is raised for it, once.
 static bool raise_cap(const Turn *turn) {
-  Limits *limits = turn->limits;
   const Reply *reply = &turn->reply;
   bool has_thought = reply->plain->len || reply->sealed->len ||
                      answer_of(turn->message.text) != turn->message.text;
   bool is_silent = is_blank(turn->message.text) && !reply->draft_count;
   if (reply->ending != END_CAP || !(has_thought || is_silent) || chat.max_tokens ||
-      limits->knows_cap)
+      learned->knows_cap)
     return false;
 
-  limits->knows_cap = true;
-  limits->max_tokens = RAISED_CAP;
+  learned->knows_cap = true;
+  learned->max_tokens = RAISED_CAP;
   return choose_cap(turn) > reply->cap;
 }
 
@@ -520,7 +513,7 @@ static bool drop_images(Turn *turn, const ApiError *problem) {
     return false;
 
   // A complaint about one image says nothing about the next.
-  turn->limits->rejects_images = !has_words_nocase(
+  learned->rejects_images = !has_words_nocase(
       problem->body,
       "exceed|exceeds|exceeded|large|could not|corrupt|corrupted|decode|decoded|decoding");
   warning("the provider refused an image, so the model is told of it in words");
@@ -538,7 +531,7 @@ static bool repair(Turn *turn, const ApiError *problem) {
   if (problem->kind == API_FINAL) {
     if (change_protocol(problem) || drop_field(turn, problem) || lower_cap(turn, problem))
       return true;
-    if (strstr(problem->body, "reasoning_content") && learn_rejection(turn, NO_THOUGHTS))
+    if (strstr(problem->body, "reasoning_content") && learn_rejection(NO_THOUGHTS))
       return true;
     if (has_words_nocase(problem->body, "signature|signatures|encrypted") &&
         history_drop_seals(turn->history))
@@ -617,7 +610,7 @@ bool chat_ask(Turn *turn) {
   chat_measure(turn);
   if (!check_limits())
     return false;
-  if (turn->limits->rejects_images)
+  if (learned->rejects_images)
     history_drop_images(turn->history);
 
   // The request for a summary was made to fit already, and its few words go into the margin.

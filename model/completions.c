@@ -51,21 +51,19 @@ static void write_user(const Message *message, Buf *out) {
 }
 
 // A result can hold only text here, so the images of a turn's results follow the last of them.
-static void write_images_of_results(const Turn *turn, const Message *last, Buf *out) {
+static void write_images_of_results(Arena *arena, const Message *last, Buf *out) {
   static const char caption[] = "These are the images from the tool results above.";
   const Message *result = last;
   while (result[-1].role == ROLE_TOOL)
     result--;
 
-  Arena arena = {0};
   List images = {0};
   for (; result <= last; result++)
-    list_extend(&arena, &images, &result->images);
+    list_extend(arena, &images, &result->images);
   if (images.count) {
-    quirks_write_filler(turn, ROLE_TOOL, ROLE_USER, out);
+    quirks_write_filler(ROLE_TOOL, ROLE_USER, out);
     write_user(&(Message){.text = caption, .len = strlen(caption), .images = images}, out);
   }
-  arena_free(&arena);
 }
 
 void completions_write_calls(const Message *message, bool with_extras, Buf *out) {
@@ -85,15 +83,14 @@ void completions_write_calls(const Message *message, bool with_extras, Buf *out)
   json_printf(out, "]");
 }
 
-static void write_reply(const Turn *turn, const Message *message, const Reasoning *reasoning,
-                        Buf *out) {
+static void write_reply(const Message *message, const Reasoning *reasoning, Buf *out) {
   json_printf(out, "{'role': 'assistant'");
   if (is_blank(message->text))
     json_printf(out, "'content': null");
   else
     json_printf(out, "'content': %.*s", (int)message->len, message->text);
 
-  quirks_write_reasoning(turn, reasoning, out);
+  quirks_write_reasoning(reasoning, out);
   completions_write_calls(message, reasoning != NULL, out);
   json_printf(out, "}");
 }
@@ -101,18 +98,18 @@ static void write_reply(const Turn *turn, const Message *message, const Reasonin
 static void write_message(const Turn *turn, size_t index, const Reasoning *reasoning, Buf *out) {
   const Message *message = &turn->history->items[index];
   if (index > 0)
-    quirks_write_filler(turn, message[-1].role, message->role, out);
+    quirks_write_filler(message[-1].role, message->role, out);
 
   if (message->role == ROLE_USER)
     write_user(message, out);
   else if (message->role == ROLE_ASSISTANT)
-    write_reply(turn, message, reasoning, out);
+    write_reply(message, reasoning, out);
   else
     json_printf(out, "{'role': 'tool', 'tool_call_id': %s, 'content': %.*s}", message->call_id,
                 (int)message->len, message->text);
 
   if (history_ends_results(turn->history, index))
-    write_images_of_results(turn, message, out);
+    write_images_of_results(&turn->history->arena, message, out);
 }
 
 // ---- Reading a reply ----

@@ -234,9 +234,9 @@ void blocks_keep(const Blocks *blocks, const char *field, Reply *reply);
 
 bool takes_cache_marks(const Turn *turn);
 void quirks_write_options(const Turn *turn, Buf *out);
-void quirks_write_reasoning(const Turn *turn, const Reasoning *reasoning, Buf *out);
+void quirks_write_reasoning(const Reasoning *reasoning, Buf *out);
 // Writes any message that must stand between two of these roles.
-void quirks_write_filler(const Turn *turn, Role previous, Role next, Buf *out);
+void quirks_write_filler(Role previous, Role next, Buf *out);
 Draft *quirks_find_call(Reply *reply, const Json *fragment); // Starts a new call if need be.
 void quirks_read_reasoning(Stream *stream, const Json *delta);
 void quirks_keep_reasoning(Stream *stream);
@@ -356,6 +356,8 @@ typedef struct {
   bool knows_cap; // The cap has been raised, or the server has named its own.
 } Limits;
 
+extern Limits *learned; // Of the model that was last asked. chat_measure() sets it.
+
 typedef struct {
   const char *model, *protocol, *effort; // Each is NULL unless its flag was given.
   long max_tokens, max_retries, context_window;
@@ -370,7 +372,6 @@ typedef struct {
   bool (*stand_in)(Turn *turn);
 
   Http http;
-  Map limits;        // Maps each model's name to its Limits
   Usage usage;       // Sums all requests so far
   int64_t waited_ms; // Sums the time that they took
   long turns;        // Since the user's last message, with those of children and summaries
@@ -388,18 +389,16 @@ struct Turn {
   Reply reply;
   Message message; // The reply, ready for the history
   bool is_summary; // It may fill the window, and gets no summary of its own.
-  Limits *limits;  // Of its model
   size_t size;     // The size of the request, as the history estimates it
   int status;      // Of the response, or 0 if none came
   Buf *received;   // The body of the response
 };
 
 // A protocol asks these as it writes a request.
-bool is_rejected(const Turn *turn, const char *field); // The server has rejected that field.
-const char *turn_effort(const Turn *turn);             // May return NULL.
+bool is_rejected(const char *field);     // The server has rejected that field.
+const char *chat_effort(void);           // May return NULL.
 bool turn_caches_head(const Turn *turn); // What precedes the messages is large enough to be cached.
 
-bool chat_open(void);
 void chat_measure(Turn *turn); // Sets the sizes in the turn's history.
 bool chat_ask(Turn *turn);
 

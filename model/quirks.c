@@ -8,9 +8,9 @@
 // The cap has two names. OpenAI's newer models refuse the old one, Ollama ignores the new one, and
 // Mistral refuses it. This guesses, and takes the other name once the guess has been refused.
 static const char *cap_name(const Turn *turn) {
-  if (is_rejected(turn, "max_tokens"))
+  if (is_rejected("max_tokens"))
     return "max_completion_tokens";
-  if (is_rejected(turn, "max_completion_tokens") || endpoint.provider->is_openrouter)
+  if (is_rejected("max_completion_tokens") || endpoint.provider->is_openrouter)
     return "max_tokens";
 
   bool is_openai =
@@ -21,7 +21,7 @@ static const char *cap_name(const Turn *turn) {
 // Claude caches only on request, and only OpenRouter is known to pass that on.
 bool takes_cache_marks(const Turn *turn) {
   return endpoint.provider->is_openrouter && strcasestr(turn->model, "claude") &&
-         !is_rejected(turn, "cache_control");
+         !is_rejected("cache_control");
 }
 
 // OpenRouter always reports the usage, and has its own field for the effort.
@@ -30,40 +30,40 @@ void quirks_write_options(const Turn *turn, Buf *out) {
   json_printf(out, "%s: %g", cap_name(turn), (double)turn->reply.cap);
   if (takes_cache_marks(turn))
     json_printf(out, CACHE_MARK);
-  if (!is_openrouter && !is_rejected(turn, "stream_options"))
+  if (!is_openrouter && !is_rejected("stream_options"))
     json_printf(out, "'stream_options': {'include_usage': true}");
-  if (turn_effort(turn))
+  if (chat_effort())
     json_printf(out, is_openrouter ? "'reasoning': {'effort': %s}" : "'reasoning_effort': %s",
-                turn_effort(turn));
+                chat_effort());
 }
 
 // Each part of the reasoning is an object whose members go back into the message.
-static void write_members(const Turn *turn, const char *part, Buf *out) {
+static void write_members(const char *part, Buf *out) {
   Arena arena = {0};
   EACH_MEMBER (field, json_parse_text(&arena, part))
-    if (!is_rejected(turn, field->key))
+    if (!is_rejected(field->key))
       json_printf(out, "%s: %p", field->key, field);
   arena_free(&arena);
 }
 
 // DeepSeek and Kimi want `reasoning_content` with every reply, also with one that had none.
-void quirks_write_reasoning(const Turn *turn, const Reasoning *reasoning, Buf *out) {
+void quirks_write_reasoning(const Reasoning *reasoning, Buf *out) {
   const char *plain = reasoning ? reasoning->plain : NULL;
-  write_members(turn, plain, out);
+  write_members(plain, out);
   if (reasoning)
-    write_members(turn, reasoning->sealed, out);
-  if (is_rejected(turn, NO_THOUGHTS) && !strstr(or_else(plain, ""), "\"reasoning_content\":"))
+    write_members(reasoning->sealed, out);
+  if (is_rejected(NO_THOUGHTS) && !strstr(or_else(plain, ""), "\"reasoning_content\":"))
     json_printf(out, "'reasoning_content': ''");
 }
 
 // Gemma's and Devstral's templates insist that the user and the assistant take turns, and Mistral
 // rejects a user message that comes straight after a tool's result.
-void quirks_write_filler(const Turn *turn, Role previous, Role next, Buf *out) {
+void quirks_write_filler(Role previous, Role next, Buf *out) {
   if (previous == ROLE_ASSISTANT && next == ROLE_ASSISTANT)
     json_printf(out, "{'role': 'user', 'content': %s}", "Go on.");
   if (previous != ROLE_ASSISTANT && next == ROLE_USER) {
     json_printf(out, "{'role': 'assistant', 'content': 'Noted.'");
-    quirks_write_reasoning(turn, NULL, out);
+    quirks_write_reasoning(NULL, out);
     json_printf(out, "}");
   }
 }

@@ -137,9 +137,8 @@ static void squeeze_to_fit(History *history) {
       if (is_over(history) && message != prompt && !message->pinned && message->size > least)
         abridge(history, message);
 
-  EACH (Message, message, history)
-    if (is_over(history) && message == prompt)
-      drop_end(history, prompt, MIN(prompt->added_len, history->size - history->room));
+  if (is_over(history) && prompt < history->items + history->count)
+    drop_end(history, prompt, MIN(prompt->added_len, history->size - history->room));
   EACH (Message, message, history)
     if (is_over(history) && message != prompt && message->skill)
       abridge(history, message);

@@ -12,10 +12,10 @@ static void write_head(const Turn *turn, Buf *out) {
               (double)turn->reply.cap);
 
   // At the top level, this mark follows the end of the conversation as it grows.
-  if (!is_rejected(turn, "cache_control"))
+  if (!is_rejected("cache_control"))
     json_printf(out, CACHE_MARK);
-  if (turn_effort(turn))
-    json_printf(out, "'output_config': {'effort': %s}", turn_effort(turn));
+  if (chat_effort())
+    json_printf(out, "'output_config': {'effort': %s}", chat_effort());
 
   // A provider caches only as far as a mark. With this one, other jobs can share the head.
   if (!is_blank(history->system))
@@ -77,20 +77,16 @@ static void write_call(const Call *call, const Json *block, Buf *out) {
 
 static void write_message(const Turn *turn, size_t index, const Reasoning *reasoning, Buf *out) {
   const Message *message = &turn->history->items[index];
-  switch (message->role) {
-  case ROLE_USER:
+  if (message->role == ROLE_TOOL) {
+    write_result_of_call(turn->history, index, out);
+  } else if (message->role == ROLE_USER) {
     json_printf(out, "{'role': 'user'");
     write_text_and_images(message, out);
     json_printf(out, "}");
-    break;
-  case ROLE_ASSISTANT:
+  } else {
     json_printf(out, "{'role': 'assistant', 'content': [");
     blocks_write(message, reasoning, "{'type': 'text', 'text': %.*s}", write_call, out);
     json_printf(out, "]}");
-    break;
-  case ROLE_TOOL:
-    write_result_of_call(turn->history, index, out);
-    break;
   }
 }
 

@@ -10,10 +10,10 @@
 static void write_head(const Turn *turn, Buf *out) {
   json_printf(out, "{'model': %s, 'stream': true, 'store': false, 'max_output_tokens': %g",
               turn->model, (double)turn->reply.cap);
-  if (!is_rejected(turn, "include"))
+  if (!is_rejected("include"))
     json_printf(out, "'include': ['reasoning.encrypted_content']");
-  if (turn_effort(turn))
-    json_printf(out, "'reasoning': {'effort': %s}", turn_effort(turn));
+  if (chat_effort())
+    json_printf(out, "'reasoning': {'effort': %s}", chat_effort());
 
   json_printf(out, "'instructions': %s", turn->history->system);
 

@@ -13,9 +13,11 @@ static List skipped; // The fields of the cases that mote does not use. Any may 
 
 // ---- One case ----
 
-// Notes each call in `deeds`, and each skill that is asked for in `chosen`. Returns whether the
-// call is a search, which may run.
-static bool note_call(const Call *call, List *chosen, Buf *deeds) {
+static List chosen; // The skills that the model has asked for
+static Buf *deeds;  // All that it has done, for the report
+
+// Returns whether the call is a search, which may run.
+static bool note_call(const Call *call) {
   const Tool *tool = registry_find(call->name);
   buf_printf(deeds, " called %s %s", call->name, summarize(lasting, call->input, 80));
   if (tool && tool->category != CATEGORY_SKILL)
@@ -31,16 +33,18 @@ static bool note_call(const Call *call, List *chosen, Buf *deeds) {
   }
 
   const Skill *skill = skills_find(name);
-  if (skill && !list_has(chosen, skill->name))
-    list_add(lasting, chosen, arena_text(lasting, skill->name));
+  if (skill && !list_has(&chosen, skill->name))
+    list_add(lasting, &chosen, arena_text(lasting, skill->name));
   return false;
 }
 
 // Lists the skills that the model asks for first. Fails if no reply could be had.
-static bool ask(const char *request, List *chosen, Buf *deeds) {
+static bool ask(const char *request) {
   static const Message not_run = {
       .role = ROLE_TOOL,
       .text = "This call was not run: only skills can be loaded now. Go on with what you know."};
+  chosen.count = 0;
+  deeds = arena_buf(lasting);
   chat.turns = 0;
   if (!agent_begin())
     return false;
@@ -50,11 +54,11 @@ static bool ask(const char *request, List *chosen, Buf *deeds) {
   agent_add_prompt(&prompt, (Message){.role = ROLE_USER, .text = request, .len = strlen(request)});
 
   History *history = &conversation->history;
-  for (int i = 0; i < MOST_REPLIES && !chosen->count && !conversation->answer; i++) {
+  for (int i = 0; i < MOST_REPLIES && !chosen.count && !conversation->answer; i++) {
     if (!agent_take_turn())
       return false;
     for (const Call *call = history_next_call(history); call; call = history_next_call(history))
-      if (!note_call(call, chosen, deeds))
+      if (!note_call(call))
         agent_add(not_run);
       else if (!agent_run_call())
         return false;
@@ -103,9 +107,7 @@ static bool run_case(const char *name, const char *file, const Json *each) {
   const char *failure = "";
   long good = 0;
   for (long i = 0; i < repeats; i++) {
-    List chosen = {0};
-    Buf *deeds = arena_buf(lasting);
-    bool has_replied = ask(request, &chosen, deeds);
+    bool has_replied = ask(request);
     bool is_whole = conversation->turn.reply.ending == END_WHOLE;
     if (!has_replied && is_whole)
       return false;

@@ -35,11 +35,10 @@ typedef struct {
   double amount;
 } Hit;
 
-typedef struct {
-  Map terms;
-  bool may_be_term[1 << 16]; // This spares looking most words up.
-  Buf hits;
-} Ranker;
+// These hold the state of one ranking.
+static Map terms;
+static bool *may_be_term; // By a word's quick hash. This spares looking most words up.
+static Buf hits;
 
 static uint16_t quick_hash(const Words *words) {
   const char *stem = words->stem;
@@ -47,10 +46,10 @@ static uint16_t quick_hash(const Words *words) {
                     (int)words->len * 7919);
 }
 
-static void read_request(Arena *arena, const char *request, Ranker *ranker, Matches *matches) {
+static void read_request(Arena *arena, const char *request, Matches *matches) {
   // An idle word is known as it was typed. Its stem may be another's, as with "not" and "notes".
   for (Words words = {.at = request}; words_next(&words);) {
-    if (map_get(&ranker->terms, words.stem))
+    if (map_get(&terms, words.stem))
       continue;
     size_t len = MAX((size_t)(words.at - words.start), strnlen(words.start, words.len));
     const char *typed = arena_copy(arena, words.start, len);
@@ -59,34 +58,32 @@ static void read_request(Arena *arena, const char *request, Ranker *ranker, Matc
 
     // A request tends to state its subject first, but a question may also follow a long log.
     Term *term = arena_alloc(arena, sizeof *term);
-    term->weight = MAX(1 / (1 + (double)ranker->terms.count / 30), 0.25);
+    term->weight = MAX(1 / (1 + (double)terms.count / 30), 0.25);
     matches->has_subject |= words.len > 2;
     term->typed = typed;
-    map_put(arena, &ranker->terms, arena_text(arena, words.stem), term);
-    ranker->may_be_term[quick_hash(&words)] = true;
+    map_put(arena, &terms, arena_text(arena, words.stem), term);
+    may_be_term[quick_hash(&words)] = true;
   }
 }
 
-static void count_words(Ranker *ranker, Match *match, const char *text, double weight) {
+static void count_words(Match *match, const char *text, double weight) {
   for (Words words = {.at = text}; words_next(&words);) {
-    Term *term = ranker->may_be_term[quick_hash(&words)]
-                     ? (Term *)map_get(&ranker->terms, words.stem)
-                     : NULL;
+    Term *term = may_be_term[quick_hash(&words)] ? (Term *)map_get(&terms, words.stem) : NULL;
     if (!term)
       continue;
 
-    Hit *newest = term->texts ? (Hit *)ranker->hits.data + term->newest_hit : NULL;
+    Hit *newest = term->texts ? (Hit *)hits.data + term->newest_hit : NULL;
     if (newest && newest->match == match) {
       newest->amount += weight;
       continue;
     }
     term->texts++;
-    term->newest_hit = ranker->hits.len / sizeof(Hit);
-    buf_add(&ranker->hits, &(Hit){.term = term, .match = match, .amount = weight}, sizeof(Hit));
+    term->newest_hit = hits.len / sizeof(Hit);
+    buf_add(&hits, &(Hit){.term = term, .match = match, .amount = weight}, sizeof(Hit));
   }
 }
 
-static void count_all(Ranker *ranker, const Matches *matches) {
+static void count_all(const Matches *matches) {
   double totals[FIELDS] = {1, 1, 1};
   EACH (const Match, match, matches) {
     totals[NAME] += (double)strlen(match->name);
@@ -95,7 +92,7 @@ static void count_all(Ranker *ranker, const Matches *matches) {
   }
 
   EACH (Match, match, matches) {
-    if (caught_signal)
+    if (caught_signal || !terms.count)
       return;
     Arena scratch = {0};
     const Buf *file = match->file ? read_file(&scratch, match->file, MB) : NULL;
@@ -103,7 +100,7 @@ static void count_all(Ranker *ranker, const Matches *matches) {
     const char *texts[] = {match->name, match->description, body};
     for (int field = 0; field < FIELDS; field++) {
       double length = (double)(strlen(texts[field]) * matches->count) / totals[field];
-      count_words(ranker, match, texts[field],
+      count_words(match, texts[field],
                   field_weights[field] / (1 - LENGTH_BIAS + LENGTH_BIAS * length));
     }
     arena_free(&scratch);
@@ -166,19 +163,19 @@ static void sort_matches(Matches *matches) {
 }
 
 void rank(Arena *arena, const char *request, Matches *matches) {
-  Ranker *ranker = arena_alloc(arena, sizeof *ranker);
-  read_request(arena, request, ranker, matches);
+  terms = (Map){0};
+  may_be_term = arena_alloc(arena, UINT16_MAX + 1);
+  read_request(arena, request, matches);
   find_named(arena, request, matches);
-  if (ranker->terms.count)
-    count_all(ranker, matches);
+  count_all(matches);
 
-  EACH_IN (const Hit, hit, (Hit *)ranker->hits.data, ranker->hits.len / sizeof(Hit)) {
+  EACH_IN (const Hit, hit, (Hit *)hits.data, hits.len / sizeof(Hit)) {
     double weight = rarity(hit->term->texts, matches->count) / rarity(1, matches->count);
     hit->match->score += hit->term->weight * weight * hit->amount / (hit->amount + SATURATION);
     if (hit->match->words.count < MOST_WORDS_NAMED)
       list_add(arena, &hit->match->words, hit->term->typed);
   }
-  buf_free(&ranker->hits);
+  buf_free(&hits);
 
   sort_matches(matches);
   favour_families(matches);

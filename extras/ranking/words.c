@@ -35,15 +35,6 @@ static uint32_t plain_letter(uint32_t code) {
   return code;
 }
 
-static size_t add_letter(char *stem, size_t len, uint32_t code) {
-  Buf letter = {0};
-  utf8_encode(&letter, code);
-  memcpy(stem + len, letter.data, letter.len);
-  len += letter.len;
-  buf_free(&letter);
-  return len;
-}
-
 // Returns the length of a word without its ending.
 static size_t without_ending(const char *stem, size_t len) {
   // Russian endings are made of these letters, of two bytes each. Three letters always stay.
@@ -80,9 +71,13 @@ static void read_word(Words *words) {
     if (!size || needs_no_spaces(code))
       break;
     at += size;
-    size_t longer = add_letter(words->stem, len, plain_letter(fold_case(code)));
-    most += len < most ? longer - len - 1 : 0;
-    len = MIN(longer, LONGEST_WORD);
+
+    Buf letter = {0};
+    utf8_encode(&letter, plain_letter(fold_case(code)));
+    memcpy(words->stem + len, letter.data, letter.len);
+    most += len < most ? letter.len - 1 : 0;
+    len = MIN(len + letter.len, LONGEST_WORD);
+    buf_free(&letter);
   }
 
   words->at = at;

@@ -100,7 +100,7 @@ static void print_report(void) {
 // Servers are started, because only they can say which tools they have. No hook is run.
 static int run(void) {
   settings.tolerates_damage = true;
-  if (!agent_start())
+  if (!agent_configure() || !agent_start())
     return report_failure();
   hooks_load();
   print_report();

@@ -81,8 +81,7 @@ static bool ask(History *history, size_t *end, const char *focus) {
 static bool compact(size_t end, const char *trigger, const char *focus) {
   History *history = &conversation->history;
   Compaction compaction = {
-      .trigger = trigger, .focus = arena_buf(&history->arena), .size_before = history->size};
-  buf_puts(compaction.focus, focus);
+      .trigger = trigger, .focus = buf_of(&history->arena, focus), .size_before = history->size};
   Event event = {.kind = EVENT_COMPACTING, .compaction = &compaction};
   emit(event);
   if (compaction.is_blocked)

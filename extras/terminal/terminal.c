@@ -50,7 +50,7 @@ static void show_usage(Arena *arena, const Usage *before) {
   const Turn *turn = &conversation->turn;
   double used = turn->reply.usage.input + turn->reply.usage.output;
   if (used > 0)
-    buf_printf(line, ", context %.0f%% full", 100 * used / (double)turn->limits->window);
+    buf_printf(line, ", context %.0f%% full", 100 * used / (double)learned->window);
   screen_line(DIM, "%s", line->data);
 }
 

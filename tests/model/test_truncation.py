@@ -26,7 +26,12 @@ def at_most(window):
 @core_too
 class Truncation(Case):
     def test_a_prompt_that_cannot_fit_fails_the_run(self):
-        for text in ["plain old words\n" * 3000, "простые слова\n" * 3000]:
+        for text in [
+            "plain old words\n" * 3000,
+            "простые слова\n" * 3000,
+            "  if (!a->b[i]) { c(&d, e); }\n" * 1000,
+            "这是一句很普通的话。" * 1500,
+        ]:
             script = model(at_most(4096), 0)
             self.fails(1, "read only 4096 tokens", "-p", "go", input=text.encode(), script=script)
 

@@ -92,7 +92,9 @@ static void describe_reply(const Protocol *protocol, Reply *reply, Buf *out) {
   History history;
   history_open(&history);
   const Message *kept = history_add(&history, &message);
-  Turn turn = {.history = &history, .limits = &(Limits){0}};
+  static Limits nothing;
+  learned = &nothing;
+  Turn turn = {.history = &history};
   Buf *written = arena_buf(reply->arena);
   json_printf(written, "[");
   protocol->write_message(&turn, 0, &kept->reasoning, written);

@@ -182,7 +182,7 @@ int main(int argc, char **argv) {
 
   if (!config_load(argv + (is_mode ? 2 : is_call ? 5 : 3)))
     abort();
-  if (!agent_start())
+  if (!agent_configure() || !agent_start())
     abort();
 
   if (is_mode) {
