@@ -107,6 +107,9 @@ void checkpoint_drop(void) {
 // Any other copy that is there already is written again, which mends one that was damaged.
 static bool store_contents(const Snapshot *earlier) {
   EACH (Entry, entry, &checkpoint.before) {
+    if (entry->is_left_alone && entry->size && !*entry->digest)
+      write_identity(entry->path, entry->digest);
+
     const Entry *known = snapshot_find(earlier, entry->path);
     if (known && entry_has_content(known) && entry->stamp && entry->stamp == known->stamp)
       memmove(entry->digest, known->digest, DIGEST_SIZE);
@@ -173,8 +176,10 @@ void checkpoint_cover(const char *file) {
     return;
 
   // A large file that did not fit is stored now, unless a command has changed it in the meantime.
-  if (S_ISREG(entry->mode) && entry->size <= MAX_FILE && entry_is_untouched(entry))
+  if (S_ISREG(entry->mode) && entry->size <= MAX_FILE && entry_is_untouched(entry)) {
     entry->is_left_alone = false;
+    entry->digest[0] = '\0';
+  }
   entry->is_backup = false;
   if (store_contents(&checkpoint.before))
     snapshot_save("checkpoints", checkpoint.name, &checkpoint.before);

@@ -39,6 +39,27 @@ bool entry_is_untouched(const Entry *entry) {
   return entry->stamp && lstat(entry->path, &info) == 0 && stamp_of(&info) == entry->stamp;
 }
 
+int64_t born_ns(const char *path) {
+#ifdef STATX_BTIME
+  struct statx info;
+  if (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &info) != 0)
+    note_failure(path);
+  else if (info.stx_mask & STATX_BTIME)
+    return to_ns((struct timespec){info.stx_btime.tv_sec, info.stx_btime.tv_nsec});
+#endif
+  (void)path;
+  return 0;
+}
+
+// An inode is used again at once, so it takes a time as well to make an identity.
+void write_identity(const char *path, char digest[static DIGEST_SIZE]) {
+  struct stat info = {0};
+  lstat(path, &info);
+  uint64_t size = S_ISDIR(info.st_mode) ? 0 : info.st_size;
+  uint64_t facts[] = {info.st_ino, size, size ? modified_ns(&info) : born_ns(path)};
+  write_digest((const char *)facts, sizeof facts, digest);
+}
+
 DIR *open_folder(int parent, const char *path) {
   DIR *folder = open_listing(parent, path_name(path));
   if (!folder)

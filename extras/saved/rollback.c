@@ -11,6 +11,7 @@
 typedef struct {
   Entry then; // Before the message
   const Entry *after;
+  const char *source; // If it is set, what lies there is moved to the path.
   bool is_done, was_changed_again;
 } Change;
 
@@ -131,8 +132,15 @@ static bool restore_folder(const Entry *entry) {
   return fchmodat(parent, name, entry->mode & 07777, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
+static bool move_from(const char *source) {
+  int folder = open_parent(source, false);
+  bool ok = renameat(folder, path_name(source), parent, name) == 0;
+  close_fd(&folder);
+  return ok;
+}
+
 // A read-only directory is unlocked for the length of the step. If this fails, it sets errno.
-static bool run_step(const Entry *entry) {
+static bool run_step(const Entry *entry, const char *source) {
   struct stat info;
   if (parent < 0 || fstat(parent, &info) != 0)
     return false;
@@ -143,6 +151,8 @@ static bool run_step(const Entry *entry) {
   bool ok = !entry->mode           ? free_name(entry)
             : S_ISDIR(entry->mode) ? restore_folder(entry)
                                    : restore_file(entry);
+  if (ok && source)
+    ok = move_from(source);
   if (is_unlocked && fchmodat(parent, ".", info.st_mode & 07777, 0) != 0)
     return false;
   return ok;
@@ -160,7 +170,7 @@ static void mend(Change *change) {
   name = path_name(path);
   saved = NULL;
 
-  bool ok = run_step(&change->then);
+  bool ok = run_step(&change->then, change->source);
   close_fd(&parent);
   if (!ok) {
     if (!must_stop())
@@ -172,23 +182,34 @@ static void mend(Change *change) {
   const char *remark = change->was_changed_again ? " (changed again since)" : "";
   if (*remark && saved)
     remark = arena_printf(store_arena, " (changed again since; the newer version is in %s)", saved);
-  print_safely(STDOUT_FILENO, "%s %s%s\n", change->then.mode ? "restored" : "removed ",
-               replaced(store_arena, path, "\n", "\\n"), remark);
+  const char *done = change->then.mode ? "restored" : "removed ";
+  if (change->source)
+    done = arena_printf(store_arena, "moved    %s back to", change->source);
+  const char *line = arena_printf(store_arena, "%s %s%s", done, path, remark);
+  print_safely(STDOUT_FILENO, "%s\n", replaced(store_arena, line, "\n", "\\n"));
 }
 
 // ---- What was not stored ----
 
-// Where the time of birth is unknown, no file passes for older.
-static bool is_older_than_message(const char *path) {
-#ifdef STATX_BTIME
-  struct statx info;
-  if (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &info) != 0)
-    return note_failure(path);
-  if (info.stx_mask & STATX_BTIME)
-    return info.stx_btime.tv_sec * 1000000000 + info.stx_btime.tv_nsec < began_ns;
-#endif
-  (void)path;
-  return false;
+// Returns the change that took away what now lies at this path, if there is no copy of that.
+static Change *recognize(const char *path) {
+  char identity[DIGEST_SIZE];
+  write_identity(path, identity);
+  Change *change = (Change *)map_get(&restored, identity);
+  return change && change->then.is_left_alone ? change : NULL;
+}
+
+// None takes the place of another, so in a chain of renames one move may allow an earlier one.
+static void move_back_renamed(void) {
+  EACH (const Entry, entry, &checkpoint.record) {
+    Change *change = recognize(entry->path);
+    if (!change || recognize(change->then.path) || has_failed || must_stop())
+      continue;
+
+    mend(&(Change){.then.path = change->then.path, .source = entry->path});
+    change->is_done = true;
+    move_back_renamed();
+  }
 }
 
 // A new file may hold what is lost. One that is older than the message was moved here, perhaps from
@@ -197,7 +218,8 @@ static bool is_older_than_message(const char *path) {
 static bool may_be_only_copy(const Entry *after) {
   if (snapshot_find(&checkpoint.before, after->path) || map_get(&restored, after->digest))
     return false;
-  return has_lost || is_older_than_message(after->path);
+  int64_t made_ns = born_ns(after->path);
+  return has_lost || (made_ns && made_ns < began_ns);
 }
 
 // ---- All of a message ----
@@ -205,16 +227,22 @@ static bool may_be_only_copy(const Entry *after) {
 // A directory stays if it holds other things.
 static void remove_new(Change *change) {
   Entry now = entry_at(change->then.path);
-  if (!S_ISDIR(now.mode) && may_be_only_copy(change->after)) {
+  bool has_content = now.mode && !S_ISDIR(now.mode);
+  if (has_content && may_be_only_copy(change->after)) {
     warning("%s stays, since it may be the only copy of what it holds", now.path);
     has_kept = true;
-  } else if (!S_ISDIR(now.mode) || !now.size) {
+  } else if (has_content || (now.mode && !now.size)) {
     mend(change);
   }
   change->is_done = true;
 }
 
 static void mend_all(void) {
+  // What has not been moved back would pass for new, and be taken apart.
+  move_back_renamed();
+  if (has_failed)
+    return;
+
   size_t count = checkpoint.record.count;
   EACH_IN (Change, change, changes, count) {
     if (change->then.is_left_alone && !change->is_done) {
@@ -249,7 +277,7 @@ static bool prepare(Change *change, const Entry *after) {
   const Entry *known = snapshot_find(&checkpoint.before, after->path);
   Entry then = known ? *known : (Entry){.path = after->path, .is_left_alone = after->is_left_alone};
   if (known)
-    map_put(store_arena, &restored, known->digest, known);
+    map_put(store_arena, &restored, known->digest, change);
 
   Entry now = entry_at(after->path);
   bool is_done = !entry_has_changed(&then, &now);
@@ -257,7 +285,8 @@ static bool prepare(Change *change, const Entry *after) {
   // A command that empties an object in place empties its hard link too.
   if (starts_with(then.digest, LINKED))
     then.is_left_alone = entry_at(store_path("contents", then.digest)).size != then.size;
-  *change = (Change){then, after, is_done, .was_changed_again = !entry_matches(after, &now)};
+  *change =
+      (Change){then, after, .is_done = is_done, .was_changed_again = !entry_matches(after, &now)};
   return is_done || !entry_has_content(&then) || store_read(&then);
 }
 

@@ -49,7 +49,8 @@ typedef struct {
   uint64_t stamp; // While this stays the same, so does the content. It is 0 if that is not sure.
   uint64_t size;  // For a directory that was not entered, it is 0 only if that is empty.
   uint32_t mode, owner, group; // The mode is 0 if nothing is there.
-  char digest[DIGEST_SIZE];    // Names the content, or is "" if that was not read
+  char digest[DIGEST_SIZE]; // Names the content, if that was read, or the identity of what is left
+                            // alone
   bool is_backup;      // It is in .git or an ignored directory, and comes back only if it is lost.
   bool is_left_alone;  // Undo has no copy of it, or of anything in it that has no entry.
   int64_t modified_ns; // Formats 1 and 2 end before this.
@@ -97,6 +98,9 @@ bool read_content(int folder, const char *name, mode_t mode, Buf *out);
 
 int64_t clock_ns(void); // The time of day, as files have it
 void set_file_time(int fd, int64_t time_ns);
+int64_t born_ns(const char *path); // Returns 0 if that is unknown.
+// Names a file or a directory in a way that outlasts a rename.
+void write_identity(const char *path, char digest[static DIGEST_SIZE]);
 const char *entry_path(const char *absolute); // As an Entry has it
 // Describes a path in the open directory `parent`. If that is -1, errno must tell why. What can't
 // be examined is left alone.
@@ -127,7 +131,7 @@ typedef struct {
 
 typedef struct {
   Snapshot found;
-  Amount total, limit; // The scan for what is new has no limit.
+  Amount total, limit; // The limit may be 0, for none.
   bool is_backup;      // It lists .git or an ignored directory, where no rule excludes anything.
 } Scan;
 

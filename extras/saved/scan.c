@@ -15,11 +15,6 @@ void snapshot_add(Snapshot *snapshot, Entry entry) {
 // A scan outlasts a signal unless it is long, because an interrupted task must still record its
 // changes.
 static bool add_entry(Scan *scan, Entry entry) {
-  // What is new and left alone, such as a first node_modules, is no change.
-  bool seeks_changes = !scan->limit.entries;
-  if (seeks_changes && entry.is_left_alone)
-    return true;
-
   // A hard link shares what a command writes into an object, so only a large history gets links.
   bool is_linked =
       scan->is_backup && scan->total.bytes + entry.size > COPIED_HISTORY && link_git_object(&entry);
@@ -30,7 +25,7 @@ static bool add_entry(Scan *scan, Entry entry) {
 
   if (scan->total.entries > MAX_ENTRIES && caught_signal)
     return fail_interrupted();
-  return seeks_changes || amount_fits(scan->total, scan->limit);
+  return !scan->limit.entries || amount_fits(scan->total, scan->limit);
 }
 
 bool amount_fits(Amount amount, Amount limit) {

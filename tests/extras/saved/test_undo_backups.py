@@ -108,6 +108,29 @@ class Backups(UndoCase):
         )
         self.assertRegex(self.err, r"can't restore \./larger:.*\n.*can't restore \./part/data/huge")
 
+    def test_what_was_left_out_is_moved_back_if_it_was_renamed(self):
+        self.flood("modules", 10_000)
+        self.sparse("log", HUGE)
+        self.sparse("log.1", HUGE + 1)
+
+        def inodes():
+            return {path.name: path.lstat().st_ino for path in self.project.iterdir()}
+
+        before = inodes()
+        for command in ["mv modules cache", "mv log.1 log.2; mv log log.1; echo >log"]:
+            self.change(command)
+            self.assertRegex(self.undo(), r"moved    \./(cache|log.2) back to \./(modules|log.1)\n")
+            self.assertEqual(inodes(), before)
+
+    def test_neither_of_two_swapped_files_displaces_the_other(self):
+        self.sparse("a", HUGE)
+        self.sparse("b", HUGE + 1)
+        self.change("mv a c; mv b a; mv c b")
+        self.undo(status=1)
+        self.assertCountEqual(
+            [(self.project / name).stat().st_size for name in "ab"], [HUGE, HUGE + 1]
+        )
+
     def test_a_new_file_that_may_hold_what_is_lost_stays(self):
         self.sparse("huge", HUGE)
         self.change("echo >first")
