@@ -21,23 +21,38 @@ static Arena *memory;
 static Script script;
 static int depth;
 
-// A Scanner reads one text: the command line, or a piece of it that may run as a script.
+// A here-document starts on the line after the command that names it.
 typedef struct {
-  const char *at;
-  List heredocs;        // Each of these words ends a here-document that starts on the next line.
-  bool heredocs_expand; // One of them is unquoted, so the shell runs the substitutions in it.
-} Scanner;
+  List end_words;
+  bool expand; // One of the words is unquoted, so the shell runs the substitutions in the text.
+} Heredocs;
 
-static void scan_commands(Scanner *s, char closer);
+// These belong to the text that is being read: the command line, or a piece of it that may run.
+static const char *at;
+static Heredocs pending;
+
+static void scan_commands(char closer);
 
 static void make_opaque(void) {
   script.opaque = true;
 }
 
-// Looks for suspects in a text that may be run as a script of its own. All else in it is dropped.
-static void scan_inner(const char *text) {
+static void scan_script(void) {
+  scan_commands('\0');
+}
+
+// Looks for suspects in a piece of text, and then goes on where it was. All else in it is dropped.
+static void scan_inner(const char *text, void (*scan)(void)) {
+  const char *outer_at = at;
+  Heredocs outer_pending = pending;
   Script outer = script;
-  scan_commands(&(Scanner){.at = text}, '\0');
+
+  at = text;
+  pending = (Heredocs){0};
+  scan();
+
+  at = outer_at;
+  pending = outer_pending;
   outer.suspects = script.suspects;
   script = outer;
 }
@@ -45,74 +60,73 @@ static void scan_inner(const char *text) {
 // ---- Words ----
 
 // Moves past the next `quote`, and returns what came before it.
-static const char *scan_quoted(Scanner *s, char quote, bool has_escapes) {
-  const char *start = s->at;
-  while (*s->at && *s->at != quote) {
-    if (has_escapes && s->at[0] == '\\' && s->at[1])
-      s->at++;
-    s->at++;
+static const char *scan_quoted(char quote, bool has_escapes) {
+  const char *start = at;
+  while (*at && *at != quote) {
+    if (has_escapes && at[0] == '\\' && at[1])
+      at++;
+    at++;
   }
 
-  const char *text = arena_copy(memory, start, s->at - start);
-  if (*s->at)
-    s->at++;
+  const char *text = arena_copy(memory, start, at - start);
+  if (*at)
+    at++;
   else
     make_opaque();
   return text;
 }
 
 // Reads what follows an opening backtick.
-static void scan_backticks(Scanner *s) {
-  scan_inner(scan_quoted(s, '`', true));
+static void scan_backticks(void) {
+  scan_inner(scan_quoted('`', true), scan_script);
   make_opaque();
 }
 
 // Finds each `$(...)` and backtick in a text where quotes and comments mean nothing.
-static void scan_substitutions(const char *text) {
-  Scanner inner = {.at = text};
-  while (*inner.at) {
-    char c = *inner.at++;
-    if (c == '\\' && *inner.at) {
-      inner.at++;
+static void scan_substitutions(void) {
+  while (*at) {
+    char c = *at++;
+    if (c == '\\' && *at) {
+      at++;
     } else if (c == '`') {
-      scan_backticks(&inner);
-    } else if (c == '$' && *inner.at == '(') {
-      inner.at++;
-      scan_commands(&inner, ')');
+      scan_backticks();
+    } else if (c == '$' && *at == '(') {
+      at++;
+      scan_commands(')');
     }
   }
 }
 
 // Reads a `{name:-any text}` after a "$". Spaces and "#" inside the braces end nothing.
-static void scan_expansion(Scanner *s) {
-  const char *start = s->at;
+static void scan_expansion(void) {
+  const char *start = at;
   int open = 0;
   do {
-    if (*s->at == '{')
+    if (*at == '{')
       open++;
-    if (*s->at == '}')
+    if (*at == '}')
       open--;
-    s->at++;
-  } while (*s->at && open > 0);
+    at++;
+  } while (*at && open > 0);
 
   // If the braces were misjudged, they held real commands, so they are searched for those too.
-  const char *text = arena_copy(memory, start, s->at - start);
-  scan_substitutions(text);
-  scan_inner(text);
+  const char *text = arena_copy(memory, start, at - start);
+  scan_inner(text, scan_substitutions);
+  scan_inner(text, scan_script);
   make_opaque();
 }
 
 // Reads what follows a "$". Only $NAME and ${NAME} are sure to run nothing.
-static void scan_dollar(Scanner *s, Buf *word, bool in_quotes) {
-  const char *start = s->at;
+static void scan_dollar(Buf *word, bool in_quotes) {
+  const char *start = at;
   if (*start == '(') {
-    s->at++;
-    scan_commands(s, ')');
+    at++;
+    scan_commands(')');
     return;
   }
   if (*start == '\'' && !in_quotes) {
-    s->at++;
-    buf_puts(word, scan_quoted(s, '\'', true));
+    at++;
+    buf_puts(word, scan_quoted('\'', true));
     make_opaque();
     return;
   }
@@ -121,37 +135,37 @@ static void scan_dollar(Scanner *s, Buf *word, bool in_quotes) {
   if (*start != '"' || in_quotes)
     buf_putc(word, '$');
   if (*start == '{' && start[1 + strspn(start + 1, ALNUM "_")] != '}')
-    scan_expansion(s);
+    scan_expansion();
   if (*start == '[' || *start == '\\')
     make_opaque();
 }
 
 // Reads one word, and returns it without its quotes.
-static const char *scan_word(Scanner *s) {
+static const char *scan_word(void) {
   Buf word = {0};
   bool in_quotes = false;
-  while (*s->at && (in_quotes || !is_in(*s->at, " \t\n;&|()<>"))) {
-    char c = *s->at++;
-    const char *rest = s->at;
+  while (*at && (in_quotes || !is_in(*at, " \t\n;&|()<>"))) {
+    char c = *at++;
+    const char *rest = at;
     if (c == '"') {
       in_quotes = !in_quotes;
     } else if (c == '\\' && *rest) {
-      s->at++;
+      at++;
       if (*rest != '\n')
         buf_putc(&word, *rest);
     } else if (c == '\'' && !in_quotes) {
-      buf_puts(&word, scan_quoted(s, '\'', false));
+      buf_puts(&word, scan_quoted('\'', false));
     } else if (c == '`') {
-      scan_backticks(s);
+      scan_backticks();
     } else if (c == '$') {
-      scan_dollar(s, &word, in_quotes);
+      scan_dollar(&word, in_quotes);
     } else {
       buf_putc(&word, c);
     }
   }
 
   // Bash takes `{PATH}>/dev/null` for an order to set that variable.
-  bool sets_variable = ends_with(buf_str(&word), "}") && is_in(*s->at, "<>");
+  bool sets_variable = ends_with(buf_str(&word), "}") && is_in(*at, "<>");
   if (in_quotes || sets_variable)
     make_opaque();
   return arena_take(memory, &word);
@@ -161,25 +175,25 @@ static const char *scan_word(Scanner *s) {
 
 // Reads a redirection, such as `>out`, `2>&1` or `<<END`. It leaves the script understood only if
 // it leads to /dev/null or copies a descriptor.
-static void scan_redirection(Scanner *s) {
-  s->at += strspn(s->at, DIGITS);
-  bool is_herestring = starts_with(s->at, "<<<");
-  bool is_heredoc = !is_herestring && starts_with(s->at, "<<");
-  s->at += strspn(s->at, "<>");
+static void scan_redirection(void) {
+  at += strspn(at, DIGITS);
+  bool is_herestring = starts_with(at, "<<<");
+  bool is_heredoc = !is_herestring && starts_with(at, "<<");
+  at += strspn(at, "<>");
 
-  bool is_copy = *s->at == '&';
-  if (is_copy || *s->at == (is_heredoc ? '-' : '|'))
-    s->at++;
-  s->at += strspn(s->at, " \t");
+  bool is_copy = *at == '&';
+  if (is_copy || *at == (is_heredoc ? '-' : '|'))
+    at++;
+  at += strspn(at, " \t");
 
-  const char *written = s->at;
-  const char *target = scan_word(s);
+  const char *written = at;
+  const char *target = scan_word();
   if (is_herestring)
-    scan_inner(target);
+    scan_inner(target, scan_script);
   if (is_heredoc) {
-    list_add(memory, &s->heredocs, target);
-    if (strlen(target) == (size_t)(s->at - written))
-      s->heredocs_expand = true;
+    list_add(memory, &pending.end_words, target);
+    if (strlen(target) == (size_t)(at - written))
+      pending.expand = true;
   }
 
   bool is_harmless = equals(target, "/dev/null");
@@ -191,18 +205,18 @@ static void scan_redirection(Scanner *s) {
 
 // Reads a here-document. It may be fed to a shell, so each line is searched as a script. The
 // lines are taken one by one, so that a stray quote in one does not hide the rest.
-static void scan_heredoc(Scanner *s, const char *end_word) {
-  const char *start = s->at;
-  while (*s->at) {
-    const char *line = text_until(memory, s->at + strspn(s->at, "\t"), "\n");
-    s->at = next_line(s->at);
+static void scan_heredoc(const char *end_word) {
+  const char *start = at;
+  while (*at) {
+    const char *line = text_until(memory, at + strspn(at, "\t"), "\n");
+    at = next_line(at);
     if (equals(line, end_word))
       break;
-    scan_inner(line);
+    scan_inner(line, scan_script);
   }
 
-  if (s->heredocs_expand)
-    scan_substitutions(arena_copy(memory, start, s->at - start));
+  if (pending.expand)
+    scan_inner(arena_copy(memory, start, at - start), scan_substitutions);
 }
 
 // ---- Commands ----
@@ -251,7 +265,7 @@ static void find_suspects(const List *words, const char *command) {
   for (size_t i = 0; i < words->count; i++) {
     const char *word = words->items[i];
     if (is_script)
-      scan_inner(word);
+      scan_inner(word, scan_script);
 
     if (is_first || is_wrapped) {
       suspect(words, i, command);
@@ -283,39 +297,39 @@ static void end_command(List *words) {
 }
 
 // Reads one of `; & | ( )`, or a line end with the here-documents that follow it.
-static void scan_separator(Scanner *s) {
-  char c = *s->at++;
+static void scan_separator(void) {
+  char c = *at++;
   if (c == '(')
-    scan_commands(s, ')');
+    scan_commands(')');
   else if (c == ')')
     make_opaque();
   if (c != '\n')
     return;
 
-  EACH_TEXT (end_word, &s->heredocs)
-    scan_heredoc(s, end_word);
-  *s = (Scanner){.at = s->at};
+  EACH_TEXT (end_word, &pending.end_words)
+    scan_heredoc(end_word);
+  pending = (Heredocs){0};
 }
 
 // Scans up to `closer`, and past it if that is a parenthesis.
-static void scan_commands(Scanner *s, char closer) {
+static void scan_commands(char closer) {
   List words = {0};
   depth++;
 
-  while (*s->at && *s->at != closer && depth <= MAX_NESTING) {
-    if (is_in(*s->at, " \t")) {
-      s->at++;
-    } else if (starts_with(s->at, "\\\n")) {
-      s->at += 2;
-    } else if (*s->at == '#') {
-      s->at += strcspn(s->at, "\n");
-    } else if (is_in(s->at[strspn(s->at, DIGITS)], "<>")) {
-      scan_redirection(s);
-    } else if (is_in(*s->at, ";&|\n()")) {
+  while (*at && *at != closer && depth <= MAX_NESTING) {
+    if (is_in(*at, " \t")) {
+      at++;
+    } else if (starts_with(at, "\\\n")) {
+      at += 2;
+    } else if (*at == '#') {
+      at += strcspn(at, "\n");
+    } else if (is_in(at[strspn(at, DIGITS)], "<>")) {
+      scan_redirection();
+    } else if (is_in(*at, ";&|\n()")) {
       end_command(&words);
-      scan_separator(s);
+      scan_separator();
     } else {
-      list_add(memory, &words, scan_word(s));
+      list_add(memory, &words, scan_word());
     }
   }
 
@@ -323,13 +337,15 @@ static void scan_commands(Scanner *s, char closer) {
   depth--;
   if (closer == ')')
     make_opaque();
-  if (*s->at == ')')
-    s->at++;
+  if (*at == ')')
+    at++;
 }
 
 Script shell_split(Arena *arena, const char *command) {
   memory = arena;
   script = (Script){0};
-  scan_commands(&(Scanner){.at = command}, '\0');
+  at = command;
+  pending = (Heredocs){0};
+  scan_script();
   return script;
 }
