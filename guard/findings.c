@@ -3,17 +3,14 @@
 
 Findings findings;
 
-void note_finding(Finding finding) {
+Finding *note_finding(Standing standing, const char *kind, const char *name, const char *note) {
+  Finding finding = {kind, name, standing, .note = note};
   APPEND(lasting, findings.items, findings.count, finding);
+  return &findings.items[findings.count - 1];
 }
 
 void note_left_out(const char *kind, const char *name, const char *why) {
-  note_finding((Finding){.kind = kind, .name = name, .standing = LEFT_OUT, .note = why});
-}
-
-void note_broken(const char *kind, const char *name, const char *why) {
-  note_finding(
-      (Finding){.kind = kind, .name = name, .standing = BROKEN, .note = arena_text(lasting, why)});
+  note_finding(LEFT_OUT, kind, name, why);
 }
 
 // An error about a file already names it.
@@ -25,5 +22,5 @@ const char *name_with_note(const char *name, const char *note) {
 
 void report_broken(const char *kind, const char *name, const char *why) {
   warning("%s skipped: %s", kind, name_with_note(name, why));
-  note_broken(kind, name, why);
+  note_finding(BROKEN, kind, name, why);
 }

@@ -111,7 +111,7 @@ bool hosts_load(const List *given) {
     allowed_hosts.count = 0;
   }
   EACH (const Variable, host, &allowed_hosts) {
-    note_finding((Finding){.kind = "host", .name = host->name});
+    note_finding(LOADED, "host", host->name, NULL);
     if (is_one_of_nocase(host->name, "localhost 127.0.0.1 ::1"))
       warning("%s is the sandbox's own, and the machine's only if a command clears no_proxy",
               host->name);

@@ -37,7 +37,7 @@ static void open_paths(const SettingsFile *file, const char *key, Access access)
     else {
       list_add(lasting, &sight.opened, path);
       sight_open_data(path, access);
-      note_finding((Finding){.kind = key, .name = path});
+      note_finding(LOADED, key, path, NULL);
     }
   }
 }

@@ -106,8 +106,9 @@ typedef struct {
 extern Settings settings; // The flags set the fields before `items`.
 
 #define MODE_NAMES "plan, default, sandbox or bypassPermissions"
-// `confirm` asks the user whether to trust the project. It is NULL if nobody is there.
-bool settings_load(bool (*confirm)(const char *question));
+// This asks the user whether to trust the project. It is NULL if nobody is there.
+typedef bool Confirm(const char *question);
+bool settings_load(Confirm *confirm);
 bool mode_is_no_wider(Mode mode, Mode than);
 bool policy_set_mode(const char *name, bool may_widen);
 const char *mode_name(void); // Returns the name that Claude Code has for it.
@@ -131,9 +132,9 @@ typedef struct {
 
 extern Findings findings;
 
-void note_finding(Finding finding);
+// The result is valid until the next one is noted.
+Finding *note_finding(Standing standing, const char *kind, const char *name, const char *note);
 void note_left_out(const char *kind, const char *name, const char *why);
-void note_broken(const char *kind, const char *name, const char *why);
 void report_broken(const char *kind, const char *name, const char *why); // Also warns.
 const char *name_with_note(const char *name, const char *note);          // `note` may be NULL.
 
@@ -172,7 +173,7 @@ const Json *read_if_there(const char *kind, const char *path);
 // ---- trust.c ----
 
 // Decides whether the project may run things, and adds the directories that count to the workspace.
-void trust_settle(bool (*confirm)(const char *question));
+void trust_settle(Confirm *confirm);
 bool settings_are_trusted(const SettingsFile *file); // It may run things, and open the sandbox.
 const char *why_untrusted(void); // Says why something of the project's or a plugin's is left out.
 // With --isolate, tells the user of a hook or a server that runs unconfined, or that does not run.

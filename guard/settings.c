@@ -56,10 +56,6 @@ bool policy_set_mode(const char *name, bool may_widen) {
 
 // ---- Rules ----
 
-static bool is_trusted(const SettingsFile *file) {
-  return !file->project || policy.trust_project;
-}
-
 // A project's "./x" starts from its own directory, and a ban holds in the working directory too.
 static bool add_rule(const SettingsFile *file, Verdict verdict, const Json *rule) {
   const char *cwd = places.cwd;
@@ -68,7 +64,8 @@ static bool add_rule(const SettingsFile *file, Verdict verdict, const Json *rule
   if (rule->type != JSON_STRING)
     return fail_as(ERR_USAGE, "a list of rules must hold strings only");
 
-  Rules *rules = verdict == ALLOW && !is_trusted(file) ? &policy.untrusted : &policy.rules;
+  Rules *rules =
+      verdict == ALLOW && !settings_are_trusted(file) ? &policy.untrusted : &policy.rules;
   if (!rules_add_entry(rules, verdict, rule->text, root, or_else(project, cwd)))
     return false;
   if (project && !equals(project, cwd) && verdict != ALLOW)
@@ -172,14 +169,14 @@ static bool apply_file(const SettingsFile *file) {
   const Json *allowed = json_get(permissions, "allow");
   bool is_broken = allowed && !add_rules(file, ALLOW, allowed);
   if (is_broken)
-    note_broken("allow", file->path, last_error.text);
-  if (is_broken && is_trusted(file))
+    note_finding(BROKEN, "allow", file->path, last_error.text);
+  if (is_broken && settings_are_trusted(file))
     warning("%s: skipped: %s", file->path, last_error.text);
 
   if (!json_get(permissions, "defaultMode"))
     return true;
   Mode before = policy.mode;
-  bool ok = policy_set_mode(json_string(permissions, "defaultMode"), is_trusted(file));
+  bool ok = policy_set_mode(json_string(permissions, "defaultMode"), settings_are_trusted(file));
   bool is_narrowed =
       !mode_is_no_wider(before, policy.mode) || !mode_is_no_wider(MODE_SANDBOX, policy.mode);
   if (file->project && is_narrowed)
@@ -200,7 +197,7 @@ static bool keep_file(SettingsFile file) {
     return false;
 
   APPEND(lasting, settings.items, settings.count, file);
-  note_finding((Finding){.kind = "settings", .name = file.path});
+  note_finding(LOADED, "settings", file.path, NULL);
   return true;
 }
 
@@ -213,7 +210,7 @@ static bool load_file(const char *project, const char *name) {
   if (is_missing || keep_file(file))
     return true;
 
-  note_broken("settings", file.path, last_error.text);
+  note_finding(BROKEN, "settings", file.path, last_error.text);
   return settings.tolerates_damage ||
          fail_as(ERR_USAGE, "%s; mend that file", name_with_note(file.path, last_error.text));
 }
@@ -246,7 +243,7 @@ static bool add_flag_rules(Verdict verdict, const List *lists) {
 
 // The sources go from the weakest to the strongest: the user, the project from its root down, and
 // then the flags.
-bool settings_load(bool (*confirm)(const char *question)) {
+bool settings_load(Confirm *confirm) {
   const char *sources = settings.sources ? settings.sources : "user,project,local";
   List named = split(lasting, sources, ", ");
   EACH_TEXT (name, &named)

@@ -5,7 +5,8 @@
 // yes to the list of them. That yes is kept together with the list, and lapses when it changes.
 #include "guard.h"
 
-static bool trusts_project;
+static bool
+    was_accepted; // The flag or a yes has allowed the list. Rules and modes are read before that.
 
 const char *why_untrusted(void) {
   return policy.isolates ? "with --isolate, only your own count"
@@ -20,7 +21,7 @@ void tell_if_isolated(const char *kind, const char *name, const Source *source) 
 }
 
 bool settings_are_trusted(const SettingsFile *file) {
-  return !file->project || trusts_project;
+  return !file->project || policy.trust_project || was_accepted;
 }
 
 static const Json *directories_in(const SettingsFile *file) {
@@ -29,8 +30,8 @@ static const Json *directories_in(const SettingsFile *file) {
 
 // ---- What the project asks for ----
 
-static Buf
-    question; // It has a line for each thing, with all the JSON that the project gives for it.
+// The question has a line for each thing, with all the JSON that the project gives for it.
+static Buf question;
 static List kinds;
 
 static void add_demand(const char *kind, const Json *value) {
@@ -77,7 +78,7 @@ static void write_question(void) {
 
 // The record is a file for each directory, which holds the question that the user said yes to. So a
 // change in its wording makes mote ask everyone again.
-static bool has_approval(bool (*confirm)(const char *text)) {
+static bool has_approval(Confirm *confirm) {
   const char *record = arena_printf(lasting, "%s/trust/%016llx", or_else(places.state, "/dev/null"),
                                     (unsigned long long)hash_text(0, places.cwd));
   const Buf *saved = read_file(lasting, record, MAX_FILE);
@@ -92,7 +93,7 @@ static bool has_approval(bool (*confirm)(const char *text)) {
   return true;
 }
 
-static bool is_accepted(bool (*confirm)(const char *text)) {
+static bool is_accepted(Confirm *confirm) {
   write_question();
   if (!kinds.count)
     return false;
@@ -121,16 +122,16 @@ static void add_directory(const SettingsFile *file, const char *name) {
     note_left_out("directory", folder, "there is no such directory");
   } else {
     list_add(lasting, &places.workspace, folder);
-    note_finding((Finding){.kind = "directory", .name = folder});
+    note_finding(LOADED, "directory", folder, NULL);
   }
 }
 
-void trust_settle(bool (*confirm)(const char *text)) {
+void trust_settle(Confirm *confirm) {
   sources_find();
-  trusts_project = policy.trust_project || is_accepted(confirm);
+  was_accepted = policy.trust_project || is_accepted(confirm);
 
   EACH (Source, source, &setup.servers)
-    source->is_trusted = trusts_project;
+    source->is_trusted = was_accepted;
   EACH (const SettingsFile, file, &settings)
     EACH_ITEM (name, directories_in(file))
       add_directory(file, json_text(name));

@@ -285,18 +285,17 @@ static Tool describe_tool(Server *server, const Json *json) {
 }
 
 static void register_tools(Server *server) {
-  Finding finding = {.kind = "MCP server", .name = server->name, .standing = LOADED};
-  finding.note = arena_printf(lasting, "%zu tool%s, from %s", server->tools.count,
-                              server->tools.count == 1 ? "" : "s", server->source.path);
-  if (server->tools.count)
-    finding.bytes = strlen(server->instructions);
-
+  size_t count = server->tools.count;
+  size_t bytes = count ? strlen(server->instructions) : 0;
   EACH_TEXT (definition, &server->tools) {
     Tool tool = describe_tool(server, json_parse_text(lasting, definition));
     registry_add(tool);
-    finding.bytes += strlen(tool.name) + strlen(tool.description) + strlen(tool.schema);
+    bytes += strlen(tool.name) + strlen(tool.description) + strlen(tool.schema);
   }
-  note_finding(finding);
+
+  const char *note = arena_printf(lasting, "%zu tool%s, from %s", count, count == 1 ? "" : "s",
+                                  server->source.path);
+  note_finding(LOADED, "MCP server", server->name, note)->bytes = bytes;
 }
 
 // ---- The extension ----

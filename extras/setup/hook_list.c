@@ -144,17 +144,18 @@ static void load_hook(Hook hook) {
     warns = !strstr(first, "mcp") && (!looks_like_rule(first) || strchr(first, '('));
   }
 
-  Finding finding = {.kind = "hook", .note = or_else(hook.problem, source->path)};
-  finding.name = arena_printf(lasting, "%s %s", hook.event, summarize(lasting, hook.command, 60));
+  Standing standing = LOADED;
   if (hook.problem)
-    finding.standing = hook.problem == broken ? BROKEN : LEFT_OUT;
-  note_finding(finding);
+    standing = hook.problem == broken ? BROKEN : LEFT_OUT;
+  const char *name =
+      arena_printf(lasting, "%s %s", hook.event, summarize(lasting, hook.command, 60));
+  note_finding(standing, "hook", name, or_else(hook.problem, source->path));
   if (warns)
     warning("left out a %s hook in %s: %s", hook.event, source->path, hook.problem);
   if (!hook.problem || !source->is_trusted)
-    tell_if_isolated("hook", finding.name, source);
+    tell_if_isolated("hook", name, source);
 
-  hook.fails_closed = must_fail_closed(&hook, finding.standing);
+  hook.fails_closed = must_fail_closed(&hook, standing);
   if (!hook.problem || (hook.fails_closed && !are_disabled()))
     APPEND(lasting, hooks.items, hooks.count, hook);
 }

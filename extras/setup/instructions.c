@@ -31,8 +31,7 @@ static void add_file(const char *path);
 
 static void note(const char *path, Standing standing, const char *why, size_t bytes) {
   if (!gatherer.history)
-    note_finding((Finding){
-        .kind = "instructions", .name = path, .standing = standing, .note = why, .bytes = bytes});
+    note_finding(standing, "instructions", path, why)->bytes = bytes;
 }
 
 // ---- Imports ----

@@ -177,7 +177,7 @@ static void load_plugin(const char *folder, const char *id) {
       ends_with(plugin.name, "-lsp"))
     note_left_out("plugin", plugin.name, "mote runs no LSP servers; any other parts are loaded");
   else
-    note_finding((Finding){.kind = "plugin", .name = plugin.name, .note = folder});
+    note_finding(LOADED, "plugin", plugin.name, folder);
 
   plugin.source = (Source){.plugin = plugin.name, .is_trusted = !policy.isolates};
   add_variables(id ? id : arena_printf(lasting, "%s@inline", plugin.name));

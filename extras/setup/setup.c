@@ -19,7 +19,7 @@ static void add_variable(const SettingsFile *file, const Json *value) {
     if (mentions_nocase(name, own_names))
       note_left_out("env", name, "it reaches commands, but does not apply to mote itself");
     else
-      note_finding((Finding){.kind = "env", .name = name});
+      note_finding(LOADED, "env", name, NULL);
   }
 }
 

@@ -99,11 +99,9 @@ static void keep_subagent(const Subagent *subagent, const char *origin) {
   }
 
   APPEND(lasting, subagents.items, subagents.count, *subagent);
-  note_finding((Finding){.kind = "agent",
-                         .name = name,
-                         .standing = subagent->refusal ? LEFT_OUT : LOADED,
-                         .note = or_else(subagent->refusal, origin),
-                         .bytes = strlen(name) + strlen(subagent->description) + strlen("\n- : ")});
+  Finding *finding = note_finding(subagent->refusal ? LEFT_OUT : LOADED, "agent", name,
+                                  or_else(subagent->refusal, origin));
+  finding->bytes = strlen(name) + strlen(subagent->description) + strlen("\n- : ");
 }
 
 // People also keep a README among their agents.
