@@ -6,7 +6,7 @@
 #include "mcp.h"
 
 #define MAX_IMAGE (5 * MB)
-enum { EXIT_MS = 500, MAX_RESTARTS = 3, MAX_PAGES = 100, MAX_TOOLS = 1000, MAX_NAME = 64 };
+enum { MAX_RESTARTS = 3, MAX_PAGES = 100, MAX_TOOLS = 1000, MAX_NAME = 64 };
 enum { MAX_PROSE = 4096, MAX_CAUSE = 500, MAX_DEFINITION = 131072 };
 
 // A Remote is one of a server's tools.
@@ -94,28 +94,26 @@ static void launch(Server *server) {
     rpc_send(server, "initialize", greeting);
 }
 
-// Brings these launched servers up, side by side. One that is not UP afterwards has the cause in
-// its last exchange.
-static void shake_hands(Server *launched, size_t count) {
-  int64_t deadline = now_ms() + launched->start_ms;
+// Brings the launched servers up, side by side. One that is not UP afterwards has the cause in its
+// last exchange.
+static void shake_hands(int timeout_ms) {
+  int64_t deadline = now_ms() + timeout_ms;
   for (;;) {
     int64_t began = now_ms();
-    Server *waiting[count];
-    size_t waiting_count = 0;
-    EACH_IN (Server, server, launched, count) {
+    bool is_any_waiting = false;
+    EACH (Server, server, &servers) {
       while (server->stage != UP && server->exchange.state == RPC_DONE)
         server->stage = advance(server);
-      if (server->exchange.state == RPC_WAITING)
-        waiting[waiting_count++] = server;
-      if (server->exchange.state == RPC_FAILED)
-        rpc_close(server, 0);
+      if (server->stage != UP && server->exchange.state == RPC_FAILED)
+        rpc_close(server);
+      is_any_waiting |= server->exchange.state == RPC_WAITING;
     }
-    if (!waiting_count)
+    if (!is_any_waiting)
       return;
 
     // The time that it took to connect to one server does not count against the others.
     deadline += now_ms() - began;
-    rpc_await(waiting, waiting_count, deadline);
+    rpc_await(deadline);
   }
 }
 
@@ -200,20 +198,20 @@ static bool take_result(const Json *reply, Job *job) {
 
 // Makes one attempt at the call, and leaves its outcome in the server's exchange. A restart has a
 // time-out of its own, and takes nothing from the call's.
-static void attempt_call(Server *server, const char *params, int timeout_ms) {
+static void attempt_call(Server *server, const char *params) {
   if (!rpc_is_alive(server)) {
     server->restarts++;
     launch(server);
-    shake_hands(server, 1);
+    shake_hands(server->start_ms);
     if (server->stage != UP)
       return;
   }
 
   rpc_send(server, "tools/call", params);
-  if (server->exchange.state != RPC_WAITING)
-    return;
-  if (!rpc_await(&server, 1, now_ms() + timeout_ms))
-    rpc_cancel(server);
+  int64_t deadline = now_ms() + server->call_ms;
+  while (server->exchange.state == RPC_WAITING)
+    if (!rpc_await(deadline))
+      rpc_cancel(server);
 }
 
 static bool call_tool(Job *job) {
@@ -227,10 +225,10 @@ static bool call_tool(Job *job) {
   json_printf(params, "{'name': %s, 'arguments': %p}", remote->name, arguments);
 
   // A server that has forgotten the session has not run the call, so it is safe to repeat.
-  attempt_call(server, params->data, job->tool->timeout_ms);
+  attempt_call(server, params->data);
   if (server->exchange.error.kind == ERR_MISSING) {
-    rpc_close(server, 0);
-    attempt_call(server, params->data, job->tool->timeout_ms);
+    rpc_close(server);
+    attempt_call(server, params->data);
   }
 
   if (server->exchange.state != RPC_DONE)
@@ -309,7 +307,7 @@ static bool start(void) {
   EACH (Server, server, &servers)
     launch(server);
 
-  shake_hands(servers.items, servers.count);
+  shake_hands(servers.items->start_ms);
   if (caught_signal)
     return fail_interrupted();
 
@@ -333,16 +331,6 @@ static void brief(const Server *server, Buf *system) {
                server->instructions);
 }
 
-// All are asked to exit first, so that they share one short wait.
-static void close_servers(void) {
-  EACH (Server, each, &servers)
-    rpc_hang_up(each);
-
-  int64_t deadline = now_ms() + EXIT_MS;
-  EACH (Server, server, &servers)
-    rpc_close(server, deadline);
-}
-
 // clang-format off
 static const Flag flags[] = {
   {FOR_SETUP, "--mcp-config", "FILE", "MCP servers, in a file or as JSON", .list = &mcp_configs},
@@ -357,7 +345,7 @@ static bool on_event(const Event *event) {
     EACH (const Server, server, &servers)
       brief(server, event->out);
   if (event->kind == EVENT_CLOSE)
-    close_servers();
+    rpc_close_all();
   return true;
 }
 

@@ -68,13 +68,13 @@ bool rpc_is_alive(const Server *server);
 // `params` the message is a notification.
 void rpc_send(Server *server, const char *method, const char *params);
 
-// Serves these waiting connections until the exchange of at least one has ended. At the deadline
-// or at a signal they all fail, and the result is false.
-bool rpc_await(Server *const *all, size_t count, int64_t deadline);
+// Waits for news from any server whose exchange is waiting, and serves them all once. At the
+// deadline or at a signal they all fail, and the result is false.
+bool rpc_await(int64_t deadline);
 void rpc_cancel(Server *server); // Tells the server that the last request is no longer wanted.
 
-void rpc_hang_up(Server *server);                 // Asks a program to exit.
-void rpc_close(Server *server, int64_t deadline); // Stops a program that has not exited by then.
+void rpc_close(Server *server); // Stops a program at once.
+void rpc_close_all(void);       // Gives the programs a moment to exit first.
 
 // ---- mcp_config.c ----
 

@@ -9,10 +9,14 @@
 
 #define MAX_RECEIVED (32 * MB) // From a program, during one exchange. http.c has its own limit.
 enum { MAX_REDIRECTS = 5, READ_SIZE = 65536, LOG_KEPT = 8192, LOG_SHOWN = 300 };
-enum { CONNECT_MS = 10000, APART_MS = 3000, RECEIVE_MS = 20 };
+enum { CONNECT_MS = 10000, APART_MS = 3000, RECEIVE_MS = 20, EXIT_MS = 500 };
 
 static bool is_http(const Server *server) {
   return server->url.host != NULL;
+}
+
+static bool is_waiting(const Server *server) {
+  return server->exchange.state == RPC_WAITING;
 }
 
 // Several exchanges may be under way at once, so each keeps its own cause.
@@ -99,7 +103,7 @@ static bool take_message(Server *server, const Json *message) {
   const Json *error = json_get(message, "error");
   bool is_awaited =
       id ? json_number(message, "id") == exchange->id : json_get(error, "code") != NULL;
-  if (!is_awaited || exchange->state != RPC_WAITING)
+  if (!is_awaited || !is_waiting(server))
     return true;
 
   if (error)
@@ -176,7 +180,7 @@ static bool serve_program(Server *server) {
 
   server->exchange.received += fresh;
   if (server->exchange.received > MAX_RECEIVED) {
-    rpc_close(server, 0);
+    rpc_close(server);
     return fail("it sent more than 32 MB");
   }
 
@@ -187,7 +191,7 @@ static bool serve_program(Server *server) {
 
   fail("it has exited");
   add_log(server);
-  rpc_close(server, 0);
+  rpc_close(server);
   return false;
 }
 
@@ -292,11 +296,10 @@ static bool serve_http(Server *server) {
 
 // A reply that has come whole stands, whatever goes wrong after it.
 static void settle(Server *server, bool ok) {
-  Exchange *exchange = &server->exchange;
-  if (!ok && exchange->state == RPC_WAITING)
+  if (!ok && is_waiting(server))
     fail_exchange(server);
-  if (is_http(server) && exchange->state != RPC_WAITING)
-    http_finish(&server->http, &exchange->response);
+  if (is_http(server) && !is_waiting(server))
+    http_finish(&server->http, &server->exchange.response);
 }
 
 static void clear_exchange(Server *server) {
@@ -330,46 +333,43 @@ void rpc_send(Server *server, const char *method, const char *params) {
 }
 
 // Returns false at the deadline, even if a server never falls silent.
-static bool await_activity(Server *const *all, size_t count, int64_t deadline) {
-  if (now_ms() >= deadline)
-    return false;
-
-  struct pollfd watched[4 * count];
+static bool await_activity(int64_t deadline) {
+  struct pollfd watched[4 * servers.count];
   size_t used = 0;
-  for (size_t i = 0; i < count; i++) {
-    const Child *child = &all[i]->child;
-    if (is_http(all[i])) {
-      watched[used++] = (struct pollfd){.fd = all[i]->http.fd, .events = POLLIN};
+  EACH (const Server, server, &servers) {
+    if (!is_waiting(server))
+      continue;
+    if (is_http(server)) {
+      watched[used++] = (struct pollfd){.fd = server->http.fd, .events = POLLIN};
       continue;
     }
+
+    const Child *child = &server->child;
     watched[used++] = (struct pollfd){.fd = child->link, .events = POLLIN};
     watched[used++] = (struct pollfd){.fd = child->output, .events = POLLIN};
     watched[used++] = (struct pollfd){.fd = child->errors, .events = POLLIN};
-    if (all[i]->unsent.len)
+    if (server->unsent.len)
       watched[used++] = (struct pollfd){.fd = child->input, .events = POLLOUT};
   }
-  return wait_for_any(watched, used, deadline);
+  return now_ms() < deadline && wait_for_any(watched, used, deadline);
 }
 
-bool rpc_await(Server *const *all, size_t count, int64_t deadline) {
-  while (await_activity(all, count, deadline)) {
-    bool has_ended = false;
-    for (size_t i = 0; i < count; i++) {
-      Server *server = all[i];
-      bool ok = is_http(server) ? serve_http(server) : serve_program(server);
-      settle(server, ok);
-      has_ended |= server->exchange.state != RPC_WAITING;
-    }
-    if (has_ended)
-      return true;
-  }
+bool rpc_await(int64_t deadline) {
+  bool is_in_time = await_activity(deadline);
+  EACH (Server, server, &servers) {
+    if (!is_waiting(server))
+      continue;
 
-  for (size_t i = 0; i < count; i++) {
-    fail("%s", caught_signal ? "interrupted" : "it did not answer in time");
-    add_log(all[i]);
-    settle(all[i], false);
+    bool ok = false;
+    if (is_in_time) {
+      ok = is_http(server) ? serve_http(server) : serve_program(server);
+    } else {
+      fail("%s", caught_signal ? "interrupted" : "it did not answer in time");
+      add_log(server);
+    }
+    settle(server, ok);
   }
-  return false;
+  return is_in_time;
 }
 
 void rpc_cancel(Server *server) {
@@ -384,7 +384,7 @@ void rpc_cancel(Server *server) {
 // ---- Connections ----
 
 bool rpc_open(Server *server) {
-  rpc_close(server, 0);
+  rpc_close(server);
   clear_exchange(server);
 
   Launch launch = {
@@ -404,12 +404,7 @@ bool rpc_is_alive(const Server *server) {
   return server->is_open && (is_http(server) || !is_ready(server->child.link, POLLIN));
 }
 
-void rpc_hang_up(Server *server) {
-  if (server->is_open && !is_http(server))
-    close_fd(&server->child.input);
-}
-
-void rpc_close(Server *server, int64_t deadline) {
+void rpc_close(Server *server) {
   if (!server->is_open)
     return;
 
@@ -420,7 +415,6 @@ void rpc_close(Server *server, int64_t deadline) {
   } else {
     // The id of a program that exited long ago may be another's by now, so it gets no signal. Its
     // minder ends whatever it left behind.
-    wait_for(server->child.link, POLLIN, deadline);
     if (rpc_is_alive(server))
       process_stop(&server->child);
     process_release(&server->child);
@@ -432,4 +426,18 @@ void rpc_close(Server *server, int64_t deadline) {
   server->is_open = false;
   server->session = NULL;
   server->revision = NULL;
+}
+
+// All programs are asked to exit first, so that they share one short wait.
+void rpc_close_all(void) {
+  EACH (Server, server, &servers)
+    if (server->is_open && !is_http(server))
+      close_fd(&server->child.input);
+
+  int64_t deadline = now_ms() + EXIT_MS;
+  EACH (Server, server, &servers) {
+    if (server->is_open && !is_http(server))
+      wait_for(server->child.link, POLLIN, deadline);
+    rpc_close(server);
+  }
 }
