@@ -5,6 +5,8 @@
 
 enum { START_MS = 30000, CALL_MS = 600000, SHORTEST_SECRET = 8 };
 
+static Server server; // The one that is being read
+
 // ---- Reading a server's entry ----
 
 // People write ports and time-outs with quotes or without.
@@ -13,17 +15,18 @@ static const char *scalar_text(const Json *scalar) {
 }
 
 // Returns the value that the server would see, or NULL. The last entry for a name counts.
-static const char *look_up(const Server *server, const char *name) {
+static const char *look_up(const char *name) {
   const char *prefix = arena_printf(lasting, "%s=", name);
   const char *value = getenv(name);
-  EACH_TEXT (entry, &server->env)
+  EACH_TEXT (entry, &server.env)
     if (starts_with(entry, prefix))
       value = entry + strlen(prefix);
   return value;
 }
 
 // Finds a ${NAME} or a ${NAME:-default}. Unlike in a shell, an empty value beats the default.
-static Placeholder match_variable(const char *at, void *server) {
+static Placeholder match_variable(const char *at, void *unused) {
+  (void)unused;
   const char *end = starts_with(at, "${") ? strchr(at, '}') : NULL;
   if (!end)
     return (Placeholder){0};
@@ -35,15 +38,14 @@ static Placeholder match_variable(const char *at, void *server) {
     fallback += strlen(":-");
   }
 
-  const char *value = look_up(server, name);
+  const char *value = look_up(name);
   return (Placeholder){.len = end + 1 - at, .value = value ? value : fallback};
 }
 
 // Replaces each ${...} that has a value. The others stay as they are.
-static const char *expand(Server *server, const Json *scalar) {
-  Buf *out =
-      buf_of(lasting, expand_placeholders(lasting, scalar_text(scalar), &server->source.variables,
-                                          match_variable, server));
+static const char *expand(const Json *scalar) {
+  Buf *out = buf_of(lasting, expand_placeholders(lasting, scalar_text(scalar),
+                                                 &server.source.variables, match_variable, NULL));
 
   // Not even an entry that spells out mote's key hands it to a server.
   mask_keys(out);
@@ -51,16 +53,16 @@ static const char *expand(Server *server, const Json *scalar) {
 }
 
 // Any long word in a header or a variable may be a credential, which no message must show.
-static const char *expand_secret(Server *server, const Json *value) {
-  const char *text = expand(server, value);
+static const char *expand_secret(const Json *value) {
+  const char *text = expand(value);
   List words = split(lasting, text, SPACES);
   EACH_TEXT (word, &words)
     if (strlen(word) >= SHORTEST_SECRET)
-      list_add(lasting, &server->secrets, word);
+      list_add(lasting, &server.secrets, word);
   return text;
 }
 
-static bool read_program(Server *server, const Json *entry) {
+static bool read_program(const Json *entry) {
   const Json *args = json_get(entry, "args");
   const Json *variables = json_get(entry, "env");
   if (!*json_string(entry, "command"))
@@ -68,30 +70,30 @@ static bool read_program(Server *server, const Json *entry) {
   if ((args && !json_is(args, JSON_ARRAY)) || (variables && !json_is(variables, JSON_OBJECT)))
     return fail("\"args\" must be an array, and \"env\" an object");
 
-  list_add(lasting, &server->argv, expand(server, json_get(entry, "command")));
+  list_add(lasting, &server.argv, expand(json_get(entry, "command")));
   EACH_ITEM (arg, args)
-    list_add(lasting, &server->argv, expand(server, arg));
+    list_add(lasting, &server.argv, expand(arg));
 
   EACH_MEMBER (each, variables) {
-    const char *value = expand_secret(server, each);
-    list_add(lasting, &server->env, arena_printf(lasting, "%s=%s", each->key, value));
+    const char *value = expand_secret(each);
+    list_add(lasting, &server.env, arena_printf(lasting, "%s=%s", each->key, value));
   }
   return true;
 }
 
-static bool read_endpoint(Server *server, const Json *entry) {
-  const char *url = expand(server, json_get(entry, "url"));
-  if (!url_parse(lasting, url, &server->url))
+static bool read_endpoint(const Json *entry) {
+  const char *url = expand(json_get(entry, "url"));
+  if (!url_parse(lasting, url, &server.url))
     return fail("its \"url\" is no valid http:// or https:// URL");
 
   Buf *lines = arena_buf(lasting);
   EACH_MEMBER (each, json_get(entry, "headers")) {
-    const char *value = expand_secret(server, each);
+    const char *value = expand_secret(each);
     if (!*each->key || !is_made_of(each->key, NAME_CHARACTERS ".") || strpbrk(value, "\r\n"))
       return fail("one of its headers has an illegal name, or a line break");
     buf_printf(lines, "%s: %s\r\n", each->key, value);
   }
-  server->headers = buf_str(lines);
+  server.headers = buf_str(lines);
   return true;
 }
 
@@ -101,20 +103,20 @@ static int read_timeout(const char *milliseconds, int fallback) {
 }
 
 // Fills in how the server is to be reached.
-static bool read_entry(Server *server, const Json *entry) {
-  list_extend(lasting, &server->env, &child_env);
-  list_add(lasting, &server->env, arena_printf(lasting, "CLAUDE_PROJECT_DIR=%s", places.root));
-  list_extend(lasting, &server->env, &server->source.env);
+static bool read_entry(const Json *entry) {
+  list_extend(lasting, &server.env, &child_env);
+  list_add(lasting, &server.env, arena_printf(lasting, "CLAUDE_PROJECT_DIR=%s", places.root));
+  list_extend(lasting, &server.env, &server.source.env);
 
-  server->start_ms = read_timeout(look_up(server, "MCP_TIMEOUT"), START_MS);
-  server->call_ms = read_timeout(look_up(server, "MCP_TOOL_TIMEOUT"), CALL_MS);
-  server->call_ms = read_timeout(scalar_text(json_get(entry, "timeout")), server->call_ms);
+  server.start_ms = read_timeout(look_up("MCP_TIMEOUT"), START_MS);
+  server.call_ms = read_timeout(look_up("MCP_TOOL_TIMEOUT"), CALL_MS);
+  server.call_ms = read_timeout(scalar_text(json_get(entry, "timeout")), server.call_ms);
 
   const char *type = or_else(json_string(entry, "type"), "stdio");
   if (is_one_of_nocase(type, "stdio"))
-    return read_program(server, entry);
+    return read_program(entry);
   if (is_one_of_nocase(type, "http streamable-http"))
-    return read_endpoint(server, entry);
+    return read_endpoint(entry);
   return fail("the type \"%s\" is not supported, only \"stdio\" and \"http\"", type);
 }
 
@@ -133,13 +135,13 @@ static void add_names(List *names, const Json *owner, const char *key) {
     list_add(lasting, names, json_text(item));
 }
 
-static bool is_on_list(const Server *server, const SettingsFile *file, const char *key) {
+static bool is_on_list(const SettingsFile *file, const char *key) {
   const Json *list = json_get(file->json, key);
   bool is_clear = !list || list->type == JSON_ARRAY;
   bool is_named = false;
   EACH_ITEM (entry, list) {
     is_clear &= *json_string(entry, "serverName") && !entry->child->next;
-    is_named |= json_has(entry, "serverName", server->name);
+    is_named |= json_has(entry, "serverName", server.name);
   }
   if (!is_clear)
     unclear_list = arena_printf(lasting, "%s: %s", file->path, key);
@@ -147,42 +149,41 @@ static bool is_on_list(const Server *server, const SettingsFile *file, const cha
 }
 
 // Each file's lists hold by themselves, so a project can't widen the user's allowlist.
-static bool is_allowed(const Server *server) {
+static bool is_allowed(void) {
   EACH (const SettingsFile, file, &settings)
-    if (is_on_list(server, file, "deniedMcpServers") ||
-        (json_get(file->json, "allowedMcpServers") &&
-         !is_on_list(server, file, "allowedMcpServers")))
+    if (is_on_list(file, "deniedMcpServers") ||
+        (json_get(file->json, "allowedMcpServers") && !is_on_list(file, "allowedMcpServers")))
       return fail("it is not allowed by %s", file->path);
   return true;
 }
 
 // Returns NULL if the server is to be started.
-static const char *why_left_out(const Server *server) {
-  const Source *source = &server->source;
-  const char *stronger = map_get(&origins, server->group);
-  bool is_declined = ends_with(source->path, "/.mcp.json") && list_has(&declined, server->name);
-  if (is_declined || list_has(&disabled, server->name))
+static const char *why_left_out(void) {
+  const Source *source = &server.source;
+  const char *stronger = map_get(&origins, server.group);
+  bool is_declined = ends_with(source->path, "/.mcp.json") && list_has(&declined, server.name);
+  if (is_declined || list_has(&disabled, server.name))
     return "it is disabled in the settings";
   if (!source->is_trusted)
     return why_untrusted();
   if (stronger)
     return arena_printf(lasting, "the one in %s is shadowed by the one in %s", source->path,
                         stronger);
-  if (!is_allowed(server)) {
-    warning("MCP server skipped: %s: %s", server->name, last_error.text);
+  if (!is_allowed()) {
+    warning("MCP server skipped: %s: %s", server.name, last_error.text);
     return last_error.text;
   }
   return NULL;
 }
 
 static void add_server(Source source, const Json *entry) {
-  Server server = {.name = entry->key, .source = source};
+  server = (Server){.name = entry->key, .source = source};
   if (source.plugin)
     server.name = arena_printf(lasting, "plugin:%s:%s", source.plugin, entry->key);
   server.group =
       legal_name(lasting, arena_printf(lasting, "mcp__%s", server.name), NAME_CHARACTERS, '_');
 
-  const char *reason = why_left_out(&server);
+  const char *reason = why_left_out();
   if (!reason || !source.is_trusted)
     tell_if_isolated("server", server.name, &source);
   if (reason) {
@@ -191,7 +192,7 @@ static void add_server(Source source, const Json *entry) {
   }
 
   map_put(lasting, &origins, server.group, source.path);
-  if (read_entry(&server, entry))
+  if (read_entry(entry))
     APPEND(lasting, servers.items, servers.count, server);
   else
     report_broken("MCP server", server.name, last_error.text);

@@ -16,32 +16,31 @@ static Map briefed_files; // Have been read into it
 static PathRule *path_rules;
 static size_t path_rule_count;
 
-// A Gatherer gathers files and their imports into one text.
-typedef struct {
-  Arena *arena;
-  Buf *out;
-  Map *seen;              // Each file is read once, so a cycle of imports ends.
-  const History *history; // Set during a conversation, to tell what it already holds
-  bool is_users;          // The user's own files may import from anywhere.
-} Gatherer;
+// Files and their imports are gathered into one text: at the start, and again after a call.
+static Arena *memory;
+static Buf *out;
+static Map *seen;     // Each file is read once, so a cycle of imports ends.
+static bool is_users; // The user's own files may import from anywhere.
 
-static Gatherer gatherer; // The one that is under way
+static bool is_at_start(void) {
+  return out == &briefing;
+}
 
 static void add_file(const char *path);
 
 static void note(const char *path, Standing standing, const char *why, size_t bytes) {
-  if (!gatherer.history)
+  if (is_at_start())
     note_finding(standing, "instructions", path, why)->bytes = bytes;
 }
 
 // ---- Imports ----
 
 // Reads the path after an "@". It may be in quotes, or have a backslash before each space.
-static const char *read_import(Arena *arena, const char *at) {
+static const char *read_import(const char *at) {
   if (is_in(*at, "\"'"))
-    return text_until(arena, at + 1, "\"'\n");
+    return text_until(memory, at + 1, "\"'\n");
 
-  Buf *path = arena_buf(arena);
+  Buf *path = arena_buf(memory);
   for (; *at && !is_in(*at, SPACES) && path->len < PATH_MAX; at++) {
     if (starts_with(at, "\\ "))
       at++;
@@ -53,14 +52,12 @@ static const char *read_import(Arena *arena, const char *at) {
 // "@word" is an import only if it names a file. Sentences and Markdown put all sorts of marks
 // after one, as in `**@plan.md**:` or `@style.md#naming`, so it is cut at each in turn.
 static void add_import(const char *importer, const char *word) {
-  Arena *arena = gatherer.arena;
-
-  const char *folder = path_parent(arena, importer);
-  char *name = arena_text(arena, path_from_home(arena, read_import(arena, word)));
+  const char *folder = path_parent(memory, importer);
+  char *name = arena_text(memory, path_from_home(memory, read_import(word)));
 
   enum { MAX_TRIES = 8 };
   for (int tries = 0; *name && tries < MAX_TRIES; tries++) {
-    const char *path = path_clean(arena, folder, name);
+    const char *path = path_clean(memory, folder, name);
     if (is_file(path)) {
       add_file(path);
       return;
@@ -84,7 +81,7 @@ static void add_imports(const char *importer, const char *text) {
     if (in_fence && starts_with(first, fence))
       fence = "";
     else if (!in_fence && len >= 3 && !memchr(first + len, '`', strcspn(first + len, "\n")))
-      fence = arena_copy(gatherer.arena, first, len);
+      fence = arena_copy(memory, first, len);
 
     bool in_span = false;
     for (const char *at = first; !in_fence && *at && *at != '\n'; at++) {
@@ -103,26 +100,26 @@ static void add_imports(const char *importer, const char *text) {
 // Returns why a file must not be read, or NULL. A project must not send the user's secrets to
 // the model by importing them or linking to them.
 static const char *why_forbidden(const char *target) {
-  if (!gatherer.is_users && !path_within(target, places.root))
+  if (!is_users && !path_within(target, places.root))
     return "they lie outside the project";
-  if (!gatherer.is_users && !is_in_sight(target))
+  if (!is_users && !is_in_sight(target))
     return "the sandbox hides them";
   return policy_guards(target) ? "reading that file is denied" : NULL;
 }
 
 static bool is_known(const char *target, const char *heading) {
-  if (map_get(gatherer.seen, target) || map_get(&briefed_files, target))
+  if (map_get(seen, target) || map_get(&briefed_files, target))
     return true;
 
   // What was added earlier counts only while it is still there. Compaction may have removed it.
-  return gatherer.history && history_holds(gatherer.history, heading);
+  return !is_at_start() && history_holds(&conversation->history, heading);
 }
 
 static void add_file(const char *path) {
   enum { MAX_FILES = 1000 };
-  const char *target = path_resolve(gatherer.arena, "/", path);
-  const char *heading = arena_printf(gatherer.arena, "Instructions from %s:\n\n", target);
-  if (is_known(target, heading) || gatherer.seen->count > MAX_FILES)
+  const char *target = path_resolve(memory, "/", path);
+  const char *heading = arena_printf(memory, "Instructions from %s:\n\n", target);
+  if (is_known(target, heading) || seen->count > MAX_FILES)
     return;
 
   const char *forbidden = why_forbidden(target);
@@ -132,16 +129,16 @@ static void add_file(const char *path) {
     return;
   }
 
-  Buf *text = read_text(gatherer.arena, target, 4 * MB);
+  Buf *text = read_text(memory, target, 4 * MB);
   if (!text) {
     report_broken("instructions", arena_text(lasting, path), last_error.text);
     return;
   }
-  map_put(gatherer.arena, gatherer.seen, target, target);
+  map_put(memory, seen, target, target);
 
-  size_t before = gatherer.out->len;
-  buf_printf(gatherer.out, "\n\n%s%s", heading, text->data);
-  note(target, LOADED, NULL, gatherer.out->len - before);
+  size_t before = out->len;
+  buf_printf(out, "\n\n%s%s", heading, text->data);
+  note(target, LOADED, NULL, out->len - before);
 
   buf_replace(text, NO_BREAK_SPACE, " ");
   add_imports(target, text->data);
@@ -149,7 +146,7 @@ static void add_file(const char *path) {
 
 // Returns whether there is such a file.
 static bool add_if_there(const char *folder, const char *name) {
-  const char *path = path_clean(gatherer.arena, folder, name);
+  const char *path = path_clean(memory, folder, name);
   if (!exists(path))
     return false;
   add_file(path);
@@ -168,11 +165,11 @@ static List read_globs(const char *list) {
 static void add_rule(const char *file, const char *base) {
   Frontmatter front = {0};
   const char *paths = "";
-  if (frontmatter_read(gatherer.arena, path_resolve(gatherer.arena, "/", file), &front))
+  if (frontmatter_read(memory, path_resolve(memory, "/", file), &front))
     paths = frontmatter_get(&front, "paths");
 
   // The globs are matched as a permission rule's are. The final slash covers a directory's files.
-  PathRule rule = {.file = file, .is_users = gatherer.is_users};
+  PathRule rule = {.file = file, .is_users = is_users};
   List globs = read_globs(paths);
   EACH_TEXT (glob, &globs)
     rules_add_entry(&rule.paths, ALLOW, arena_printf(lasting, "Read(%s/)", glob), base, base);
@@ -181,12 +178,12 @@ static void add_rule(const char *file, const char *base) {
     return;
   }
 
-  APPEND(gatherer.arena, path_rules, path_rule_count, rule);
-  note(file, LOADED, arena_printf(gatherer.arena, "added when a tool touches %s", paths), 0);
+  APPEND(memory, path_rules, path_rule_count, rule);
+  note(file, LOADED, arena_printf(memory, "added when a tool touches %s", paths), 0);
 }
 
 static void add_rules(const char *folder, const char *base) {
-  List files = find_markdown(gatherer.arena, folder);
+  List files = find_markdown(memory, folder);
   EACH_TEXT (file, &files)
     add_rule(file, base);
 }
@@ -197,13 +194,13 @@ static void add_rules(const char *folder, const char *base) {
 static void add_main_files(const char *folder) {
   bool has_plain = add_if_there(folder, "CLAUDE.md");
   bool has_tucked = add_if_there(folder, ".claude/CLAUDE.md");
-  const char *agents = path_clean(gatherer.arena, folder, "AGENTS.md");
+  const char *agents = path_clean(memory, folder, "AGENTS.md");
   if (!exists(agents))
     return;
 
   if (!has_plain && !has_tucked)
     add_file(agents);
-  else if (!map_get(gatherer.seen, path_resolve(gatherer.arena, "/", agents)))
+  else if (!map_get(seen, path_resolve(memory, "/", agents)))
     note(agents, LEFT_OUT, "its directory has a CLAUDE.md, which can import it", 0);
 }
 
@@ -211,14 +208,16 @@ static void configure(void) {
   if (setup.is_bare)
     return;
 
-  gatherer = (Gatherer){.arena = lasting, .out = &briefing, .seen = &briefed_files};
+  memory = lasting;
+  out = &briefing;
+  seen = &briefed_files;
   if (places.config) {
-    gatherer.is_users = true;
+    is_users = true;
     add_main_files(places.config);
     add_rules(path_clean(lasting, places.config, "rules"), places.root);
   }
 
-  gatherer.is_users = false;
+  is_users = false;
   for (size_t i = places.project.count; i-- > 0;) {
     const char *folder = places.project.items[i];
     add_main_files(folder);
@@ -238,7 +237,7 @@ static void brief(Buf *system) {
 static void add_subfolders(const char *folder) {
   if (!path_within(folder, places.root) || list_has(&places.project, folder))
     return;
-  add_subfolders(path_parent(gatherer.arena, folder));
+  add_subfolders(path_parent(memory, folder));
   add_main_files(folder);
   add_if_there(folder, "CLAUDE.local.md");
 }
@@ -248,22 +247,22 @@ static void after_call(Job *job) {
   if (setup.is_bare || !path || job->outcome != OUTCOME_OK)
     return;
 
-  Map seen = {0};
-  Buf *text = arena_buf(&job->arena);
-  gatherer = (Gatherer){
-      .arena = &job->arena, .out = text, .seen = &seen, .history = &conversation->history};
-  add_subfolders(path_parent(&job->arena, path));
+  memory = &job->arena;
+  out = arena_buf(memory);
+  seen = arena_alloc(memory, sizeof *seen);
+  is_users = false;
+  add_subfolders(path_parent(memory, path));
 
   Action touch = {.category = CATEGORY_READ, .target = path};
   EACH_IN (const PathRule, rule, path_rules, path_rule_count) {
-    gatherer.is_users = rule->is_users;
+    is_users = rule->is_users;
     if (rules_find(&rule->paths, ALLOW, &touch, NULL))
       add_file(rule->file);
   }
 
-  if (text->len) {
+  if (out->len) {
     buf_separate(&job->context, "\n\n");
-    buf_printf(&job->context, "[These instructions apply to that file.]%s", text->data);
+    buf_printf(&job->context, "[These instructions apply to that file.]%s", out->data);
   }
 }
 

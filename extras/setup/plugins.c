@@ -9,16 +9,18 @@ Sources plugin_hooks, plugin_agents;
 static List given_folders; // Come from --plugin-dir
 static List loaded_names;
 
-typedef struct {
-  const char *name, *root;
-  const Json *manifest;
-  Source source;   // What its hooks and servers have in common
-  Variables shown; // The placeholders that may reach the model
-} Plugin;
+// These belong to the plugin that is being loaded.
+static const char *plugin_name, *root;
+static const Json *manifest;
+static Source common;   // What its hooks and servers have in common
+static Variables shown; // The placeholders that may reach the model
 
-static Plugin plugin; // The one that is being loaded
+static const char *in_plugin(const char *name) {
+  return path_clean(lasting, root, name);
+}
 
-static const char *in_plugins_folder(const char *name) {
+// Claude Code keeps the plugins that it installs, and their data, in one directory.
+static const char *in_claude_store(const char *name) {
   return arena_printf(lasting, "%s/plugins/%s", or_else(places.config, "/dev/null"), name);
 }
 
@@ -27,7 +29,7 @@ static const char *in_plugins_folder(const char *name) {
 static void add_named_path(const Json *name, List *paths) {
   if (!json_is(name, JSON_STRING))
     return;
-  const char *path = path_clean(lasting, plugin.root, name->text);
+  const char *path = in_plugin(name->text);
   if (!exists(path))
     report_broken("plugin file", path, "the manifest names it, but it is missing");
   else if (!list_has(paths, path))
@@ -37,9 +39,9 @@ static void add_named_path(const Json *name, List *paths) {
 // Each part has a usual place, and the manifest may name more, as one path or as a list.
 static List find_part(const char *key, const char *usual) {
   List paths = {0};
-  list_add(lasting, &paths, path_clean(lasting, plugin.root, usual));
+  list_add(lasting, &paths, in_plugin(usual));
 
-  const Json *named = json_get(plugin.manifest, key);
+  const Json *named = json_get(manifest, key);
   add_named_path(named, &paths);
   EACH_ITEM (item, named)
     add_named_path(item, &paths);
@@ -52,18 +54,18 @@ static List find_folders(const char *key) {
   List folders = {0};
   EACH_TEXT (each, &paths) {
     const char *path = is_file(each) ? path_parent(lasting, each) : each;
-    if (path_within(path, plugin.root) && !list_has(&folders, path))
+    if (path_within(path, root) && !list_has(&folders, path))
       list_add(lasting, &folders, path);
   }
   return folders;
 }
 
 static void add_source(Sources *sources, const char *path, const Json *json) {
-  Source source = plugin.source;
+  Source source = common;
   source.path = path;
   source.json = json;
   if (!json)
-    source.variables = plugin.shown;
+    source.variables = shown;
   APPEND(lasting, sources->items, sources->count, source);
 }
 
@@ -76,23 +78,22 @@ static void add_json_part(const char *key, const char *usual, Sources *out) {
       add_source(out, path, unwrap(json, key));
   }
 
-  const Json *inline_json = json_get(plugin.manifest, key);
+  const Json *inline_json = json_get(manifest, key);
   if (json_is(inline_json, JSON_OBJECT))
-    add_source(out, plugin.root, unwrap(inline_json, key));
+    add_source(out, root, unwrap(inline_json, key));
 }
 
 static void add_skills(const char *key) {
-  Origin origin = {.prefix = arena_printf(lasting, "%s:", plugin.name),
-                   .variables = plugin.shown,
+  Origin origin = {.prefix = arena_printf(lasting, "%s:", plugin_name),
+                   .variables = shown,
                    .holds_commands = equals(key, "commands"),
                    .is_trusted = true};
 
   // A plugin of one skill may keep it at its root.
   List folders = find_folders(key);
-  bool has_folder = is_folder(path_clean(lasting, plugin.root, key));
-  if (!origin.holds_commands && !has_folder &&
-      is_file(path_clean(lasting, plugin.root, "SKILL.md")))
-    list_add(lasting, &folders, plugin.root);
+  bool has_folder = is_folder(in_plugin(key));
+  if (!origin.holds_commands && !has_folder && is_file(in_plugin("SKILL.md")))
+    list_add(lasting, &folders, root);
 
   EACH_TEXT (folder, &folders) {
     origin.folder = folder;
@@ -104,31 +105,31 @@ static void add_skills(const char *key) {
 
 static void add_variable(const char *name, const char *value, bool is_secret) {
   const char *placeholder = arena_printf(lasting, "${%s}", name);
-  variables_add(lasting, &plugin.source.variables, placeholder, value);
+  variables_add(lasting, &common.variables, placeholder, value);
   if (!is_secret)
-    variables_add(lasting, &plugin.shown, placeholder, value);
+    variables_add(lasting, &shown, placeholder, value);
 
   char *variable = replaced(lasting, name, "user_config.", "CLAUDE_PLUGIN_OPTION_");
   for (char *at = variable; *at; at++)
     *at = (char)toupper((uint8_t)*at);
-  list_add(lasting, &plugin.source.env, arena_printf(lasting, "%s=%s", variable, value));
+  list_add(lasting, &common.env, arena_printf(lasting, "%s=%s", variable, value));
 }
 
 // A project must not choose what a plugin runs with, so only the user's settings give values.
 static void add_variables(const char *id) {
   // This is the directory that Claude Code uses, so that both find the same data.
   const char *data =
-      path_clean(lasting, in_plugins_folder("data"), legal_name(lasting, id, ALNUM "_-", '-'));
+      path_clean(lasting, in_claude_store("data"), legal_name(lasting, id, ALNUM "_-", '-'));
   if (!policy.isolates)
     make_parents(arena_printf(lasting, "%s/", data), 0700);
-  add_variable("CLAUDE_PLUGIN_ROOT", plugin.root, false);
+  add_variable("CLAUDE_PLUGIN_ROOT", root, false);
   add_variable("CLAUDE_PLUGIN_DATA", data, false);
 
-  EACH_MEMBER (option, json_get(plugin.manifest, "userConfig")) {
+  EACH_MEMBER (option, json_get(manifest, "userConfig")) {
     const Json *value = json_get(option, "default");
     EACH (const SettingsFile, file, &settings) {
       const Json *configs = file->project ? NULL : json_get(file->json, "pluginConfigs");
-      const Json *own = json_get(configs, json_get(configs, id) ? id : plugin.name);
+      const Json *own = json_get(configs, json_get(configs, id) ? id : plugin_name);
       const Json *given = json_get(json_get(own, "options"), option->key);
       value = given ? given : value;
     }
@@ -138,7 +139,7 @@ static void add_variables(const char *id) {
       add_variable(name, value->text ? value->text : json_write(lasting, value),
                    json_true(option, "sensitive"));
     else
-      note_left_out("plugin", plugin.name,
+      note_left_out("plugin", plugin_name,
                     arena_printf(lasting, "%s has no value in pluginConfigs", name));
   }
 }
@@ -146,7 +147,7 @@ static void add_variables(const char *id) {
 // ---- One plugin ----
 
 static void add_programs(void) {
-  const char *bin = path_clean(lasting, plugin.root, "bin");
+  const char *bin = in_plugin("bin");
   if (!is_folder(bin))
     return;
 
@@ -162,25 +163,25 @@ static void add_programs(void) {
 static void load_plugin(const char *folder, const char *id) {
   const char *fallback = id ? text_until(lasting, id, "@") : path_name(folder);
   sight_show(folder, READABLE);
-  plugin = (Plugin){.root = folder};
-  plugin.manifest =
-      read_if_there("plugin file", path_clean(lasting, folder, ".claude-plugin/plugin.json"));
-  plugin.name = or_else(json_string(plugin.manifest, "name"), fallback);
+  root = folder;
+  shown = (Variables){0};
+  manifest = read_if_there("plugin file", in_plugin(".claude-plugin/plugin.json"));
+  plugin_name = or_else(json_string(manifest, "name"), fallback);
 
-  if (list_has(&loaded_names, plugin.name)) {
-    note_left_out("plugin", plugin.name, "an earlier plugin has that name");
+  if (list_has(&loaded_names, plugin_name)) {
+    note_left_out("plugin", plugin_name, "an earlier plugin has that name");
     return;
   }
-  list_add(lasting, &loaded_names, plugin.name);
+  list_add(lasting, &loaded_names, plugin_name);
 
-  if (json_get(plugin.manifest, "lspServers") || exists(path_clean(lasting, folder, ".lsp.json")) ||
-      ends_with(plugin.name, "-lsp"))
-    note_left_out("plugin", plugin.name, "mote runs no LSP servers; any other parts are loaded");
+  if (json_get(manifest, "lspServers") || exists(in_plugin(".lsp.json")) ||
+      ends_with(plugin_name, "-lsp"))
+    note_left_out("plugin", plugin_name, "mote runs no LSP servers; any other parts are loaded");
   else
-    note_finding(LOADED, "plugin", plugin.name, folder);
+    note_finding(LOADED, "plugin", plugin_name, folder);
 
-  plugin.source = (Source){.plugin = plugin.name, .is_trusted = !policy.isolates};
-  add_variables(id ? id : arena_printf(lasting, "%s@inline", plugin.name));
+  common = (Source){.plugin = plugin_name, .is_trusted = !policy.isolates};
+  add_variables(id ? id : arena_printf(lasting, "%s@inline", plugin_name));
   add_skills("skills");
   add_skills("commands");
   add_programs();
@@ -205,7 +206,7 @@ static const char *find_install_path(const Json *installs) {
 }
 
 static void load_installed(const char *id) {
-  const Json *installed = read_if_there("plugin file", in_plugins_folder("installed_plugins.json"));
+  const Json *installed = read_if_there("plugin file", in_claude_store("installed_plugins.json"));
   const char *path = find_install_path(json_get(json_get(installed, "plugins"), id));
   if (is_folder(path))
     load_plugin(path_resolve(lasting, places.cwd, path), id);
