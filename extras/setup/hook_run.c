@@ -7,18 +7,16 @@
 enum { MAX_HOOK_TEXT = 10000 };
 
 Firing firing;
+static Arena memory;
+Arena *const firing_arena = &memory;
 
-// A hook may replace a call's arguments, so what it says of a call lasts as long as that.
 void firing_open(const char *event, Job *job) {
-  static Arena own;
-  arena_free(&own);
-  Arena *arena = job ? &job->arena : &own;
-  firing = (Firing){.arena = arena,
-                    .event = event,
+  arena_free(firing_arena);
+  firing = (Firing){.event = event,
                     .job = job,
-                    .fields = arena_buf(arena),
-                    .context = arena_buf(arena),
-                    .reasons = arena_buf(arena)};
+                    .fields = arena_buf(firing_arena),
+                    .context = arena_buf(firing_arena),
+                    .reasons = arena_buf(firing_arena)};
 
   // A tool of another program may have had its name cut for the model. Hooks see the full one.
   if (job)
@@ -29,7 +27,7 @@ void firing_open(const char *event, Job *job) {
 
 // The limit is for each text by itself, so that a long one does not push out the next.
 static void add_hook_text(Buf *out, const char *text) {
-  Buf *paragraph = buf_of(firing.arena, trim(firing.arena, text));
+  Buf *paragraph = buf_of(firing_arena, trim(firing_arena, text));
   shorten(paragraph, MAX_HOOK_TEXT);
   buf_paragraph(out, paragraph->data, paragraph->len);
 }
@@ -51,13 +49,13 @@ static void write_call(Buf *out) {
   const char *written = "";
   if (job->action.link) {
     const char *path =
-        path_from_home(firing.arena, or_else(json_string(job->args, first->name), "."));
-    json_printf(out, "%s: %s", first->name, path_clean(firing.arena, places.cwd, path));
+        path_from_home(firing_arena, or_else(json_string(job->args, first->name), "."));
+    json_printf(out, "%s: %s", first->name, path_clean(firing_arena, places.cwd, path));
     written = first->name;
   } else if (first->alias) {
     json_printf(out, "%s: %s, %s: %s", first->name, job->action.subject, first->alias,
                 job->action.subject);
-    written = arena_printf(firing.arena, "%s %s", first->name, first->alias);
+    written = arena_printf(firing_arena, "%s %s", first->name, first->alias);
   }
   json_put_members(out, job->args, written);
   json_printf(out, "}");
@@ -81,7 +79,7 @@ static void write_response(const Job *job, Buf *out) {
 }
 
 static const Buf *write_input(void) {
-  Buf *out = arena_buf(firing.arena);
+  Buf *out = arena_buf(firing_arena);
   json_printf(out,
               "{'session_id': %s, 'transcript_path': %s, 'cwd': %s, 'permission_mode': %s, "
               "'hook_event_name': %s",
@@ -103,7 +101,6 @@ static const Buf *write_input(void) {
 }
 
 static Command command_of(const Hook *hook) {
-  Arena *arena = firing.arena;
   double seconds = json_number(hook->handler, "timeout");
   if (seconds <= 0)
     seconds = equals(firing.event, "UserPromptSubmit") ? 30 : 600;
@@ -111,11 +108,12 @@ static Command command_of(const Hook *hook) {
   Command command = {.text = hook->command,
                      .deadline = now_ms() + (int64_t)(MIN(seconds, 1e6) * 1000),
                      .input = write_input()};
-  list_extend(arena, &command.env, &firing.env);
-  list_extend(arena, &command.env, &hook->source.env);
+  list_extend(firing_arena, &command.env, &firing.env);
+  list_extend(firing_arena, &command.env, &hook->source.env);
 
   const char *project = or_else(hook->source.project, places.root);
-  list_add(arena, &command.env, arena_printf(arena, "CLAUDE_PROJECT_DIR=%s", project));
+  list_add(firing_arena, &command.env,
+           arena_printf(firing_arena, "CLAUDE_PROJECT_DIR=%s", project));
   return command;
 }
 
@@ -124,20 +122,19 @@ static Command command_of(const Hook *hook) {
 // Profiles and version managers print lines of their own, so a decision may start on any line.
 // Among such lines, JSON counts only if it has a member that a decision has.
 static const Json *find_decision(const char *said, bool *is_broken) {
-  Arena *arena = firing.arena;
   enum { MOST_TRIES = 100 };
   static const char members[] =
       "\"decision\"|\"hookSpecificOutput\"|\"permissionDecision\"|\"continue\"|\"systemMessage\"";
   const char *last = strrchr(said, '}');
   bool names_a_member = mentions_nocase(said, members);
-  const Json *decision = *said == '{' ? json_parse_text(arena, said) : NULL;
+  const Json *decision = *said == '{' ? json_parse_text(firing_arena, said) : NULL;
 
   const char *at = names_a_member ? strchr(said, '{') : NULL;
   for (int tries = 0; !decision && at && at < last && tries < MOST_TRIES; tries++) {
-    decision = json_parse(arena, at, last + 1 - at);
+    decision = json_parse(firing_arena, at, last + 1 - at);
     if (!decision)
-      decision = json_parse(arena, at, strcspn(at, "\n"));
-    if (decision && !mentions_nocase(json_write(arena, decision), members))
+      decision = json_parse(firing_arena, at, strcspn(at, "\n"));
+    if (decision && !mentions_nocase(json_write(firing_arena, decision), members))
       decision = NULL;
     at = strchr(next_line(at), '{');
   }
@@ -168,7 +165,7 @@ static void apply_permission(const char *word, const char *reason) {
     firing.was_allowed = true;
   } else if (*word && !is_one_of_nocase(word, "continue")) {
     // A word that means nothing may be a misspelled "deny", so it counts as "ask".
-    firing.ask_reason = arena_printf(firing.arena, "a hook decided \"%s\": %s", word, reason);
+    firing.ask_reason = arena_printf(firing_arena, "a hook decided \"%s\": %s", word, reason);
     if (!is_one_of_nocase(word, "ask"))
       warning("a %s hook decided \"%s\", which means nothing; use deny, ask or allow", firing.event,
               word);
@@ -187,14 +184,16 @@ static void apply_decision(const Json *decision) {
   apply_permission(json_string(specific, "permissionDecision"), find_reason(decision));
   add_hook_text(firing.context, json_string(specific, "additionalContext"));
 
-  Json *input = json_get(specific, "updatedInput");
-  if (input && firing.job && !firing.job->attempts)
-    firing.job->args = input;
+  // New arguments must last as long as the call.
+  Job *job = firing.job;
+  const Json *input = json_get(specific, "updatedInput");
+  if (input && job && !job->attempts)
+    job->args = json_parse_text(&job->arena, json_write(firing_arena, input));
 
-  EACH_MEMBER (member, firing.job && firing.job->attempts ? specific : NULL)
+  EACH_MEMBER (member, job && job->attempts ? specific : NULL)
     if (is_one_of_nocase(member->key, "updatedToolOutput updatedMCPToolOutput") &&
         member->type != JSON_NULL)
-      replace_output(member, firing.job);
+      replace_output(member, job);
 
   if (*json_string(decision, "systemMessage"))
     warning("%s", json_string(decision, "systemMessage"));
@@ -206,10 +205,9 @@ static void apply_decision(const Json *decision) {
 }
 
 static void report_failed(const Hook *hook, const char *cause, const char *said) {
-  Arena *arena = firing.arena;
-  const char *report = arena_printf(arena, "the %s hook `%s` failed (%s)%s%s", firing.event,
-                                    summarize(arena, hook->command, 80), cause, *said ? ": " : "",
-                                    summarize(arena, said, 300));
+  const char *report = arena_printf(firing_arena, "the %s hook `%s` failed (%s)%s%s", firing.event,
+                                    summarize(firing_arena, hook->command, 80), cause,
+                                    *said ? ": " : "", summarize(firing_arena, said, 300));
   if (hook->fails_closed)
     block(report);
   else if (!caught_signal)
@@ -217,8 +215,6 @@ static void report_failed(const Hook *hook, const char *cause, const char *said)
 }
 
 static void run_hook(const Hook *hook) {
-  Arena *arena = firing.arena;
-
   Output output = {0};
   Output errors = {0};
   Command command = command_of(hook);
@@ -228,7 +224,7 @@ static void run_hook(const Hook *hook) {
   // A hook runs outside the sandbox. It must find nothing that a background job has planted, and
   // its own changes must stay.
   if (has_background_jobs())
-    watch_finish(arena_buf(arena));
+    watch_finish(arena_buf(firing_arena));
   bool ok = command_run(&command);
   const char *cause = last_error.text;
   sight.is_stale = true;
@@ -236,13 +232,13 @@ static void run_hook(const Hook *hook) {
 
   bool is_broken;
   buf_replace(&output.text, BYTE_ORDER_MARK, "");
-  const char *said = trim(arena, buf_str(&output.text));
+  const char *said = trim(firing_arena, buf_str(&output.text));
   const Json *decision = find_decision(said, &is_broken);
 
   // Only at these events is plain output meant for the model.
   bool takes_text = is_one_of_nocase(firing.event, "SessionStart UserPromptSubmit PreCompact");
   if (command.exit_status == 2)
-    block(arena_printf(arena, "%s\n%s", find_reason(decision), buf_str(&errors.text)));
+    block(arena_printf(firing_arena, "%s\n%s", find_reason(decision), buf_str(&errors.text)));
   else if (decision)
     apply_decision(decision);
   else if (ok && takes_text)
@@ -274,8 +270,8 @@ static size_t running_count;
 // Its input and its output are files, so that neither it nor mote ever waits for the other.
 static void start_async(const Hook *hook) {
   Command command = command_of(hook);
-  command.text = arena_printf(firing.arena, "exec 2>/dev/null\n%s", command.text);
-  Launch launch = command_launch(firing.arena, &command, &child_env);
+  command.text = arena_printf(firing_arena, "exec 2>/dev/null\n%s", command.text);
+  Launch launch = command_launch(firing_arena, &command, &child_env);
   AsyncHook started = {.hook = hook, .output = tmpfile(), .deadline = command.deadline};
   FILE *input = tmpfile();
 
@@ -310,7 +306,7 @@ static void finish_async(AsyncHook *started, Buf *context) {
   buf_free(&ignored.text);
 
   bool is_broken;
-  Buf *said = arena_buf(firing.arena);
+  Buf *said = arena_buf(firing_arena);
   lseek(fileno(started->output), 0, SEEK_SET);
   buf_read(said, fileno(started->output), MB);
   fclose(started->output);
@@ -343,7 +339,7 @@ static bool matches(const Hook *hook) {
   if (!job)
     return !firing.subject || hook_matches(hook, firing.subject);
   return hook_matches_tool(hook, job->tool) &&
-         (!hook->filter.count || find_ban(firing.arena, &hook->filter, ASK, &job->action));
+         (!hook->filter.count || find_ban(firing_arena, &hook->filter, ASK, &job->action));
 }
 
 // The hooks run one after another, in the order of the settings. One that is given twice, with
@@ -355,12 +351,12 @@ void fire(void) {
       continue;
 
     const char *place = strstr(hook->command, "CLAUDE_PROJECT_DIR") ? hook->source.project : NULL;
-    const char *identity = arena_printf(firing.arena, "%s %s",
+    const char *identity = arena_printf(firing_arena, "%s %s",
                                         or_else(hook->source.plugin, or_else(place, places.root)),
-                                        json_write(firing.arena, hook->handler));
+                                        json_write(firing_arena, hook->handler));
     if (list_has(&done, identity))
       continue;
-    list_add(firing.arena, &done, identity);
+    list_add(firing_arena, &done, identity);
 
     if (hook->problem)
       report_failed(hook, "it can't run", hook->problem);

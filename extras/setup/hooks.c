@@ -46,10 +46,10 @@ static void start_session(const char *source) {
   firing.subject = source;
   json_printf(firing.fields, "'source': %s", source);
 
-  char *file = arena_printf(firing.arena, "%s/mote-env-XXXXXX", places.temp);
+  char *file = arena_printf(firing_arena, "%s/mote-env-XXXXXX", places.temp);
   int fd = mkstemp(file);
   if (fd >= 0)
-    list_add(firing.arena, &firing.env, arena_printf(firing.arena, "CLAUDE_ENV_FILE=%s", file));
+    list_add(firing_arena, &firing.env, arena_printf(firing_arena, "CLAUDE_ENV_FILE=%s", file));
   fire();
 
   struct stat info;
@@ -119,7 +119,7 @@ static bool hear(Prompt *prompt) {
   firing_open("UserPromptSubmit", NULL);
 
   // Piped text reaches the model too, so a hook must see it. It may be the whole prompt.
-  Buf *text = buf_of(firing.arena, prompt->typed);
+  Buf *text = buf_of(firing_arena, prompt->typed);
   if (config.input && config.input->data != prompt->typed)
     buf_paragraph(text, config.input->data, config.input->len);
   json_printf(firing.fields, "'prompt': %.*s", (int)text->len, text->data);
@@ -171,7 +171,7 @@ static void before_call(Job *job) {
   else if (agent.is_halted)
     job_advise(job, DENY, "a hook ended the task");
   else if (firing.ask_reason)
-    job_advise(job, ASK, firing.ask_reason);
+    job_advise(job, ASK, arena_text(&job->arena, firing.ask_reason));
   else if (firing.was_allowed)
     job_advise(job, ALLOW, "a hook allows it");
 }

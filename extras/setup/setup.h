@@ -52,7 +52,6 @@ bool hook_matches_tool(const Hook *hook, const Tool *tool);
 
 // A Firing is one event: what its hooks are given, and what they say together.
 typedef struct {
-  Arena *arena;
   const char *event;
   const char *subject; // Matchers are tried on this. It is NULL if the event has none.
   Job *job;            // Set if the event is about a call
@@ -64,7 +63,8 @@ typedef struct {
   const char *ask_reason;
 } Firing;
 
-extern Firing firing; // The event that is being dealt with
+extern Firing firing;             // The event that is being dealt with
+extern Arena *const firing_arena; // Lasts until the next one is opened
 
 void firing_open(const char *event, Job *job); // `job` may be NULL.
 void fire(void);
