@@ -42,10 +42,9 @@ bool is_working_git_state(const char *path) {
   if (!inside || is_git_object(path))
     return false;
 
-  static const char *const names[] = {"HEAD", "objects", "refs"};
-  for (size_t i = 0; i < COUNT(names); i++)
-    if (!entry_at(arena_printf(store_arena, "%.*s/.git/%s", (int)(inside - path), path, names[i]))
-             .size)
+  List names = split(store_arena, "HEAD objects refs", " ");
+  EACH_TEXT (name, &names)
+    if (!entry_at(arena_printf(store_arena, "%.*s/.git/%s", (int)(inside - path), path, name)).size)
       return false;
   return true;
 }

@@ -31,8 +31,9 @@ static bool must_stop(void) {
 
 // ---- The steps ----
 
-// Each step works on the path of one entry, and sets errno if it fails. These belong to the present
-// one.
+// Each step makes one path what an entry says, and sets errno if it fails. These belong to the
+// present one.
+static const Entry *goal;
 static int parent;        // The directory that holds its path
 static const char *name;  // The name in that directory
 static const char *saved; // Where in the refuge it has put something, or NULL
@@ -77,8 +78,8 @@ static bool open_refuge(void) {
 
 // Lets the name be taken. A file or a link gets a place in the refuge, and a directory must be
 // empty.
-static bool give_up(const Entry *entry) {
-  Entry now = entry_at(entry->path);
+static bool give_up(void) {
+  Entry now = entry_at(goal->path);
   if (!now.mode)
     return !now.is_left_alone;
   if (S_ISDIR(now.mode))
@@ -86,8 +87,8 @@ static bool give_up(const Entry *entry) {
   if (!open_refuge())
     return false;
 
-  const char *part = *entry->path == '/' ? "/_outside/" : "";
-  saved = arena_printf(store_arena, "%s%s%s", refuge, part, entry->path + 1);
+  const char *part = *goal->path == '/' ? "/_outside/" : "";
+  saved = arena_printf(store_arena, "%s%s%s", refuge, part, goal->path + 1);
   if (!make_parents(saved, 0700))
     return false;
 
@@ -100,17 +101,17 @@ static bool give_up(const Entry *entry) {
          create_file(AT_FDCWD, saved, &now);
 }
 
-static bool free_name(const Entry *entry) {
-  return give_up(entry) && (unlinkat(parent, name, 0) == 0 || errno == ENOENT);
+static bool free_name(void) {
+  return give_up() && (unlinkat(parent, name, 0) == 0 || errno == ENOENT);
 }
 
 // The old content is written out under another name first, so a full disk changes nothing.
-static bool restore_file(const Entry *entry) {
+static bool restore_file(void) {
   // An undo that was killed may have left this same draft.
-  const char *draft = arena_printf(store_arena, ".mote-undo-%s", entry->digest);
+  const char *draft = arena_printf(store_arena, ".mote-undo-%s", goal->digest);
   unlinkat(parent, draft, 0);
 
-  if (store_read(entry) && create_file(parent, draft, entry) && give_up(entry) &&
+  if (store_read(goal) && create_file(parent, draft, goal) && give_up() &&
       renameat(parent, draft, parent, name) == 0)
     return true;
 
@@ -120,16 +121,15 @@ static bool restore_file(const Entry *entry) {
   return false;
 }
 
-static bool restore_folder(const Entry *entry) {
-  if (!S_ISDIR(entry_at(entry->path).mode))
-    if (!free_name(entry) || mkdirat(parent, name, 0700) != 0)
+static bool restore_folder(void) {
+  if (!S_ISDIR(entry_at(goal->path).mode))
+    if (!free_name() || mkdirat(parent, name, 0700) != 0)
       return false;
 
   // Only root can give a directory away.
-  if (fchownat(parent, name, entry->owner, entry->group, AT_SYMLINK_NOFOLLOW) != 0 &&
-      !was_refused())
+  if (fchownat(parent, name, goal->owner, goal->group, AT_SYMLINK_NOFOLLOW) != 0 && !was_refused())
     return false;
-  return fchmodat(parent, name, entry->mode & 07777, AT_SYMLINK_NOFOLLOW) == 0;
+  return fchmodat(parent, name, goal->mode & 07777, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
 static bool move_from(const char *source) {
@@ -140,17 +140,15 @@ static bool move_from(const char *source) {
 }
 
 // A read-only directory is unlocked for the length of the step. If this fails, it sets errno.
-static bool run_step(const Entry *entry, const char *source) {
+static bool run_step(const char *source) {
   struct stat info;
   if (parent < 0 || fstat(parent, &info) != 0)
     return false;
 
-  bool is_unlocked = !(info.st_mode & S_IWUSR) && !equals(entry->path, ".");
+  bool is_unlocked = !(info.st_mode & S_IWUSR) && !equals(goal->path, ".");
   if (is_unlocked)
     is_unlocked = fchmodat(parent, ".", (info.st_mode & 07777) | S_IWUSR, 0) == 0;
-  bool ok = !entry->mode           ? free_name(entry)
-            : S_ISDIR(entry->mode) ? restore_folder(entry)
-                                   : restore_file(entry);
+  bool ok = !goal->mode ? free_name() : S_ISDIR(goal->mode) ? restore_folder() : restore_file();
   if (ok && source)
     ok = move_from(source);
   if (is_unlocked && fchmodat(parent, ".", info.st_mode & 07777, 0) != 0)
@@ -160,21 +158,21 @@ static bool run_step(const Entry *entry, const char *source) {
 
 // Makes a path what it was, and lists it. A failure does not keep the others from their turn.
 static void mend(Change *change) {
-  const char *path = change->then.path;
-  if (change->is_done || change->then.is_left_alone || must_stop())
+  goal = &change->then;
+  if (change->is_done || goal->is_left_alone || must_stop())
     return;
   change->is_done = true;
 
   // After a failure, a missing directory may be one that is yet to get its own mode and owner back.
-  parent = open_parent(path, !has_failed);
-  name = path_name(path);
+  parent = open_parent(goal->path, !has_failed);
+  name = path_name(goal->path);
   saved = NULL;
 
-  bool ok = run_step(&change->then, change->source);
+  bool ok = run_step(change->source);
   close_fd(&parent);
   if (!ok) {
     if (!must_stop())
-      warning("can't undo the change to %s: %s", path, strerror(errno));
+      warning("can't undo the change to %s: %s", goal->path, strerror(errno));
     has_failed = true;
     return;
   }
@@ -182,10 +180,10 @@ static void mend(Change *change) {
   const char *remark = change->was_changed_again ? " (changed again since)" : "";
   if (*remark && saved)
     remark = arena_printf(store_arena, " (changed again since; the newer version is in %s)", saved);
-  const char *done = change->then.mode ? "restored" : "removed ";
+  const char *done = goal->mode ? "restored" : "removed ";
   if (change->source)
     done = arena_printf(store_arena, "moved    %s back to", change->source);
-  const char *line = arena_printf(store_arena, "%s %s%s", done, path, remark);
+  const char *line = arena_printf(store_arena, "%s %s%s", done, goal->path, remark);
   print_safely(STDOUT_FILENO, "%s\n", replaced(store_arena, line, "\n", "\\n"));
 }
 
