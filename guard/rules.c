@@ -254,15 +254,12 @@ bool rules_add_list(Rules *rules, Verdict verdict, const char *list) {
 }
 
 bool looks_like_rule(const char *text) {
-  Arena arena = {0};
-  List rules = split_rules(&arena, text);
-  bool looks = rules.count > 0;
+  List rules = split_rules(lasting, text);
   EACH_TEXT (rule, &rules)
-    if (!names_a_tool(text_until(&arena, rule, "(")) ||
+    if (!names_a_tool(text_until(lasting, rule, "(")) ||
         !(isupper((uint8_t)*rule) || strpbrk(rule, "(_")))
-      looks = false;
-  arena_free(&arena);
-  return looks;
+      return false;
+  return rules.count > 0;
 }
 
 // ---- Matching rules ----

@@ -7,6 +7,7 @@
 
 Settings settings;
 
+static SettingsFile file;      // The one that is being read
 static const char *bypass_ban; // The file that sets disableBypassPermissionsMode, or NULL
 
 // ---- The mode ----
@@ -57,15 +58,15 @@ bool policy_set_mode(const char *name, bool may_widen) {
 // ---- Rules ----
 
 // A project's "./x" starts from its own directory, and a ban holds in the working directory too.
-static bool add_rule(const SettingsFile *file, Verdict verdict, const Json *rule) {
+static bool add_rule(Verdict verdict, const Json *rule) {
   const char *cwd = places.cwd;
-  const char *project = file->project;
-  const char *root = or_else(project, path_parent(lasting, file->path));
+  const char *project = file.project;
+  const char *root = or_else(project, path_parent(lasting, file.path));
   if (rule->type != JSON_STRING)
     return fail_as(ERR_USAGE, "a list of rules must hold strings only");
 
   Rules *rules =
-      verdict == ALLOW && !settings_are_trusted(file) ? &policy.untrusted : &policy.rules;
+      verdict == ALLOW && !settings_are_trusted(&file) ? &policy.untrusted : &policy.rules;
   if (!rules_add_entry(rules, verdict, rule->text, root, or_else(project, cwd)))
     return false;
   if (project && !equals(project, cwd) && verdict != ALLOW)
@@ -74,13 +75,13 @@ static bool add_rule(const SettingsFile *file, Verdict verdict, const Json *rule
 }
 
 // One broken rule does not keep the others from being added.
-static bool add_rules(const SettingsFile *file, Verdict verdict, const Json *list) {
+static bool add_rules(Verdict verdict, const Json *list) {
   if (list->type != JSON_ARRAY)
     return fail_as(ERR_USAGE, "permissions.%s must be a list", list->key);
 
   bool ok = true;
   EACH_ITEM (rule, list)
-    ok &= add_rule(file, verdict, rule);
+    ok &= add_rule(verdict, rule);
   return ok;
 }
 
@@ -109,10 +110,10 @@ static const char default_keys[] =
 static const char guard_keys[] = "permissions permission sandbox hooks PreToolUse UserPromptSubmit "
                                  "ignorePatterns deniedMcpServers allowedMcpServers " BAN_LISTS;
 
-static void apply_switch(const SettingsFile *file, const char *key) {
+static void apply_switch(const char *key) {
   Rule rule = {.verdict = DENY, .text = key, .spares_workspace = true};
   if (is_one_of_nocase(key, "disableBypassPermissionsMode"))
-    bypass_ban = file->path;
+    bypass_ban = file.path;
   if (is_one_of_nocase(key, "blockReadsOutsideWorkingDirectories"))
     rule.tool = "Read";
   if (is_one_of_nocase(key, "blockWritesOutsideWorkingDirectories"))
@@ -124,13 +125,13 @@ static void apply_switch(const SettingsFile *file, const char *key) {
 // Takes every ban in an object, at any depth. So a ban holds also if its name occurs twice, has a
 // capital letter, or stands outside "permissions". The doctor lists each key that has no effect,
 // and one that may be a guard is also named in every run.
-static bool read_keys(const SettingsFile *file, const char *prefix, const Json *object) {
+static bool read_keys(const char *prefix, const Json *object) {
   bool ok = true;
   EACH_MEMBER (member, object) {
     if (member->type == JSON_NULL)
       continue;
     if (member->type != JSON_FALSE)
-      apply_switch(file, member->key);
+      apply_switch(member->key);
 
     const char *mark = member == json_get(object, member->key) ? "" : "(repeated)";
     const char *key = arena_printf(lasting, "%s%s%s", prefix, member->key, mark);
@@ -143,12 +144,12 @@ static bool read_keys(const SettingsFile *file, const char *prefix, const Json *
       note_left_out("setting", key, "mote ignores this setting");
 
     if (is_one_of_nocase(member->key, BAN_LISTS) && (may_guard || json_items(member))) {
-      ok &= add_rules(file, is_one_of_nocase(member->key, "ask") ? ASK : DENY, member);
+      ok &= add_rules(is_one_of_nocase(member->key, "ask") ? ASK : DENY, member);
     } else if (member->type == JSON_OBJECT) {
-      ok &= read_keys(file, arena_printf(lasting, "%s.", key), member);
+      ok &= read_keys(arena_printf(lasting, "%s.", key), member);
     } else if (may_guard) {
       note_left_out("setting", key, "mote ignores this setting");
-      warning("%s: %s is ignored, and has no effect on this run", file->path, key);
+      warning("%s: %s is ignored, and has no effect on this run", file.path, key);
     }
   }
   return ok;
@@ -156,44 +157,44 @@ static bool read_keys(const SettingsFile *file, const char *prefix, const Json *
 
 // ---- Files ----
 
-static bool apply_file(const SettingsFile *file) {
-  const Json *root = file->json;
+static bool apply_file(void) {
+  const Json *root = file.json;
   const Json *permissions = json_get(root, "permissions");
   if (root->type != JSON_OBJECT || (permissions && permissions->type != JSON_OBJECT))
     return fail_as(ERR_USAGE, "the settings, and their permissions, must be JSON objects");
 
-  if (!read_keys(file, "", root))
+  if (!read_keys("", root))
     return false;
 
   // Skipping a broken allow rule only allows less, so the run goes on.
   const Json *allowed = json_get(permissions, "allow");
-  bool is_broken = allowed && !add_rules(file, ALLOW, allowed);
+  bool is_broken = allowed && !add_rules(ALLOW, allowed);
   if (is_broken)
-    note_finding(BROKEN, "allow", file->path, last_error.text);
-  if (is_broken && settings_are_trusted(file))
-    warning("%s: skipped: %s", file->path, last_error.text);
+    note_finding(BROKEN, "allow", file.path, last_error.text);
+  if (is_broken && settings_are_trusted(&file))
+    warning("%s: skipped: %s", file.path, last_error.text);
 
   if (!json_get(permissions, "defaultMode"))
     return true;
   Mode before = policy.mode;
-  bool ok = policy_set_mode(json_string(permissions, "defaultMode"), settings_are_trusted(file));
+  bool ok = policy_set_mode(json_string(permissions, "defaultMode"), settings_are_trusted(&file));
   bool is_narrowed =
       !mode_is_no_wider(before, policy.mode) || !mode_is_no_wider(MODE_SANDBOX, policy.mode);
-  if (file->project && is_narrowed)
+  if (file.project && is_narrowed)
     policy.widest = policy.mode;
   return ok;
 }
 
 // Fails with the reader's error if the file could not be read.
-static bool keep_file(SettingsFile file) {
+static bool keep_file(void) {
   if (!file.json)
     return false;
 
   // Any command can run `git init`, and so move the project's root. The bans of the repository
   // around it must not vanish by that, so they are taken, and nothing else.
   if (file.project && list_has(&places.enclosing, file.project))
-    return read_keys(&file, "", file.json);
-  if (!apply_file(&file))
+    return read_keys("", file.json);
+  if (!apply_file())
     return false;
 
   APPEND(lasting, settings.items, settings.count, file);
@@ -203,11 +204,11 @@ static bool keep_file(SettingsFile file) {
 
 // `project` is NULL for the user's own file.
 static bool load_file(const char *project, const char *name) {
-  SettingsFile file = {.path = path_clean(lasting, or_else(project, places.config), name),
-                       .project = project};
+  file = (SettingsFile){.path = path_clean(lasting, or_else(project, places.config), name),
+                        .project = project};
   file.json = json_read_file(lasting, file.path);
   bool is_missing = !file.json && last_error.kind == ERR_MISSING;
-  if (is_missing || keep_file(file))
+  if (is_missing || keep_file())
     return true;
 
   note_finding(BROKEN, "settings", file.path, last_error.text);
@@ -254,10 +255,12 @@ bool settings_load(Confirm *confirm) {
     return false;
 
   // An operand of --settings is as trusted as the user's own file. Its paths start from here.
-  EACH_TEXT (operand, &settings.operands)
-    if (!keep_file((SettingsFile){.path = path_clean(lasting, places.cwd, "--settings"),
-                                  .json = json_read_operand(lasting, operand)}))
+  EACH_TEXT (operand, &settings.operands) {
+    file = (SettingsFile){.path = path_clean(lasting, places.cwd, "--settings"),
+                          .json = json_read_operand(lasting, operand)};
+    if (!keep_file())
       return fail_as(ERR_USAGE, "--settings: %s", last_error.text);
+  }
 
   if (!add_flag_rules(ALLOW, &settings.allowed))
     return false;
