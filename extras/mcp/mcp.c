@@ -28,13 +28,16 @@ static const char *cut_prose(const char *text) {
   return prose->data;
 }
 
-static void take_greeting(Server *server, const Json *result) {
+static Stage take_greeting(Server *server) {
+  const Json *result = server->result;
   server->revision = or_else(cut_prose(json_string(result, "protocolVersion")), NULL);
   server->version = cut_prose(json_string(json_get(result, "serverInfo"), "version"));
   server->instructions = cut_prose(json_string(result, "instructions"));
 
   // The model keeps the tools that it was offered, so they are not listed again after a restart.
   server->wants_list = !server->pages && json_get(json_get(result, "capabilities"), "tools");
+  rpc_send(server, "notifications/initialized", NULL);
+  return CONFIRMING;
 }
 
 // A tool that is listed twice counts once.
@@ -44,7 +47,7 @@ static void keep_tool(Server *server, const Json *tool) {
     return;
   map_put(lasting, &server->listed, name, server);
 
-  const char *definition = json_write(&server->exchange.arena, tool);
+  const char *definition = json_write(&server->arena, tool);
   if (strlen(definition) > MAX_DEFINITION)
     warning("left out the tool %.64s of the MCP server %s: it is too large", name, server->name);
   else
@@ -52,12 +55,12 @@ static void keep_tool(Server *server, const Json *tool) {
 }
 
 // Keeps the tools on one page of the list, and asks for the next page if there is one.
-static Stage take_page(Server *server, const Json *page) {
-  const Json *tool = json_items(json_get(page, "tools"));
+static Stage take_page(Server *server) {
+  const Json *tool = json_items(json_get(server->result, "tools"));
   for (; tool && server->listed.count < MAX_TOOLS; tool = tool->next)
     keep_tool(server, tool);
 
-  const char *cursor = json_string(page, "nextCursor");
+  const char *cursor = json_string(server->result, "nextCursor");
   server->pages++;
   if (tool || (*cursor && server->pages == MAX_PAGES)) {
     warning("left out the tools of the MCP server %s past %d tools or %d pages", server->name,
@@ -75,13 +78,10 @@ static Stage take_page(Server *server, const Json *page) {
 
 // Takes the next step, now that the exchange of this stage is done. Returns the new stage.
 static Stage advance(Server *server) {
-  if (server->stage == INITIALIZING) {
-    take_greeting(server, server->exchange.result);
-    rpc_send(server, "notifications/initialized", NULL);
-    return CONFIRMING;
-  }
+  if (server->stage == INITIALIZING)
+    return take_greeting(server);
   if (server->stage == LISTING)
-    return take_page(server, server->exchange.result);
+    return take_page(server);
   if (!server->wants_list)
     return UP;
   rpc_send(server, "tools/list", "{}");
@@ -90,23 +90,23 @@ static Stage advance(Server *server) {
 
 static void launch(Server *server) {
   server->stage = INITIALIZING;
-  if (rpc_open(server))
-    rpc_send(server, "initialize", greeting);
+  rpc_close(server);
+  rpc_send(server, "initialize", greeting);
 }
 
 // Brings the launched servers up, side by side. One that is not UP afterwards has the cause in its
 // last exchange.
-static void shake_hands(int timeout_ms) {
-  int64_t deadline = now_ms() + timeout_ms;
+static void shake_hands(void) {
+  int64_t deadline = now_ms() + mcp_start_ms;
   for (;;) {
     int64_t began = now_ms();
     bool is_any_waiting = false;
     EACH (Server, server, &servers) {
-      while (server->stage != UP && server->exchange.state == RPC_DONE)
+      while (server->stage != UP && server->state == RPC_DONE)
         server->stage = advance(server);
-      if (server->stage != UP && server->exchange.state == RPC_FAILED)
+      if (server->stage != UP && server->state == RPC_FAILED)
         rpc_close(server);
-      is_any_waiting |= server->exchange.state == RPC_WAITING;
+      is_any_waiting |= server->state == RPC_WAITING;
     }
     if (!is_any_waiting)
       return;
@@ -118,7 +118,7 @@ static void shake_hands(int timeout_ms) {
 }
 
 static const char *describe_failure(Server *server) {
-  Buf *cause = buf_of(lasting, server->exchange.error.text);
+  Buf *cause = buf_of(lasting, server->error.text);
   mask_secrets(cause, &server->secrets);
   return summarize(lasting, cause->data, MAX_CAUSE);
 }
@@ -202,14 +202,14 @@ static void attempt_call(Server *server, const char *params) {
   if (!rpc_is_alive(server)) {
     server->restarts++;
     launch(server);
-    shake_hands(server->start_ms);
+    shake_hands();
     if (server->stage != UP)
       return;
   }
 
   rpc_send(server, "tools/call", params);
   int64_t deadline = now_ms() + server->call_ms;
-  while (server->exchange.state == RPC_WAITING)
+  while (server->state == RPC_WAITING)
     if (!rpc_await(deadline))
       rpc_cancel(server);
 }
@@ -226,14 +226,14 @@ static bool call_tool(Job *job) {
 
   // A server that has forgotten the session has not run the call, so it is safe to repeat.
   attempt_call(server, params->data);
-  if (server->exchange.error.kind == ERR_MISSING) {
+  if (server->error.kind == ERR_MISSING) {
     rpc_close(server);
     attempt_call(server, params->data);
   }
 
-  if (server->exchange.state != RPC_DONE)
+  if (server->state != RPC_DONE)
     return fail("MCP server %s: %s", server->name, describe_failure(server));
-  return take_result(server->exchange.result, job);
+  return take_result(server->result, job);
 }
 
 // ---- The registry ----
@@ -301,13 +301,11 @@ static void register_tools(Server *server) {
 static bool start(void) {
   if (!mcp_find_servers())
     return false;
-  if (!servers.count)
-    return true;
 
   EACH (Server, server, &servers)
     launch(server);
 
-  shake_hands(servers.items->start_ms);
+  shake_hands();
   if (caught_signal)
     return fail_interrupted();
 

@@ -13,20 +13,6 @@
 
 typedef enum { RPC_DONE, RPC_WAITING, RPC_FAILED } RpcState;
 
-// An Exchange is one message to the server, and what became of it. The next one frees it.
-typedef struct {
-  Arena arena;
-  RpcState state;
-  const Json *result; // Set when a request is done
-  Error error;        // Its kind is ERR_MISSING if the server has forgotten the session.
-  double id;          // 0 for a notification
-  Buf *message;
-  size_t received;
-  int redirects;
-  Response response;
-  Stream stream;
-} Exchange;
-
 // A server that is starting passes through these stages in order, unless an exchange fails.
 typedef enum { INITIALIZING, CONFIRMING, LISTING, UP } Stage;
 
@@ -34,7 +20,7 @@ typedef struct {
   // mcp_config.c sets these. A program has `argv` and `env`, and an endpoint `url` and `headers`.
   const char *name, *group;
   Source source;
-  int start_ms, call_ms;
+  int call_ms;
   List argv, env;
   Url url;
   const char *headers; // Whole lines, each ended by CRLF
@@ -42,12 +28,23 @@ typedef struct {
 
   // mcp_rpc.c keeps these.
   bool is_open;
-  int last_id;
-  Exchange exchange;
   Child child;
   Buf unsent, line, log; // Belong to the program's stdin, stdout and stderr
   Http http;
   const char *session, *revision; // Each is sent in a header once it is known.
+
+  // These belong to its last exchange: one message, and what became of it. The next one frees them.
+  Arena arena;
+  double id; // Of the last request
+  bool is_request;
+  RpcState state;
+  const Json *result; // Set when a request is done
+  Error error;        // Its kind is ERR_MISSING if the server has forgotten the session.
+  Buf *message;
+  size_t received;
+  int redirects;
+  Response response;
+  Stream stream;
 
   // mcp.c keeps these.
   Stage stage;
@@ -60,18 +57,16 @@ typedef struct {
 
 // ---- mcp_rpc.c ----
 
-// Ends any earlier connection, and makes a new one. A failure shows in the exchange.
-bool rpc_open(Server *server);
 bool rpc_is_alive(const Server *server);
 
-// Begins an exchange. It waits for an HTTP connection to be made, but for no reply. Without
-// `params` the message is a notification.
+// Begins an exchange, and starts a server that is closed. It waits for an HTTP connection to be
+// made, but for no reply. Without `params` the message is a notification.
 void rpc_send(Server *server, const char *method, const char *params);
+void rpc_cancel(Server *server); // Tells the server that the last request is no longer wanted.
 
 // Waits for news from any server whose exchange is waiting, and serves them all once. At the
 // deadline or at a signal they all fail, and the result is false.
 bool rpc_await(int64_t deadline);
-void rpc_cancel(Server *server); // Tells the server that the last request is no longer wanted.
 
 void rpc_close(Server *server); // Stops a program at once.
 void rpc_close_all(void);       // Gives the programs a moment to exit first.
@@ -85,6 +80,7 @@ typedef struct {
 
 extern List mcp_configs; // The operands of --mcp-config
 extern Servers servers;  // mcp_find_servers() lists those that are to be started.
+extern int mcp_start_ms; // It also sets how long they may take to start.
 
 bool mcp_find_servers(void);
 

@@ -5,6 +5,8 @@
 
 enum { START_MS = 30000, CALL_MS = 600000, SHORTEST_SECRET = 8 };
 
+int mcp_start_ms;
+
 static Server server; // The one that is being read
 
 // ---- Reading a server's entry ----
@@ -108,7 +110,7 @@ static bool read_entry(const Json *entry) {
   list_add(lasting, &server.env, arena_printf(lasting, "CLAUDE_PROJECT_DIR=%s", places.root));
   list_extend(lasting, &server.env, &server.source.env);
 
-  server.start_ms = read_timeout(look_up("MCP_TIMEOUT"), START_MS);
+  mcp_start_ms = read_timeout(look_up("MCP_TIMEOUT"), START_MS);
   server.call_ms = read_timeout(look_up("MCP_TOOL_TIMEOUT"), CALL_MS);
   server.call_ms = read_timeout(scalar_text(json_get(entry, "timeout")), server.call_ms);
 
@@ -148,30 +150,28 @@ static bool is_on_list(const SettingsFile *file, const char *key) {
   return is_named;
 }
 
-// Each file's lists hold by themselves, so a project can't widen the user's allowlist.
-static bool is_allowed(void) {
-  EACH (const SettingsFile, file, &settings)
-    if (is_on_list(file, "deniedMcpServers") ||
-        (json_get(file->json, "allowedMcpServers") && !is_on_list(file, "allowedMcpServers")))
-      return fail("it is not allowed by %s", file->path);
-  return true;
-}
-
 // Returns NULL if the server is to be started.
 static const char *why_left_out(void) {
-  const Source *source = &server.source;
   const char *stronger = map_get(&origins, server.group);
-  bool is_declined = ends_with(source->path, "/.mcp.json") && list_has(&declined, server.name);
+  bool is_declined =
+      ends_with(server.source.path, "/.mcp.json") && list_has(&declined, server.name);
   if (is_declined || list_has(&disabled, server.name))
     return "it is disabled in the settings";
-  if (!source->is_trusted)
+  if (!server.source.is_trusted)
     return why_untrusted();
   if (stronger)
-    return arena_printf(lasting, "the one in %s is shadowed by the one in %s", source->path,
+    return arena_printf(lasting, "the one in %s is shadowed by the one in %s", server.source.path,
                         stronger);
-  if (!is_allowed()) {
-    warning("MCP server skipped: %s: %s", server.name, last_error.text);
-    return last_error.text;
+
+  // Each file's lists hold by themselves, so a project can't widen the user's allowlist.
+  EACH (const SettingsFile, file, &settings) {
+    bool has_allowlist = json_get(file->json, "allowedMcpServers");
+    if (is_on_list(file, "deniedMcpServers") ||
+        (has_allowlist && !is_on_list(file, "allowedMcpServers"))) {
+      const char *reason = arena_printf(lasting, "it is not allowed by %s", file->path);
+      warning("MCP server skipped: %s: %s", server.name, reason);
+      return reason;
+    }
   }
   return NULL;
 }

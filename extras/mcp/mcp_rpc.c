@@ -16,13 +16,18 @@ static bool is_http(const Server *server) {
 }
 
 static bool is_waiting(const Server *server) {
-  return server->exchange.state == RPC_WAITING;
+  return server->state == RPC_WAITING;
 }
 
-// Several exchanges may be under way at once, so each keeps its own cause.
-static void fail_exchange(Server *server) {
-  server->exchange.state = RPC_FAILED;
-  server->exchange.error = last_error;
+// Takes the outcome of one step of an exchange. Several may be under way at once, so each keeps its
+// own cause. A reply that has come whole stands, whatever goes wrong after it.
+static void settle(Server *server, bool ok) {
+  if (!ok && is_waiting(server)) {
+    server->state = RPC_FAILED;
+    server->error = last_error;
+  }
+  if (is_http(server) && !is_waiting(server))
+    http_finish(&server->http, &server->response);
 }
 
 // ---- Sending ----
@@ -36,13 +41,15 @@ static void flush_unsent(Server *server) {
     close_fd(&server->child.input);
 }
 
-static void send_line(Server *server, const Buf *message) {
+// It can't fail, since a program that has exited is noticed when its reply is awaited.
+static bool send_line(Server *server, const Buf *message) {
   buf_printf(&server->unsent, "%s\n", message->data);
   flush_unsent(server);
+  return true;
 }
 
 static HttpRequest make_request(Server *server, const char *method, const Buf *body) {
-  Buf *headers = arena_buf(&server->exchange.arena);
+  Buf *headers = arena_buf(&server->arena);
   buf_printf(headers, "%sAccept: application/json, text/event-stream\r\n", server->headers);
   if (server->session)
     buf_printf(headers, "Mcp-Session-Id: %s\r\n", server->session);
@@ -56,10 +63,8 @@ static HttpRequest make_request(Server *server, const char *method, const Buf *b
 // Sends a message that is no exchange of its own, and whose response is of no interest. With HTTP
 // it has a connection of its own, because the usual one may be in the middle of a stream.
 static bool send_apart(Server *server, const char *method, const Buf *body) {
-  if (!is_http(server)) {
-    send_line(server, body);
-    return true;
-  }
+  if (!is_http(server))
+    return send_line(server, body);
 
   Http http = {
       .url = server->http.url, .proxy = server->http.proxy, .timeout_ms = APART_MS, .fd = -1};
@@ -82,7 +87,7 @@ static bool send_apart(Server *server, const char *method, const Buf *body) {
 
 // mote declares no capabilities, so it refuses every request but a ping.
 static bool answer_request(Server *server, const Json *request) {
-  Buf *answer = arena_buf(&server->exchange.arena);
+  Buf *answer = arena_buf(&server->arena);
   json_printf(answer, "{'jsonrpc': '2.0', 'id': %p", json_get(request, "id"));
   if (json_has(request, "method", "ping"))
     json_printf(answer, "'result': {}}");
@@ -99,10 +104,8 @@ static bool take_message(Server *server, const Json *message) {
 
   // A reply to a request that was given up is dropped. An error without an id means that the
   // server could not read the request.
-  Exchange *exchange = &server->exchange;
   const Json *error = json_get(message, "error");
-  bool is_awaited =
-      id ? json_number(message, "id") == exchange->id : json_get(error, "code") != NULL;
+  bool is_awaited = id ? json_number(message, "id") == server->id : json_get(error, "code") != NULL;
   if (!is_awaited || !is_waiting(server))
     return true;
 
@@ -111,9 +114,9 @@ static bool take_message(Server *server, const Json *message) {
                 json_number(error, "code"));
 
   // The message is about to be freed, so the result is copied.
-  const char *result = json_write(&exchange->arena, json_get(message, "result"));
-  exchange->result = json_parse_text(&exchange->arena, result);
-  exchange->state = RPC_DONE;
+  const char *result = json_write(&server->arena, json_get(message, "result"));
+  server->result = json_parse_text(&server->arena, result);
+  server->state = RPC_DONE;
   return true;
 }
 
@@ -161,8 +164,8 @@ static void take_lines(Server *server, size_t fresh) {
       continue;
 
     text->data[at] = '\0';
-    if (!take_line(server, text->data + start))
-      fail_exchange(server);
+    bool ok = take_line(server, text->data + start);
+    settle(server, ok);
     start = at + 1;
   }
   buf_drop(text, start);
@@ -178,8 +181,8 @@ static bool serve_program(Server *server) {
   read_some(&child->errors, &server->log);
   buf_drop(&server->log, server->log.len - MIN(server->log.len, LOG_KEPT));
 
-  server->exchange.received += fresh;
-  if (server->exchange.received > MAX_RECEIVED) {
+  server->received += fresh;
+  if (server->received > MAX_RECEIVED) {
     rpc_close(server);
     return fail("it sent more than 32 MB");
   }
@@ -202,37 +205,35 @@ static bool take_event(Stream *stream, const Json *event) {
 }
 
 static bool post(Server *server) {
-  Exchange *exchange = &server->exchange;
-  exchange->stream = stream_open(&exchange->arena, take_event);
-  exchange->stream.state = server;
+  server->stream = stream_open(&server->arena, take_event);
+  server->stream.state = server;
 
-  HttpRequest request = make_request(server, "POST", exchange->message);
+  HttpRequest request = make_request(server, "POST", server->message);
   return http_send(&server->http, &request);
 }
 
 // The headers may hold credentials, so they follow a redirect only within the same origin.
 static bool follow_redirect(Server *server) {
-  Exchange *exchange = &server->exchange;
   const char *origin =
       arena_printf(lasting, "%s://%s/", server->url.tls ? "https" : "http", server->url.authority);
-  const char *location = http_header(&exchange->response, "Location");
+  const char *location = http_header(&server->response, "Location");
   if (*location == '/')
     location = arena_printf(lasting, "%s%s", origin, location + 1);
 
   Url url;
   if (!starts_with_nocase(location, origin) || !url_parse(lasting, location, &url))
     return fail("it redirects to another origin, or to no valid URL");
-  if (exchange->redirects == MAX_REDIRECTS)
+  if (server->redirects == MAX_REDIRECTS)
     return fail("it redirects without end");
 
-  exchange->redirects++;
-  http_finish(&server->http, &exchange->response);
+  server->redirects++;
+  http_finish(&server->http, &server->response);
   server->http.url = url;
   return post(server);
 }
 
 static bool take_http_error(Server *server) {
-  const Response *response = &server->exchange.response;
+  const Response *response = &server->response;
   if (response->status == 307 || response->status == 308)
     return follow_redirect(server);
   if (response->status == 401)
@@ -250,19 +251,18 @@ static bool take_http_error(Server *server) {
 }
 
 static bool take_body(Server *server) {
-  Exchange *exchange = &server->exchange;
-  Response *response = &exchange->response;
+  Response *response = &server->response;
   const char *session = http_header(response, "Mcp-Session-Id");
   if (!server->session && *session && is_visible_ascii(session))
     server->session = arena_text(lasting, session);
 
   // All that a notification gets is the status.
-  if (!exchange->id) {
-    exchange->state = RPC_DONE;
+  if (!server->is_request) {
+    server->state = RPC_DONE;
     return true;
   }
 
-  if (!stream_feed(&exchange->stream, buf_str(&response->body), response->body.len))
+  if (!stream_feed(&server->stream, buf_str(&response->body), response->body.len))
     return false;
   buf_cut(&response->body, 0);
 
@@ -270,13 +270,13 @@ static bool take_body(Server *server) {
     return true;
 
   // The last event may be the reply. If it is not, none can follow.
-  if (stream_finish(&exchange->stream))
+  if (stream_finish(&server->stream))
     fail("the reply ended early");
-  return exchange->state == RPC_DONE;
+  return server->state == RPC_DONE;
 }
 
 static bool serve_http(Server *server) {
-  Response *response = &server->exchange.response;
+  Response *response = &server->response;
   if (!is_ready(server->http.fd, POLLIN))
     return true;
 
@@ -294,42 +294,36 @@ static bool serve_http(Server *server) {
 
 // ---- Exchanges ----
 
-// A reply that has come whole stands, whatever goes wrong after it.
-static void settle(Server *server, bool ok) {
-  if (!ok && is_waiting(server))
-    fail_exchange(server);
-  if (is_http(server) && !is_waiting(server))
-    http_finish(&server->http, &server->exchange.response);
+static bool open_connection(Server *server) {
+  if (is_http(server))
+    return http_open(&server->http, &server->url, CONNECT_MS);
+
+  Launch launch = {
+      .argv = server->argv, .env = server->env, .has_streams = true, .dies_with_mote = true};
+  return process_start(&launch, &server->child);
 }
 
-static void clear_exchange(Server *server) {
-  arena_free(&server->exchange.arena);
-  server->exchange = (Exchange){0};
-}
-
+// A program does not answer a notification, so that exchange is done at once.
 void rpc_send(Server *server, const char *method, const char *params) {
-  Exchange *exchange = &server->exchange;
-  clear_exchange(server);
-  exchange->state = RPC_WAITING;
-  exchange->message = arena_buf(&exchange->arena);
+  arena_free(&server->arena);
+  server->is_request = params;
+  server->state = params || is_http(server) ? RPC_WAITING : RPC_DONE;
+  server->error.kind = ERR_FAILED;
+  server->received = server->redirects = 0;
 
-  json_printf(exchange->message, "{'jsonrpc': '2.0', 'method': %s", method);
+  server->message = arena_buf(&server->arena);
+  json_printf(server->message, "{'jsonrpc': '2.0', 'method': %s", method);
   if (params) {
-    server->last_id++;
-    exchange->id = server->last_id;
-    json_printf(exchange->message, "'id': %g, 'params': %p", exchange->id, json_raw(params));
+    server->id++;
+    json_printf(server->message, "'id': %g, 'params': %p", server->id, json_raw(params));
   }
-  json_printf(exchange->message, "}");
+  json_printf(server->message, "}");
 
-  if (is_http(server)) {
-    bool ok = post(server);
-    settle(server, ok);
-    return;
-  }
-
-  send_line(server, exchange->message);
-  if (!params)
-    exchange->state = RPC_DONE;
+  if (!server->is_open)
+    server->is_open = open_connection(server);
+  bool ok =
+      server->is_open && (is_http(server) ? post(server) : send_line(server, server->message));
+  settle(server, ok);
 }
 
 // Returns false at the deadline, even if a server never falls silent.
@@ -373,31 +367,15 @@ bool rpc_await(int64_t deadline) {
 }
 
 void rpc_cancel(Server *server) {
-  Buf *message = arena_buf(&server->exchange.arena);
+  Buf *message = arena_buf(&server->arena);
   json_printf(
       message,
       "{'jsonrpc': '2.0', 'method': 'notifications/cancelled', 'params': {'requestId': %g}}",
-      server->exchange.id);
+      server->id);
   send_apart(server, "POST", message);
 }
 
 // ---- Connections ----
-
-bool rpc_open(Server *server) {
-  rpc_close(server);
-  clear_exchange(server);
-
-  Launch launch = {
-      .argv = server->argv, .env = server->env, .has_streams = true, .dies_with_mote = true};
-  if (is_http(server))
-    server->is_open = http_open(&server->http, &server->url, CONNECT_MS);
-  else
-    server->is_open = process_start(&launch, &server->child);
-
-  if (!server->is_open)
-    fail_exchange(server);
-  return server->is_open;
-}
 
 // The minder of a program writes to the link when that program exits.
 bool rpc_is_alive(const Server *server) {
