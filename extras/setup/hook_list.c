@@ -25,17 +25,27 @@ static const char *to_pattern(const char *matcher) {
   return arena_printf(lasting, "(?i)^(%s)$", join(lasting, &names, "|"));
 }
 
-bool hook_matches(const Hook *hook, const char *subject) {
+static bool hook_matches(const Hook *hook, const char *subject) {
   return subject && pattern_matches(hook->pattern, subject, strlen(subject));
 }
 
-bool hook_matches_tool(const Hook *hook, const Tool *tool) {
+static bool hook_matches_tool(const Hook *hook, const Tool *tool) {
   return hook_matches(hook, tool->name) || hook_matches(hook, tool->alias);
+}
+
+bool hook_applies(const Hook *hook) {
+  const Job *job = firing.job;
+  if (strcasecmp(hook->event, firing.event) != 0)
+    return false;
+  if (!job)
+    return !firing.subject || hook_matches(hook, firing.subject);
+  return hook_matches_tool(hook, job->tool) &&
+         (!hook->filter.count || find_ban(firing_arena, &hook->filter, ASK, &job->action));
 }
 
 static void add_quoted(const Source *source, const char *word, Buf *out) {
   word = expand_placeholders(lasting, word, &source->variables, NULL, NULL);
-  word = replaced(lasting, word, "${CLAUDE_PROJECT_DIR}", or_else(source->project, places.root));
+  word = replaced(lasting, word, "${CLAUDE_PROJECT_DIR}", source->project);
   buf_printf(out, " '%s'", replaced(lasting, word, "'", "'\\''"));
 }
 
@@ -160,29 +170,30 @@ static void load_hook(Hook hook) {
     APPEND(lasting, hooks.items, hooks.count, hook);
 }
 
-// A group holds a matcher and a list of handlers. People also write a handler in its place, or
-// leave the list around the groups out, and a guard must not be lost to that.
-static void load_group(Source source, const char *event, const Json *group) {
-  Hook hook = {.event = event,
-               .matcher = json_string(group, "matcher"),
-               .handler = unwrap(group, "hooks"),
-               .source = source};
-  if (hook.handler->type != JSON_ARRAY)
+// An event has a list of groups, and a group has a matcher and a list of handlers. People leave out
+// any of these layers, and a guard must not be lost to that.
+static void load_layer(Hook hook, const Json *json) {
+  hook.matcher = or_else(hook.matcher, json_string(json, "matcher"));
+  hook.handler = json;
+  if (json->type == JSON_ARRAY) {
+    EACH_ITEM (item, json)
+      load_layer(hook, item);
+  } else if (json_get(json, "hooks")) {
+    load_layer(hook, json_get(json, "hooks"));
+  } else {
     load_hook(hook);
-  for (hook.handler = json_items(hook.handler); hook.handler; hook.handler = hook.handler->next)
-    load_hook(hook);
+  }
 }
 
 static void load_source(Source source) {
-  if (json_items(source.json))
-    load_group(source, "nameless", source.json);
+  source.project = or_else(source.project, places.root);
+  EACH_ITEM (group, source.json)
+    load_layer((Hook){"nameless", .source = source}, group);
 
-  EACH_MEMBER (event, source.json) {
-    if (event->type == JSON_OBJECT)
-      load_group(source, event->key, event);
-    EACH_ITEM (group, event)
-      load_group(source, event->key, group);
-  }
+  // A text may be a description, but under an event's name it was meant to be a hook.
+  EACH_MEMBER (event, source.json)
+    if (event->child || (*json_text(event) && is_one_of_nocase(event->key, supported_events)))
+      load_layer((Hook){event->key, .source = source}, event);
 }
 
 void hooks_load(void) {

@@ -64,18 +64,16 @@ static void write_call(Buf *out) {
 // Hooks pick the result apart by the names that Claude Code gives to each kind of tool's.
 static void write_response(const Job *job, Buf *out) {
   const char *text = buf_str(&job->output.text);
-  json_printf(out, "'tool_response': {");
-  if (job->tool->category == CATEGORY_SHELL) {
-    json_printf(out, "'stdout': %s, 'stderr': %s, 'interrupted': false", text, "");
-  } else if (job->tool->category == CATEGORY_READ) {
-    json_printf(out, "'type': 'text', 'file': {'filePath': %s, 'content': %s}", job->action.link,
-                text);
-  } else if (job->tool->category == CATEGORY_EDIT) {
-    json_printf(out, "'filePath': %s", job->action.link);
-  } else {
-    json_printf(out, "'content': %s", text);
-  }
-  json_printf(out, "}");
+  Category category = job->tool->category;
+  if (category == CATEGORY_SHELL)
+    json_printf(out, "'tool_response': {'stdout': %s, 'stderr': '', 'interrupted': false}", text);
+  else if (category == CATEGORY_READ)
+    json_printf(out, "'tool_response': {'type': 'text', 'file': {'filePath': %s, 'content': %s}}",
+                job->action.link, text);
+  else if (category == CATEGORY_EDIT)
+    json_printf(out, "'tool_response': {'filePath': %s}", job->action.link);
+  else
+    json_printf(out, "'tool_response': {'content': %s}", text);
 }
 
 static const Buf *write_input(void) {
@@ -110,26 +108,24 @@ static Command command_of(const Hook *hook) {
                      .input = write_input()};
   list_extend(firing_arena, &command.env, &firing.env);
   list_extend(firing_arena, &command.env, &hook->source.env);
-
-  const char *project = or_else(hook->source.project, places.root);
   list_add(firing_arena, &command.env,
-           arena_printf(firing_arena, "CLAUDE_PROJECT_DIR=%s", project));
+           arena_printf(firing_arena, "CLAUDE_PROJECT_DIR=%s", hook->source.project));
   return command;
 }
 
 // ---- What it says ----
 
+static const char members[] =
+    "\"decision\"|\"hookSpecificOutput\"|\"permissionDecision\"|\"continue\"|\"systemMessage\"";
+
 // Profiles and version managers print lines of their own, so a decision may start on any line.
 // Among such lines, JSON counts only if it has a member that a decision has.
-static const Json *find_decision(const char *said, bool *is_broken) {
+static const Json *find_decision(const char *said) {
   enum { MOST_TRIES = 100 };
-  static const char members[] =
-      "\"decision\"|\"hookSpecificOutput\"|\"permissionDecision\"|\"continue\"|\"systemMessage\"";
   const char *last = strrchr(said, '}');
-  bool names_a_member = mentions_nocase(said, members);
   const Json *decision = *said == '{' ? json_parse_text(firing_arena, said) : NULL;
 
-  const char *at = names_a_member ? strchr(said, '{') : NULL;
+  const char *at = mentions_nocase(said, members) ? strchr(said, '{') : NULL;
   for (int tries = 0; !decision && at && at < last && tries < MOST_TRIES; tries++) {
     decision = json_parse(firing_arena, at, last + 1 - at);
     if (!decision)
@@ -138,7 +134,6 @@ static const Json *find_decision(const char *said, bool *is_broken) {
       decision = NULL;
     at = strchr(next_line(at), '{');
   }
-  *is_broken = !decision && (names_a_member || *said == '{');
   return decision;
 }
 
@@ -230,10 +225,9 @@ static void run_hook(const Hook *hook) {
   sight.is_stale = true;
   watch_resume();
 
-  bool is_broken;
   buf_replace(&output.text, BYTE_ORDER_MARK, "");
   const char *said = trim(firing_arena, buf_str(&output.text));
-  const Json *decision = find_decision(said, &is_broken);
+  const Json *decision = find_decision(said);
 
   // Only at these events is plain output meant for the model.
   bool takes_text = is_one_of_nocase(firing.event, "SessionStart UserPromptSubmit PreCompact");
@@ -249,6 +243,7 @@ static void run_hook(const Hook *hook) {
     if (rule->is_widened)
       firing.was_allowed = false;
 
+  bool is_broken = !decision && (*said == '{' || mentions_nocase(said, members));
   if (ok ? is_broken : command.exit_status != 2)
     report_failed(hook, ok ? "it printed JSON that is not valid" : cause, buf_str(&errors.text));
   buf_free(&output.text);
@@ -258,7 +253,7 @@ static void run_hook(const Hook *hook) {
 // ---- Async hooks ----
 
 typedef struct {
-  const Hook *hook;
+  const Hook *hook; // NULL once it is finished
   Child child;
   FILE *output;
   int64_t deadline;
@@ -305,54 +300,38 @@ static void finish_async(AsyncHook *started, Buf *context) {
   bool ok = command_finish(&command, &started->child);
   buf_free(&ignored.text);
 
-  bool is_broken;
   Buf *said = arena_buf(firing_arena);
   lseek(fileno(started->output), 0, SEEK_SET);
   buf_read(said, fileno(started->output), MB);
   fclose(started->output);
 
-  const Json *decision = find_decision(said->data, &is_broken);
+  const Json *decision = find_decision(said->data);
   add_hook_text(context, decision ? json_string(decision, "systemMessage") : said->data);
   add_hook_text(context, json_string(unwrap(decision, "hookSpecificOutput"), "additionalContext"));
   if (!ok || (decision && has_words_nocase(said->data, "\"deny\"|\"block\"")))
     report_failed(started->hook, ok ? "it tried to block, but is async" : last_error.text, "");
+  started->hook = NULL;
 }
 
 void collect_async_hooks(Buf *context) {
-  size_t kept = 0;
-  for (size_t i = 0; i < running_count; i++) {
-    AsyncHook *started = &running[i];
-    if (is_ready(started->child.link, POLLIN) || now_ms() >= started->deadline)
+  EACH_IN (AsyncHook, started, running, running_count)
+    if (started->hook && (is_ready(started->child.link, POLLIN) || now_ms() >= started->deadline))
       finish_async(started, context);
-    else
-      running[kept++] = *started;
-  }
-  running_count = kept;
 }
 
 // ---- Firing ----
-
-static bool matches(const Hook *hook) {
-  const Job *job = firing.job;
-  if (strcasecmp(hook->event, firing.event) != 0)
-    return false;
-  if (!job)
-    return !firing.subject || hook_matches(hook, firing.subject);
-  return hook_matches_tool(hook, job->tool) &&
-         (!hook->filter.count || find_ban(firing_arena, &hook->filter, ASK, &job->action));
-}
 
 // The hooks run one after another, in the order of the settings. One that is given twice, with
 // the same options, runs only once.
 void fire(void) {
   List done = {0};
   EACH (const Hook, hook, &hooks) {
-    if (caught_signal || !matches(hook))
+    if (caught_signal || !hook_applies(hook))
       continue;
 
-    const char *place = strstr(hook->command, "CLAUDE_PROJECT_DIR") ? hook->source.project : NULL;
-    const char *identity = arena_printf(firing_arena, "%s %s",
-                                        or_else(hook->source.plugin, or_else(place, places.root)),
+    const char *place =
+        strstr(hook->command, "CLAUDE_PROJECT_DIR") ? hook->source.project : places.root;
+    const char *identity = arena_printf(firing_arena, "%s %s", or_else(hook->source.plugin, place),
                                         json_write(firing_arena, hook->handler));
     if (list_has(&done, identity))
       continue;

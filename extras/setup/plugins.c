@@ -26,9 +26,13 @@ static const char *in_claude_store(const char *name) {
 
 // ---- The parts of one plugin ----
 
-static void add_named_path(const Json *name, List *paths) {
+// The manifest gives one path, or a list of them.
+static void add_named_paths(const Json *name, List *paths) {
+  EACH_ITEM (item, name)
+    add_named_paths(item, paths);
   if (!json_is(name, JSON_STRING))
     return;
+
   const char *path = in_plugin(name->text);
   if (!exists(path))
     report_broken("plugin file", path, "the manifest names it, but it is missing");
@@ -36,15 +40,11 @@ static void add_named_path(const Json *name, List *paths) {
     list_add(lasting, paths, path);
 }
 
-// Each part has a usual place, and the manifest may name more, as one path or as a list.
+// Each part has a usual place, and the manifest may name more.
 static List find_part(const char *key, const char *usual) {
   List paths = {0};
   list_add(lasting, &paths, in_plugin(usual));
-
-  const Json *named = json_get(manifest, key);
-  add_named_path(named, &paths);
-  EACH_ITEM (item, named)
-    add_named_path(item, &paths);
+  add_named_paths(json_get(manifest, key), &paths);
   return paths;
 }
 
@@ -64,8 +64,6 @@ static void add_source(Sources *sources, const char *path, const Json *json) {
   Source source = common;
   source.path = path;
   source.json = json;
-  if (!json)
-    source.variables = shown;
   APPEND(lasting, sources->items, sources->count, source);
 }
 
@@ -187,6 +185,9 @@ static void load_plugin(const char *folder, const char *id) {
   add_programs();
   add_json_part("hooks", "hooks/hooks.json", &plugin_hooks);
   add_json_part("mcpServers", ".mcp.json", &setup.servers);
+
+  // An agent's text reaches the model, so it gets no secrets.
+  common.variables = shown;
   List folders = find_folders("agents");
   EACH_TEXT (each, &folders)
     add_source(&plugin_agents, each, NULL);

@@ -44,9 +44,8 @@ typedef struct {
 
 extern HookList hooks; // Those that can run, and the guards that can't
 
-void hooks_load(void); // Reports the others. It must follow the last new tool.
-bool hook_matches(const Hook *hook, const char *subject);
-bool hook_matches_tool(const Hook *hook, const Tool *tool);
+void hooks_load(void);               // Reports the others. It must follow the last new tool.
+bool hook_applies(const Hook *hook); // To the event that is being dealt with
 
 // ---- hook_run.c ----
 

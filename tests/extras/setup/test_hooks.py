@@ -255,6 +255,12 @@ class Hooks(Case):
             self.configure(self.home, hooks={"PreToolUse": shape})
             self.assertIn("blocked", self.tool("Write", **WRITE))
 
+    def test_a_bare_command_in_a_guards_place_is_reported_and_blocks(self):
+        self.configure(self.home, hooks={"description": "Mine.", "PreToolUse": "./guard.sh"})
+        self.assertIn("blocked", self.tool("Write", **WRITE))
+        self.assertRegex(self.err, "left out a PreToolUse hook .*: it has no command")
+        self.assertNotIn("description", self.err)
+
     def test_args_are_passed_without_a_shell(self):
         self.hooks(Stop=group("touch", args=["${CLAUDE_PROJECT_DIR}/it's $x"]))
         self.first_request()
