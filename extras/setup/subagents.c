@@ -9,25 +9,16 @@ enum { MAX_DESCRIPTION = 400 };
 typedef struct {
   Profile profile;
   const char *description;
-  List skills;         // Those that it starts with
-  const char *mode;    // Its permissionMode, which may be NULL
-  const char *refusal; // If it is set, this says why the agent can't start.
+  List skills;                  // Those that it starts with
+  bool needs_rules, never_asks; // These follow from its permissionMode.
+  const char *refusal;          // If it is set, this says why the agent can't start.
 } Subagent;
 
-static struct {
-  Subagent *items;
-  size_t count;
-} subagents;
-
-static const Subagent *find_subagent(const char *name) {
-  EACH (const Subagent, each, &subagents)
-    if (equals(each->profile.name, name))
-      return each;
-  return NULL;
-}
+static Map subagents; // By name
+static Buf menu;      // A line for each, for the tool's description
 
 static const Profile *find_profile(const char *name) {
-  const Subagent *subagent = find_subagent(name);
+  const Subagent *subagent = map_get(&subagents, name);
   return subagent ? &subagent->profile : NULL;
 }
 
@@ -36,77 +27,84 @@ static const Profile *find_profile(const char *name) {
 static const char known_fields[] =
     "name description model tools allowedTools disallowedTools maxTurns skills permissionMode";
 
-// A rule such as `Bash(git:*)` names its tool. Returns NULL if the field is not there.
-static const List *read_tool_names(const char *field) {
-  if (!*field || starts_with_nocase(field, "all"))
-    return NULL;
+static Frontmatter front; // Of the file that is being read
 
+static const char *field(const char *name) {
+  return frontmatter_get(&front, name);
+}
+
+// A rule such as `Bash(git:*)` names its tool.
+static const List *read_tool_names(const char *list) {
   List *names = arena_alloc(lasting, sizeof *names);
-  *names = split_rules(lasting, field);
+  *names = split_rules(lasting, list);
   EACH (const char *, name, names)
     *name = text_until(lasting, *name, "(");
   return names;
 }
 
 // An agent does not start without a guard that its file asks for. This also reads its limits.
-static const char *why_refused(const Frontmatter *front, const char *tools, Rules *limits) {
+static const char *why_refused(const char *tools, Rules *limits) {
   static const char modes[] =
       "plan default manual dontAsk sandbox acceptEdits auto bypassPermissions";
-  if (*frontmatter_get(front, "hooks"))
+  if (*field("hooks"))
     return "mote does not run an agent's own hooks; move them to a settings file";
-  if (*frontmatter_get(front, "isolation"))
+  if (*field("isolation"))
     return "mote gives no agent a worktree of its own; without `isolation` it works in yours";
-  if (*frontmatter_get(front, "tools") && *frontmatter_get(front, "allowedTools"))
+  if (*field("tools") && *field("allowedTools"))
     return "it has both `tools` and `allowedTools`; keep one";
-  if (!is_one_of_nocase(or_else(frontmatter_get(front, "permissionMode"), "auto"), modes))
+  if (!is_one_of_nocase(or_else(field("permissionMode"), "auto"), modes))
     return "its permissionMode must be " MODE_NAMES;
   if (strchr(tools, '(') && !rules_add_list(limits, ALLOW, tools))
     return last_error.text;
   return NULL;
 }
 
-static Subagent read_subagent(const Frontmatter *front, const Source *source) {
-  const char *tools =
-      or_else(frontmatter_get(front, "tools"), frontmatter_get(front, "allowedTools"));
+static Subagent read_subagent(const Source *source) {
+  const char *tools = or_else(field("tools"), field("allowedTools"));
   const char *body =
-      expand_placeholders(lasting, trim(lasting, front->body), &source->variables, NULL, NULL);
-  const char *mode = frontmatter_get(front, "permissionMode");
-  Profile profile = {.name = frontmatter_get(front, "name"),
+      expand_placeholders(lasting, trim(lasting, front.body), &source->variables, NULL, NULL);
+  const char *mode = field("permissionMode");
+  bool has_all_tools = !*tools || starts_with_nocase(tools, "all");
+  Profile profile = {.name = field("name"),
                      .prompt = or_else(body, NULL),
-                     .model = choose_child_model(frontmatter_get(front, "model")),
-                     .tools = read_tool_names(tools),
-                     .no_tools = read_tool_names(frontmatter_get(front, "disallowedTools")),
-                     .max_turns = strtol(frontmatter_get(front, "maxTurns"), NULL, 10),
+                     .model = choose_child_model(field("model")),
+                     .tools = has_all_tools ? NULL : read_tool_names(tools),
+                     .no_tools = read_tool_names(field("disallowedTools")),
+                     .max_turns = strtol(field("maxTurns"), NULL, 10),
                      .must_not_write = is_one_of_nocase(mode, "plan")};
   if (source->plugin && *profile.name)
     profile.name = arena_printf(lasting, "%s:%s", source->plugin, profile.name);
 
-  const char *refusal = why_refused(front, tools, &profile.limits);
+  const char *refusal = why_refused(tools, &profile.limits);
   return (Subagent){.profile = profile,
-                    .description =
-                        summarize(lasting, frontmatter_get(front, "description"), MAX_DESCRIPTION),
-                    .skills = split_rules(lasting, frontmatter_get(front, "skills")),
-                    .mode = mode,
+                    .description = summarize(lasting, field("description"), MAX_DESCRIPTION),
+                    .skills = split_rules(lasting, field("skills")),
+                    .needs_rules = is_one_of_nocase(mode, "default manual dontAsk"),
+                    .never_asks = is_one_of_nocase(mode, "dontAsk"),
                     .refusal = refusal};
 }
 
 // The first agent of a name wins.
-static void keep_subagent(const Subagent *subagent, const char *origin) {
-  const char *name = subagent->profile.name;
-  if (find_subagent(name)) {
+static void keep_subagent(Subagent subagent, const char *origin) {
+  const char *name = subagent.profile.name;
+  if (map_get(&subagents, name)) {
     note_left_out("agent", origin, "an earlier agent has that name");
     return;
   }
 
-  APPEND(lasting, subagents.items, subagents.count, *subagent);
-  Finding *finding = note_finding(subagent->refusal ? LEFT_OUT : LOADED, "agent", name,
-                                  or_else(subagent->refusal, origin));
-  finding->bytes = strlen(name) + strlen(subagent->description) + strlen("\n- : ");
+  Subagent *kept = arena_alloc(lasting, sizeof *kept);
+  *kept = subagent;
+  map_put(lasting, &subagents, name, kept);
+
+  const char *line = arena_printf(lasting, "\n- %s: %s", name, kept->description);
+  buf_puts(&menu, line);
+  note_finding(kept->refusal ? LEFT_OUT : LOADED, "agent", name, or_else(kept->refusal, origin))
+      ->bytes = strlen(line);
 }
 
 // People also keep a README among their agents.
 static bool load_file(const char *file, const Source *source) {
-  Frontmatter front = {0};
+  front = (Frontmatter){0};
   const char *folder = path_resolve(lasting, "/", path_parent(lasting, file));
   if (!frontmatter_read_checked(lasting, file, folder, source->is_trusted, &front))
     return false;
@@ -116,14 +114,19 @@ static bool load_file(const char *file, const Source *source) {
     return true;
   }
 
-  Subagent subagent = read_subagent(&front, source);
+  Subagent subagent = read_subagent(source);
   if (!*subagent.profile.name || !*subagent.description)
     return fail("%s needs both a name and a description", file);
+
+  // A misspelled name would leave the agent with the tool that it was meant to lack.
+  EACH_TEXT (name, subagent.profile.no_tools)
+    if (!names_a_tool(name) && !strchr(name, '*'))
+      warning("%s: %s in disallowedTools has no effect, because there is no such tool", file, name);
 
   const char *ignored = frontmatter_others(lasting, &front, known_fields);
   if (*ignored)
     file = arena_printf(lasting, "%s; ignored fields: %s", file, ignored);
-  keep_subagent(&subagent, file);
+  keep_subagent(subagent, file);
   return true;
 }
 
@@ -164,15 +167,12 @@ static bool run_agent(Job *job) {
 
 // The tool itself changes nothing. Each call that the child makes is judged on its own.
 static void register_tool(void) {
-  Buf *description =
-      buf_of(lasting, "Give a large task to a subagent with a fresh context, and get its answer.");
-  EACH (const Subagent, each, &subagents)
-    buf_printf(description, "\n- %s: %s", each->profile.name, each->description);
-
   registry_add((Tool){
       .name = "Agent",
       .alias = "Task",
-      .description = description->data,
+      .description = arena_printf(
+          lasting, "Give a large task to a subagent with a fresh context, and get its answer.%s",
+          menu.data),
       .version = "1",
       .params = {{"subagent_type", "One of the types above", .fallback = "general-purpose"},
                  {"prompt", "The whole task; the agent sees nothing else", .required = true}},
@@ -194,8 +194,8 @@ static void start(void) {
                                    .tools = read_tool_names("Read Bash Grep Glob"),
                                    .must_not_write = true},
                        .description = "Searches and reads, and changes nothing."};
-  keep_subagent(&worker, "built in");
-  keep_subagent(&explorer, "built in");
+  keep_subagent(worker, "built in");
+  keep_subagent(explorer, "built in");
   agent.find_profile = find_profile;
 
   if (!setup.is_bare)
@@ -204,13 +204,10 @@ static void start(void) {
 
 // ---- A child at work ----
 
-static const Subagent *subagent_of(const Conversation *scope) {
-  return scope->parent ? find_subagent(scope->profile.name) : NULL;
-}
-
 // A child's first message brings the skills that its file names.
 static bool hear(Prompt *prompt) {
-  const Subagent *subagent = subagent_of(conversation);
+  const Subagent *subagent =
+      conversation->parent ? map_get(&subagents, conversation->profile.name) : NULL;
   if (!subagent)
     return true;
   if (subagent->refusal)
@@ -232,14 +229,13 @@ static void apply_modes(Job *job) {
   Policy asking = policy;
   asking.mode = MODE_DEFAULT;
   for (const Conversation *scope = conversation; scope->parent; scope = scope->parent) {
-    const Subagent *subagent = subagent_of(scope);
-    const char *mode = subagent ? or_else(subagent->mode, "") : "";
-    if (!is_one_of_nocase(mode, "default manual dontAsk"))
+    const Subagent *subagent = map_get(&subagents, scope->profile.name);
+    if (!subagent || !subagent->needs_rules)
       continue;
 
     Decision decision = permit(&job->arena, &asking, &job->action);
     if (decision.verdict != ALLOW)
-      job_advise(job, is_one_of_nocase(mode, "dontAsk") ? DENY : ASK,
+      job_advise(job, subagent->never_asks ? DENY : ASK,
                  "this agent's permissionMode needs an allow rule for it");
   }
 }

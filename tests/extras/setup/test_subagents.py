@@ -98,6 +98,13 @@ class Subagents(Case):
         self.agent("a", "disallowedTools: write, EDIT")
         self.assertEqual(list(self.delegate(subagent_type="a").tools), ["Read", "Bash"])
 
+    def test_a_misspelled_name_in_its_disallowed_tools_gets_a_warning(self):
+        self.agent("a", "disallowedTools: Wrte, Edit, Bsh(rm:*), WebFetch, mcp__x, Note*")
+        self.assertNotIn("Edit", self.delegate(subagent_type="a").tools)
+        warned = [line.split(": ")[2] for line in self.err.splitlines() if "a.md" in line]
+        text = "in disallowedTools has no effect, because there is no such tool"
+        self.assertEqual(warned, [f"Wrte {text}", f"Bsh {text}"])
+
     def test_a_pattern_among_its_tools_limits_their_calls(self):
         made = [("Bash", {"command": each}) for each in ["echo hi", "touch x", "echo; touch x"]]
         made += [("Write", {"file_path": each, "content": ""}) for each in ["docs/a", "x"]]
