@@ -93,7 +93,7 @@ typedef struct {
 } SettingsFile;
 
 typedef struct {
-  const char *mode, *sources; // Each is NULL unless its flag was given.
+  const char *mode, *sources; // The mode is NULL unless its flag was given.
   List operands;              // Those of --settings
   bool bypass;
   List allowed, denied;

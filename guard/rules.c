@@ -27,16 +27,17 @@ static bool is_ban(Verdict verdict) {
 // These belong to the list that is being read: where its rules go, and where "/x" and "./x" start.
 static Rules *kept;
 static const char *slash_base, *dot_base;
+static Rule draft; // The rule that is being read. A copy is kept for each of its readings.
 
-static void keep_rule(Rule rule, const char *pattern) {
-  rule.pattern = pattern;
-  APPEND(lasting, kept->items, kept->count, rule);
+static void keep_rule(const char *pattern) {
+  draft.pattern = pattern;
+  APPEND(lasting, kept->items, kept->count, draft);
 }
 
 // A final " *" or ":*" stands for any arguments or none. In the name of a skill or an agent, it
 // also stands for whatever follows a colon.
-static void keep_text_rule(Rule rule) {
-  char *text = arena_text(lasting, trim(lasting, rule.exact));
+static void keep_text_rule(void) {
+  char *text = arena_text(lasting, trim(lasting, draft.exact));
   bool is_prefix = ends_with(text, ":*") || ends_with(text, " *");
   if (is_prefix)
     text[strlen(text) - strlen(ends_with(text, ": *") ? ": *" : ":*")] = '\0';
@@ -51,72 +52,72 @@ static void keep_text_rule(Rule rule) {
   pattern = replaced(lasting, pattern, "[", "\\[");
   pattern = replaced(lasting, pattern, "?", "\\?");
 
-  keep_rule(rule, pattern);
-  const char *rest = is_one_of_nocase(rule.tool, "Bash") ? " *" : "[ :]*";
+  keep_rule(pattern);
+  const char *rest = is_one_of_nocase(draft.tool, "Bash") ? " *" : "[ :]*";
   if (is_prefix)
-    keep_rule(rule, arena_printf(lasting, "%s%s", pattern, rest));
+    keep_rule(arena_printf(lasting, "%s%s", pattern, rest));
 }
 
 // Moves the directories before the glob's first wildcard into the rule's base. A glob that starts
 // with a slash is absolute.
-static void keep_glob(Rule rule, const char *base, const char *glob) {
+static void keep_glob(const char *base, const char *glob) {
   size_t literal = strcspn(glob, "*?[");
   if (glob[literal])
     while (literal && glob[literal - 1] != '/')
       literal--;
   const char *start = arena_copy(lasting, glob, literal);
 
-  rule.base = path_clean(lasting, base, start);
-  keep_rule(rule, glob + literal);
+  draft.base = path_clean(lasting, base, start);
+  keep_rule(glob + literal);
 
   // What is banned is also banned at the place that it links to.
-  if (is_ban(rule.verdict)) {
-    rule.base = path_resolve(lasting, base, start);
-    keep_rule(rule, glob + literal);
+  if (is_ban(draft.verdict)) {
+    draft.base = path_resolve(lasting, base, start);
+    keep_rule(glob + literal);
   }
 }
 
-static void keep_path_rule(Rule rule) {
-  const char *glob = rule.exact;
+static void keep_path_rule(void) {
+  const char *glob = draft.exact;
   if (starts_with(glob, "~/") || equals(glob, "~")) {
     if (places.home)
-      keep_glob(rule, places.home, glob + strspn(glob, "~/"));
+      keep_glob(places.home, glob + strspn(glob, "~/"));
     return;
   }
 
   // Two slashes mean the root of the disk. One means the project's root, but people often mean the
   // disk's by that too.
   if (starts_with(glob, "/")) {
-    keep_glob(rule, slash_base, glob + 1);
+    keep_glob(slash_base, glob + 1);
     bool starts_with_name = strcspn(glob + 1, "*?[") >= strcspn(glob + 1, "/") && glob[1];
-    if (is_ban(rule.verdict) && starts_with_name)
-      keep_glob(rule, "/", glob);
+    if (is_ban(draft.verdict) && starts_with_name)
+      keep_glob("/", glob);
     return;
   }
 
   // A bare name matches at any depth, and so does any ban.
-  keep_glob(rule, dot_base, glob);
+  keep_glob(dot_base, glob);
   const char *slash = strchr(glob, '/');
-  if (!slash || !slash[1] || is_ban(rule.verdict))
-    keep_glob(rule, dot_base, arena_printf(lasting, "**/%s", glob));
+  if (!slash || !slash[1] || is_ban(draft.verdict))
+    keep_glob(dot_base, arena_printf(lasting, "**/%s", glob));
 }
 
 // People also write a ban with braces, commas, backslashes or $HOME. It covers each such reading.
-static void keep_path_readings(Rule rule) {
-  keep_path_rule(rule);
-  if (!is_ban(rule.verdict) || !strpbrk(rule.exact, "{,\\$"))
+static void keep_path_readings(void) {
+  keep_path_rule();
+  if (!is_ban(draft.verdict) || !strpbrk(draft.exact, "{,\\$"))
     return;
 
-  List globs = globs_read(lasting, replaced(lasting, rule.exact, "\\", "/"), ",");
+  List globs = globs_read(lasting, replaced(lasting, draft.exact, "\\", "/"), ",");
   EACH_TEXT (glob, &globs) {
-    rule.exact = replaced(lasting, trim(lasting, glob), "$HOME", "~");
-    if (*rule.exact)
-      keep_path_rule(rule);
+    draft.exact = replaced(lasting, trim(lasting, glob), "$HOME", "~");
+    if (*draft.exact)
+      keep_path_rule();
   }
 }
 
-static bool takes_path(const Rule *rule) {
-  return is_one_of_nocase(rule->tool, "Read Edit");
+static bool takes_path(void) {
+  return is_one_of_nocase(draft.tool, "Read Edit");
 }
 
 bool names_a_tool(const char *name) {
@@ -131,14 +132,14 @@ static bool bans_leaving(const Rule *rule) {
 
 // A pattern is matched against a command, a file's path or a name, and against no other parameter.
 // So none can be matched for a search, or for a tool of another program.
-static bool is_understood(const Rule *rule) {
+static bool is_understood(void) {
   static const char parameters[] =
       "command timeout unconfined dangerouslyDisableSandbox file_path offset limit content "
       "old_string new_string replace_all name skill args subagent_type prompt description model";
-  const char *pattern = rule->exact;
-  if (mentions_nocase(rule->tool, "mcp__|*|Grep|Glob"))
+  const char *pattern = draft.exact;
+  if (mentions_nocase(draft.tool, "mcp__|*|Grep|Glob"))
     return false;
-  if (bans_leaving(rule))
+  if (bans_leaving(&draft))
     return true;
 
   // `timeout` and `command` are also programs.
@@ -146,23 +147,23 @@ static bool is_understood(const Rule *rule) {
       strchr(pattern, ':') &&
       is_one_of_nocase(trim(lasting, text_until(lasting, pattern, ":")), parameters) &&
       !starts_with(pattern, "timeout:*") && !starts_with(pattern, "command:*");
-  bool is_list = strstr(pattern, "*,") && !takes_path(rule);
+  bool is_list = strstr(pattern, "*,") && !takes_path();
   bool has_variable = is_in(*pattern, "$%") && !mentions_nocase(pattern, "$HOME/|${HOME}/");
-  return !names_parameter && !is_list && !(has_variable && takes_path(rule));
+  return !names_parameter && !is_list && !(has_variable && takes_path());
 }
 
 // A ban that can never match is a guard that the user only believes to be there.
-static void check_ban(Rule *rule) {
-  rule->exact = trim(lasting, replaced(lasting, rule->exact, NO_BREAK_SPACE, " "));
-  if (!names_a_tool(rule->tool) && !strchr(rule->tool, '*')) {
-    warning("the rule %s has no effect, because there is no tool %s", rule->text, rule->tool);
-  } else if (*rule->exact == '!') {
-    warning("the rule %s has no effect, because mote makes no exceptions to a rule", rule->text);
-  } else if (!equals(rule->exact, "*") && !is_understood(rule)) {
+static void check_ban(void) {
+  draft.exact = trim(lasting, replaced(lasting, draft.exact, NO_BREAK_SPACE, " "));
+  if (!names_a_tool(draft.tool) && !strchr(draft.tool, '*')) {
+    warning("the rule %s has no effect, because there is no tool %s", draft.text, draft.tool);
+  } else if (*draft.exact == '!') {
+    warning("the rule %s has no effect, because mote makes no exceptions to a rule", draft.text);
+  } else if (!equals(draft.exact, "*") && !is_understood()) {
     warning("mote can't match the pattern of the rule %s, so the rule covers every call of %s",
-            rule->text, rule->tool);
-    rule->exact = "*";
-    rule->is_widened = true;
+            draft.text, draft.tool);
+    draft.exact = "*";
+    draft.is_widened = true;
   }
 }
 
@@ -173,21 +174,21 @@ static bool add_rule(Verdict verdict, const char *text) {
   if (!name_len || (*rest && !has_pattern))
     return fail_as(ERR_USAGE, "\"%s\" is not a rule; write Tool or Tool(pattern)", text);
 
-  Rule rule = {.verdict = verdict,
-               .text = arena_text(lasting, text),
-               .tool = arena_copy(lasting, text, name_len),
-               .exact = has_pattern ? arena_copy(lasting, rest + 1, strlen(rest) - 2) : "*"};
-  if (has_pattern && is_one_of_nocase(rule.tool, "Write"))
-    rule.tool = category_names[CATEGORY_EDIT];
+  draft = (Rule){.verdict = verdict,
+                 .text = arena_text(lasting, text),
+                 .tool = arena_copy(lasting, text, name_len),
+                 .exact = has_pattern ? arena_copy(lasting, rest + 1, strlen(rest) - 2) : "*"};
+  if (has_pattern && is_one_of_nocase(draft.tool, "Write"))
+    draft.tool = category_names[CATEGORY_EDIT];
   if (is_ban(verdict))
-    check_ban(&rule);
+    check_ban();
 
-  if (equals(rule.exact, "*"))
-    keep_rule(rule, NULL);
-  else if (takes_path(&rule))
-    keep_path_readings(rule);
+  if (equals(draft.exact, "*"))
+    keep_rule(NULL);
+  else if (takes_path())
+    keep_path_readings();
   else
-    keep_text_rule(rule);
+    keep_text_rule();
   return true;
 }
 
@@ -243,10 +244,10 @@ bool rules_add_entry(Rules *rules, Verdict verdict, const char *entry, const cha
   // People put several rules into one entry. If the pieces are no rules, the entry is taken whole,
   // as this one must be:  Bash(echo ") x")
   List pieces = split_rules(lasting, entry);
+  bool is_list = pieces.count != 1;
   EACH_TEXT (piece, &pieces)
-    if (pieces.count == 1 || !(strchr(piece, '(') ? ends_with(piece, ")") : names_a_tool(piece)))
-      return add_rules(rules, verdict, (List){&entry, 1}, root, cwd);
-  return add_rules(rules, verdict, pieces, root, cwd);
+    is_list &= strchr(piece, '(') ? ends_with(piece, ")") : names_a_tool(piece);
+  return add_rules(rules, verdict, is_list ? pieces : (List){&entry, 1}, root, cwd);
 }
 
 bool rules_add_list(Rules *rules, Verdict verdict, const char *list) {

@@ -5,7 +5,7 @@
 // can only narrow what is allowed, unless the user trusts it.
 #include "guard.h"
 
-Settings settings;
+Settings settings = {.sources = "user,project,local"};
 
 static SettingsFile file;      // The one that is being read
 static const char *bypass_ban; // The file that sets disableBypassPermissionsMode, or NULL
@@ -245,13 +245,12 @@ static bool add_flag_rules(Verdict verdict, const List *lists) {
 // The sources go from the weakest to the strongest: the user, the project from its root down, and
 // then the flags.
 bool settings_load(Confirm *confirm) {
-  const char *sources = settings.sources ? settings.sources : "user,project,local";
-  List named = split(lasting, sources, ", ");
+  List named = split(lasting, settings.sources, ", ");
   EACH_TEXT (name, &named)
     if (!is_one_of_nocase(name, "user project local"))
       return fail_as(ERR_USAGE, "--setting-sources takes user, project and local");
 
-  if (!load_files(sources))
+  if (!load_files(settings.sources))
     return false;
 
   // An operand of --settings is as trusted as the user's own file. Its paths start from here.
@@ -262,9 +261,7 @@ bool settings_load(Confirm *confirm) {
       return fail_as(ERR_USAGE, "--settings: %s", last_error.text);
   }
 
-  if (!add_flag_rules(ALLOW, &settings.allowed))
-    return false;
-  if (!add_flag_rules(DENY, &settings.denied))
+  if (!add_flag_rules(ALLOW, &settings.allowed) || !add_flag_rules(DENY, &settings.denied))
     return false;
 
   const char *mode = settings.bypass ? mode_names[MODE_BYPASS] : settings.mode;
