@@ -99,14 +99,6 @@ static void make_newest(const char *newest) {
 
 // ---- Closing ----
 
-// What is new and left alone, such as a first node_modules, is no change.
-static bool has_changes(void) {
-  EACH (const Entry, entry, &checkpoint.record)
-    if (!entry->is_left_alone || snapshot_find(&checkpoint.before, entry->path))
-      return true;
-  return false;
-}
-
 bool checkpoint_close(void) {
   if (!find_changes())
     return false;
@@ -119,7 +111,12 @@ bool checkpoint_close(void) {
     withdraw_drafts_from(name);
     newest = name;
   }
-  if (has_changes()) {
+
+  // What is new and left alone, such as a first node_modules, is no change.
+  bool has_changes = false;
+  EACH (const Entry, entry, &checkpoint.record)
+    has_changes |= !entry->is_left_alone || snapshot_find(&checkpoint.before, entry->path);
+  if (has_changes) {
     make_newest(newest);
     return snapshot_save("records", checkpoint.name, &checkpoint.record);
   }

@@ -21,7 +21,7 @@ static bool run(Job *job) {
   const Json *value = schema_restore(&job->arena, &parameters, job->args);
   if (is_wrapped && value->child && !value->child->next && equals(value->child->key, "value"))
     value = value->child;
-  const char *faults = schema_faults(&job->arena, schema, value);
+  const char *faults = schema_faults(&job->arena, value);
   if (*faults) {
     misses++;
     return fail_as(misses < MAX_MISSES ? ERR_FAILED : ERR_WRONG_SHAPE,

@@ -10,7 +10,8 @@
 
 // Fails for a schema that has anything in it that could not be checked.
 bool schema_review(const Json *schema);
-// Returns a line for each way in which the value does not match, or "" if it does.
-const char *schema_faults(Arena *arena, const Json *schema, const Json *value);
+// Returns a line for each way in which the value does not match the reviewed schema, or "" if it
+// does.
+const char *schema_faults(Arena *arena, const Json *value);
 
 #endif

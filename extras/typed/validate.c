@@ -28,7 +28,7 @@ static double measure(const Json *value) {
 
   double count = 0;
   for (size_t i = 0; value->type == JSON_STRING && i < value->len; i++)
-    count += (value->text[i] & 0xC0) != 0x80;
+    count += !is_continuation(value->text[i]);
   for (const Json *part = value->child; part; part = part->next)
     count++;
   return count;
@@ -193,10 +193,10 @@ static const char *find_faults(const Json *schema, const Json *value, const char
   return faults->data;
 }
 
-const char *schema_faults(Arena *arena, const Json *schema, const Json *value) {
+const char *schema_faults(Arena *arena, const Json *value) {
   memory = arena;
   visited = (Map){0};
-  return find_faults(schema, value, "$");
+  return find_faults(root, value, "$");
 }
 
 // ---- The schema itself ----
