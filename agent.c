@@ -303,6 +303,7 @@ bool agent_configure(void) {
   EACH (const SettingsFile, file, &settings)
     if (!file->project || ends_with(file->path, ".local.json"))
       provider_heed_gateway(json_get(file->json, "env"), file->path);
+  provider_heed_gateway(NULL, NULL);
   registry_open();
   skills_open();
 

@@ -49,7 +49,7 @@ void markup_read_calls(Reply *reply) {
 static bool has_markup(const char *text) {
   List openings = split(lasting,
                         "<tool_call,<function=,<function_calls>,<invoke ,[TOOL_CALLS],<|tool_call,"
-                        "<｜DSML｜,<｜tool▁call,<start_function_call>",
+                        "<｜DSML｜,<｜tool▁call,<start_function_call>,<|python_tag|>",
                         ",");
   bool in_code = false;
   for (const char *line = text; *line; line = next_line(line)) {
@@ -62,34 +62,32 @@ static bool has_markup(const char *text) {
       continue;
 
     EACH_TEXT (opening, &openings) {
-      const char *at = memmem(line, strcspn(line, "`\n"), opening, strlen(opening));
-      if (at && (at == start || strpbrk(at, "{=")))
+      const char *at = memmem(line, strcspn(line, "\n"), opening, strlen(opening));
+      bool in_span = false;
+      for (const char *before = line; at && before < at; before++)
+        in_span ^= *before == '`';
+      if (at && !in_span && (at == start || strpbrk(at, "{=")))
         return true;
     }
   }
   return false;
 }
 
-// Tells whether the whole text is a call in JSON, perhaps inside a block of code. JSON is often the
-// answer that was asked for, so it must name something that can be called.
+// JSON is often the answer that was asked for, so it must name something that can be called. It is
+// not parsed, because a call may be broken, wrapped in tags, or one of several.
 static bool is_call_in_json(const char *text) {
-  text += strspn(text, SPACES);
-  if (starts_with(text, "```"))
-    text = next_line(text);
-  size_t len = strlen(text);
-  while (len && is_in(text[len - 1], SPACES "`"))
-    len--;
-
-  Arena arena = {0};
-  const Json *call = json_parse(&arena, text, len);
-  if (json_items(call))
-    call = json_items(call);
-  bool has_arguments = json_get(call, "arguments") || json_get(call, "parameters");
-  bool is_call = has_arguments && chat.is_callable(json_string(call, "name"));
-  arena_free(&arena);
-  return is_call;
+  const char *name = strstr(text, "\"name\"");
+  if (!name || !is_in(*text, "{[<") || !mentions_nocase(text, "\"arguments\"|\"parameters\""))
+    return false;
+  name += strlen("\"name\"");
+  return chat.is_callable(text_until(lasting, name + strspn(name, SPACES ":\""), "\""));
 }
 
 bool markup_has_call(const char *text) {
+  // A reply that is nothing but a block of markup or JSON quotes nobody.
+  text += strspn(text, SPACES);
+  const char *close = starts_with(text, "```") ? strstr(text, "\n```") : NULL;
+  if (close && is_blank(next_line(close + 1)) && is_in(*next_line(text), "{[<"))
+    text = next_line(text);
   return has_markup(text) || is_call_in_json(text);
 }

@@ -427,8 +427,8 @@ extern Endpoint endpoint; // provider_choose() sets it at start-up.
 // Chooses the endpoint. Whether or not that works, the keys are moved from the environment into
 // `api_keys`, so that no child inherits them.
 void provider_choose(void);
-// Sets `endpoint.problem` if `variables`, the "env" of a settings file, name a base URL that would
-// be passed over for a provider's own.
+// Sets `endpoint.problem` if `variables`, the "env" of a settings file, name a route that would be
+// passed over for a provider's own URL. Without a file, it looks at mote's own environment.
 void provider_heed_gateway(const Json *variables, const char *file);
 
 // Takes the usual provider, without a key, for a run that sends nothing.

@@ -128,13 +128,20 @@ static void use_provider(const Provider *provider) {
 void provider_heed_gateway(const Json *variables, const char *file) {
   if (chat.stand_in || (endpoint.provider && env(endpoint.provider->url_variable)))
     return;
-  EACH_IN (const Provider, each, providers, COUNT(providers))
-    if (*json_string(variables, each->url_variable))
+
+  List routes = split(lasting,
+                      "OPENROUTER_BASE_URL OPENAI_BASE_URL ANTHROPIC_BASE_URL OPENAI_API_BASE "
+                      "CLAUDE_CODE_USE_BEDROCK CLAUDE_CODE_USE_VERTEX CLAUDE_CODE_USE_FOUNDRY",
+                      " ");
+  EACH_TEXT (name, &routes) {
+    const char *value = file ? json_string(variables, name) : env(name);
+    if (!is_one_of_nocase(or_else(value, "0"), "0 false"))
       endpoint.problem = arena_printf(
           lasting,
-          "%s sets %s, but mote reads only its own environment, which has %s; export that base "
-          "URL with its key, or the base URL that you mean",
-          file, each->url_variable, or_else(endpoint.key_variable, "no key"));
+          "%s sets %s, which mote does not use, and it has %s; export the base URL that you mean, "
+          "as OPENROUTER_BASE_URL, OPENAI_BASE_URL or ANTHROPIC_BASE_URL",
+          or_else(file, "the environment"), name, or_else(endpoint.key_variable, "no key"));
+  }
 }
 
 void provider_assume(void) {

@@ -50,6 +50,15 @@ class Endpoint(Case):
         self.fails(2, "ANTHROPIC_BASE_URL.*no key", "-p", "go", env=self.variables)
         self.assertEqual(self.mote("-p", "go", env={**env, **gateway["env"]}), "done\n")
 
+    def test_another_programs_route_is_not_passed_over(self):
+        env = {**self.variables, "OPENROUTER_API_KEY": KEY}
+        for name, value in {
+            "OPENAI_API_BASE": self.server.url,
+            "CLAUDE_CODE_USE_BEDROCK": "1",
+        }.items():
+            self.fails(2, f"{name}.*OPENROUTER_API_KEY", "-p", "go", env={**env, name: value})
+            self.assertEqual(self.mote("-p", "go", env={name: value}), "done\n")
+
     def test_local_settings_are_the_users_own(self):
         gateway = {"env": {"OPENROUTER_BASE_URL": self.server.url}}
         self.write(".claude/settings.local.json", json.dumps(gateway))

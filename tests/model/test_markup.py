@@ -48,7 +48,13 @@ class Markup(Case):
             block().replace("arguments", "parameters"),
             "<tool_call></tool_call>",
             "Sure. <function=fly></function>",
+            f"I will use `pear`: {block()}",
+            f"```xml\n{block()}\n```",
+            '<|python_tag|>{"name": "fly"}',
             '{"name": "pear", "arguments": {}}',
+            '{"name": "pear", "arguments": {}}\n{"name": "pear", "arguments": {\n</tool_call>',
+            '```json\n{"type": "function", "function": {"name": "pear", "arguments": {}}}\n```',
+            '<tools>{"name": "pear", "arguments": {}}</tools>',
             '[{"name": "Write", "parameters": {}}]',
         ]:
             with self.subTest(text):
@@ -59,7 +65,9 @@ class Markup(Case):
     def test_a_quotation_or_a_mention_is_an_answer(self):
         self.skill("pear")
         for text in [
-            f"```\n{block()}\n```",
+            f"Like this:\n```\n{block()}\n```",
+            f"```python\nCALL = {block()!r}\n```",
+            'Use `pear`, or `<tool_call>{"name": "pear"}</tool_call>`.',
             "> " + block().replace("\n", ""),
             "Qwen puts <tool_call> and </tool_call> around a call.",
             '{"name": "pear"}',
