@@ -145,23 +145,6 @@ static int compare_matches(const void *left, const void *right) {
   return a->score > b->score ? -1 : 1;
 }
 
-// Skills come in families, such as golang-testing and golang-linting. A family that is among the
-// best five is likely to hold the right one, so each of those raises its members by a tenth.
-static void favour_families(const Matches *matches) {
-  EACH (Match, match, matches) {
-    size_t len = strcspn(match->name, "-_:") + 1;
-    double step = match->score / 10;
-    EACH_IN (const Match, best, matches->items, MIN(matches->count, 5))
-      if (strncmp(match->name, best->name, len) == 0)
-        match->score += step;
-  }
-}
-
-static void sort_matches(Matches *matches) {
-  if (matches->count)
-    qsort(matches->items, matches->count, sizeof *matches->items, compare_matches);
-}
-
 void rank(Arena *arena, const char *request, Matches *matches) {
   terms = (Map){0};
   may_be_term = arena_alloc(arena, UINT16_MAX + 1);
@@ -177,9 +160,8 @@ void rank(Arena *arena, const char *request, Matches *matches) {
   }
   buf_free(&hits);
 
-  sort_matches(matches);
-  favour_families(matches);
-  sort_matches(matches);
+  if (matches->count)
+    qsort(matches->items, matches->count, sizeof *matches->items, compare_matches);
   while (matches->count && matches->items[matches->count - 1].score <= 0)
     matches->count--;
 }

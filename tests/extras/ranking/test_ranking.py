@@ -137,13 +137,6 @@ class Words(Crowd):
         self.assertEqual(self.best("medlar quince")[0], "two:")
         self.assertEqual(self.best("quince medlar")[0], "one:")
 
-    def test_the_family_of_the_best_matches_gains(self):
-        for name in ["pear-a", "pear-b"]:
-            self.own(name, "A quince, a quince.")
-        for name in ["lime-c", "pear-c"]:
-            self.own(name, "A quince, and so on.")
-        self.assertEqual(self.best("quince")[::3], ["pear-a:", "pear-b:", "pear-c:", "lime-c:"])
-
     def test_a_name_outweighs_a_description_and_that_a_body(self):
         self.own("kumquat", "Fruit.")
         self.own("second", "A kumquat.")
