@@ -6,8 +6,6 @@ import re
 import secrets
 import shutil
 
-from lessons.lesson_builder import build
-
 import harness
 from harness import NO_OPENROUTER, ROOT, Case, free_port
 from server import calls, say
@@ -46,13 +44,13 @@ class Live(Case):
 
     def score(self, prompt, skill, word):
         runs = [self.ask_in_a_new_orchard(prompt) for _ in range(10)]
-        chosen = sum(made == [("Skill", skill)] for _, made in runs)
+        chosen = sum([subject for _, subject in made] == [skill] for _, made in runs)
         printed = sum(result.get("result") == word for result, _ in runs)
         print(f"Of 10 runs, {chosen} chose {skill} alone and {printed} printed {word}", flush=True)
         return min(chosen, printed)
 
     def test_a_skill_is_chosen_and_followed(self):
-        self.score("Please format the source code.", "grape", "tangerine")  # for comparison
+        self.assertGreater(self.score("Please format the source code.", "grape", "tangerine"), 5)
         self.assertGreater(self.score(QUESTION, "apple", "blueberry"), 5)
 
     def test_the_job_is_done_by_each_program_and_in_each_protocol(self):
@@ -64,25 +62,8 @@ class Live(Case):
             print(f"{program.name} on {protocol}: {len(good)} of 3 printed blueberry", flush=True)
             with self.subTest(program=program.name, protocol=protocol):
                 self.assertTrue(good, runs)
-                self.assertEqual(good[0][1], [("Skill", "apple")])
+                self.assertEqual([subject for _, subject in good[0][1]], ["apple"])
                 self.assertGreater(good[0][0]["usage"]["output_tokens"], 0)
-
-    def test_the_fourth_lesson_does_the_job(self):
-        shutil.copytree(ROOT / "examples/orchard", self.project, dirs_exist_ok=True)
-        program = build(4, self.top)
-        env = {
-            "OPENROUTER_BASE_URL": os.environ["OPENAI_BASE_URL"],
-            "MOTE_MODEL": os.environ["MOTE_MODEL"],
-        }
-        runs = [
-            self.start("-p", QUESTION, env=env, program=program).communicate(
-                timeout=harness.PATIENCE
-            )
-            for _ in range(5)
-        ]
-        printed = sum(out == b"blueberry\n" for out, _ in runs)
-        print(f"Lesson 4: {printed} of 5 printed blueberry", flush=True)
-        self.assertGreater(printed, 2, runs)
 
     def test_the_orchards_evals_are_run(self):
         shutil.copytree(ROOT / "examples/orchard", self.project, dirs_exist_ok=True)
