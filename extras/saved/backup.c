@@ -18,28 +18,16 @@ static int compare_ranks(const void *left, const void *right) {
   return (a->rank > b->rank) - (a->rank < b->rank);
 }
 
-// A directory that had too many entries is not counted again until its own listing changes. So a
-// large node_modules costs time only once.
-static bool measure_folder(Scan *scan, Entry *entry, const Snapshot *earlier) {
-  const Entry *known = snapshot_find(earlier, entry->path);
-  if (known && known->size > MAX_BACKUP_ENTRIES && entry_is_untouched(known)) {
-    entry->size = known->size;
-    return false;
-  }
-
-  bool fits = access(entry->path, R_OK) == 0 && scan_inside(scan, entry->path);
-  entry->size = scan->total.entries;
-  return fits;
-}
-
-void add_backups(const Snapshot *earlier) {
+void add_backups(void) {
   Snapshot *snapshot = &checkpoint.before;
   Candidate *candidates = NULL;
   size_t count = 0;
   EACH (Entry, entry, snapshot) {
     Scan scan = {.total.bytes = entry->size, .limit = limit, .is_backup = true};
-    if (S_ISDIR(entry->mode) ? !entry->is_backup || !measure_folder(&scan, entry, earlier)
-                             : entry->size <= LARGE_FILE)
+    bool is_directory = S_ISDIR(entry->mode);
+    if (is_directory ? !entry->is_backup : entry->size <= LARGE_FILE)
+      continue;
+    if (is_directory && (access(entry->path, R_OK) != 0 || !scan_inside(&scan, entry->path)))
       continue;
 
     uint64_t share =

@@ -10,14 +10,15 @@ static bool find_changes(void) {
   // Once a link has appeared, it may lead to a directory that was moved with its files untouched.
   bool has_new_link = false;
   EACH (const Entry, then, &checkpoint.before) {
-    if (!has_new_link && entry_is_untouched(then))
+    // A directory's stamp says nothing of what lies deeper, which matters if that has no entries.
+    if (!has_new_link && !then->is_left_alone && entry_is_untouched(then))
       continue;
 
     Entry now = entry_at(then->path);
     has_new_link |= S_ISDIR(then->mode) && S_ISLNK(now.mode);
     if (S_ISDIR(now.mode))
       now.is_left_alone = then->is_left_alone;
-    if (entry_has_changed(then, &now) || branch_has_moved(then))
+    if (entry_has_changed(then, &now) || entry_was_replaced(then, &now) || branch_has_moved(then))
       snapshot_add(&scan.found, now);
 
     bool may_hold_new = S_ISDIR(now.mode) && !now.is_left_alone && !then->is_backup;

@@ -107,8 +107,11 @@ void checkpoint_drop(void) {
 // Any other copy that is there already is written again, which mends one that was damaged.
 static bool store_contents(const Snapshot *earlier) {
   EACH (Entry, entry, &checkpoint.before) {
-    if (entry->is_left_alone && entry->size && !*entry->digest)
+    if (entry->is_left_alone && entry->size && !*entry->digest) {
       write_identity(entry->path, entry->digest);
+      if (S_ISDIR(entry->mode) && entry->is_backup)
+        entry->size = count_below(AT_FDCWD, entry->path, 0);
+    }
 
     const Entry *known = snapshot_find(earlier, entry->path);
     if (known && entry_has_content(known) && entry->stamp && entry->stamp == known->stamp)
@@ -144,7 +147,7 @@ void checkpoint_take(void) {
   const char *newest = names.count ? names.items[names.count - 1] : "none";
   const char *spare = store_path("checkpoints", SPARE);
   Snapshot earlier = snapshot_load(store_arena, "checkpoints", exists(spare) ? SPARE : newest);
-  add_backups(&earlier);
+  add_backups();
   add_branches();
 
   const char *name = checkpoint_name_after(newest, agent.id);

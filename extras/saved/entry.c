@@ -108,6 +108,17 @@ Entry entry_at(const char *path) {
   return entry;
 }
 
+uint64_t count_below(int parent, const char *name, uint64_t count) {
+  DIR *folder = open_listing(parent, name);
+  if (!folder)
+    return count;
+
+  for (name = next_entry(folder); name && count <= MAX_BACKUP_ENTRIES; name = next_entry(folder))
+    count = count_below(dirfd(folder), name, count + 1);
+  closedir(folder);
+  return count;
+}
+
 bool entry_has_content(const Entry *entry) {
   return entry->mode && !S_ISDIR(entry->mode) && !entry->is_left_alone;
 }
@@ -144,13 +155,25 @@ bool entry_has_changed(const Entry *then, Entry *now) {
   if (!then->is_left_alone && (!then->is_backup || is_copied_object))
     return !entry_matches(then, now);
 
-  // With no copy of a file, it is a loss already if that has shrunk.
+  // A bare `echo >file` leaves a newline.
   bool is_gone = (now->mode & S_IFMT) != (then->mode & S_IFMT);
-  bool is_emptied = then->size && !now->size;
-  if (then->is_left_alone)
-    return then->size && (is_gone || is_emptied || (S_ISREG(then->mode) && now->size < then->size));
+  bool is_emptied = now->size < then->size && now->size <= (S_ISREG(now->mode) ? 1 : 0);
+
+  // With no copy, it is a loss already if a file has shrunk, or a directory has fewer entries. Git
+  // packs its objects by itself.
+  if (then->is_left_alone) {
+    uint64_t size =
+        S_ISDIR(now->mode) && then->is_backup ? count_below(AT_FDCWD, now->path, 0) : now->size;
+    bool has_shrunk = size < then->size && !ends_with(then->path, "/.git");
+    return then->size && (is_gone || is_emptied || has_shrunk);
+  }
 
   // An undo that failed may have made a directory, and not yet given it its mode.
   bool is_unfinished = S_ISDIR(then->mode) && now->mode != then->mode;
   return (is_gone || is_emptied || is_unfinished) && !is_working_git_state(then->path);
+}
+
+bool entry_was_replaced(const Entry *then, Entry *now) {
+  return entry_has_content(then) && !strstr(then->path, "/.git/") &&
+         born_ns(then->path) >= message_began_ns(checkpoint.name) && !entry_matches(then, now);
 }

@@ -2,8 +2,8 @@
 // one was.
 #include "saved.h"
 
-#define HEADS "refs/heads/"
-#define BRANCH "branch " // A branch's entry has this, and then the path of its loose ref.
+#define BRANCH                                                                                     \
+  "ref " // The entry of a branch, tag or stash has this, and then its loose ref's path.
 
 // ---- Objects ----
 
@@ -56,7 +56,7 @@ static const char *find_commit(const char *file) {
   if (read_content(AT_FDCWD, file, S_IFREG, store_content))
     return store_content->data;
 
-  const char *ref = strstr(file, "/.git/" HEADS) + strlen("/.git/");
+  const char *ref = strstr(file, "/.git/refs/") + strlen("/.git/");
   read_content(AT_FDCWD, replaced(store_arena, file, ref, "packed-refs"), S_IFREG, store_content);
   const char *line = strstr(store_content->data, arena_printf(store_arena, " %s\n", ref));
   while (line && line > store_content->data && line[-1] != '\n')
@@ -70,10 +70,10 @@ static void add_branch(const char *file) {
   snapshot_add(&checkpoint.before, branch);
 }
 
-// A loose ref takes the place of a packed one.
+// A loose ref takes the place of a packed one. Packed tags are left out, as they can be thousands.
 static void add_packed_branches(const char *git) {
   const char *text = read_own(store_arena, arena_printf(store_arena, "%s/packed-refs", git))->data;
-  for (const char *at = strstr(text, " " HEADS); at; at = strstr(at + 1, " " HEADS)) {
+  for (const char *at = strstr(text, " refs/heads/"); at; at = strstr(at + 1, " refs/heads/")) {
     const char *file =
         arena_printf(store_arena, "%s/%s", git, text_until(store_arena, at + 1, "\n"));
     if (!is_file(file))
@@ -84,7 +84,8 @@ static void add_packed_branches(const char *git) {
 void add_branches(void) {
   Snapshot files = checkpoint.before;
   EACH (const Entry, entry, &files) {
-    if (S_ISREG(entry->mode) && strstr(entry->path, "/.git/" HEADS))
+    if (S_ISREG(entry->mode) && strstr(entry->path, "/.git/refs/") &&
+        !strstr(entry->path, "/refs/remotes/"))
       add_branch(entry->path);
     if (ends_with(entry->path, "/.git"))
       add_packed_branches(entry->path);

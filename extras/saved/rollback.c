@@ -177,6 +177,10 @@ static void mend(Change *change) {
     return;
   }
 
+  // Git's objects would bury the other lines.
+  if (is_git_object(goal->path))
+    return;
+
   const char *remark = change->was_changed_again ? " (changed again since)" : "";
   if (*remark && saved)
     remark = arena_printf(store_arena, " (changed again since; the newer version is in %s)", saved);
@@ -278,13 +282,14 @@ static bool prepare(Change *change, const Entry *after) {
     map_put(store_arena, &restored, known->digest, change);
 
   Entry now = entry_at(after->path);
-  bool is_done = !entry_has_changed(&then, &now);
+  bool is_as_left = entry_matches(after, &now);
+  bool is_done =
+      !entry_has_changed(&then, &now) && !(is_as_left && entry_was_replaced(&then, &now));
 
   // A command that empties an object in place empties its hard link too.
   if (starts_with(then.digest, LINKED))
     then.is_left_alone = entry_at(store_path("contents", then.digest)).size != then.size;
-  *change =
-      (Change){then, after, .is_done = is_done, .was_changed_again = !entry_matches(after, &now)};
+  *change = (Change){then, after, .is_done = is_done, .was_changed_again = !is_as_left};
   return is_done || !entry_has_content(&then) || store_read(&then);
 }
 

@@ -47,10 +47,11 @@ enum { DIGEST_SIZE = 34 }; // Holds 32 hex digits, and leaves an Entry without p
 // An Entry is one file, link or directory. The content of a link is its target.
 typedef struct {
   uint64_t stamp; // While this stays the same, so does the content. It is 0 if that is not sure.
-  uint64_t size;  // For a directory that was not entered, it is 0 only if that is empty.
+  // For a directory that was not entered, the size is 0 only if that is empty. For one that did not
+  // fit among the backups, it counts the entries.
+  uint64_t size;
   uint32_t mode, owner, group; // The mode is 0 if nothing is there.
-  char digest[DIGEST_SIZE]; // Names the content, if that was read, or the identity of what is left
-                            // alone
+  char digest[DIGEST_SIZE];    // Names the content, if that was read, or else what is left alone
   bool is_backup;      // It is in .git or an ignored directory, and comes back only if it is lost.
   bool is_left_alone;  // Undo has no copy of it, or of anything in it that has no entry.
   int64_t modified_ns; // Formats 1 and 2 end before this.
@@ -105,6 +106,8 @@ const char *entry_path(const char *absolute); // As an Entry has it
 // Describes a path in the open directory `parent`. If that is -1, errno must tell why. What can't
 // be examined is left alone.
 Entry entry_in(int parent, const char *path);
+// Returns `count` plus all that lies below a directory. It stops just past the backups' limit.
+uint64_t count_below(int parent, const char *name, uint64_t count);
 DIR *open_folder(int parent, const char *path); // May return NULL.
 Entry entry_at(const char *path);               // As it is now. A directory is left alone.
 bool entry_is_untouched(const Entry *entry); // Judges by the stamp, and follows links on the way.
@@ -113,6 +116,8 @@ void entry_read(Entry *entry); // Sets a digest that is missing, or leaves the e
 bool entry_matches(const Entry *known, Entry *now);
 // Of a backup, or of what is left alone, only a loss counts as a change.
 bool entry_has_changed(const Entry *then, Entry *now);
+// A file was removed during the message, and another has taken its name. Only Linux can tell.
+bool entry_was_replaced(const Entry *then, Entry *now);
 
 // ---- scan.c ----
 
@@ -147,7 +152,7 @@ void snapshot_add(Snapshot *snapshot, Entry entry);
 enum { MAX_BACKUP_ENTRIES = 10000 };
 #define MAX_BACKUP_BYTES (256 * MB)
 
-void add_backups(const Snapshot *earlier); // Completes `checkpoint.before`.
+void add_backups(void); // Completes `checkpoint.before`.
 
 // ---- git.c ----
 

@@ -297,7 +297,7 @@ class LeftAlone(UndoCase):
         os.mkfifo(self.project / "fifo")
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(str(self.project / "socket"))
-        self.change("echo >.git/file; echo >module/.git; mkfifo another")
+        self.change("echo new >.git/file; echo new >module/.git; mkfifo another")
         self.nothing_to_undo()
 
     def test_a_folder_that_must_stay_is_reported(self):

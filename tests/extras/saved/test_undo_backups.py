@@ -1,6 +1,7 @@
 """What undo keeps of git's history, ignored directories and large files."""
 
 import os
+import re
 import shutil
 import signal
 import tempfile
@@ -35,6 +36,7 @@ class Backups(UndoCase):
             "rm -r part dump",
             "rm -r part/data/*",
             ": >part/data/deep/results; : >dump",
+            "echo >part/data/deep/results",
             "mv part/data dataset; mv dump moved",
             "mv dump small",
             "mv part/data dataset; ln -s ../dataset part/data",
@@ -53,6 +55,17 @@ class Backups(UndoCase):
         self.write("part/data/deep/results", "newer")
         self.assertEqual(self.undo(), "restored ./part/data/empty\n")
         self.assertEqual(self.read("part/data/deep/results"), b"newer")
+
+    def test_a_file_that_was_removed_and_made_again_comes_back(self):
+        if self.shell("stat -c %W .gitignore 2>/dev/null || echo 0").strip() in ("0", "?"):
+            self.skipTest("needs a file system that knows when a file was made")
+        again = "rm -r part/data/deep; mkdir part/data/deep; seq 100 >part/data/deep/results"
+        self.check_round_trip(again)
+
+        self.change(again)
+        self.write("part/data/deep/results", "the user's")
+        self.undo()
+        self.assertEqual(self.read("part/data/deep/results"), b"the user's")
 
     def test_old_build_output_does_not_pass_for_fresh(self):
         results = self.project / "part/data/deep/results"
@@ -82,13 +95,30 @@ class Backups(UndoCase):
 
     def test_a_directory_with_too_many_entries_is_left_out_and_named(self):
         self.flood("modules", 10_000)
-        time.sleep(0.05)
-        self.change("true")
         self.change("rm -r modules part")
         self.assertNotIn("modules", [path.read_text() for path in self.stored("contents/*")])
         self.undo(status=1)
         self.assertIn("can't restore ./modules:", self.err)
         self.assertEqual(self.read("part/data/deep/results"), b"a week of runs")
+
+    def test_a_left_out_directory_that_has_lost_some_files_is_named(self):
+        self.flood("modules/deep", 10_000)
+        for name in "abc":
+            self.sparse(f"cache/raw/{name}", 100 * MB)
+        for command, lost in [
+            ("rm cache/raw/a", "cache"),
+            ("find modules -type f -delete", "modules"),
+        ]:
+            self.change(command)
+            self.undo(status=1)
+            self.assertEqual(re.findall(r"can't restore \./(\w+):", self.err), [lost])
+
+    def test_a_left_out_directory_that_has_only_grown_is_no_change(self):
+        self.flood("modules/deep", 10_000)
+        self.sparse("cache/raw/a", 200 * MB)
+        self.sparse("cache/raw/b", 200 * MB)
+        self.change("echo >cache/raw/c; echo >modules/deep/new")
+        self.nothing_to_undo()
 
     def test_history_comes_first_and_then_the_smallest(self):
         for folder, count in [("modules", 3000), ("cache", 2000), (".git", 6000)]:
@@ -219,6 +249,15 @@ class History(UndoCase):
     def test_a_message_that_only_moved_a_packed_branch_is_one_step(self):
         self.change("git branch -f topic/old main")
         self.assertEqual([self.undo(), self.branches_named()], ["", {"topic/old": self.first[:12]}])
+
+    def test_a_dropped_stash_and_a_deleted_tag_are_named(self):
+        self.shell("git tag v1; echo three >sub/a; git stash -q")
+        stash = self.shell("git rev-parse stash")[:12]
+        self.change("git stash clear; git tag -d v1; git gc -q --prune=now")
+        self.assertNotIn("/objects/", self.undo())
+        self.assertRegex(self.err, f"refs/stash back; it was at {stash}")
+        self.assertRegex(self.err, f"refs/tags/v1 back; it was at {self.last[:12]}")
+        self.assertEqual(self.shell(f"git show {stash}:sub/a"), "three\n")
 
     def test_packing_the_branches_or_adding_one_moves_none(self):
         self.change("git pack-refs --all; git branch new; git status")
