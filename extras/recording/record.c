@@ -10,7 +10,8 @@ const char *trouble;
 
 static const char *record_path;
 static int tape = -1;
-static Buf waiting; // Lines that are not in the file yet
+static bool holds_earlier; // The file still holds an earlier recording.
+static Buf waiting;        // Lines that are not in the file yet
 
 // ---- --dry-run ----
 
@@ -66,16 +67,15 @@ static void write_exchange(Arena *arena, const Event *event, Buf *line) {
   json_printf(line, "}");
 }
 
-// The header and the first prompt wait for the first exchange, so that a run that never gets so far
-// leaves an earlier recording alone. Saving stops for good after a failure, because a later line
-// would leave a gap.
-static void save_line(const Buf *line, bool is_exchange) {
+// An earlier recording is replaced only by the first reply, and so not by a run that merely fails.
+// Saving stops for good after a failure, because a later line would leave a gap.
+static void save_line(const Buf *line, bool is_reply) {
   buf_printf(&waiting, "%s\n", line->data);
-  bool is_first = lseek(tape, 0, SEEK_CUR) == 0;
-  if (tape < 0 || (is_first && !is_exchange))
+  if (tape < 0 || (holds_earlier && !is_reply))
     return;
 
-  bool is_ready = !is_first || (fchmod(tape, 0600) == 0 && ftruncate(tape, 0) == 0);
+  bool is_ready = fchmod(tape, 0600) == 0 && (!holds_earlier || ftruncate(tape, 0) == 0);
+  holds_earlier = false;
   if (!is_ready || !write_masked(tape, &waiting)) {
     fail_errno("write", record_path);
     trouble = last_error.text;
@@ -102,7 +102,7 @@ static void record_event(const Event *event) {
   if (line->len && replay_path)
     replay_compare(job ? "result" : "prompt", json_parse_text(&arena, line->data));
   else if (line->len)
-    save_line(line, event->kind == EVENT_RESPONSE);
+    save_line(line, event->kind == EVENT_RESPONSE && !event->text);
   arena_free(&arena);
 
   if (trouble)
@@ -132,11 +132,13 @@ static bool begin(void) {
 
   // A FIFO must not block this.
   errno = EINVAL;
-  tape = open(record_path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+  tape =
+      open(record_path, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
   if (tape < 0 || flock(tape, LOCK_EX | LOCK_NB) != 0 || !is_file(record_path))
     return fail_as(ERR_USAGE,
                    "can't record to %s: %s; it must be a plain file that no other run writes",
                    record_path, strerror(errno));
+  holds_earlier = lseek(tape, 0, SEEK_END) > 0;
   save_line(header, false);
   return true;
 }
@@ -157,6 +159,8 @@ static bool on_event(const Event *event) {
     return begin();
   if (event->kind == EVENT_STOP && trouble)
     return fail("%s", trouble);
+  if (event->kind == EVENT_DONE && holds_earlier && conversation->history.count)
+    warning("the model gave no reply, so %s keeps the earlier recording", record_path);
   record_event(event);
   return true;
 }

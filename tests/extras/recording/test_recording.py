@@ -110,9 +110,19 @@ class Record(Case):
     def test_a_run_that_fails_can_be_explained(self):
         last = self.record([error(404, "no such model")], status=1)[-1]
         self.assertRegex(last["error"], "HTTP 404: no such model")
+        self.tape.unlink()
         last = self.record([[CLOSE]], "--max-retries=0", status=1)[-1]
         self.assertEqual([last["status"], last["response"]], [0, ""])
         self.assertIn(last["error"], self.err)
+
+    def test_only_a_reply_replaces_an_earlier_recording(self):
+        good = self.record([say("done")])
+        self.assertEqual(self.record([error(401, "bad key")], status=1), good)
+        self.assertIn("keeps the earlier recording", self.err)
+
+        lines = self.record([error(503, "busy", "Retry-After: 0.001\r\n"), say("done")])
+        self.assertEqual([line.get("status") for line in lines], [None, None, 503, 200])
+        self.assertNotIn("earlier recording", self.err)
 
     def test_the_key_is_in_no_line(self):
         self.write("secret", KEY)
