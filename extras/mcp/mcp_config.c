@@ -142,8 +142,9 @@ static bool is_on_list(const SettingsFile *file, const char *key) {
   bool is_clear = !list || list->type == JSON_ARRAY;
   bool is_named = false;
   EACH_ITEM (entry, list) {
-    is_clear &= *json_string(entry, "serverName") && !entry->child->next;
-    is_named |= json_has(entry, "serverName", server.name);
+    const char *name = json_string(entry, "serverName");
+    is_clear &= *name && !strchr(name, '*') && !entry->child->next;
+    is_named |= equals(name, server.name);
   }
   if (!is_clear)
     unclear_list = arena_printf(lasting, "%s: %s", file->path, key);

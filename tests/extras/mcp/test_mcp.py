@@ -136,6 +136,7 @@ class Configuration(McpCase):
 
     def test_a_list_of_servers_that_is_not_understood_stops_the_run(self):
         odd = [["s"], "s", [{"serverCommand": ["x"]}], [{"serverName": "t", "serverUrl": "*"}]]
+        odd.append([{"serverName": "s*"}])
         for key, value in [("allowedMcpServers", {}), *(("deniedMcpServers", it) for it in odd)]:
             self.write(self.home / ".claude/settings.json", json.dumps({key: value}))
             self.mote("-p", "go", *flag(s=self.stdio()), status=2)
