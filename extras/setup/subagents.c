@@ -17,9 +17,9 @@ typedef struct {
 static Map subagents; // By name
 static Buf menu;      // A line for each, for the tool's description
 
+// A Subagent starts with its profile.
 static const Profile *find_profile(const char *name) {
-  const Subagent *subagent = map_get(&subagents, name);
-  return subagent ? &subagent->profile : NULL;
+  return map_get(&subagents, name);
 }
 
 // ---- Agent files ----
