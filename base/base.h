@@ -39,7 +39,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define MOTE_VERSION "0.4.0"
+#define MOTE_VERSION "0.5.0"
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #undef MIN // Some systems' headers have their own.
 #undef MAX
