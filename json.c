@@ -294,12 +294,11 @@ void json_add_text(Buf *out, const Json *object, const char *key) {
 // ---- The writer ----
 
 static void write_escape(Buf *out, char c) {
-  if (is_in(c, escape_bytes)) {
-    buf_putc(out, '\\');
-    buf_putc(out, escape_letters[strchr(escape_bytes, c) - escape_bytes]);
-  } else {
+  const char *known = c ? strchr(escape_bytes, c) : NULL;
+  if (known)
+    buf_add(out, (char[]){'\\', escape_letters[known - escape_bytes]}, 2);
+  else
     buf_printf(out, "\\u%04x", c);
-  }
 }
 
 static void write_string(Buf *out, const char *bytes, size_t len) {

@@ -16,7 +16,7 @@ static const char *const role_names[] = {
 static const char *resume_id, *new_id;
 static bool resumes_newest;
 
-static bool is_saving;
+static bool is_saving, has_written;
 static const char *last_target = ""; // The file that the last call was about
 static int file_fd = -1;             // -1 until the first message
 
@@ -102,10 +102,8 @@ static void save_event(const Event *event) {
       file_fd >= 0 || (make_parents(config.transcript, 0700) && open_for_saving(O_CREAT | O_EXCL));
   if (!is_open || !write_masked(file_fd, out))
     stop_saving();
+  has_written = true;
   arena_free(&arena);
-
-  // The file system's own clock is too coarse to tell which of two conversations was the later.
-  set_file_time(file_fd, clock_ns());
 }
 
 // ---- Loading ----
@@ -331,6 +329,11 @@ static int print_list(void) {
 // ---- Beginning a conversation ----
 
 static void close_file(void) {
+  // The file system's own clock is too coarse to tell which of two conversations was the later.
+  if (has_written)
+    set_file_time(file_fd, clock_ns());
+  has_written = false;
+
   if (file_fd >= 0 && close(file_fd) != 0 && is_saving)
     stop_saving();
   file_fd = -1;
