@@ -335,7 +335,7 @@ bool agent_open(void) {
   if (!agent_configure())
     return false;
   if (endpoint.problem)
-    return fail_as(ERR_USAGE, "%s", endpoint.problem);
+    return fail_usage("%s", endpoint.problem);
   chat.emit = emit;
   chat.is_callable = is_callable;
   if (!http_open(&chat.http, &endpoint.url, (int64_t)(chat.timeout * 1000)))

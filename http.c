@@ -45,11 +45,11 @@ static bool parse_authority(Arena *arena, Url *url) {
 
 bool url_parse(Arena *arena, const char *text, Url *url) {
   if (!is_visible_ascii(text))
-    return fail_as(ERR_USAGE, "it holds a space or a character that must be %%-encoded");
+    return fail_usage("it holds a space or a character that must be %%-encoded");
 
   *url = (Url){.tls = starts_with_nocase(text, "https://")};
   if (!url->tls && !starts_with_nocase(text, "http://"))
-    return fail_as(ERR_USAGE, "it must start with http:// or https://");
+    return fail_usage("it must start with http:// or https://");
 
   const char *start = strstr(text, "://") + 3;
   const char *path = start + strcspn(start, "/?#");
@@ -65,7 +65,7 @@ bool url_parse(Arena *arena, const char *text, Url *url) {
   }
 
   if (!parse_authority(arena, url))
-    return fail_as(ERR_USAGE, "its host or port is not valid");
+    return fail_usage("its host or port is not valid");
   return true;
 }
 
@@ -308,7 +308,7 @@ static bool tls_prepare(void) {
     SSL_CTX_set_cert_verify_callback(context, verify_chain, NULL);
   }
   if (!SSL_CTX_load_verify_locations(context, file, directory))
-    return fail_as(ERR_USAGE, "can't read a certificate from %s; check SSL_CERT_FILE", file);
+    return fail_usage("can't read a certificate from %s; check SSL_CERT_FILE", file);
   return true;
 }
 
@@ -461,7 +461,7 @@ bool http_open(Http *http, const Url *url, int64_t timeout_ms) {
   if (!strstr(proxy, "://"))
     proxy = arena_printf(lasting, "http://%s", proxy);
   if (!url_parse(lasting, proxy, &http->proxy) || http->proxy.tls)
-    return fail_as(ERR_USAGE, "%s must look like http://[user:password@]host:port", variable);
+    return fail_usage("%s must look like http://[user:password@]host:port", variable);
   return true;
 }
 

@@ -167,6 +167,7 @@ extern Error last_error;
 // These all set `last_error` and return false. Their arguments may include the text they replace.
 PRINTF(2) bool fail_as(ErrorKind kind, const char *format, ...);
 #define fail(...) fail_as(ERR_FAILED, __VA_ARGS__)
+#define fail_usage(...) fail_as(ERR_USAGE, __VA_ARGS__)
 bool fail_errno(const char *verb, const char *path);
 bool fail_interrupted(void);
 

@@ -106,7 +106,7 @@ bool is_home(const char *folder) {
 bool find_places(void) {
   char cwd[PATH_MAX];
   if (!getcwd(cwd, sizeof cwd))
-    return fail_as(ERR_USAGE, "no working directory (%s); cd to one", strerror(errno));
+    return fail_usage("no working directory (%s); cd to one", strerror(errno));
 
   places.cwd = arena_text(lasting, cwd);
   find_home();

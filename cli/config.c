@@ -96,13 +96,13 @@ static bool set_number(const Flag *flag, const char *name, const char *value) {
   if (flag->amount) {
     bool is_decimal = is_made_of(value, DIGITS ".") && strchr(value, '.') == strrchr(value, '.');
     if (!is_decimal || number <= 0)
-      return fail_as(ERR_USAGE, "%s takes a number above 0", name);
+      return fail_usage("%s takes a number above 0", name);
     *flag->amount = number;
     return true;
   }
 
   if (!*value || !is_made_of(value, DIGITS) || (flag->size && number == 0))
-    return fail_as(ERR_USAGE, "%s takes a whole number%s", name, flag->size ? " above 0" : "");
+    return fail_usage("%s takes a whole number%s", name, flag->size ? " above 0" : "");
   *(flag->size ? flag->size : flag->count) = (long)number;
   return true;
 }
@@ -115,7 +115,7 @@ static char **read_flag(char **args) {
   const char *value = strchr(arg, '=') ? strchr(arg, '=') + 1 : NULL;
   const Flag *flag = find_flag(name);
   if (!flag) {
-    fail_as(ERR_USAGE, "unknown flag %s; see --help", name);
+    fail_usage("unknown flag %s; see --help", name);
     return NULL;
   }
 
@@ -126,7 +126,7 @@ static char **read_flag(char **args) {
   if (needs_value && !value && *args)
     value = *args++;
   if (needs_value != (value != NULL)) {
-    fail_as(ERR_USAGE, "%s takes %s value; see --help", name, needs_value ? "a" : "no");
+    fail_usage("%s takes %s value; see --help", name, needs_value ? "a" : "no");
     return NULL;
   }
 
@@ -171,7 +171,7 @@ static bool read_arguments(char **args) {
   }
 
   if (args && config.operands.count > 1 && !takes_names)
-    return fail_as(ERR_USAGE, "there is more than one prompt; put it all in quotes");
+    return fail_usage("there is more than one prompt; put it all in quotes");
   return args != NULL;
 }
 
@@ -183,7 +183,7 @@ static bool add_folders(const char *list) {
   const char *name = arena_copy(lasting, list, len);
   const char *folder = path_resolve(lasting, places.cwd, path_from_home(lasting, name));
   if (!len || !is_folder(folder))
-    return fail_as(ERR_USAGE, "--add-dir \"%s\" is not a directory; create it first", name);
+    return fail_usage("--add-dir \"%s\" is not a directory; create it first", name);
 
   list_add(lasting, &places.workspace, folder);
   return !list[len] || add_folders(list + len + 1);
@@ -223,8 +223,7 @@ bool config_load(char **args) {
   if (!ok || config.run == print_help || config.run == print_version)
     return ok;
   if (clashing_flag)
-    return fail_as(ERR_USAGE, "%s can't go with a flag before it; run mote once for each",
-                   clashing_flag);
+    return fail_usage("%s can't go with a flag before it; run mote once for each", clashing_flag);
 
   ok = find_places();
   EACH_TEXT (list, &added_folders)

@@ -120,9 +120,9 @@ static bool read_input(Buf *input) {
     if (got == 0 || (got < 0 && errno == EBADF))
       return true;
     if (got < 0 && errno != EAGAIN && errno != EINTR)
-      return fail_as(ERR_USAGE, "can't read stdin: %s; redirect it from a file", strerror(errno));
+      return fail_usage("can't read stdin: %s; redirect it from a file", strerror(errno));
     if (input->len > MAX_STDIN)
-      return fail_as(ERR_USAGE, "stdin is over the limit of 10 MB; name the file in the prompt");
+      return fail_usage("stdin is over the limit of 10 MB; name the file in the prompt");
   }
 }
 
@@ -136,13 +136,13 @@ static bool take_input(Task *task) {
     buf_puts(input, "[This image was piped in.]");
   }
   if (!skip_byte_order_mark(input, "stdin"))
-    return fail_as(ERR_USAGE, "%s", last_error.text);
+    return fail_usage("%s", last_error.text);
   if (strspn(buf_str(input), SPACES) == input->len)
     buf_cut(input, 0);
 
   // A diff or a log may have a few stray bytes, which become U+FFFD. A prompt must arrive whole.
   if (!is_utf8(input) && !config.prompt)
-    return fail_as(ERR_USAGE, not_utf8);
+    return fail_usage(not_utf8);
   if (!is_utf8(input))
     warning(not_utf8);
 
@@ -252,8 +252,8 @@ static int run(void) {
   if (equals(config.output_format, "text") || equals(config.output_format, "json"))
     return run_one_task();
 
-  fail_as(ERR_USAGE, "unknown --output-format \"%s\"; use text or json, or see --help",
-          config.output_format);
+  fail_usage("unknown --output-format \"%s\"; use text or json, or see --help",
+             config.output_format);
   return report_failure();
 }
 
@@ -269,7 +269,7 @@ static bool on_event(const Event *event) {
   if (trace_path && event->kind == EVENT_START) {
     trace_fd = open(trace_path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     if (trace_fd < 0)
-      return fail_as(ERR_USAGE, "can't open %s: %s; check --trace", trace_path, strerror(errno));
+      return fail_usage("can't open %s: %s; check --trace", trace_path, strerror(errno));
   }
   if (started_ms && (event->kind == EVENT_CALL || event->kind == EVENT_NOTE))
     show_progress(event);

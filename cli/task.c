@@ -31,10 +31,9 @@ static const Skill *skill_at(const char *text) {
 
 static Buf *load_skill(const Skill *skill, const char *args) {
   if (!skill->for_user) {
-    fail_as(ERR_USAGE,
-            skill->for_model ? "only the model may start %s; describe the task"
-                             : "the skill %s is switched off; see skillOverrides",
-            skill->name);
+    fail_usage(skill->for_model ? "only the model may start %s; describe the task"
+                                : "the skill %s is switched off; see skillOverrides",
+               skill->name);
     return NULL;
   }
 
@@ -92,7 +91,7 @@ static bool check_first_word(const char *typed) {
   const char *word = text_until(memory, typed, SPACES);
   if (*word != '/' || strchr(word + 1, '/') || exists(word))
     return true;
-  return fail_as(ERR_USAGE, "there is no skill %s; %s", word, skills_nearest(memory, word, false));
+  return fail_usage("there is no skill %s; %s", word, skills_nearest(memory, word, false));
 }
 
 static bool compose(const Task *task) {
@@ -155,7 +154,7 @@ bool task_add_message(Arena *arena, const Task *task) {
 
   const Message *last = history_last(&conversation->history);
   if (!last || last->role == ROLE_ASSISTANT)
-    return fail_as(ERR_USAGE, "the prompt is empty; give one, as in: mote -p \"task\"");
+    return fail_usage("the prompt is empty; give one, as in: mote -p \"task\"");
   return true;
 }
 

@@ -32,8 +32,7 @@ bool hosts_add(Variables *patterns, const char *text) {
                   equals(url.authority, rest);
   const char *host = is_plain ? host_spelling(lasting, url.host) : NULL;
   if (!host)
-    return fail_as(
-        ERR_USAGE,
+    return fail_usage(
         "\"%s\" is not a host; write example.com, *.example.com or [2001:db8::1], perhaps "
         "with :PORT, and without https:// or a path",
         text);
@@ -104,7 +103,7 @@ bool hosts_load(const List *given) {
   List patterns = split(lasting, join(lasting, given, ","), ", ");
   EACH_TEXT (pattern, &patterns)
     if (!hosts_add(&allowed_hosts, pattern))
-      return fail_as(ERR_USAGE, "--allow-host: %s", last_error.text);
+      return fail_usage("--allow-host: %s", last_error.text);
 
   if (!can_deny && allowed_hosts.count) {
     warning("no host is open until deniedDomains is mended");

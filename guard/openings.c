@@ -90,13 +90,13 @@ static void deny_path(const char *tool, const char *path) {
 static bool read_ban(const SettingsFile *file, const Json *list, const char *member,
                      const char *tool) {
   if (list && list->type != JSON_ARRAY)
-    return fail_as(ERR_USAGE, "%s: in sandbox, %s must be a list", file->path, list->key);
+    return fail_usage("%s: in sandbox, %s must be a list", file->path, list->key);
 
   EACH_ITEM (entry, list) {
     const Json *name = entry->type == JSON_OBJECT ? json_get(entry, member) : entry;
     if (is_blank(json_text(name)))
-      return fail_as(ERR_USAGE, "%s: in sandbox, each entry of %s needs a %s", file->path,
-                     list->key, member);
+      return fail_usage("%s: in sandbox, each entry of %s needs a %s", file->path, list->key,
+                        member);
     if (tool)
       deny_path(tool, read_path(file, name));
     else
@@ -140,9 +140,9 @@ bool sandbox_configure(void) {
   EACH (const SettingsFile, file, &settings)
     if (section_of(file, "credentials") && (sandbox_is_bypassed() || sandbox_is_lifted()) &&
         !settings.tolerates_damage)
-      return fail_as(ERR_USAGE,
-                     "%s sets sandbox.credentials, which can't hold while all commands run outside "
-                     "the sandbox; drop the flag that lets them out",
-                     file->path);
+      return fail_usage(
+          "%s sets sandbox.credentials, which can't hold while all commands run outside "
+          "the sandbox; drop the flag that lets them out",
+          file->path);
   return true;
 }

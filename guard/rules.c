@@ -172,7 +172,7 @@ static bool add_rule(Verdict verdict, const char *text) {
   const char *rest = text + name_len + strspn(text + name_len, " ");
   bool has_pattern = *rest == '(' && ends_with(rest, ")") && strlen(rest) > 2;
   if (!name_len || (*rest && !has_pattern))
-    return fail_as(ERR_USAGE, "\"%s\" is not a rule; write Tool or Tool(pattern)", text);
+    return fail_usage("\"%s\" is not a rule; write Tool or Tool(pattern)", text);
 
   draft = (Rule){.verdict = verdict,
                  .text = arena_text(lasting, text),

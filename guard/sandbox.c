@@ -186,11 +186,11 @@ void isolation_open(void) {
 
 bool isolation_start(void) {
   if (policy.mode == MODE_BYPASS)
-    return fail_as(ERR_USAGE,
-                   "--isolate can't go with bypassPermissions; choose another --permission-mode");
+    return fail_usage(
+        "--isolate can't go with bypassPermissions; choose another --permission-mode");
   sandbox_prepare();
   if (sandbox_why_unconfinable())
-    return fail_as(ERR_USAGE, "--isolate is not possible here: %s", sandbox_why_unconfinable());
+    return fail_usage("--isolate is not possible here: %s", sandbox_why_unconfinable());
   if (policy.allow_net)
     warning("--allow-net gives isolated commands the whole network");
 

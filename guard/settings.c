@@ -36,7 +36,7 @@ bool policy_set_mode(const char *name, bool may_widen) {
   while (mode < COUNT(mode_names) && !is_one_of_nocase(name, mode_names[mode]))
     mode++;
   if (mode == COUNT(mode_names))
-    return fail_as(ERR_USAGE, "unknown permission mode \"%s\"; use " MODE_NAMES, name);
+    return fail_usage("unknown permission mode \"%s\"; use " MODE_NAMES, name);
 
   if (!may_widen && !mode_is_no_wider(mode, policy.mode)) {
     warning("ignored the project's permission mode %s; --trust-project accepts it", name);
@@ -44,8 +44,8 @@ bool policy_set_mode(const char *name, bool may_widen) {
   }
 
   if (mode == MODE_BYPASS && bypass_ban)
-    return fail_as(ERR_USAGE, "%s sets disableBypassPermissionsMode; use another permission mode",
-                   bypass_ban);
+    return fail_usage("%s sets disableBypassPermissionsMode; use another permission mode",
+                      bypass_ban);
 
   policy.mode = mode;
   if (may_widen)
@@ -63,7 +63,7 @@ static bool add_rule(Verdict verdict, const Json *rule) {
   const char *project = file.project;
   const char *root = or_else(project, path_parent(lasting, file.path));
   if (rule->type != JSON_STRING)
-    return fail_as(ERR_USAGE, "a list of rules must hold strings only");
+    return fail_usage("a list of rules must hold strings only");
 
   Rules *rules =
       verdict == ALLOW && !settings_are_trusted(&file) ? &policy.untrusted : &policy.rules;
@@ -77,7 +77,7 @@ static bool add_rule(Verdict verdict, const Json *rule) {
 // One broken rule does not keep the others from being added.
 static bool add_rules(Verdict verdict, const Json *list) {
   if (list->type != JSON_ARRAY)
-    return fail_as(ERR_USAGE, "permissions.%s must be a list", list->key);
+    return fail_usage("permissions.%s must be a list", list->key);
 
   bool ok = true;
   EACH_ITEM (rule, list)
@@ -161,7 +161,7 @@ static bool apply_file(void) {
   const Json *root = file.json;
   const Json *permissions = json_get(root, "permissions");
   if (root->type != JSON_OBJECT || (permissions && permissions->type != JSON_OBJECT))
-    return fail_as(ERR_USAGE, "the settings, and their permissions, must be JSON objects");
+    return fail_usage("the settings, and their permissions, must be JSON objects");
 
   if (!read_keys("", root))
     return false;
@@ -213,7 +213,7 @@ static bool load_file(const char *project, const char *name) {
 
   note_finding(BROKEN, "settings", file.path, last_error.text);
   return settings.tolerates_damage ||
-         fail_as(ERR_USAGE, "%s; mend that file", name_with_note(file.path, last_error.text));
+         fail_usage("%s; mend that file", name_with_note(file.path, last_error.text));
 }
 
 static bool load_files(const char *sources) {
@@ -248,7 +248,7 @@ bool settings_load(Confirm *confirm) {
   List named = split(lasting, settings.sources, ", ");
   EACH_TEXT (name, &named)
     if (!is_one_of_nocase(name, "user project local"))
-      return fail_as(ERR_USAGE, "--setting-sources takes user, project and local");
+      return fail_usage("--setting-sources takes user, project and local");
 
   if (!load_files(settings.sources))
     return false;
@@ -258,7 +258,7 @@ bool settings_load(Confirm *confirm) {
     file = (SettingsFile){.path = path_clean(lasting, places.cwd, "--settings"),
                           .json = json_read_operand(lasting, operand)};
     if (!keep_file())
-      return fail_as(ERR_USAGE, "--settings: %s", last_error.text);
+      return fail_usage("--settings: %s", last_error.text);
   }
 
   if (!add_flag_rules(ALLOW, &settings.allowed) || !add_flag_rules(DENY, &settings.denied))

@@ -32,12 +32,12 @@ typedef struct {
 static bool choose_endpoint(Agent *agent) {
   const char *key = env("OPENROUTER_API_KEY");
   if (!key || !is_visible_ascii(key))
-    return fail_as(ERR_USAGE, "set OPENROUTER_API_KEY to your key, or try lessons/play.py");
+    return fail_usage("set OPENROUTER_API_KEY to your key, or try lessons/play.py");
 
   Url url;
   const char *base = or_else(env("OPENROUTER_BASE_URL"), "https://openrouter.ai/api/v1");
   if (!url_parse(&agent->arena, base, &url))
-    return fail_as(ERR_USAGE, "OPENROUTER_BASE_URL: %s", last_error.text);
+    return fail_usage("OPENROUTER_BASE_URL: %s", last_error.text);
 
   const char *slash = ends_with(url.path, "/") ? "" : "/";
   agent->path = arena_printf(&agent->arena, "%s%schat/completions", url.path, slash);

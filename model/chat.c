@@ -601,8 +601,8 @@ static bool count_turn(const Turn *turn) {
 
   bool lacks_cost = !chat.usage.has_cost && turn->reply.ending == END_WHOLE && !chat.stand_in;
   if (chat.max_budget > 0 && lacks_cost && !chat.max_total_tokens)
-    return fail_as(ERR_USAGE, "the provider reports no cost, so --max-budget-usd can't limit this "
-                              "run; give --max-total-tokens");
+    return fail_usage("the provider reports no cost, so --max-budget-usd can't limit this "
+                      "run; give --max-total-tokens");
   return true;
 }
 

@@ -66,7 +66,7 @@ static bool start(void) {
 
   const char *why_not = keep_gate_open();
   if (why_not)
-    return fail_as(ERR_USAGE, "--allow-host is not possible here: %s", why_not);
+    return fail_usage("--allow-host is not possible here: %s", why_not);
   return true;
 }
 

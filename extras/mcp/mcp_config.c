@@ -210,8 +210,8 @@ static bool add_flagged_servers(const char *operand) {
   const Json *file = json_read_operand(lasting, operand);
   Source source = {.path = "--mcp-config", .json = unwrap(file, "mcpServers"), .is_trusted = true};
   if (!json_is(source.json, JSON_OBJECT))
-    return fail_as(ERR_USAGE, "--mcp-config: %s",
-                   file ? "the servers must be a JSON object of names" : last_error.text);
+    return fail_usage("--mcp-config: %s",
+                      file ? "the servers must be a JSON object of names" : last_error.text);
   add_servers(source);
   return true;
 }
@@ -256,9 +256,8 @@ bool mcp_find_servers(void) {
 
   // A list that is not understood might have been meant to keep any server from starting.
   if (unclear_list)
-    return fail_as(ERR_USAGE,
-                   "%s must be a list of entries such as {\"serverName\": \"git\"}; mote can't "
-                   "enforce any other kind",
-                   unclear_list);
+    return fail_usage("%s must be a list of entries such as {\"serverName\": \"git\"}; mote can't "
+                      "enforce any other kind",
+                      unclear_list);
   return true;
 }

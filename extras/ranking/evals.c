@@ -154,8 +154,7 @@ static bool run_file(const char *name, const char *file) {
 static bool test_skill(const char *name) {
   const Skill *skill = skills_find(name);
   if (!skill || !skill->for_model)
-    return fail_as(ERR_USAGE, "the model has no skill %s; %s", name,
-                   skills_nearest(lasting, name, true));
+    return fail_usage("the model has no skill %s; %s", name, skills_nearest(lasting, name, true));
 
   // A search scans afresh, so only what lies in `lasting` may be kept.
   name = arena_text(lasting, skill->name);

@@ -128,16 +128,15 @@ static bool begin(void) {
     return true;
   }
   if (chat.stand_in)
-    return fail_as(ERR_USAGE, "--record can't go with --dry-run or --replay");
+    return fail_usage("--record can't go with --dry-run or --replay");
 
   // A FIFO must not block this.
   errno = EINVAL;
   tape =
       open(record_path, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
   if (tape < 0 || flock(tape, LOCK_EX | LOCK_NB) != 0 || !is_file(record_path))
-    return fail_as(ERR_USAGE,
-                   "can't record to %s: %s; it must be a plain file that no other run writes",
-                   record_path, strerror(errno));
+    return fail_usage("can't record to %s: %s; it must be a plain file that no other run writes",
+                      record_path, strerror(errno));
   holds_earlier = lseek(tape, 0, SEEK_END) > 0;
   save_line(header, false);
   return true;

@@ -174,13 +174,13 @@ static bool add_line(const char *text) {
 static bool read_recording(void) {
   int fd = open_file(replay_path);
   if (fd < 0)
-    return fail_as(ERR_USAGE, "--replay: %s", last_error.text);
+    return fail_usage("--replay: %s", last_error.text);
 
   FILE *file = fdopen(fd, "r");
   struct stat info;
   bool ok = fstat(fd, &info) == 0 && (size_t)info.st_size <= 1024 * MB;
   if (!ok)
-    fail_as(ERR_USAGE, "--replay: %s is over the limit of 1 GB", replay_path);
+    fail_usage("--replay: %s is over the limit of 1 GB", replay_path);
 
   char *text = NULL;
   size_t size = 0;

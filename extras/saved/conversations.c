@@ -211,11 +211,11 @@ static bool load_lines(Arena *arena, const char *path) {
     const Json *record = json_parse(arena, line, len);
     double format = json_number(record, "format");
     if (number == 1 && format > FORMAT_VERSION)
-      return fail_as(ERR_USAGE, "%s was saved by a newer mote; upgrade to open it", path);
+      return fail_usage("%s was saved by a newer mote; upgrade to open it", path);
 
     bool is_sound = number == 1 ? format >= 1 : (!record && !has_end) || load_record(arena, record);
     if (!is_sound)
-      return fail_as(ERR_USAGE, "%s is damaged at line %zu; mend it, or start anew", path, number);
+      return fail_usage("%s is damaged at line %zu; mend it, or start anew", path, number);
     if (!has_end && is_saving)
       if (record ? !write_all(file_fd, "\n", 1) : ftruncate(file_fd, (off_t)at) != 0)
         return fail_errno("mend", path);
@@ -227,12 +227,11 @@ static bool load_lines(Arena *arena, const char *path) {
 static bool load(const char *id) {
   const char *path = name_conversation(id);
   if (!is_made_of(id, ALNUM "_-") || (!exists(path) && errno == ENOENT))
-    return fail_as(ERR_USAGE, "there is no conversation \"%s\"; see the ids in %s", id,
-                   places.state);
+    return fail_usage("there is no conversation \"%s\"; see the ids in %s", id, places.state);
 
   if (is_saving && !open_for_saving(0)) {
     if (errno == EWOULDBLOCK)
-      return fail_as(ERR_USAGE, "the conversation %s is in use by another run; wait for it", id);
+      return fail_usage("the conversation %s is in use by another run; wait for it", id);
     stop_saving();
   }
 
@@ -341,13 +340,13 @@ static void close_file(void) {
 
 static bool resume(const char *id) {
   if (!places.state)
-    return fail_as(ERR_USAGE, "there are no saved conversations; set HOME or XDG_STATE_HOME");
+    return fail_usage("there are no saved conversations; set HOME or XDG_STATE_HOME");
   if (id)
     return load(id);
 
   SavedConversations saved = conversations_list(lasting);
   if (!saved.count)
-    return fail_as(ERR_USAGE, "no conversation was saved in this directory; start one without -c");
+    return fail_usage("no conversation was saved in this directory; start one without -c");
   return load(saved.items[0].id);
 }
 
@@ -355,11 +354,11 @@ static bool take_new_id(void) {
   const char *id = new_id;
   new_id = NULL;
   if (strlen(id) != strlen(agent.id) || id[8] != '-' || !is_made_of(id, DIGITS "abcdefABCDEF-"))
-    return fail_as(ERR_USAGE, "--session-id takes a UUID, such as %s", agent.id);
+    return fail_usage("--session-id takes a UUID, such as %s", agent.id);
 
   name_conversation(id);
   if (exists(config.transcript))
-    return fail_as(ERR_USAGE, "the conversation %s exists already; go on with it by -r", id);
+    return fail_usage("the conversation %s exists already; go on with it by -r", id);
   return true;
 }
 
@@ -375,8 +374,7 @@ static bool begin(void) {
   resume_id = NULL;
   resumes_newest = false;
   if (new_id && resumes)
-    return fail_as(ERR_USAGE,
-                   "--session-id names a new conversation, so it can't go with -c or -r");
+    return fail_usage("--session-id names a new conversation, so it can't go with -c or -r");
   if (resumes)
     return resume(id);
   if (new_id && !take_new_id())

@@ -178,7 +178,7 @@ static bool go_back(void) {
 
 static bool undo_command(const char *args) {
   if (!is_blank(args))
-    return fail_as(ERR_USAGE, "undo takes no arguments; run it again to go further back");
+    return fail_usage("undo takes no arguments; run it again to go further back");
 
   bool ok = store_open() ? go_back() : fail("there is nothing to undo: %s", last_error.text);
   checkpoint = (Checkpoint){0};

@@ -96,7 +96,7 @@ static void send_reply(const Event *event) {
 // ---- Input ----
 
 static void note_bad_input(const char *what, const char *why) {
-  fail_as(ERR_USAGE, "%s: %s", what, why);
+  fail_usage("%s: %s", what, why);
   warning("%s", last_error.text);
   bad_input = last_error;
 }
@@ -226,8 +226,8 @@ static bool run_message(Arena *arena, const char *line) {
                arena_printf(arena, "data:%s;base64,%s", json_string(source, "media_type"),
                             json_string(source, "data")));
     } else {
-      return fail_as(ERR_USAGE, "a block of the type \"%s\" is neither text nor a base64 image",
-                     json_string(block, "type"));
+      return fail_usage("a block of the type \"%s\" is neither text nor a base64 image",
+                        json_string(block, "type"));
     }
   }
 
@@ -299,11 +299,11 @@ static int run(void) {
     return is_front_end ? serve_prompt() : PASS;
 
   if (!equals(input_format, "stream-json"))
-    fail_as(ERR_USAGE, "--input-format is text or stream-json, not \"%s\"", input_format);
+    fail_usage("--input-format is text or stream-json, not \"%s\"", input_format);
   else if (!is_front_end)
-    fail_as(ERR_USAGE, "--input-format stream-json needs --output-format stream-json");
+    fail_usage("--input-format stream-json needs --output-format stream-json");
   else if (config.prompt)
-    fail_as(ERR_USAGE, "with --input-format stream-json, the prompts come on stdin");
+    fail_usage("with --input-format stream-json, the prompts come on stdin");
   else
     return serve_messages();
   return report_failure();

@@ -245,7 +245,7 @@ static bool configure(void) {
     const char *name = path_from_home(lasting, each);
     const char *folder = path_resolve(lasting, places.cwd, name);
     if (!*name || !is_folder(folder))
-      return fail_as(ERR_USAGE, "--plugin-dir \"%s\" is not a directory", name);
+      return fail_usage("--plugin-dir \"%s\" is not a directory", name);
     load_plugin(folder, NULL);
   }
 

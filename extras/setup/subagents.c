@@ -211,8 +211,7 @@ static bool hear(Prompt *prompt) {
   if (!subagent)
     return true;
   if (subagent->refusal)
-    return fail_as(ERR_USAGE, "the agent %s can't start: %s", subagent->profile.name,
-                   subagent->refusal);
+    return fail_usage("the agent %s can't start: %s", subagent->profile.name, subagent->refusal);
 
   EACH_TEXT (name, &subagent->skills) {
     const Skill *skill = skills_find(name);

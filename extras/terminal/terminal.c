@@ -140,7 +140,7 @@ static bool leave(const char *args) {
 
 static bool change_model(const char *name) {
   if (strpbrk(name, SPACES))
-    return fail_as(ERR_USAGE, "a model's name is one word, as in: /model NAME");
+    return fail_usage("a model's name is one word, as in: /model NAME");
   if (*name)
     endpoint.model = resolve_model(arena_text(lasting, name));
 
@@ -159,7 +159,7 @@ static bool resume(const char *choice) {
   enum { MOST_LISTED = 20 };
   SavedConversations saved = conversations_list(lasting);
   if (!saved.count)
-    return fail_as(ERR_USAGE, "no conversation was saved in this directory");
+    return fail_usage("no conversation was saved in this directory");
 
   if (!*choice) {
     for (size_t i = 0; i < MIN(saved.count, MOST_LISTED); i++)
@@ -171,7 +171,7 @@ static bool resume(const char *choice) {
 
   size_t number = is_made_of(choice, DIGITS) ? strtoul(choice, NULL, 10) : 0;
   if (number < 1 || number > saved.count)
-    return fail_as(ERR_USAGE, "choose a number from 1 to %zu", saved.count);
+    return fail_usage("choose a number from 1 to %zu", saved.count);
 
   buf_cut(&shell_log, 0);
   if (!conversation_resume(saved.items[number - 1].id))

@@ -57,7 +57,7 @@ static bool configure(void) {
 
   schema = json_read_operand(lasting, operand);
   if (!schema || !schema_review(schema))
-    return fail_as(ERR_USAGE, "--json-schema: %s", last_error.text);
+    return fail_usage("--json-schema: %s", last_error.text);
 
   parameters = make_parameters();
   registry_add(
@@ -74,7 +74,7 @@ static bool configure(void) {
 
 static bool begin(void) {
   if (schema && !executor_offers(registry_find(tool_name)))
-    return fail_as(ERR_USAGE, "--json-schema needs the tool %s, which a rule denies", tool_name);
+    return fail_usage("--json-schema needs the tool %s, which a rule denies", tool_name);
   return true;
 }
 
