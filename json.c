@@ -293,29 +293,32 @@ void json_add_text(Buf *out, const Json *object, const char *key) {
 
 // ---- The writer ----
 
-static void write_escape(Buf *out, char c) {
+// Returns the end of what it wrote, which is at most six bytes.
+static char *write_escape(char *to, char c) {
   const char *known = c ? strchr(escape_bytes, c) : NULL;
-  if (known)
-    buf_add(out, (char[]){'\\', escape_letters[known - escape_bytes]}, 2);
-  else
-    buf_printf(out, "\\u%04x", c);
+  if (!known)
+    return to + snprintf(to, 7, "\\u%04x", c & 0xff);
+  to[0] = '\\';
+  to[1] = escape_letters[known - escape_bytes];
+  return to + 2;
 }
 
 static void write_string(Buf *out, const char *bytes, size_t len) {
   static Buf text; // Its memory is kept for the next string.
   buf_cut(&text, 0);
-  buf_putc(&text, '"');
+  char *to = buf_room(&text, 6 * len);
   for (size_t i = 0; i < len; i++) {
-    size_t plain = plain_span(bytes + i, len - i);
-    buf_add(&text, bytes + i, plain);
-    i += plain;
-    if (i < len)
-      write_escape(&text, bytes[i]);
+    if (needs_escape(bytes[i]))
+      to = write_escape(to, bytes[i]);
+    else
+      *to++ = bytes[i];
   }
-  buf_putc(&text, '"');
-
+  buf_cut(&text, to - text.data);
   utf8_repair(&text);
+
+  buf_putc(out, '"');
   buf_add(out, text.data, text.len);
+  buf_putc(out, '"');
 }
 
 void json_put_members(Buf *out, const Json *object, const char *except) {

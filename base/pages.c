@@ -58,7 +58,8 @@ static size_t measure_piece(const char *text, size_t len, size_t room) {
   return whole ? whole : piece;
 }
 
-static bool fill_page(Buf *piece, Page *page) {
+static bool fill_page(Page *page) {
+  size_t taken = 0; // The most that the page can take once its invalid bytes are replaced
   long number = 1;
   for (; used < window.len; number++) {
     if (number % 1024 == 0 && is_out_of_time(page->deadline))
@@ -67,16 +68,13 @@ static bool fill_page(Buf *piece, Page *page) {
     const char *start = window.data + used;
     size_t len = measure_piece(start, window.len - used, page->room);
     if (number >= page->first) {
-      buf_cut(piece, 0);
-      buf_add(piece, start, len);
-      utf8_repair(piece);
-
+      taken += utf8_span(start, len) == len ? len : 3 * len;
       bool is_past_limit = page->limit && number - page->first >= page->limit;
-      if (is_past_limit || page->text->len + piece->len > page->room) {
+      if (is_past_limit || taken > page->room) {
         page->next = number;
         return true;
       }
-      buf_add(page->text, piece->data, piece->len);
+      buf_add(page->text, start, len);
     }
 
     used += len;
@@ -101,7 +99,7 @@ static bool read_open_file(Arena *arena, Page *page) {
   if (strlen(window.data) < MIN(window.len, 8192))
     return fail("%s is a binary file; look into it with Bash", file_path);
   buf_room(page->text, window.len); // Growing it line by line is slow with musl.
-  return fill_page(arena_buf(arena), page);
+  return fill_page(page);
 }
 
 bool read_page(Arena *arena, const char *path, Page *page) {
