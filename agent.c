@@ -273,7 +273,7 @@ bool agent_run_child(const Profile *profile, const char *id, Buf *text) {
     ok = agent_converse();
   buf_cut(text, 0);
   if (ok)
-    buf_add(text, child.answer->data, child.answer->len);
+    buf_append(text, child.answer);
 
   close_conversation();
   conversation = child.parent;

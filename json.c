@@ -317,7 +317,7 @@ static void write_string(Buf *out, const char *bytes, size_t len) {
   utf8_repair(&text);
 
   buf_putc(out, '"');
-  buf_add(out, text.data, text.len);
+  buf_append(out, &text);
   buf_putc(out, '"');
 }
 

@@ -66,6 +66,7 @@ typedef struct {
 
 char *buf_room(Buf *buf, size_t len); // Makes room for `len` more bytes, and returns its start.
 void buf_add(Buf *buf, const void *bytes, size_t len);
+void buf_append(Buf *buf, const Buf *other);
 void buf_puts(Buf *buf, const char *text);
 void buf_putc(Buf *buf, char c);
 PRINTF(2) void buf_printf(Buf *buf, const char *format, ...);
@@ -293,6 +294,7 @@ List find_markdown(Arena *arena, const char *folder);
 // path_resolve() also follows links. For a loop of them it gives "", which lies in no folder.
 const char *path_clean(Arena *arena, const char *base, const char *path);
 const char *path_resolve(Arena *arena, const char *base, const char *path);
+const char *real_path(const char *path); // Resolves an absolute path, for the whole run.
 const char *path_parent(Arena *arena, const char *path);
 const char *path_name(const char *path);
 const char *path_from_home(Arena *arena, const char *path);   // Expands "~/".

@@ -20,7 +20,7 @@ static bool same_bytes(const Buf *a, const Buf *b) {
 
 static Buf *copy_of(Arena *arena, const Buf *text) {
   Buf *copy = arena_buf(arena);
-  buf_add(copy, text->data, text->len);
+  buf_append(copy, text);
   return copy;
 }
 
@@ -76,7 +76,7 @@ static bool line_has_cr(const char *at) {
 // Adds the new text in place of the file's bytes from `at` to `end`.
 static void add_replacement(const char *at, const char *end, Buf *out) {
   if (view->len == file->len) {
-    buf_add(out, replacement->data, replacement->len);
+    buf_append(out, replacement);
     return;
   }
 
@@ -163,7 +163,7 @@ Buf *keep_style(Arena *arena, const Buf *old, const Buf *text) {
   bool lacks_mark =
       starts_with(old->data, BYTE_ORDER_MARK) && !starts_with(text->data, BYTE_ORDER_MARK);
   Buf *out = buf_of(arena, lacks_mark ? BYTE_ORDER_MARK : "");
-  buf_add(out, text->data, text->len);
+  buf_append(out, text);
 
   // If a file has both kinds, the commoner one wins, unless the model has written its own CRs.
   size_t ends = count_matches(old, buf_of(arena, "\n"));

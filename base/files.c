@@ -291,6 +291,10 @@ const char *path_resolve(Arena *arena, const char *base, const char *path) {
   return walk_path(arena, base, path, true);
 }
 
+const char *real_path(const char *path) {
+  return path_resolve(lasting, "/", path);
+}
+
 const char *path_parent(Arena *arena, const char *path) {
   const char *slash = strrchr(path, '/');
   if (!slash || slash == path)

@@ -26,7 +26,7 @@ static void add_paths(const char *folder, const char *names, List *paths) {
   enum { DEPTH = 3 };
   List wanted = split(lasting, folder ? names : "", " ");
   EACH_TEXT (name, &wanted) {
-    const char *path = path_resolve(lasting, "/", path_clean(lasting, folder, name));
+    const char *path = real_path(path_clean(lasting, folder, name));
     list_add(lasting, paths, path);
     add_link_targets(path, DEPTH, paths);
   }
@@ -113,7 +113,7 @@ bool find_places(void) {
   find_project();
   find_config_folder();
   find_state_folder();
-  places.shared_temp = path_resolve(lasting, "/", "tmp");
+  places.shared_temp = real_path("tmp");
   places.temp = path_clean(lasting, places.cwd, or_else(env("TMPDIR"), "/tmp"));
   list_add(lasting, &places.workspace, places.cwd);
   return true;

@@ -42,6 +42,10 @@ void buf_add(Buf *buf, const void *bytes, size_t len) {
   buf_cut(buf, buf->len + len);
 }
 
+void buf_append(Buf *buf, const Buf *other) {
+  buf_add(buf, other->data, other->len);
+}
+
 void buf_puts(Buf *buf, const char *text) {
   buf_add(buf, text, strlen(text));
 }

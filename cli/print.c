@@ -205,7 +205,7 @@ void print_result(int status) {
   Buf out = {0};
   if (equals(config.output_format, "text")) {
     if (status == 0)
-      buf_add(&out, answer->data, answer->len);
+      buf_append(&out, answer);
     print_output(&out);
     return;
   }

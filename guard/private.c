@@ -93,7 +93,7 @@ void private_close(void) {
 // ---- Making the folders ----
 
 const char *private_make(const char *parent) {
-  char *folder = arena_printf(lasting, "%s/mote-XXXXXX", path_resolve(lasting, "/", parent));
+  char *folder = arena_printf(lasting, "%s/mote-XXXXXX", real_path(parent));
   if (!mkdtemp(folder))
     private_folders.problem =
         arena_printf(lasting, "no directory can be made in %s; set TMPDIR", parent);
@@ -115,7 +115,7 @@ void private_put(const char *folder, const char *path, const char *variable) {
 
 void private_open(void) {
   tidy_after_killed_runs(places.shared_temp);
-  tidy_after_killed_runs(path_resolve(lasting, "/", places.temp));
+  tidy_after_killed_runs(real_path(places.temp));
 
   // Files can be moved to the real /tmp only from its own disk.
   const char *near_tmp = access(places.shared_temp, W_OK) == 0 ? places.shared_temp : places.temp;

@@ -44,7 +44,7 @@ bool holds_home(const char *path) {
 }
 
 bool has_no_link(const char *path) {
-  return equals(path_resolve(lasting, "/", path), path);
+  return equals(real_path(path), path);
 }
 
 // The name by which a path was given must work too, although it may lead through links.
@@ -58,7 +58,7 @@ void sight_open_place(Place place) {
 }
 
 bool sight_may_show(const char *path) {
-  const char *target = path_resolve(lasting, "/", path);
+  const char *target = real_path(path);
   if (*path != '/' || holds_home(target) || path_within(places.shared_temp, target))
     return false;
   return !touches_any(target, &places.credentials) && !path_within_any(target, &sight.denied);
@@ -126,7 +126,7 @@ bool sight_admits(const char *file, bool is_users) {
 // ---- Paths that the user types ----
 
 static void show_typed(const char *name) {
-  const char *path = path_resolve(lasting, "/", name);
+  const char *path = real_path(name);
   bool is_users_setting = places.home && *path_below(path, places.home) == '.';
   bool is_kernels = is_one_of_nocase(text_until(lasting, path + 1, "/"), "proc sys dev run");
   if (is_users_setting || is_kernels || !(is_file(path) || is_folder(path)))

@@ -107,7 +107,7 @@ static void show_tool_folder(const ToolFolder *tool) {
   const char *moved = text_until(lasting, value_of(tool->variable), ":");
   if (*moved) {
     folder = path_clean(lasting, places.cwd, moved);
-    if (sight_access(path_resolve(lasting, "/", folder)) == WRITABLE || !sight_may_show(folder))
+    if (sight_access(real_path(folder)) == WRITABLE || !sight_may_show(folder))
       return;
     private_put(private, folder, tool->variable);
     if (!equals(or_else(tool->settings, ""), "."))
@@ -131,7 +131,7 @@ static void show_toolchain(const char *programs) {
     return;
   sight_show(programs, READABLE);
 
-  const char *parent = path_parent(lasting, path_resolve(lasting, "/", programs));
+  const char *parent = path_parent(lasting, real_path(programs));
   List parts = split(lasting,
                      "bin lib lib64 libexec include versions version plugins pyenv.d pyvenv.cfg "
                      "boot jmods release conf/logging conf/security conda-meta pkg/tool",
@@ -145,7 +145,7 @@ static void show_toolchain(const char *programs) {
 
 // Many tools are installed as a link in such a directory.
 static void show_linked_programs(const char *name) {
-  const char *folder = path_resolve(lasting, "/", path_from_home(lasting, name));
+  const char *folder = real_path(path_from_home(lasting, name));
   List links = {0};
   if (sight_access(folder) == READABLE)
     list_folder(lasting, folder, &links);
@@ -223,5 +223,5 @@ void sight_complete(void) {
     if (!sight_find(path)->holds_user_data)
       sight_hide(path);
   if (places.state)
-    sight_hide(path_resolve(lasting, "/", places.state));
+    sight_hide(real_path(places.state));
 }

@@ -87,8 +87,7 @@ static bool has_approval(Confirm *confirm) {
   if (!confirm || !confirm(question.data))
     return false;
 
-  if (may_save() &&
-      !(make_parents(record, 0700) && save_file(path_resolve(lasting, "/", record), &question)))
+  if (may_save() && !(make_parents(record, 0700) && save_file(real_path(record), &question)))
     warning("can't remember that in %s: %s", record, strerror(errno));
   return true;
 }

@@ -168,7 +168,7 @@ static bool read_stream(Turn *turn, Response *response, Stream *stream) {
   for (;;) {
     if (!stream_feed(stream, buf_str(&response->body), response->body.len))
       return false;
-    buf_add(turn->received, response->body.data, response->body.len);
+    buf_append(turn->received, &response->body);
     buf_cut(&response->body, 0);
     show_text(turn);
     if (response->state == HTTP_DONE)
@@ -337,7 +337,7 @@ static bool exchange(Turn *turn, ApiError *problem) {
     ok = false;
   }
   turn->status = response.status;
-  buf_add(turn->received, response.body.data, response.body.len);
+  buf_append(turn->received, &response.body);
   http_finish(&chat.http, &response);
   return ok;
 }

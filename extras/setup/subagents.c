@@ -105,7 +105,7 @@ static void keep_subagent(Subagent subagent, const char *origin) {
 // People also keep a README among their agents.
 static bool load_file(const char *file, const Source *source) {
   front = (Frontmatter){0};
-  const char *folder = path_resolve(lasting, "/", path_parent(lasting, file));
+  const char *folder = real_path(path_parent(lasting, file));
   if (!frontmatter_read_checked(lasting, file, folder, source->is_trusted, &front))
     return false;
 

@@ -45,7 +45,7 @@ static void load_history(void) {
   }
 
   if (dropped > KEPT_MESSAGES)
-    save_file(path_resolve(lasting, "/", history_path), kept);
+    save_file(real_path(history_path), kept);
   arena_free(&arena);
 }
 

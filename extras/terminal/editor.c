@@ -94,7 +94,7 @@ void editor_insert(Editor *editor, const char *text) {
   buf_puts(&tail, buf_str(&editor->text) + editor->cursor);
 
   buf_cut(&editor->text, editor->cursor);
-  buf_add(&editor->text, tail.data, tail.len);
+  buf_append(&editor->text, &tail);
   editor->cursor += added;
   buf_free(&tail);
 }

@@ -22,7 +22,7 @@ static void attach(Arena *arena, const char *path, Task *task) {
   if (job.outcome == OUTCOME_OK) {
     buf_separate(task->input, "\n\n");
     buf_printf(task->input, "[The user attached %s:]\n", path);
-    buf_add(task->input, job.output.text.data, job.output.text.len);
+    buf_append(task->input, &job.output.text);
     buf_paragraph(task->input, job.context.data, job.context.len);
     EACH_TEXT (image, &job.images)
       list_add(arena, &task->images, arena_text(arena, image));
@@ -56,7 +56,7 @@ static void show_usage(Arena *arena, const Usage *before) {
 
 static Task open_task(Arena *arena, const char *message) {
   Task task = task_open(arena, message);
-  buf_add(task.input, shell_log.data, shell_log.len);
+  buf_append(task.input, &shell_log);
 
   // What a skill allowed for the last message must not cover this one's files.
   policy.rules.count = policy.own_rule_count;
@@ -95,7 +95,7 @@ static void run_shell(Arena *arena, const char *text) {
 
   buf_separate(&shell_log, "\n\n");
   buf_printf(&shell_log, "[The user ran a command:]\n$ %s\n", text);
-  buf_add(&shell_log, output->data, output->len);
+  buf_append(&shell_log, output);
 
   make_printable(output);
   screen_write(arena_take(arena, output));

@@ -104,7 +104,7 @@ static const char *diff_style(char sign) {
 static void show_excerpt(const Buf *source, Excerpt excerpt) {
   Arena arena = {0};
   Buf *text = arena_buf(&arena);
-  buf_add(text, source->data, source->len);
+  buf_append(text, source);
   make_printable(text);
 
   List lines = split(&arena, buf_str(text), "\n");
