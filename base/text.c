@@ -4,8 +4,6 @@
 // UTF-8, and a terminal obeys control characters, so text is repaired before it reaches either.
 #include "base.h"
 
-#include <openssl/evp.h>
-
 // ---- UTF-8 ----
 
 static bool is_surrogate(uint32_t code) {
@@ -157,8 +155,20 @@ bool skip_byte_order_mark(Buf *text, const char *name) {
 }
 
 void base64_encode(Buf *out, const char *bytes, size_t len) {
-  uint8_t *end = (uint8_t *)buf_room(out, 4 * (len / 3 + 1));
-  out->len += EVP_EncodeBlock(end, (const uint8_t *)bytes, (int)len);
+  static const char letters[] = LETTERS DIGITS "+/";
+
+  // Three bytes make four letters of six bits. A last group that is short is padded.
+  for (size_t at = 0; at < len; at += 3) {
+    uint8_t three[3] = {0};
+    size_t count = MIN(len - at, 3);
+    memcpy(three, bytes + at, count);
+    uint32_t bits = (uint32_t)three[0] << 16 | (uint32_t)three[1] << 8 | three[2];
+
+    char four[] = "====";
+    for (size_t i = 0; i <= count; i++)
+      four[i] = letters[bits >> (18 - 6 * i) & 0x3F];
+    buf_add(out, four, 4);
+  }
 }
 
 // ---- Questions ----
