@@ -378,16 +378,6 @@ static void complete_result(Job *job) {
     buf_puts(text, "[No output.]");
 }
 
-// A project's allow rules are ignored unless it is trusted. The user is told so once, at the first
-// call that one of them would have helped.
-static void mention_trust(const Job *job) {
-  static bool has_warned;
-  if (!job->decision.lacks_trust || job->outcome != OUTCOME_DENIED || has_warned)
-    return;
-  warning("the project's settings allow that call, but count only with --trust-project");
-  has_warned = true;
-}
-
 void executor_run(Job *job) {
   int64_t started = now_ms();
   Event event = {.kind = EVENT_CALL, .job = job};
@@ -401,7 +391,6 @@ void executor_run(Job *job) {
   else
     job->error = last_error;
   complete_result(job);
-  mention_trust(job);
 
   job->duration_ms = now_ms() - started;
   event.kind = EVENT_RESULT;

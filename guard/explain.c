@@ -7,8 +7,8 @@
 // ---- Before any command ----
 
 const char *sandbox_promise(void) {
-  Confinement confinement = policy.mode == MODE_PLAN ? CONFINED_READ_ONLY : CONFINED;
-  if (confinement == CONFINED && sandbox_is_lifted())
+  bool may_write = policy.mode != MODE_PLAN;
+  if (may_write && sandbox_is_lifted())
     return "A rule allows all commands, so they run outside the sandbox.";
   if (sandbox_why_unconfinable())
     return "There is no sandbox on this machine, so commands need the user's permission.";
@@ -17,15 +17,13 @@ const char *sandbox_promise(void) {
   buf_printf(promise,
              "Commands run in a sandbox: they see the project and its toolchains, not the user's "
              "other files. They can write only in %s, and the network is %s.",
-             confinement == CONFINED
-                 ? "the workspace, /tmp and a temporary ~ whose dot-files do not last"
-                 : "$TMPDIR",
+             may_write ? "the workspace, /tmp and a temporary ~ whose dot-files do not last"
+                       : "$TMPDIR",
              policy.allow_net ? "open" : or_else(sandbox.hosts, "a private loopback only"));
 
   List leaving = {0};
   EACH (const Rule, rule, &policy.outside)
-    if (confinement == CONFINED && is_one_of_nocase(rule->tool, "Bash") &&
-        !list_has(&leaving, rule->text))
+    if (may_write && is_one_of_nocase(rule->tool, "Bash") && !list_has(&leaving, rule->text))
       list_add(lasting, &leaving, rule->text);
   if (leaving.count)
     buf_printf(promise,
@@ -151,10 +149,13 @@ static void explain_files(Arena *arena, Confinement confinement, const Command *
   explain_words(arena, command->text, MENTIONED);
   List lines = split(arena, output, "\n");
   size_t count = 0;
-  EACH_TEXT (line, &lines)
-    if (count < MOST_LINES && mentions_nocase(line, complaints) && ++count)
-      explain_words(arena, line,
-                    confinement == CONFINED && has_words_nocase(line, refusals) ? REFUSED : MISSED);
+  EACH_TEXT (line, &lines) {
+    if (count == MOST_LINES || !mentions_nocase(line, complaints))
+      continue;
+    count++;
+    bool is_refusal = confinement == CONFINED && has_words_nocase(line, refusals);
+    explain_words(arena, line, is_refusal ? REFUSED : MISSED);
+  }
 
   // Git names paths from the repository's root, and a deny rule may have frozen any of them.
   bool is_part = sight_access(places.root) != WRITABLE;

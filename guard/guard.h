@@ -260,7 +260,6 @@ typedef struct {
   const char *reason, *remedy; // Say why it is not allowed, and what would allow it
   bool is_firm;                // Only the user may answer, and no hook.
   bool lacks_sandbox;          // It asks only because this machine can't confine it.
-  bool lacks_trust;            // One of the project's ignored rules would have allowed it.
 } Decision;
 
 // This is a pure function. It reads its arguments and `places`, and does no I/O.

@@ -233,9 +233,11 @@ static Confinement choose_confinement(const Policy *policy, const Action *action
     return UNCONFINED;
   if (action->must_not_write)
     return CONFINED_READ_ONLY;
-  return leaves || (policy->mode == MODE_BYPASS && !policy->forbids_leaving && !policy->isolates)
-             ? UNCONFINED
-             : CONFINED;
+  if (policy->isolates)
+    return CONFINED;
+
+  bool is_bypassed = policy->mode == MODE_BYPASS && !policy->forbids_leaving;
+  return leaves || is_bypassed ? UNCONFINED : CONFINED;
 }
 
 // Where no sandbox is possible, the user's own allow rules let a command run without one.
@@ -279,8 +281,7 @@ Decision permit(Arena *arena, const Policy *policy, const Action *action) {
         arena_printf(arena, "%s, and sandbox.allowUnsandboxedCommands is false", why_leaving),
         "sandbox.excludedCommands");
 
-  Confinement confinement =
-      choose_confinement(policy, action, why_leaving || (is_let_out && !policy->isolates));
+  Confinement confinement = choose_confinement(policy, action, why_leaving || is_let_out);
   Decision decision = {.verdict = ALLOW, .confinement = confinement};
   rule = find_ban_in(&policy->rules, ASK, action, &script);
   if (rule)
@@ -305,8 +306,8 @@ Decision permit(Arena *arena, const Policy *policy, const Action *action) {
   decision.reason = why_mode_asks(arena, policy->mode, action, &script);
   if (decision.reason) {
     decision.verdict = ASK;
-    decision.remedy = rule_for(arena, action);
-    decision.lacks_trust = is_allowed(&policy->untrusted, action, &script);
+    bool lacks_trust = is_allowed(&policy->untrusted, action, &script);
+    decision.remedy = lacks_trust ? "--trust-project" : rule_for(arena, action);
   }
   return decision;
 }

@@ -81,6 +81,10 @@ class Remedies(Case):
             rule = f"'Bash({command})'" if is_quoted else "Bash"
             self.assertIn(f"--allowedTools {rule} would allow it", result)
 
+    def test_trust_is_the_remedy_where_the_project_allows_the_call(self):
+        self.settings(self.project, allow=["Bash(ls)"])
+        self.assertIn("; --trust-project would allow it", self.bash("ls", DEFAULT))
+
     def test_a_tool_that_must_stay_inside_and_names_no_path(self):
         given = ["Bash", json.dumps({"command": "ls"}), "risk=1", "--no-session-persistence"]
         self.assertIn("it is outside the workspace", self.mote("call", *given, program=PROBE))

@@ -275,7 +275,8 @@ static void check_rules(const Decision *by_rules) {
   Decision without_project = by_rules[now.rules & ~PROJECT_ALLOWS];
   property("nothing untrusted widens", now.rules & PROJECT_ALLOWS,
            are_alike(made, without_project));
-  property("trust is advised only if it would allow the call", made.lacks_trust,
+  property("trust is advised only if it would allow the call",
+           made.remedy && equals(made.remedy, "--trust-project"),
            now.rules & PROJECT_ALLOWS && by_rules[now.rules | ALLOWS].verdict == ALLOW);
   property("a ban never widens", now.rules & (DENIES | ASKS),
            made.verdict <= by_rules[now.rules & ~(DENIES | ASKS)].verdict);
