@@ -57,11 +57,13 @@ void list_names(Arena *scratch, Skill *skill, const char *field) {
   skill->name = skill->endings.items[skill->endings.count - 1];
 }
 
+static Arena claims_arena; // Lasts while the names are being chosen
+
 // Returns the skill that claimed this key first, or NULL if none has yet.
-static Skill *claim(Arena *arena, Map *claims, const char *key, Skill *skill) {
+static Skill *claim(Map *claims, const char *key, Skill *skill) {
   Skill *first = (Skill *)map_get(claims, key);
   if (!first)
-    map_put(arena, claims, key, skill);
+    map_put(&claims_arena, claims, key, skill);
   return first;
 }
 
@@ -73,7 +75,6 @@ static int compare_skills(const void *left, const void *right) {
 }
 
 void choose_names(void) {
-  Arena arena = {0};
   Map paths = {0}, texts = {0}, endings = {0}, shared = {0};
 
   // A skill is shadowed by an earlier one that has its whole path, or of which it is a copy. Those
@@ -83,10 +84,10 @@ void choose_names(void) {
     EACH (Skill, skill, &skills) {
       if ((skill->endings.count > 1) != grouped)
         continue;
-      Skill *first = claim(&arena, &paths, skill->name, skill);
+      Skill *first = claim(&paths, skill->name, skill);
       Skill *original =
-          claim(&arena, &texts,
-                arena_printf(&arena, "%s %s", *skill->endings.items, skill->version), skill);
+          claim(&texts, arena_printf(&claims_arena, "%s %s", *skill->endings.items, skill->version),
+                skill);
       if (original) {
         list_extend(scanned, &original->names, &skill->names);
         first = original;
@@ -95,8 +96,8 @@ void choose_names(void) {
         skill->shadowed_by = first->file;
 
       EACH_TEXT (ending, &skill->endings)
-        if (!first && claim(&arena, &endings, ending, skill))
-          claim(&arena, &shared, ending, skill);
+        if (!first && claim(&endings, ending, skill))
+          claim(&shared, ending, skill);
     }
   }
 
@@ -104,7 +105,7 @@ void choose_names(void) {
     for (size_t i = skill->endings.count; i > 0; i--)
       if (!map_get(&shared, skill->endings.items[i - 1]))
         skill->name = skill->endings.items[i - 1];
-  arena_free(&arena);
+  arena_free(&claims_arena);
 
   if (skills.count)
     qsort(skills.items, skills.count, sizeof *skills.items, compare_skills);
@@ -136,7 +137,10 @@ static bool is_known_prefix(const char *word) {
 }
 
 const Skill *skills_find(const char *name) {
+  // A model that takes a skill for a tool may give it a capital, as the tools have.
   const Skill *skill = find_named(name, true);
+  if (!skill)
+    skill = find_named(lower_case(lasting, name), true);
   if (skill || is_in(*name, "./") || strlen(name) > NAME_MAX)
     return skill;
 

@@ -190,6 +190,11 @@ class CalledAsATool(Skills):
         bodies = [result.split("\n\n", 1)[1].strip() for result in self.results(made)]
         self.assertEqual(bodies, ["Fix <4127 login>.", "Do it."])
 
+    def test_it_may_have_a_capital(self):
+        self.skill("plain", "Do it.")
+        self.assertIn("Do it.", self.tool("Plain"))
+        self.assertNotIn("Do it.", self.tool("Plain", "--disallowedTools=Skill(plain)"))
+
     def test_a_fork_gets_them_in_any_case(self):
         self.skill("look", "Look.", "description: d\ncontext: fork")
         self.mote("-p", "go", script=[call("look", at="login"), say("seen"), say("done")])
