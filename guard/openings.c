@@ -95,8 +95,7 @@ static bool read_ban(const SettingsFile *file, const Json *list, const char *mem
   EACH_ITEM (entry, list) {
     const Json *name = entry->type == JSON_OBJECT ? json_get(entry, member) : entry;
     if (is_blank(json_text(name)))
-      return fail_usage("%s: in sandbox, each entry of %s needs a %s", file->path, list->key,
-                        member);
+      return fail_usage("%s: in sandbox, each entry of a ban needs a %s", file->path, member);
     if (tool)
       deny_path(tool, read_path(file, name));
     else

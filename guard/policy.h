@@ -77,10 +77,10 @@ typedef struct {
   Mode mode;
   Mode widest; // The project has narrowed the mode to this, and no flag has overruled it.
   bool isolates, never_ask, allow_net, trust_project;
+  bool forbids_leaving; // Only excludedCommands lets a command out.
   Rules rules;
   size_t own_rule_count; // Skills added the rules after these, until the user's next message.
   Rules outside;         // What these cover may leave the sandbox.
-  bool forbids_leaving;  // Only excludedCommands lets a command out.
   Rules untrusted;       // The project's allow rules, which only explain a refusal
 } Policy;
 

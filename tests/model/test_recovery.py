@@ -5,7 +5,7 @@ import json
 import os
 import resource
 
-from harness import BYPASS, NO_OPENROUTER, RELEASE, Case, core_too, uses_extras, wait_until
+from harness import BYPASS, NO_OPENROUTER, RELEASE, Case, core_too, uses_extras
 from server import DONE, call, calls, delta, error, event, plain, say, stream
 
 READ = call("Read", file_path="f")
@@ -389,4 +389,3 @@ class Surroundings(Case):
         self.assertIn(f"{os.uname().sysname} on {os.uname().machine}", system)
         self.assertIn("sandbox", system)
         self.assertNotIn("sandbox", self.first_request(BYPASS).system)
-

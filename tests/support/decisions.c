@@ -7,8 +7,8 @@
 // ---- The combinations ----
 
 typedef struct {
-  Category category;
   const char *subject, *link, *target;
+  Category category;
   Access access;
   bool is_obeyed, in_skill;
   bool is_secret, is_control; // Even reading a secret is protected, and changing a control file.
@@ -17,14 +17,14 @@ typedef struct {
 
 // clang-format off
 #define PATHS(kind) \
-  {kind, "a", "/w/a", "/w/a", .access = WRITABLE}, \
-  {kind, "out", "/w/out", "/elsewhere", .access = HIDDEN}, \
-  {kind, "/usr/a", "/usr/a", "/usr/a", .access = READABLE}, \
-  {kind, "/kit/a", "/kit/a", "/kit/a", .access = READABLE, .in_skill = true}, \
-  {kind, "own.md", "/w/own.md", "/w/own.md", .access = WRITABLE, .is_obeyed = true}, \
-  {kind, "/h/a.json", "/h/a.json", "/h/a.json", .is_obeyed = true, .is_control = true}, \
-  {kind, "g", "/w/g", "/w/.git/config", .access = WRITABLE, .is_control = true}, \
-  {kind, "key", "/w/key", "/h/.ssh/id", .is_secret = true}
+  {"a", "/w/a", "/w/a", kind, .access = WRITABLE}, \
+  {"out", "/w/out", "/elsewhere", kind, .access = HIDDEN}, \
+  {"/usr/a", "/usr/a", "/usr/a", kind, .access = READABLE}, \
+  {"/kit/a", "/kit/a", "/kit/a", kind, .access = READABLE, .in_skill = true}, \
+  {"own.md", "/w/own.md", "/w/own.md", kind, .access = WRITABLE, .is_obeyed = true}, \
+  {"/h/a.json", "/h/a.json", "/h/a.json", kind, .is_obeyed = true, .is_control = true}, \
+  {"g", "/w/g", "/w/.git/config", kind, .access = WRITABLE, .is_control = true}, \
+  {"key", "/w/key", "/h/.ssh/id", kind, .is_secret = true}
 // clang-format on
 
 static const Subject subjects[] = {
