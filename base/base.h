@@ -38,6 +38,9 @@
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <sys/syscall.h>
+#endif
 
 #define MOTE_VERSION "0.5.0"
 #define COUNT(array) (sizeof(array) / sizeof *(array))

@@ -4,10 +4,6 @@
 // where realpath() would fail.
 #include "base.h"
 
-#ifdef __linux__
-#include <sys/syscall.h>
-#endif
-
 // Where there is such a flag, it opens a folder that may be passed through but not listed.
 #ifndef O_PATH
 #define O_PATH 0

@@ -14,7 +14,6 @@
 #include <sys/wait.h>
 #ifdef __linux__
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #endif
 
 #define MINDER_NAME "mote-minder"

@@ -7,7 +7,6 @@
 #ifdef __linux__
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 
 // These come from the kernel's headers, which may be older than the kernel that mote runs on.
 enum {

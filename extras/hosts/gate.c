@@ -10,9 +10,6 @@
 #include <sched.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
-#ifdef __linux__
-#include <sys/syscall.h>
-#endif
 
 enum { PATIENCE_MS = 30000 };
 
