@@ -564,7 +564,8 @@ static bool open_socket(Http *http) {
   use_built_in_lookups();
   struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
   struct addrinfo *addresses;
-  int problem = getaddrinfo(url->host, url->port, &hints, &addresses);
+  // musl compares the names in /etc/hosts by their bytes.
+  int problem = getaddrinfo(lower_case(lasting, url->host), url->port, &hints, &addresses);
   if (problem == EAI_AGAIN)
     kind = ERR_TRANSIENT;
   if (problem)
