@@ -108,7 +108,7 @@ void checkpoint_drop(void) {
 static bool store_contents(const Snapshot *earlier) {
   EACH (Entry, entry, &checkpoint.before) {
     if (entry->is_left_alone && entry->size && !*entry->digest) {
-      write_identity(entry->path, entry->digest);
+      write_identity(entry->path, born_ns(entry->path), entry->digest);
       if (S_ISDIR(entry->mode) && entry->is_backup)
         entry->size = count_below(AT_FDCWD, entry->path, 0);
     }

@@ -3,6 +3,8 @@
 // A file is read only where its stamp and its size don't tell enough.
 #include "saved.h"
 
+#define WANT_BIRTH 0x800
+
 #ifdef __APPLE__
 #define st_ctim st_ctimespec
 #endif
@@ -39,24 +41,29 @@ bool entry_is_untouched(const Entry *entry) {
   return entry->stamp && lstat(entry->path, &info) == 0 && stamp_of(&info) == entry->stamp;
 }
 
+// musl 1.2.3 has no statx(), so this asks the kernel, which gives 0 for a time that it lacks.
 int64_t born_ns(const char *path) {
-#ifdef STATX_BTIME
-  struct statx info;
-  if (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &info) != 0)
+  struct {
+    char before[80];
+    int64_t seconds;
+    uint32_t nanoseconds;
+    char after[164];
+  } info = {0};
+#ifdef SYS_statx
+  if (syscall(SYS_statx, AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, WANT_BIRTH, &info) != 0 &&
+      errno != ENOSYS)
     note_failure(path);
-  else if (info.stx_mask & STATX_BTIME)
-    return to_ns((struct timespec){info.stx_btime.tv_sec, info.stx_btime.tv_nsec});
 #endif
   (void)path;
-  return 0;
+  return to_ns((struct timespec){info.seconds, info.nanoseconds});
 }
 
 // An inode is used again at once, so it takes a time as well to make an identity.
-void write_identity(const char *path, char digest[static DIGEST_SIZE]) {
+void write_identity(const char *path, int64_t made_ns, char digest[static DIGEST_SIZE]) {
   struct stat info = {0};
   lstat(path, &info);
   uint64_t size = S_ISDIR(info.st_mode) ? 0 : info.st_size;
-  uint64_t facts[] = {info.st_ino, size, size ? modified_ns(&info) : born_ns(path)};
+  uint64_t facts[] = {info.st_ino, size, size ? modified_ns(&info) : made_ns};
   write_digest((const char *)facts, sizeof facts, digest);
 }
 

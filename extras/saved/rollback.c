@@ -196,7 +196,10 @@ static void mend(Change *change) {
 // Returns the change that took away what now lies at this path, if there is no copy of that.
 static Change *recognize(const char *path) {
   char identity[DIGEST_SIZE];
-  write_identity(path, identity);
+  write_identity(path, born_ns(path), identity);
+  if (!map_get(&restored, identity))
+    write_identity(path, 0, identity); // As the mote-small of 0.4.0 stored it
+
   Change *change = (Change *)map_get(&restored, identity);
   return change && change->then.is_left_alone ? change : NULL;
 }

@@ -101,7 +101,7 @@ int64_t clock_ns(void); // The time of day, as files have it
 void set_file_time(int fd, int64_t time_ns);
 int64_t born_ns(const char *path); // Returns 0 if that is unknown.
 // Names a file or a directory in a way that outlasts a rename.
-void write_identity(const char *path, char digest[static DIGEST_SIZE]);
+void write_identity(const char *path, int64_t made_ns, char digest[static DIGEST_SIZE]);
 const char *entry_path(const char *absolute); // As an Entry has it
 // Describes a path in the open directory `parent`. If that is -1, errno must tell why. What can't
 // be examined is left alone.

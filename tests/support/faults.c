@@ -33,6 +33,8 @@
 
 #define REAL(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
 
+static bool fails(const char *function, int fd, const char *name);
+
 // ---- The kernel's guards ----
 
 long syscall(long number, ...) {
@@ -49,6 +51,9 @@ long syscall(long number, ...) {
     errno = EPERM;
     return -1;
   }
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  if (number == SYS_statx && fails("statx", (int)args[0], (const char *)args[1]))
+    return -1;
   long (*real)(long, ...) = dlsym(RTLD_NEXT, "syscall");
   return real(number, args[0], args[1], args[2], args[3], args[4], args[5]);
 }
@@ -159,9 +164,6 @@ BY_NAME(int, renameat, (int fd, const char *name, int to_fd, const char *to), fd
 BY_NAME(int, symlinkat, (const char *target, int fd, const char *name), target, fd, name)
 BY_NAME(int, unlinkat, (int fd, const char *name, int flags), fd, name, flags)
 BY_NAME(int, utimensat, (int fd, const char *name, const struct timespec times[2], int flags), fd, name, times, flags)
-#ifdef STATX_BTIME
-BY_NAME(int, statx, (int fd, const char *name, int flags, unsigned mask, struct statx *info), fd, name, flags, mask, info)
-#endif
 
 BY_FD(int, fchmod, (int fd, mode_t mode), fd, mode)
 BY_FD(int, fchown, (int fd, uid_t owner, gid_t group), fd, owner, group)

@@ -35,9 +35,10 @@ def born_ns(path):
     return int(seconds.replace(b".", b""))
 
 
-def identity(path):
+def identity(path, knows_birth):
     info = path.stat()
-    rest = (0, born_ns(path)) if path.is_dir() else (info.st_size, info.st_mtime_ns)
+    born = born_ns(path) if knows_birth else 0
+    rest = (0, born) if path.is_dir() else (info.st_size, info.st_mtime_ns)
     facts = struct.pack("=3Q", info.st_ino, *rest)
     first = hash_bytes(0, facts)
     return b"%016x%016x" % (first, hash_bytes(first, facts))
@@ -45,6 +46,8 @@ def identity(path):
 
 @unittest.skipUnless(sys.platform == "linux", "needs Linux")
 class Renames(UndoCase):
+    knows_birth = True
+
     def setUp(self):
         super().setUp()
         self.change("true")
@@ -60,7 +63,7 @@ class Renames(UndoCase):
         info = path.stat()
         is_left_alone = name != "."
         size = int(is_left_alone) if stat.S_ISDIR(info.st_mode) else info.st_size
-        digest = identity(path) if number == 2 else b""
+        digest = identity(path, self.knows_birth) if number == 2 else b""
         fields = [0, size, info.st_mode, info.st_uid, info.st_gid, digest, is_left_alone]
         return struct.pack("=QQIII35s?", *fields) + name.encode() + b"\0"
 
@@ -86,6 +89,10 @@ class Renames(UndoCase):
         self.nothing_to_undo()
 
     def test_format_2_moves_them_back(self):
+        self.check_format_2(has_record=True)
+
+    def test_format_2_does_so_as_mote_small_wrote_it(self):
+        self.knows_birth = False
         self.check_format_2(has_record=True)
 
     def test_format_2_does_so_after_a_killed_run_too(self):
