@@ -92,7 +92,7 @@ def measure_turns(top: Path, runs: int) -> Report:
     return Report(
         got,
         [
-            ("CPU for 50 reads with mote-small, over the floor", over_floor("50 reads"), 6),
+            ("CPU for 50 reads with mote-small, over the floor", over_floor("50 reads"), 5),
             ("The same for one TLS turn", over_floor("TLS"), 1.5),
             ("Peak RSS at 300 reads, MB", long_job.rss_mb, 8),
             ("Connections for 300 reads", long_job.job.connections, 1),
