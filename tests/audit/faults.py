@@ -6,32 +6,32 @@ from dataclasses import dataclass
 from pathlib import Path
 
 RULES = "test_permissions test_guards test_rules test_settings test_refusals"
-SIGHT = "test_sight test_isolation test_typed_paths test_ways_out"
+SIGHT = "test_sight test_isolation test_typed_paths test_ways_out test_private test_explain"
 
 # Each file has the functions that are mutated, or "*" for all, and the tests that get their chance
 # at those faults. None of the functions mounts or sends a signal.
 TARGETS = {
-    "guard/rules.c": ("*", f"{RULES} test_grants test_masks"),
+    "guard/rules.c": ("*", f"{RULES} test_grants test_masks test_skill_names"),
     "guard/shell.c": ("*", "test_permissions test_guards test_rules test_shell_reader"),
     "guard/settings.c": ("*", RULES),
     "guard/permit.c": ("*", f"{RULES} test_decision test_ways_out test_search"),
     "guard/trust.c": ("*", "test_permissions test_settings test_setups test_at_terminal"),
     "guard/grants.c": ("*", "test_grants"),
     "guard/skill_rules.c": ("*", "test_grants test_skills test_skill_names"),
-    "guard/hosts.c": ("*", "test_host_rules"),
-    "guard/sight.c": ("*", SIGHT),
+    "guard/hosts.c": ("*", "test_host_rules test_gate"),
+    "guard/sight.c": ("*", f"{SIGHT} test_masks test_sandbox"),
     "guard/toolchains.c": ("*", f"{SIGHT} test_toolchains"),
-    "guard/openings.c": ("*", f"{SIGHT} test_masks"),
+    "guard/openings.c": ("*", f"{SIGHT} test_masks test_secrets test_settings test_setups"),
     "guard/masks.c": ("*", "test_masks test_watch"),
-    "guard/secrets.c": ("*", "test_secrets"),
+    "guard/secrets.c": ("*", "test_secrets test_isolation test_watch"),
     "guard/watch.c": (
         "want_repository want_what_is_named list_wanted names_a_program is_news watch_covers",
-        "test_watch test_ways_out",
+        "test_watch test_ways_out test_masks",
     ),
-    "guard/sandbox.c": ("sandbox_may_be_left sandbox_locate", SIGHT),
+    "guard/sandbox.c": ("sandbox_may_be_left sandbox_locate", f"{SIGHT} test_sandbox"),
     "executor.c": (
         "exists_in describe_path describe_command job_advise apply_advice judge authorize",
-        "test_permissions test_ways_out test_hooks test_subagents",
+        f"{RULES} test_ways_out test_hooks test_subagents test_sandbox test_grants",
     ),
     "base/files.c": ("walk_path path_within path_within_any touches_any", f"{RULES} test_paths"),
     "base/globs.c": ("name_matches glob_matches", f"{RULES} test_paths"),
