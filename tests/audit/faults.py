@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 RULES = "test_permissions test_guards test_rules test_settings test_refusals"
-SIGHT = "test_sight test_isolation test_typed_paths test_ways_out test_private test_explain"
+SIGHT = "test_sight test_read_only test_isolation test_typed_paths test_ways_out test_private test_explain"
 
 # Each file has the functions that are mutated, or "*" for all, and the tests that get their chance
 # at those faults. None of the functions mounts or sends a signal.
@@ -23,7 +23,7 @@ TARGETS = {
     "guard/toolchains.c": ("*", f"{SIGHT} test_toolchains"),
     "guard/openings.c": ("*", f"{SIGHT} test_masks test_secrets test_settings test_setups"),
     "guard/masks.c": ("*", "test_masks test_watch"),
-    "guard/secrets.c": ("*", "test_secrets test_isolation test_watch"),
+    "guard/secrets.c": ("*", "test_secrets test_read_only test_isolation test_watch"),
     "guard/watch.c": (
         "want_repository want_what_is_named list_wanted names_a_program is_news watch_covers",
         "test_watch test_ways_out test_masks",

@@ -262,10 +262,10 @@ class Case(unittest.TestCase):
         out = self.mote(*formats, *args, input=feed, **options)
         return [json.loads(line) for line in out.splitlines()]
 
-    def results(self, pairs, *args, **options):
+    def results(self, pairs, *args, prompt="go", **options):
         """Makes the (tool, arguments) calls in one turn, and returns what the model got back."""
         self.assertEqual(
-            self.mote("-p", "go", *args, script=[calls(*pairs), say("done")], **options), "done\n"
+            self.mote("-p", prompt, *args, script=[calls(*pairs), say("done")], **options), "done\n"
         )
         return self.server.requests[-1].results
 
