@@ -95,6 +95,42 @@ class Masks(Case):
             self.configure(self.project, sandbox={"filesystem": paths})
             self.fails(2, words, "-p", "go")
 
+    def test_a_file_deep_in_a_toolchain(self):
+        self.write(self.top / "kit/sub/deep/a.pem", "PRIVATE")
+        self.write(self.top / "kit/sub/deep/b", "PUBLIC")
+        rule = f"--disallowedTools=Read(/{self.top}/kit/sub/**/*.pem)"
+        output = self.bash("cat ../kit/sub/deep/*", rule, env={"PYTHONPATH": self.top / "kit"})
+        self.assertEqual(["PUBLIC" in output, "PRIVATE" in output], [True, False])
+
+    def test_a_ban_on_editing_the_whole_workspace(self):
+        self.write("sub/a", "OLD")
+        self.output(["echo x >sub/a; touch new"], "--disallowedTools=Edit(./**)")
+        self.assertEqual([self.read("sub/a"), (self.project / "new").exists()], [b"OLD", False])
+
+    def test_a_ban_by_name_lets_the_files_directory_be_renamed(self):
+        self.write("a/x.lock", "OLD")
+        self.output(["mv a b; echo x >b/x.lock"], "--disallowedTools=Edit(*.lock)")
+        self.assertEqual(self.read("b/x.lock"), b"OLD")
+
+    @uses_extras
+    def test_motes_state_in_the_workspace_can_not_be_moved_away(self):
+        env = {"XDG_STATE_HOME": self.project / "a/b"}
+        self.bash("mv a/b a/c; mv a d", env=env)
+        saved = [path.parent for path in self.project.rglob("*.jsonl")]
+        self.assertEqual(saved, [self.project / "a/b/mote"])
+
+    @uses_extras
+    def test_a_file_that_a_pattern_covers_is_hidden_from_the_next_message_on(self):
+        def save(_):
+            self.write("sub/a.pem", "PRIVATE")
+            return say("saved")
+
+        self.write("sub/b", "")
+        cat = call("Bash", command="cat sub/a.pem")
+        script = [cat, save, cat, say("done")]
+        self.converse(["go", "go"], "--disallowedTools=Read(*.pem)", script=script)
+        self.assertNotIn(b"PRIVATE", self.server.requests[-1].raw)
+
     def test_a_file_of_the_system(self):
         self.assertNotIn(
             "root", self.bash("cat /etc/passwd", "--disallowedTools=Read(//etc/passwd)")
@@ -136,6 +172,7 @@ class Masks(Case):
         (self.home / ".claude").mkdir()
         (self.home / ".claude/skills").symlink_to(self.project / "kit/skills")
         self.output(["echo x >kit/skills/tidy/SKILL.md", "mv kit moved", "touch kit/other"])
+        self.tool("Write", file_path="kit/skills/tidy/SKILL.md", content="x")
         self.assertIn(b"OLD", self.read("kit/skills/tidy/SKILL.md"))
         self.assertEqual(self.read("kit/other"), b"")
 

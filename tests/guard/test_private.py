@@ -60,6 +60,11 @@ class DuringTheRun(Private):
             self.assertEqual([reads, last], [["made"] * 3, "changedchangedmade"])
             self.assertRegex(files.split()[1], "^/tmp/")
 
+    @uses_extras
+    def test_they_search_a_directory_that_a_command_made_in_the_private_home(self):
+        made = ["mkdir ~/.new; touch ~/.new/f", ("Glob", {"pattern": "*", "path": "~/.new"})]
+        self.assertRegex(self.confined(made)[1], "/f$")
+
     def test_write_makes_a_scratch_file_before_any_command(self):
         made = [write(self.in_tmp, "echo ran"), f"sh {self.in_tmp}"]
         self.assertEqual(self.confined(made)[1], "ran\n")

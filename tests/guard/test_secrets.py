@@ -65,6 +65,10 @@ class Variables(Case):
         }
         self.assertEqual(self.bash("git init -q && git config core.bare", env=env), "false\n")
 
+    def test_gits_harmless_variables_outlast_another_that_is_withheld(self):
+        env = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "a.b", "GIT_CONFIG_VALUE_0": "c"}
+        self.assertEqual(self.bash("echo $GIT_CONFIG_COUNT", env={**env, "A_TOKEN": "x"}), "1\n")
+
     def test_isolation_passes_only_a_short_list(self):
         variables = {"CFLAGS": "-O2", "CI": "1", "MINE": "x"}
         self.assertEqual(self.passed(variables, "--isolate", "--allow-env=MINE"), ["CI", "MINE"])
@@ -134,6 +138,14 @@ class Copies(Case):
         self.assertEqual(self.bash("git st; git config user.email"), "work@example.invalid\n")
         self.assertNotIn(SECRET, self.bash("git config -l; grep -r . ~"))
         self.assertNotIn("alias", self.bash("git config -l", "--isolate"))
+
+    @needs("git")
+    def test_git_trusts_another_users_repository_only_in_isolation(self):
+        ask = "git config --global safe.directory"
+        self.assertEqual(self.bash(ask, "--isolate"), "*\n")
+        self.write(self.home / ".gitconfig", "[user]\nname = Me\n")
+        self.assertEqual(self.bash(ask, "--isolate"), "*\n")
+        self.assertNotIn("*", self.bash(ask))
 
     def test_git_files_that_include_each_other(self):
         self.assertIn(

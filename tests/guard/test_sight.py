@@ -58,6 +58,30 @@ class Files(Sandboxed):
             self.assertEqual([listed, "ID=" in release], ["/usr/bin/env\n", True])
             self.all_match("Permission denied", refused)
 
+    @needs_namespaces
+    @needs("unshare")
+    def test_at_any_depth_and_opt_is_shown_unless_in_isolation(self):
+        if os.getuid() or not all(map(os.path.isdir, ["/opt", "/usr/local/etc"])):
+            self.skipTest("needs root, /opt and /usr/local/etc")
+        self.write(self.top / "system/deep/private", SECRET).chmod(0o600)
+        self.write(self.top / "system/deep/public", "TEXT")
+        setup = (
+            f'for at in /opt /usr/local/etc; do mount --bind {self.top}/system $at; done; exec "$@"'
+        )
+        program = ["unshare", "--mount", "sh", "-ec", setup, "sh", *self.program]
+
+        made = ["cat /usr/local/etc/deep/*", "cat /opt/deep/public"]
+        for flags, wanted in ([], [True, True]), (["--isolate"], [True, False]):
+            results = self.confined(made, *flags, program=program)
+            self.assertEqual(["TEXT" in each for each in results], wanted)
+
+    def test_a_variable_that_names_the_home_directory_or_a_relative_path_opens_nothing(self):
+        self.write(self.home / "notes", SECRET)
+        env = {"PYTHONPATH": self.home, "CPATH": "../outside", "PATH": "/usr/bin:/bin:../outside"}
+        self.all_match(
+            "Error", self.confined([read(self.home / "notes"), read(self.secret)], env=env)
+        )
+
     @uses_extras
     def test_a_search_of_the_systems_folders_passes_that_over(self):
         names = ["passwd", self.private_files()[0].name]

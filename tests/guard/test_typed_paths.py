@@ -51,6 +51,11 @@ class Typed(Case):
         token = self.write(self.home / ".config/gh/hosts.yml", "TEXT")
         self.assertFalse(self.sees(token, "Never read ~/.config/gh/hosts.yml"))
 
+    def test_nor_what_the_kernel_tells_of_the_machine(self):
+        path = "/proc/1/cmdline"
+        result = self.results([("Read", {"file_path": path})], prompt=f"Sum up {path}")[0]
+        self.assertIn("permission denied", result)
+
     def test_piped_text_a_skill_and_a_link_open_nothing(self):
         path = self.write(self.top / "data/a.txt", "TEXT")
         self.skill("tidy", f"Read {path}")

@@ -112,6 +112,21 @@ class Files(WaysOut):
             self.configure(self.home, sandbox={"filesystem": {key: [str(self.notes.parent)]}})
             self.assertEqual(self.reach("--isolate"), wanted)
 
+    @uses_extras
+    def test_the_doctor_says_which_paths_are_open_and_why_others_are_not(self):
+        self.configure(self.project, sandbox={"filesystem": {"allowWrite": ["../more", "../none"]}})
+        self.assertRegex(self.mote("--doctor"), "left out +allowWrite .*more: .*trust")
+        self.assertRegex(self.mote("--doctor", "--trust-project"), "ok +allowWrite .*more")
+        self.assertRegex(self.out, "left out +allowWrite .*none: there is no such path")
+
+        self.configure(self.home, sandbox={"filesystem": {"allowWrite": [f"{self.top}/more"]}})
+        self.assertRegex(self.mote("--doctor", "--isolate"), "more: with --isolate, only --add-dir")
+
+    @uses_extras
+    def test_a_rule_opens_a_directory_to_a_search(self):
+        rule = f"--allowedTools=Read(/{self.top}/more/**)"
+        self.assertIn("notes", self.tool("Glob", rule, pattern="*", path="../more"))
+
     def test_one_file_of_credentials_can_be_opened_but_not_the_whole_home(self):
         self.write(self.home / ".netrc", "LOGIN")
         for path, flags, is_open in [

@@ -1,8 +1,9 @@
 """The parts of a set-up that show only at the terminal."""
 
-from test_terminal import AtTerminal
+from test_terminal import QUESTION, AtTerminal
 
-from harness import needs_namespaces
+from harness import needs_landlock, needs_namespaces
+from server import call, say
 
 
 class SetupAtTerminal(AtTerminal):
@@ -56,3 +57,33 @@ class SetupAtTerminal(AtTerminal):
             self.configure(self.project, **{**approved, **change})
             self.first_request()
             self.assertEqual("left out the project's" in self.err, lapses, change)
+
+
+@needs_landlock(2)
+class SandboxAtTerminal(AtTerminal):
+    def offers_a_way_out(self, *flags):
+        self.chat([say("ok")], *flags)
+        self.type("go\r")
+        self.leave()
+        return "unconfined" in str(self.server.requests[0].tools["Bash"])
+
+    def test_a_way_out_is_offered_only_where_it_could_be_granted(self):
+        self.assertTrue(self.offers_a_way_out())
+        self.assertFalse(self.offers_a_way_out("--isolate"))
+        self.assertFalse(self.offers_a_way_out("--permission-mode=plan"))
+        self.configure(self.home, sandbox={"allowUnsandboxedCommands": False})
+        self.assertFalse(self.offers_a_way_out())
+
+    def test_an_ordinary_yes_runs_a_command_in_the_sandbox(self):
+        self.chat([call("Bash", command="touch x ../x"), say("ok")], "--permission-mode=default")
+        self.type("go\r", QUESTION)
+        self.type("y\r")
+        self.leave()
+        self.assertEqual(list(self.top.rglob("x")), [self.project / "x"])
+
+    def test_a_denied_command_brings_no_question(self):
+        self.chat([call("Bash", command="touch x"), say("ok")], "--disallowedTools=Bash(touch:*)")
+        self.assertNotIn("Allow?", self.type("go\r", "ok\n|Allow"))
+        self.expect()
+        self.leave()
+        self.assertIn("deny rule", self.server.requests[-1].last)

@@ -91,6 +91,20 @@ class Hooks(Case):
             self.assertEqual(len(json.loads(out)["permission_denials"]), 1)
             self.assertFalse((self.project / "f").exists())
 
+    def test_the_strictest_decision_wins_in_any_order(self):
+        def says(verdict):
+            return decides(verdict, permissionDecisionReason=f"<{verdict}>")
+
+        for strict, lenient in ("deny", "allow"), ("deny", "ask"), ("ask", "allow"):
+            for order in (strict, lenient), (lenient, strict):
+                self.hooks(PreToolUse=group(*map(says, order)))
+                self.assertRegex(self.tool("Write", **WRITE), f"^Error: .*<{strict}>")
+
+    def test_a_hooks_refusal_names_no_flag_and_does_not_end_the_run(self):
+        self.hooks(PreToolUse=group(decides("deny")))
+        self.assertRegex(self.tool("Write", **{**WRITE, "file_path": "../f"}), "Because.$")
+        self.assertRegex(self.bash("true", env=self.faults(FAULT_ABI=-1)), "Because.$")
+
     def test_allow_spares_a_question_and_beats_no_rule_and_no_sandbox(self):
         hooks = {"PreToolUse": [group(decides("allow"))]}
         self.configure(
