@@ -47,9 +47,8 @@ const char *sandbox_gaps(void) {
                "caches are read-only, "
                "and the modes and times of your other files can change%s; ",
                landlock_abi() < 3 ? ", and those files can be emptied" : "");
-  if (!keeper.namespaces && masks.count)
-    buf_printf(gaps, "no rule keeps commands from paths in the workspace, such as %s; ",
-               masks.items[masks.count - 1].path);
+  if (!keeper.namespaces && (masks.count || sight.denied.count))
+    buf_puts(gaps, "no rule keeps commands from paths in the workspace; ");
   if (keeper.namespaces < ALL_NAMESPACES)
     buf_printf(gaps, "other processes' arguments are visible%s",
                landlock_abi() < 6 ? ", and they can be signalled" : "");

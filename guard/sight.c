@@ -75,8 +75,9 @@ void sight_show(const char *path, Access access) {
   show_place((Place){.path = path, .access = access});
 }
 
+// A path that is out of sight already is listed too, since a directory above it may be shown later.
 void sight_hide(const char *path) {
-  if (sight_access(path) != HIDDEN && !list_has(&places.workspace, path))
+  if (!list_has(&places.workspace, path))
     sight_add((Place){.path = path, .access = HIDDEN});
 }
 

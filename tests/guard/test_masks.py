@@ -87,6 +87,46 @@ class Masks(Case):
         output = self.bash("cat c ../data/open/a ../data/b ~/.npmrc", "--add-dir=../data/open")
         self.assertEqual(["MINEPUBLIC" in output, "PRIVATE" in output], [True, False])
 
+    def check_exception(self, folder, **options):
+        opened, denied = (
+            self.write(folder / "open/a", "PUBLIC"),
+            self.write(folder / "b", "PRIVATE"),
+        )
+        paths = {"denyRead": [str(folder)], "allowRead": [str(opened.parent)]}
+        self.configure(self.home, sandbox={"filesystem": paths})
+        for path in opened, denied:
+            made = [("Bash", {"command": f"cat {path}"}), ("Read", {"file_path": str(path)})]
+            seen = [path.read_text() in each for each in self.results(made, **options)]
+            self.assertEqual(seen, [path == opened] * 2)
+
+    def test_a_denied_directory_with_an_exception_is_hidden_whatever_shows_its_parent(self):
+        self.check_exception(self.project / "data")
+        self.check_exception(self.top / "typed/data", prompt=f"See {self.top}/typed")
+        for faults in {}, self.faults(FAULT_UNSHARE=1):
+            env = {"PYTHONPATH": self.top / "kit", **faults}
+            self.check_exception(self.top / "kit/data", env=env)
+
+    def test_a_ban_on_reading_all_but_the_project_leaves_the_project(self):
+        inner = self.write(self.home / "code/a", "MINE").parent
+        for denied in "~", "/", str(inner):
+            self.configure(self.home, sandbox={"filesystem": {"denyRead": [denied]}})
+            for env in {}, self.faults(FAULT_UNSHARE=1):
+                result = self.bash("cp a ~/.b && cp ~/.b c && cat c", cwd=inner, env=env)
+                self.assertIn("MINE", result, denied)
+
+    @uses_extras
+    def test_motes_state_stays_hidden_in_a_directory_that_the_user_names(self):
+        path = self.write(self.top / "data/state/mote/old.jsonl", "PRIVATE")
+        made = [("Bash", {"command": f"cat {path}"}), ("Read", {"file_path": str(path)})]
+        env = {"XDG_STATE_HOME": self.top / "data/state"}
+        self.assertNotIn("PRIVATE", "".join(self.results(made, prompt="See ../data", env=env)))
+
+    def test_a_path_that_is_both_opened_and_denied_is_hidden(self):
+        path = self.write(self.top / "data/a", "PRIVATE")
+        both = [str(path.parent)]
+        self.configure(self.home, sandbox={"filesystem": {"denyRead": both, "allowRead": both}})
+        self.assertNotIn("PRIVATE", self.bash(f"cat {path}"))
+
     def test_a_ban_that_can_not_be_read_stops_the_run(self):
         for paths, words in (
             ({"denyRead": "a"}, "must be a list"),
