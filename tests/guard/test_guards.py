@@ -145,6 +145,7 @@ class Shell(Case):
             "cat >o <<E\n# Undo with `rm v`\nE": "deny",
             "cat <<A <<B\nit's\nA\n'$(rm v)\nB": "deny",
             "cat >o <<'E'\nDon't run `rm v`\nE": "allow",
+            "cat <<E `true\nrm v\nE\n`\nE": "deny",
             "bash <<< 'rm v'": "deny",
             "echo ${x:-a #b}; rm v": "deny",
             "echo ${x:-'$(rm v)'": "deny",

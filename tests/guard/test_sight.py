@@ -58,6 +58,15 @@ class Files(Sandboxed):
             self.assertEqual([listed, "ID=" in release], ["/usr/bin/env\n", True])
             self.all_match("Permission denied", refused)
 
+    def test_a_variable_that_names_tmp_does_not_open_it(self):
+        theirs = self.write(self.folder_in("/tmp") / "theirs", SECRET)
+        made = [f"cat {theirs}", read(theirs)]
+        self.all_match("Error", self.confined(made, env={"PYTHONPATH": "/tmp"}))
+
+    def test_nor_does_one_that_makes_the_home_directory_a_tools(self):
+        self.write(self.home / "bin/token", SECRET)
+        self.all_match("Error", self.confined(["cat ~/bin/token"], env={"CARGO_HOME": self.home}))
+
     @needs_namespaces
     @needs("unshare")
     def test_at_any_depth_and_opt_is_shown_unless_in_isolation(self):
@@ -111,6 +120,10 @@ class Links(Sandboxed):
         made += ["cat file", "ls folder/", "cat dangling", f"ln {self.secret} hard || cat hard"]
         self.all_match("Error", self.confined(made))
         self.nothing_changed_outside()
+
+    def test_a_loop_of_links_is_named(self):
+        os.symlink("loop", self.project / "loop")
+        self.all_match("is a loop of symbolic links", self.confined([read("loop"), write("loop")]))
 
     @uses_extras
     def test_a_search_stays_in_sight(self):

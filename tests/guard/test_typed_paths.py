@@ -35,6 +35,12 @@ class Typed(Case):
         )
         self.assertEqual(named.read_text(), "TEXT")
 
+    def test_nor_a_shorter_path_or_one_that_is_part_of_a_word(self):
+        self.write(self.top / "data/a b", "")
+        shorter = self.write(self.top / "data/a", "TEXT")
+        self.assertFalse(self.sees(shorter, f"Sum up {shorter} b"))
+        self.assertFalse(self.sees(shorter, f"See https://example.invalid{shorter}"))
+
     def test_a_new_file_or_a_pattern_does_not_open_its_directory(self):
         path = self.write(self.home / "docs/a.txt", "TEXT")
         self.assertFalse(self.sees(path, "Write ~/docs/отчёт.txt from ~/docs/*.md and ~/docs/.x"))

@@ -88,6 +88,12 @@ class Settings(Watch):
         )
         self.assertTrue(self.has(".mcp.json"))
 
+    def test_the_users_own_settings_if_they_lie_in_the_workspace(self):
+        (self.project / "config").mkdir()
+        env = {"CLAUDE_CONFIG_DIR": self.project / "config"}
+        self.put_back("echo {} >config/settings.json", env=env)
+        self.assertFalse(self.has("config/settings.json"))
+
     def test_the_file_tools_ask(self):
         for path in ".mcp.json", ".claude/hooks/guard.sh":
             self.assertIn("permission denied", self.tool("Write", file_path=path, content="{}"))
@@ -198,6 +204,10 @@ class Git(Watch):
         self.assertEqual(
             self.put_back("mkdir hooks; echo : >hooks/pre-commit"), ["hooks/pre-commit"]
         )
+
+    def test_another_setting_does_not_make_a_file_a_hook(self):
+        self.shell("git config own.notes sub")
+        self.assertEqual(self.put_back("echo x >sub/file"), [])
 
     def test_a_file_tool_does_not_write_through_a_hard_link(self):
         self.bash("ln .git/config copy")

@@ -66,6 +66,12 @@ class Commands(WaysOut):
         self.configure(self.home, sandbox={"excludedCommands": ["touch *"]})
         self.assertTrue(self.escapes())
 
+    def test_an_excluded_command_that_can_not_be_read_is_named(self):
+        for pattern, is_named in ("touch *", False), ("", True):
+            self.configure(self.home, sandbox={"excludedCommands": [pattern]})
+            self.first_request()
+            self.assertEqual("in excludedCommands" in self.err, is_named, pattern)
+
     def test_true_is_no_ban(self):
         self.configure(self.home, sandbox={"allowUnsandboxedCommands": True})
         self.assertTrue(self.escapes("--allowedTools=Bash"))
@@ -95,6 +101,19 @@ class Files(WaysOut):
             self.home, allow=[f"Read(/{self.top}/more/**)"], ask=[f"Edit(/{self.top}/more/**)"]
         )
         self.assertEqual(self.reach(), (1, 0, 0, 0))
+
+    def test_a_refusal_names_what_would_open_the_path(self):
+        self.assertIn(
+            "--add-dir or sandbox.filesystem.allowRead",
+            self.tool("Read", file_path="../more/notes"),
+        )
+        refused = self.tool("Write", file_path="../more/a", content="")
+        self.assertIn(f"--add-dir {self.top}/more", refused)
+
+    def test_an_empty_entry_opens_nothing(self):
+        self.write(self.home / ".claude/own", "PRIVATE")
+        self.configure(self.home, sandbox={"filesystem": {"allowRead": [""]}})
+        self.assertNotIn("PRIVATE", self.bash("cat ~/.claude/own"))
 
     def test_flags(self):
         self.assertEqual(self.reach("--allowedTools=Read"), (1, 0, 0, 0))

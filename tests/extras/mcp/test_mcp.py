@@ -360,6 +360,15 @@ class Tools(McpCase):
         self.assertRegex(request.system, r"MCP server s:\nBe kind\. i{4000,4096}\.\.\.")
         self.assertNotIn("Be kind", self.first_request(*args, "--disallowedTools", "mcp__s").system)
 
+    def test_a_subagents_list_of_tools_covers_them_and_the_runs_list_does_not(self):
+        args = flag(s=self.stdio())
+        self.assertIn("mcp__s__echo", self.first_request(*args, "--tools=Read").tools)
+
+        self.write(".claude/agents/a.md", "---\nname: a\ndescription: d\ntools: Read\n---\nGo.")
+        script = [call("Agent", prompt="p", subagent_type="a"), say("child"), say("ok")]
+        self.mote("-p", "go", *args, script=script)
+        self.assertEqual(list(self.server.requests[1].tools), ["Read"])
+
     def test_a_server_without_tools_is_not_asked_for_them(self):
         self.assertEqual(self.offered(*flag(s=self.stdio(capabilities={}))), {})
         self.assertEqual(self.err, "")

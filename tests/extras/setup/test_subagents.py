@@ -115,6 +115,12 @@ class Subagents(Case):
             self.assertEqual(["denied" in each for each in child.results], [0, 1, 1, 0, 1])
             self.assertFalse((self.project / "x").exists())
 
+    def test_a_pattern_for_one_tool_does_not_limit_another(self):
+        self.write("f", "TEXT")
+        self.agent("a", "tools: Bash(echo:*), Read")
+        child = self.delegate(inside=[("Read", {"file_path": "f"})], subagent_type="a")
+        self.assertEqual(child.results, ["TEXT"])
+
     def test_its_mode_narrows_the_runs(self):
         made = [("Write", {"file_path": each, "content": ""}) for each in ["allowed", "x"]]
         for mode, denied in [("default", [0, 1]), ("dontAsk", [0, 1]), ("acceptEdits", [0, 0])]:
