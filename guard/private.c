@@ -148,7 +148,8 @@ bool private_link(const char *target, const char *path) {
 void private_link_places(void) {
   EACH (const Place, place, &sight) {
     const char *folder = private_counterpart(lasting, path_parent(lasting, place->path));
-    if (folder && sight_access(or_else(place->source, place->path)) != CACHED_OR_EMPTY)
+    if (folder && place->access != HIDDEN &&
+        sight_access(or_else(place->source, place->path)) != CACHED_OR_EMPTY)
       private_link(place->path, path_clean(lasting, folder, path_name(place->path)));
   }
 }

@@ -40,6 +40,11 @@ class DuringTheRun(Private):
         self.all_match("No such file", self.confined([f"cat {file}; rm {file}" for file in files]))
         self.assertEqual([file.read_text() for file in files], [SECRET] * 3)
 
+    def test_a_hidden_login_looks_missing_since_tools_fail_on_one_that_they_can_not_read(self):
+        self.write(self.home / ".netrc", SECRET)
+        for env in [{}, self.without_namespaces()]:
+            self.all_match("No such file", self.confined(["cat ~/.netrc"], env=env))
+
     def test_the_runtime_directory_is_private_too(self):
         made = ["cd $XDG_RUNTIME_DIR; touch mine; ls"]
         for faults in [{}, self.without_namespaces()]:
