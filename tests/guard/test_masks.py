@@ -147,6 +147,11 @@ class Masks(Case):
         self.output(["echo x >sub/a; touch new"], "--disallowedTools=Edit(./**)")
         self.assertEqual([self.read("sub/a"), (self.project / "new").exists()], [b"OLD", False])
 
+    def test_deny_write_has_no_exception_for_the_project(self):
+        self.write("a", "OLD")
+        self.configure(self.project, sandbox={"filesystem": {"denyWrite": ["."]}})
+        self.assertIn("OLD", self.bash("echo x >a; cat a"))
+
     def test_a_ban_by_name_lets_the_files_directory_be_renamed(self):
         self.write("a/x.lock", "OLD")
         self.output(["mv a b; echo x >b/x.lock"], "--disallowedTools=Edit(*.lock)")

@@ -128,6 +128,20 @@ class Subagents(Case):
             child = self.delegate("--allowedTools=Edit(allowed)", inside=made, subagent_type="a")
             self.assertEqual(["denied" in each for each in child.results], denied)
 
+    def test_of_its_mode_and_a_hook_the_stricter_wins(self):
+        made = [("Write", {"file_path": "x", "content": ""})]
+        for mode, verdict, wanted in [
+            ("default", "allow", "permissionMode"),
+            ("default", "deny", "a hook blocked it"),
+            ("dontAsk", "ask", "permissionMode"),
+        ]:
+            self.agent("a", f"permissionMode: {mode}")
+            answer = f'echo \'{{"hookSpecificOutput": {{"permissionDecision": "{verdict}"}}}}\''
+            hooks = [{"matcher": "Write", "hooks": [{"type": "command", "command": answer}]}]
+            self.configure(self.home, hooks={"PreToolUse": hooks})
+            self.assertIn(wanted, self.delegate(inside=made, subagent_type="a").results[0])
+            self.assertFalse((self.project / "x").exists())
+
     def test_it_does_not_start_without_a_guard_of_its_file(self):
         self.skill("f", fields="description: d\ncontext: fork\nagent: a")
         for field, words in {
