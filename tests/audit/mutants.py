@@ -1,6 +1,6 @@
 """Plants small faults, one at a time, in the code that decides, and counts those that a test catches.
 
-It tries them in a fixed random order until its time is up, so a short run is a fair sample. Arguments
+It tries them in a fixed random order, so a run that --minutes cuts short is a fair sample. Arguments
 such as `guard/shell.c` or `guard/shell.c:120` choose among the faults. A fault is left aside if it
 does not compile, if it compiles to the same code, or if harmless.txt says why it changes nothing.
 """
@@ -8,6 +8,7 @@ does not compile, if it compiles to the same code, or if harmless.txt says why i
 import argparse
 import collections
 import importlib
+import math
 import multiprocessing
 import os
 import random
@@ -155,7 +156,9 @@ def read_harmless(faults: list[Fault]) -> set[str]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("places", nargs="*", help="a file, or a file and a line")
-    parser.add_argument("--minutes", type=float, default=12, help="how long to start new faults")
+    parser.add_argument(
+        "--minutes", type=float, default=math.inf, help="how long to start new faults"
+    )
     arguments = parser.parse_args()
 
     faults = list(list_faults(ROOT))
