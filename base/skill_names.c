@@ -13,7 +13,6 @@ static const char *add_name(Skill *skill, const char *name) {
   return full;
 }
 
-// Lists all that a skill answers to.
 void list_names(Arena *scratch, Skill *skill, const char *field) {
   const Origin *origin = skill->origin;
   const char *folder = path_parent(scratch, skill->file);

@@ -56,8 +56,9 @@ Variables find_skill_files(const Origin *origin);
 
 // ---- skill_names.c ----
 
-void list_names(Arena *scratch, Skill *skill,
-                const char *field);              // `field` is what its `name` field says.
+// Lists all that a skill answers to. `field` is what its `name` field says.
+void list_names(Arena *scratch, Skill *skill, const char *field);
+
 void choose_names(void);                         // Names all the skills, and sorts them.
 const Skill *skills_find(const char *name);      // May return NULL.
 List skills_named(Arena *arena, bool for_model); // Lists those for the model, or else the user.

@@ -5,8 +5,8 @@
 // yes to the list of them. That yes is kept together with the list, and lapses when it changes.
 #include "guard.h"
 
-static bool
-    was_accepted; // The flag or a yes has allowed the list. Rules and modes are read before that.
+// The flag or a yes has allowed the list. Rules and modes are read before that.
+static bool was_accepted;
 
 const char *why_untrusted(void) {
   return policy.isolates ? "with --isolate, only your own count"

@@ -151,8 +151,7 @@ static void add_mark(History *history) {
       buf_of(&history->arena,
              "[Earlier parts of this conversation, and of the work on the newest request, are left "
              "out to fit the context. Skills that they loaded are kept for reference only, and any "
-             "that is "
-             "gone can be loaded again.");
+             "that is gone can be loaded again.");
   if (history->summary)
     buf_printf(text, " This summarises %s:]\n\n%s",
                history->has_gap ? "only some of them, and the others went without a summary"

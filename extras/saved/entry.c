@@ -43,6 +43,7 @@ bool entry_is_untouched(const Entry *entry) {
 
 // musl 1.2.3 has no statx(), so this asks the kernel, which gives 0 for a time that it lacks.
 int64_t born_ns(const char *path) {
+  // These are the 256 bytes of the kernel's struct statx, of which only the time of birth matters.
   struct {
     char before[80];
     int64_t seconds;
